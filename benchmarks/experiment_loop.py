@@ -1,0 +1,60 @@
+"""Expected SHD over four experiments of 100 rows, after 200 observed rows, on paired seeds."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from harness import arguments, true_network
+from joblib import Parallel, delayed
+
+import pyro_bnstruct as bns
+
+ROUNDS, ROWS = 4, 100
+STRATEGIES = ("information_gain", "likelihood_ratio", "random", "observe")
+
+
+def trial(network, seed, simulations):
+    """Each strategy starts from the same rows, and its experiments meet the same noise."""
+    warnings.simplefilter("ignore", bns.ConvergenceWarning)
+    rng = np.random.default_rng(seed)
+    observed, *noise = rng.integers(2**31, size=1 + ROUNDS).tolist()
+    first = bns.learn(network.simulate(200, seed=observed), seed=seed, progress=False)
+    # Shuffled, because the likelihood ratio ties over a variable's states.
+    settings = [{name: state} for name, states in network.states.items() for state in states]
+    settings = [settings[i] for i in rng.permutation(len(settings))]
+    curves = {}
+    for strategy in STRATEGIES:
+        seeds = iter(noise)
+
+        def perform(do, rows, seeds=seeds):
+            return network.simulate(rows, do=do, seed=next(seeds))
+
+        posteriors = [first]
+        if strategy in ("random", "observe"):
+            for pick in rng.integers(len(settings), size=ROUNDS):
+                do = settings[pick] if strategy == "random" else {}
+                posteriors += [bns.update(posteriors[-1], perform(do, ROWS), do=do, progress=False)]
+        else:
+            options = {"criterion": strategy, "candidates": [*settings, {}], "progress": False}
+            if strategy == "information_gain":
+                options["simulations"] = simulations
+            history = bns.run_experiments(
+                first, perform, ROWS, rounds=ROUNDS, min_gain=0, seed=seed, **options
+            )
+            if history.error:
+                raise history.error
+            posteriors += [step.posterior for step in history.steps]
+        curves[strategy] = [posterior.compare(network.dag).expected_shd for posterior in posteriors]
+    return pd.DataFrame(curves)
+
+
+if __name__ == "__main__":
+    args = arguments(__doc__, networks=["sachs", "child"], seeds=20, simulations=320, jobs=2)
+    for name in args.networks:
+        network = true_network(args.shared, name)
+        tasks = (delayed(trial)(network, seed, args.simulations) for seed in range(args.seeds))
+        by_round = pd.concat(Parallel(args.jobs)(tasks)).rename_axis("round").groupby("round")
+        mean, se = by_round.mean(), by_round.sem()
+        print(name, (mean.map("{:.2f} ± ".format) + se.map("{:.2f}".format)).to_string(), sep="\n")
+        ratio = mean["information_gain"].iloc[-1] / mean["random"].iloc[-1]
+        print(f"Information gain over random choice, last round: {ratio:.2f}", flush=True)

@@ -1,0 +1,69 @@
+"""What the benchmarks share: their inputs, and measuring a job in a process of its own."""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+
+import pyro_bnstruct as bns
+
+
+def arguments(description, **options):
+    """Parse `--shared`, and each of `options` with its default."""
+    parser = argparse.ArgumentParser(description=description)
+    default = Path(__file__).resolve().parents[2] / "shared"
+    parser.add_argument("--shared", type=Path, default=default, help="holds data/ and reference/")
+    for name, value in options.items():
+        many = isinstance(value, list)
+        kind = type(value[0] if many else value or "")
+        parser.add_argument(f"--{name}", default=value, type=kind, nargs="+" if many else None)
+    return parser.parse_args()
+
+
+def reference_case(shared, name):
+    """A case's rows, its arguments for `learn`, and its reference edge probabilities."""
+    case = json.loads((shared / "reference/settings.json").read_text())[name]
+    options = {key: case.get(key) for key in ("score", "prior", "max_parents", "targets")}
+    reference = pd.read_csv(shared / f"reference/{name}.edges.csv", index_col=0)
+    return bns.read_csv(shared / case["data"]), options, reference
+
+
+def true_network(shared, name):
+    from pgmpy.readwrite import BIFReader
+
+    reader = BIFReader(str(shared / f"data/public/networks/{name}.bif"))
+    return bns.CompiledModel.from_pgmpy(reader.get_model())
+
+
+def largest_error(probs, reference):
+    return float((probs - reference).abs().max(axis=None))
+
+
+def timed(function, *args, **kwargs):
+    """The result of a call without progress bar or warnings, and its seconds."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bns.ConvergenceWarning)
+        start = time.perf_counter()
+        result = function(*args, progress=False, **kwargs)
+        return result, time.perf_counter() - start
+
+
+def isolated(job, *args):
+    """The dict that `job` returns in a fresh process, with that process's peak memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_memory, job, *args).result()
+
+
+def _with_memory(job, *args):
+    result = job(*args)
+    return result | {"peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}
+
+
+def show(records):
+    print(pd.DataFrame(records).to_string(index=False, float_format="{:.4g}".format), flush=True)

@@ -1,0 +1,69 @@
+"""Posteriors over Bayesian-network structures, and experimental design, for Pyro."""
+
+from . import datasets, plots
+from .api import compile_model, extend, learn, load, local_scores, score, search, update
+from .checks import ConvergenceWarning
+from .data.reading import read_csv
+from .design.loop import History, run_experiments
+from .design.ranking import choose_batch, rank_interventions
+from .graph.comparison import Comparison, compare
+from .graph.dag import DAG
+from .graph.equivalence import EquivalenceClass
+from .infer.bootstrap import Bootstrap
+from .infer.exact.method import Exact
+from .infer.mcmc.settings import HeatedMCMC
+from .infer.pyro_kernel import DAGKernel
+from .models.compiled import CompiledModel
+from .models.queries import Effect
+from .posterior.posterior import GraphPosterior
+from .scores.additive import MLik
+from .scores.base import Score
+from .scores.bge import BGe
+from .scores.penalised import AIC, BIC, MDL, LogLik
+from .scores.stored import LocalScores, read_jkl
+from .scores.tables import K2, BDeu
+from .space.priors import EdgePrior
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AIC",
+    "BIC",
+    "DAG",
+    "K2",
+    "MDL",
+    "BDeu",
+    "BGe",
+    "Bootstrap",
+    "Comparison",
+    "CompiledModel",
+    "ConvergenceWarning",
+    "DAGKernel",
+    "EdgePrior",
+    "Effect",
+    "EquivalenceClass",
+    "Exact",
+    "GraphPosterior",
+    "HeatedMCMC",
+    "History",
+    "LocalScores",
+    "LogLik",
+    "MLik",
+    "Score",
+    "choose_batch",
+    "compare",
+    "compile_model",
+    "datasets",
+    "extend",
+    "learn",
+    "load",
+    "local_scores",
+    "plots",
+    "rank_interventions",
+    "read_csv",
+    "read_jkl",
+    "run_experiments",
+    "score",
+    "search",
+    "update",
+]

@@ -1,0 +1,243 @@
+"""The entry points. They wire the layers together and hold no algorithm."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from . import progress as bar
+from .checks import whole_number
+from .data.dataset import Dataset
+from .data.targets import Targets, targets_of_experiment
+from .graph.dag import DAG, dag_from_matrix, require_dag
+from .graph.families import pad_sets
+from .infer.climb import best_graph
+from .infer.learning import Learned, learn_graphs
+from .infer.mcmc.settings import HeatedMCMC
+from .infer.result import not_converged
+from .infer.settings import Method, Settings, checked_device
+from .models.compiled import CompiledModel, compile_dag
+from .posterior import storage
+from .posterior.posterior import GraphPosterior
+from .scores.registry import ScoreLike, resolve_score, score_families
+from .scores.stored import LocalScores
+from .scores.tables import BDeu
+from .space.constraints import Candidates, Edges, ParentLimit, Tiers
+from .space.priors import Prior
+
+Families = Mapping[str, str] | None
+Device = str | torch.device | None
+
+
+def learn(
+    data: pd.DataFrame,
+    *,
+    targets: Targets = None,
+    families: Families = None,
+    score: ScoreLike = None,
+    prior: Prior = "koivisto",
+    max_parents: ParentLimit = None,
+    required: Edges = (),
+    forbidden: Edges = (),
+    tiers: Tiers | None = None,
+    candidates: Candidates | None = None,
+    method: str | Method = "mcmc",
+    seed: int | None = None,
+    device: Device = None,
+    progress: bool = True,
+) -> GraphPosterior:
+    """The posterior over the DAGs of a table's columns.
+
+    targets: which variables were set by intervention in each row: the name of a column whose cells
+        are empty, a name or a list of names; or a boolean DataFrame.
+    families: `{column: "categorical" | "binomial" | "multinomial" | "poisson" | "gaussian"}`.
+    score: "bdeu", "k2", "bic", "aic", "loglik", "bge", "mlik", "mdl", a `Score` such as
+        `BDeu(ess=10)`, stored `LocalScores`, or a function of (child, parents, rows).
+    prior: "koivisto", "uniform" or an `EdgePrior`.
+    max_parents: a limit for all variables, or a dict for some. The rest are chosen automatically.
+    required, forbidden: lists of `(parent, child)`.
+    tiers: lists of names, earliest first. No edge points to an earlier tier.
+    candidates: `{child: its possible parents}`.
+    method: "mcmc", "exact", "bootstrap", or a configured `HeatedMCMC`, `Exact` or `Bootstrap`.
+
+    Warns with `ConvergenceWarning` if the result cannot vouch for its edge probabilities.
+    """
+    dataset = Dataset.from_frame(data, targets, families)
+    settings = Settings.checked(
+        dataset,
+        score=score,
+        prior=prior,
+        max_parents=max_parents,
+        required=required,
+        forbidden=forbidden,
+        tiers=tiers,
+        candidates=candidates,
+        method=method,
+        seed=seed,
+        device=device,
+        targets=targets,
+    )
+    with bar.shown(progress):
+        return _posterior(dataset, settings, learn_graphs(dataset, settings))
+
+
+def update(
+    posterior: GraphPosterior,
+    data: pd.DataFrame,
+    *,
+    targets: Targets = None,
+    do: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    progress: bool = True,
+) -> GraphPosterior:
+    """A new posterior, from the old rows and these together, under the same settings.
+
+    Say what was set in the new rows with `targets`, as for `learn`, or with the experiment's `do`.
+    With neither, the targets column of the old data is used if the new rows have it.
+    """
+    settings = posterior.settings.for_new_rows(seed)
+    if do is not None:
+        if targets is not None:
+            raise ValueError("Pass either targets or do, not both.")
+        data, targets = targets_of_experiment(data, do, posterior.nodes, settings.target_column)
+    elif targets is None and settings.target_column in getattr(data, "columns", ()):
+        targets = settings.target_column
+    dataset = posterior.dataset.extended(data, targets)
+    with bar.shown(progress):
+        return _posterior(dataset, settings, learn_graphs(dataset, settings))
+
+
+def extend(
+    posterior: GraphPosterior,
+    *,
+    draws: int | None = None,
+    precision: float | None = None,
+    max_sweeps: int | None = None,
+    time_limit: float | None = None,
+    progress: bool = True,
+) -> GraphPosterior:
+    """A new posterior whose chains went on from where those of `posterior` stopped.
+
+    They make `draws` more draws, or else run until `precision` (by default the old one) is reached,
+    for at most `max_sweeps` further sweeps and `time_limit` seconds.
+    """
+    method = posterior.settings.method
+    if not isinstance(method, HeatedMCMC) or posterior.learned.sampling is None:
+        raise ValueError(
+            "Only an MCMC run that is still in memory can be extended. Learn again with more draws."
+        )
+    total = None if draws is None else len(posterior.dags) + whole_number("draws", draws)
+    precision = method.precision if precision is None else precision
+    method = replace(
+        method, draws=total, precision=precision, max_sweeps=max_sweeps, time_limit=time_limit
+    )
+    settings = replace(posterior.settings, method=method)
+    with bar.shown(progress):
+        return _posterior(posterior.dataset, settings, posterior.learned.continued(method))
+
+
+def load(
+    path: str | os.PathLike[str], *, score: ScoreLike = None, device: Device = None
+) -> GraphPosterior:
+    """Read what `GraphPosterior.save` wrote. To update it, pass again any `score` of your own."""
+    dataset, settings, learned = storage.read(path)
+    settings = replace(settings, device=checked_device(device))
+    if score is not None:
+        settings = replace(settings, score=resolve_score(score, dataset))
+    return GraphPosterior(dataset, settings, learned)
+
+
+def search(
+    data: pd.DataFrame,
+    *,
+    targets: Targets = None,
+    families: Families = None,
+    restarts: int = 10,
+    progress: bool = True,
+    **model: Any,
+) -> DAG:
+    """The best DAG that `restarts` hill climbs from random graphs find.
+
+    It also takes `learn`'s score, prior, max_parents, required, forbidden, tiers, candidates, seed
+    and device.
+    """
+    dataset = Dataset.from_frame(data, targets, families)
+    settings = Settings.checked(dataset, method="bootstrap", **model)
+    with bar.shown(progress):
+        best = best_graph(
+            settings.problem(dataset), whole_number("restarts", restarts), settings.seed
+        )
+    return dag_from_matrix(dataset.nodes, best)
+
+
+def score(
+    dag: DAG,
+    data: pd.DataFrame,
+    score: ScoreLike = None,
+    *,
+    targets: Targets = None,
+    families: Families = None,
+    by_node: bool = False,
+) -> float | pd.Series:
+    """The score of a DAG without the structure prior: a float, or a Series by node."""
+    dataset = Dataset.from_frame(data, targets, families)
+    adjacency = require_dag(dag).matrix(dataset.nodes)
+    parents = pad_sets([np.flatnonzero(column).tolist() for column in adjacency.T], len(adjacency))
+    local = score_families(
+        resolve_score(score, dataset), dataset, torch.arange(len(parents)), parents
+    )
+    return pd.Series(local.numpy(), list(dataset.nodes)) if by_node else float(local.sum())
+
+
+def local_scores(
+    data: pd.DataFrame,
+    score: ScoreLike = None,
+    *,
+    max_parents: ParentLimit,
+    targets: Targets = None,
+    families: Families = None,
+    candidates: Candidates | None = None,
+    device: Device = None,
+    progress: bool = True,
+) -> LocalScores:
+    """Score every parent set once, to reuse as `learn(data, score=...)` or to write as .jkl."""
+    dataset = Dataset.from_frame(data, targets, families)
+    settings = Settings.checked(
+        dataset, score=score, max_parents=max_parents, candidates=candidates, device=device
+    )
+    problem = settings.problem(dataset)
+    with bar.shown(progress):
+        sets, scores = problem.scored_sets(settings.constraints(dataset.nodes))
+    parents, scores = [options.members.cpu() for options in sets], [own.cpu() for own in scores]
+    fingerprint = dataset.fingerprint
+    return LocalScores(dataset.nodes, tuple(parents), tuple(scores), settings.score, fingerprint)
+
+
+def compile_model(
+    dag: DAG,
+    data: pd.DataFrame,
+    *,
+    targets: Targets = None,
+    families: Families = None,
+    ess: float = 1.0,
+    cpds: str = "posterior",
+) -> CompiledModel:
+    """The Pyro model of a DAG, whose CPD sites hold the posterior given `data`.
+
+    Tables have BDeu's prior at `ess`. With `cpds="prior"` the sites hold the prior; with
+    `cpds="mean"` there are none, and the CPDs are fixed at their posterior mean.
+    """
+    return compile_dag(dag, Dataset.from_frame(data, targets, families), BDeu(ess), cpds)
+
+
+def _posterior(dataset: Dataset, settings: Settings, learned: Learned) -> GraphPosterior:
+    if doubts := learned.inference.doubts:
+        warnings.warn(not_converged(doubts), stacklevel=3)
+    return GraphPosterior(dataset, settings, learned)

@@ -1,0 +1,71 @@
+"""Argument checks and the warnings that every layer shares."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_NAMES_LISTED = 40
+
+
+class ConvergenceWarning(UserWarning):
+    """A result cannot vouch for its own accuracy."""
+
+
+def listing(items: Iterable[Any], most: int = _NAMES_LISTED) -> str:
+    """Quote the first `most` items for a message."""
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def unknown(kind: str, name: Any, valid: Iterable[Any], where: str) -> ValueError:
+    """The error for a misspelt name, with the valid ones."""
+    valid = list(valid)
+    close = difflib.get_close_matches(str(name), [v for v in valid if isinstance(v, str)], 1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return ValueError(f"Unknown {kind} {name!r} in {where}.{hint} Valid {kind}s: {listing(valid)}.")
+
+
+def name_list(names: Any) -> list[Any]:
+    """A list of names, from one name or many."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+def node_index(nodes: Sequence[str], name: Any, where: str) -> int:
+    """The position of a variable."""
+    if not isinstance(name, str) or name not in nodes:
+        raise unknown("variable", name, nodes, where)
+    return nodes.index(name)
+
+
+def edge_indices(nodes: Sequence[str], edges: Iterable[Any], where: str) -> list[tuple[int, int]]:
+    """The positions of `(parent, child)` pairs."""
+    pairs = []
+    for edge in edges:
+        if not isinstance(edge, tuple | list) or len(edge) != 2:
+            raise ValueError(f"{where} takes a list of (parent, child) pairs, but holds {edge!r}.")
+        pairs.append((node_index(nodes, edge[0], where), node_index(nodes, edge[1], where)))
+    return pairs
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    """`value` as an int between `least` and `most`."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
+    return int(value)
+
+
+def real_number(name: str, value: Any, *, zero: bool = False, below: float = math.inf) -> float:
+    """`value` as a float that is positive (or zero, if allowed) and less than `below`."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not (0 <= value < below) or (value == 0 and not zero):
+        span = "at least 0" if zero else "above 0"
+        span += "" if below == math.inf else f" and below {below:g}"
+        raise ValueError(f"{name} must be a finite number {span}, not {value!r}.")
+    return float(value)

@@ -1,0 +1,77 @@
+"""Which variables were set by intervention in each row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ..checks import name_list, node_index, unknown
+
+Targets: TypeAlias = str | pd.DataFrame | None
+
+
+def without_target_column(frame: pd.DataFrame, targets: Targets) -> pd.DataFrame:
+    """The columns of `frame` that are variables."""
+    if targets is None or isinstance(targets, pd.DataFrame):
+        return frame
+    if not isinstance(targets, str):
+        raise ValueError(
+            f"targets must be a column's name or a boolean DataFrame, not {type(targets).__name__}."
+        )
+    if targets not in frame.columns:
+        raise unknown("column", targets, frame.columns, "targets")
+    return frame.drop(columns=[targets])
+
+
+def intervention_mask(frame: pd.DataFrame, targets: Targets, nodes: Sequence[str]) -> np.ndarray:
+    """A boolean [rows, nodes] array, true where the value was set."""
+    mask = np.zeros((len(frame), len(nodes)), bool)
+    if isinstance(targets, pd.DataFrame):
+        if targets.columns.has_duplicates:
+            raise ValueError("targets has duplicate columns. Give each variable one column.")
+        for name, column in _aligned(targets, frame).items():
+            if column.isna().any() or not column.isin([True, False]).all():
+                raise ValueError(f"Column {name!r} of targets must hold only True and False.")
+            mask[:, node_index(nodes, name, "targets")] = column.to_numpy(bool)
+    elif targets is not None:
+        for row, (label, cell) in enumerate(frame[targets].items()):
+            for name in _names(cell, nodes):
+                where = f"column {targets!r}, row {label!r} (leave it empty if nothing was set)"
+                mask[row, node_index(nodes, name, where)] = True
+    return mask
+
+
+def targets_of_experiment(
+    frame: pd.DataFrame, do: Mapping[str, Any], nodes: Sequence[str], target_column: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of an experiment that set `do`, without any targets column, and their targets."""
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(f"The new rows must be a pandas DataFrame, not {type(frame).__name__}.")
+    names = [nodes[node_index(nodes, name, "do")] for name in name_list(do)]
+    rows = frame.drop(columns=[target_column], errors="ignore")
+    return rows, pd.DataFrame(True, frame.index, names)
+
+
+def _aligned(targets: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    if targets.index.equals(frame.index):
+        return targets
+    if targets.index.is_unique and frame.index.isin(targets.index).all():
+        return targets.loc[frame.index]
+    raise ValueError(
+        "The rows of targets cannot be matched to the rows of the data. Give both the same index."
+    )
+
+
+def _names(cell: Any, nodes: Sequence[str]) -> list[Any]:
+    if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
+        return list(cell)
+    if not isinstance(cell, str):
+        return [] if pd.isna(cell) else [cell]
+    if cell in nodes:
+        return [cell]
+    # A file can hold a list only as text: "A, B", "A;B", or "['A', 'B']" from DataFrame.to_csv.
+    parts = (part.strip(" '\"") for part in cell.strip("[]() ").replace(";", ",").split(","))
+    return [part for part in parts if part]

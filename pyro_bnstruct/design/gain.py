@@ -1,0 +1,117 @@
+"""Information gain with enough graphs and simulations behind it, or a warning."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from ..checks import ConvergenceWarning, whole_number
+from ..graph.draws import GraphDraws
+from ..infer.bootstrap import Bootstrap
+from ..infer.learning import learn_graphs
+from ..infer.mcmc.settings import HeatedMCMC
+from ..models.ensemble import Ensemble
+from ..posterior.posterior import GraphPosterior
+from ..posterior.stored_settings import UnsavedScore
+from ..seeds import child_seed
+from .experiments import Estimate
+from .information import GraphSample, Plan
+from .question import Question
+
+_GRAPHS, _FEWEST_GRAPHS, _GROWTH = 4000, 500, 4
+_SIMULATIONS, _FEWEST_SIMULATIONS = 1600, 128
+# What each of the two passes may take, in the nominal nanoseconds of `GraphSample.work`.
+_WORK = 2.5e10
+_GAP_NATS, _GAP_SHARE = 0.2, 0.1
+
+
+class InformationGain:
+    """Estimates plans from `graphs` graphs, and again from more where the bounds part."""
+
+    def __init__(
+        self,
+        posterior: GraphPosterior,
+        question: Question | None,
+        simulations: int | None,
+        graphs: int | None,
+        seed: int,
+        n_jobs: int | None,
+    ) -> None:
+        self._posterior, self._question, self._seed = posterior, question, seed
+        self._simulations, self._n_jobs = simulations, n_jobs
+        self._graphs = graphs and whole_number("graphs", graphs, least=2, most=250_000)
+        self._data = posterior.dataset.to(posterior.settings.device)
+
+    def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
+        rows = [sum(experiment.rows for experiment in plan) for plan in plans]
+        sample = self._first_sample(rows)
+        affordable = int(_WORK / sum(map(sample.work, rows)))
+        simulations = self._simulations or min(_SIMULATIONS, max(_FEWEST_SIMULATIONS, affordable))
+        found = sample.estimates(plans, simulations, self._seed, self._n_jobs)
+        if self._posterior.method == "bootstrap":
+            return [Estimate(estimate.gain, estimate.se) for estimate in found]
+
+        if parted := _parted(found):
+            larger = self._sample(self._more_draws, _GROWTH * self._graph_count)
+            # Those that may be best come first, and are all that a costly problem gets.
+            room = int(_WORK / (simulations * larger.work(max(rows))))
+            again = sorted(parted, key=lambda i: -found[i].upper)[: max(3, room)]
+            closer = larger.estimates(
+                [plans[i] for i in again], simulations, self._seed, self._n_jobs
+            )
+            for position, estimate in zip(again, closer, strict=True):
+                found[position] = estimate
+        if parted := _parted(found):
+            warnings.warn(
+                f"The bounds on the gain of {len(parted)} of {len(plans)} candidates stay up to "
+                f"{max(found[i].upper - found[i].lower for i in parted):.2f} nats apart after "
+                "drawing more graphs, so their order is uncertain. Raise `graphs`, ask about fewer "
+                "rows or about chosen edges, or use criterion='refit'.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return found
+
+    def _sample(self, draws: GraphDraws, count: int) -> GraphSample:
+        ensemble = self._posterior.ensemble
+        if draws is not ensemble.draws or self._data.device != ensemble.device:
+            ensemble = Ensemble.fitted(self._data, self._posterior.settings.score, draws)
+        return GraphSample(ensemble, count, self._question)
+
+    def _first_sample(self, rows: list[int]) -> GraphSample:
+        """As many graphs as asked for, or as many as leave room for enough simulations."""
+        self._graph_count = self._graphs or _GRAPHS
+        draws = self._posterior.draws
+        if self._graphs and self._graphs > len(draws):
+            draws = self._more_draws
+        while True:
+            sample = self._sample(draws, self._graph_count)
+            work = 2 * _FEWEST_SIMULATIONS * sum(map(sample.work, rows))
+            if self._graphs or self._graph_count <= _FEWEST_GRAPHS or work <= _WORK:
+                return sample
+            self._graph_count //= 2
+
+    @cached_property
+    def _more_draws(self) -> GraphDraws:
+        """The posterior's own draws if they suffice, and else those of a fresh, longer run."""
+        posterior, count = self._posterior, _GROWTH * self._graph_count
+        settings, method = posterior.settings, posterior.settings.method
+        stuck = isinstance(method, Bootstrap) or isinstance(settings.score, UnsavedScore)
+        if len(posterior.draws) >= count or stuck:
+            return posterior.draws
+        assert not isinstance(method, Bootstrap)
+        method = replace(method, draws=count)
+        if isinstance(method, HeatedMCMC):
+            method = replace(method, thin=max(2, method.thin), record_steps=False)
+        settings = replace(settings, method=method, seed=child_seed(self._seed, 1 << 20))
+        found = learn_graphs(posterior.dataset, settings).inference
+        if found.interrupted:
+            raise KeyboardInterrupt
+        return found.draws
+
+
+def _parted(estimates: list[Estimate]) -> list[int]:
+    gaps = ((e.upper - e.lower, max(_GAP_NATS, _GAP_SHARE * e.lower)) for e in estimates)
+    return [position for position, (gap, allowed) in enumerate(gaps) if gap > allowed]

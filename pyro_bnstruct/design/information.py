@@ -1,0 +1,145 @@
+"""Expected information gain: the mutual information between the graph and an experiment's rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed, effective_n_jobs
+
+from .. import progress
+from ..models.ensemble import Ensemble
+from ..models.worlds import Worlds
+from ..seeds import child_seed, torch_generator
+from .experiments import Estimate, Experiment
+from .question import Question
+
+Plan = Sequence[Experiment]
+"""Experiments whose rows are judged together."""
+
+_CHUNK = 1 << 22
+
+
+class GraphSample:
+    """At most `count` graphs of an ensemble, as [draws, ladders], to weigh rows against."""
+
+    def __init__(self, ensemble: Ensemble, count: int, question: Question | None) -> None:
+        draws = ensemble.draws
+        graphs = draws.spread(count)
+        self.ensemble, self.ladders = ensemble, min(draws.ladders, len(graphs))
+        graphs = graphs[: len(graphs) // self.ladders * self.ladders]
+        self.families = draws.families(graphs)
+        self.answers = None if question is None else question.answers(ensemble, graphs)
+        # A node with the same parents in every graph tells none of them apart.
+        varying = (self.families != self.families[0]).any(0)
+        used, places = torch.unique(self.families[:, varying], return_inverse=True)
+        self._cpds = [ensemble.cpd(family) for family in used.tolist()]
+        self._places = places.to(ensemble.device)
+
+    def __len__(self) -> int:
+        return len(self.families)
+
+    def work(self, rows: int) -> float:
+        """Roughly the nanoseconds of one simulation of that many rows."""
+        by_row = sum(cpd.evidence_cost for cpd in self._cpds) + 8 * self.families.shape[1]
+        return rows * by_row + len(self) * (3 + self._places.shape[1] / 8)
+
+    def estimates(
+        self, plans: Sequence[Plan], simulations: int, seed: int, n_jobs: int | None
+    ) -> list[Estimate]:
+        """All plans meet the same graphs, parameters and noise, however the work is spread."""
+        rows = max(sum(experiment.rows for experiment in plan) for plan in plans)
+        order = torch.arange(simulations)
+        length, turns = len(self) // self.ladders, math.ceil(simulations / self.ladders)
+        graphs = order // self.ladders * length // turns * self.ladders + order % self.ladders
+        chunks = graphs.split(max(1, _CHUNK // max(rows * self.families.shape[1], len(self))))
+        parts = np.array_split(range(len(plans)), min(len(plans), effective_n_jobs(n_jobs)))
+        progress.stage("Simulating experiments", len(plans) * len(chunks))
+        results = Parallel(n_jobs)(
+            delayed(self._terms)(chunk, [plans[i] for i in part], rows, child_seed(seed, number))
+            for part in parts
+            for number, chunk in enumerate(chunks)
+        )
+        by_part = [
+            torch.cat(results[i : i + len(chunks)], 2) for i in range(0, len(results), len(chunks))
+        ]
+        return [self._summary(terms, order % self.ladders) for terms in torch.cat(by_part)]
+
+    @torch.no_grad()
+    def _terms(self, graphs: torch.Tensor, plans: list[Plan], rows: int, seed: int) -> torch.Tensor:
+        """[plans, 2, worlds]: each world's share in the lower and the upper bound."""
+        device = self.ensemble.device
+        generator = torch_generator(seed, device)
+        worlds = Worlds(self.ensemble, self.families[graphs], generator)
+        dtype = torch.float32 if self.ensemble.categorical else torch.float64
+        shape = (worlds.nodes, worlds.count, rows)
+        noise = torch.rand(shape, generator=generator, dtype=dtype, device=device)
+        terms = []
+        for plan in plans:
+            if self._cpds:
+                terms.append(self._bounds(self._log_ratios(worlds, graphs, plan, noise), graphs))
+            else:
+                terms.append(torch.zeros(2, worlds.count))
+            progress.advance()
+        return torch.stack(terms).cpu().double()
+
+    def _log_ratios(
+        self, worlds: Worlds, graphs: torch.Tensor, plan: Plan, noise: torch.Tensor
+    ) -> torch.Tensor:
+        """[graphs, worlds]: log p(rows | graph) - log p(rows | the world's own graph)."""
+        sizes = [experiment.rows for experiment in plan]
+        pieces = noise[..., : sum(sizes)].split(sizes, 2)
+        dtype = torch.int32 if self.ensemble.categorical else torch.float64
+        outcomes = [
+            worlds.simulate(p, e.codes).to(dtype) for p, e in zip(pieces, plan, strict=True)
+        ]
+        evidence = noise.new_zeros((len(self._cpds), worlds.count), dtype=torch.float64)
+        joined: dict[tuple[bool, ...], torch.Tensor] = {}
+        for place, cpd in enumerate(self._cpds):
+            free = tuple(cpd.node not in experiment.codes for experiment in plan)
+            if any(free):
+                if free not in joined:
+                    counted = list(compress(outcomes, free))
+                    joined[free] = torch.cat(counted, 2) if len(counted) > 1 else counted[0]
+                values = joined[free]
+                evidence[place] = cpd.log_evidence(
+                    [values[p] for p in cpd.parents], values[cpd.node]
+                )
+        # Measured from the world's own families, the sums are small enough for float32.
+        own = evidence.gather(0, self._places[graphs].T)
+        column = torch.empty_like(evidence[:, 0], dtype=torch.int64)
+        column[self._places] = torch.arange(self._places.shape[1], device=column.device)
+        relative = (evidence - own[column]).clamp(-1e30, 1e30).float()
+        return torch.nn.functional.embedding_bag(self._places, relative, mode="sum")
+
+    def _bounds(self, log_ratios: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
+        """With the world's own ladder in the sample, the graph is too easy to recognise by chance,
+        and without it too hard: so the two averages lie on either side of the truth.
+        """
+        peak = log_ratios.amax(0)
+        weights = log_ratios.sub_(peak).clamp_(min=-80).exp_()
+        own = (graphs % self.ladders).to(weights.device)[None]
+
+        def totals(weights: torch.Tensor) -> torch.Tensor:
+            """[2, worlds]: summed over all ladders, and over the other ladders."""
+            by_ladder = weights.view(-1, self.ladders, len(graphs)).sum(0)
+            return torch.stack([by_ladder.sum(0), by_ladder.scatter(0, own, 0).sum(0)])
+
+        if self.answers is None:
+            counts = weights.new_tensor([[len(self)], [len(self) - len(self) // self.ladders]])
+            return -peak - (totals(weights) / counts).log()
+        alike = (self.answers[:, None] == self.answers[graphs]).to(weights.device)
+        before, after = alike.float().mean(0), totals(weights * alike) / totals(weights)
+        # Any guess at the answer bounds the gain from below. This one never rules an answer out.
+        guess = after[1].nan_to_num(0).lerp(before, 1 / len(self))
+        return (torch.stack([guess, after[0]]) / before).log()
+
+    def _summary(self, terms: torch.Tensor, ladders: torch.Tensor) -> Estimate:
+        lower, upper = terms.mean(1).clamp(min=0).tolist()
+        clusters = ladders if self.ladders >= 8 else torch.arange(len(ladders))
+        sums = torch.bincount(clusters, terms[0] - terms[0].mean())
+        se = float(sums.square().sum() * len(sums) / (len(sums) - 1)) ** 0.5 / len(ladders)
+        return Estimate(lower, se, lower, math.inf if math.isnan(upper) else max(upper, lower))

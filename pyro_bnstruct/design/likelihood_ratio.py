@@ -1,0 +1,126 @@
+"""A heuristic: how much fit the data lose when a target's incoming edges are cut."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+
+from .. import progress
+from ..checks import unknown, whole_number
+from ..data.dataset import Dataset
+from ..graph.draws import GraphDraws
+from ..infer.learning import learn_graphs
+from ..infer.result import not_converged
+from ..infer.settings import Settings
+from ..models.cpd import CPD
+from ..models.ensemble import Ensemble
+from ..posterior.posterior import GraphPosterior
+from ..scores.penalised import LogLik
+from ..seeds import child_seed
+from ..tensors import groups
+from .experiments import Estimate, Experiment
+
+LOSSES = ("log_likelihood", "classification")
+
+
+def likelihood_ratios(
+    posterior: GraphPosterior,
+    experiments: Sequence[Experiment],
+    folds: int | None,
+    loss: str,
+    seed: int,
+    n_jobs: int | None,
+) -> list[Estimate]:
+    """In sample, or summed over held-out `folds`. The state that is set plays no part."""
+    data = posterior.dataset
+    if loss not in LOSSES:
+        raise unknown("loss name", loss, LOSSES, "loss")
+    targets = sorted({node for experiment in experiments for node in experiment.codes})
+    if loss == "classification":
+        if folds is None:
+            raise ValueError("loss='classification' is measured out of sample. Pass folds=5.")
+        for name in (data.nodes[v] for v in targets if not data.variables[v].labelled):
+            raise ValueError(f"{name!r} is a number, so it has no classification error.")
+    if folds is None:
+        units = _in_sample(data, posterior.draws)
+    else:
+        folds = whole_number("folds", folds, least=2, most=len(data))
+        units = _out_of_sample(posterior, targets, folds, loss, seed, n_jobs)
+    return [Estimate.of_mean(units[:, list(e.codes)].sum(1)) for e in experiments]
+
+
+def _in_sample(data: Dataset, draws: GraphDraws) -> np.ndarray:
+    """[ladders, nodes]: each ladder's mean loss of maximised log-likelihood."""
+    fit = LogLik().local(data, draws.children, draws.parents)
+    orphaned = LogLik().local(
+        data, torch.arange(draws.nodes), torch.full((draws.nodes, 1), draws.nodes)
+    )
+    losses = (fit[draws.families()] - orphaned).clamp(min=0)
+    ladders = min(draws.ladders, len(draws))
+    return np.array([losses[ladder::ladders].mean(0).numpy() for ladder in range(ladders)])
+
+
+def _out_of_sample(
+    posterior: GraphPosterior,
+    targets: list[int],
+    folds: int,
+    loss: str,
+    seed: int,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """[folds, nodes]: each fold's estimate of the loss on all rows."""
+    data, rng = posterior.dataset, np.random.default_rng(seed)
+    # Dealing out each experimental condition in turn spreads it over the folds.
+    dealt = np.concatenate([rng.permutation(r.numpy()) for _, r in groups(data.conditions()[1])])
+    fold_of = torch.from_numpy(np.argsort(dealt) % folds)
+    tasks = (
+        delayed(_fold_losses)(
+            data.take(fold_of != fold),
+            data.take(fold_of == fold),
+            posterior.settings.for_new_rows(child_seed(seed, fold)),
+            targets,
+            loss,
+        )
+        for fold in range(folds)
+    )
+    losses, doubts = zip(*Parallel(n_jobs)(tasks), strict=True)
+    if any(doubts):
+        warnings.warn(not_converged(max(doubts, key=len)), stacklevel=4)
+    counts = (~data.intervened).sum(0).clamp(min=1).numpy() if loss == "classification" else 1
+    return np.array(losses) * folds / counts
+
+
+def _fold_losses(
+    train: Dataset, test: Dataset, settings: Settings, targets: list[int], loss: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    with progress.shown(False):
+        found = learn_graphs(train, settings).inference
+    if found.interrupted:
+        raise KeyboardInterrupt
+    ensemble, losses = (
+        Ensemble.fitted(train, settings.score, found.draws),
+        np.zeros(len(train.nodes)),
+    )
+    families = found.draws.families()
+    for node in targets:
+        values = test.values[~test.intervened[:, node]]
+        cut = _total_loss(ensemble.cpd_of(node, ()), values, loss)
+        for family, graphs in groups(families[:, node]):
+            rise = cut - _total_loss(ensemble.cpd(family), values, loss)
+            losses[node] += rise * len(graphs) / len(families)
+    return losses, found.doubts
+
+
+def _total_loss(cpd: CPD, values: torch.Tensor, loss: str) -> float:
+    """Of predicting the node from its parents with the mean parameters."""
+    if len(values) == 0:
+        return 0.0
+    predicted = cpd.distribution(cpd.mean(), [values[:, parent] for parent in cpd.parents])
+    if loss == "log_likelihood":
+        return -float(predicted.log_prob(values[:, cpd.node]).sum())
+    likeliest = predicted.log_prob(predicted.enumerate_support()).argmax(0)
+    return float((likeliest != values[:, cpd.node]).sum())

@@ -1,0 +1,47 @@
+"""A question about the graph, which experiments can aim at in place of the whole graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from ..checks import edge_indices
+from ..graph.dag import Edge
+from ..models.ensemble import Ensemble
+from ..tensors import distinct_rows
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which of `edges` are present, and which of the pairs in `causes` a directed path joins."""
+
+    edges: list[tuple[int, int]]
+    causes: list[tuple[int, int]]
+
+    @classmethod
+    def from_names(
+        cls,
+        nodes: Sequence[str],
+        edges: Iterable[Edge] | None,
+        causes: Edge | Iterable[Edge] | None,
+    ) -> Question | None:
+        """None stands for the whole graph. `causes` is one (cause, effect) pair, or a list."""
+        if edges is None and causes is None:
+            return None
+        pairs: list = list(causes or ())
+        pairs = [tuple(pairs)] if pairs and isinstance(pairs[0], str) else pairs
+        question = cls(
+            edge_indices(nodes, edges or (), "edges"), edge_indices(nodes, pairs, "causes")
+        )
+        if not (asked := question.edges + question.causes) or any(u == v for u, v in asked):
+            raise ValueError("edges and causes must list pairs of two different variables.")
+        return question
+
+    def answers(self, ensemble: Ensemble, graphs: torch.Tensor) -> torch.Tensor:
+        """A number for each graph, equal where the graphs answer alike."""
+        families = ensemble.draws.families(graphs)
+        facts = [ensemble.draws.has_edge(*edge)[graphs] for edge in self.edges]
+        facts += [ensemble.ancestors(families, [v], ())[:, u] for u, v in self.causes]
+        return distinct_rows(torch.stack(facts, 1))[1]

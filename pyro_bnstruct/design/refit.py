@@ -1,0 +1,69 @@
+"""Information gain the slow way: learn each simulated outcome and see how the posterior moves."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from ..graph.draws import GraphDraws
+from ..infer.exact.sums import SubsetSums
+from ..infer.mcmc.driver import Sampling
+from ..infer.mcmc.settings import HeatedMCMC
+from ..posterior.posterior import GraphPosterior
+from ..seeds import child_seed
+from .experiments import Experiment, possible_outcome
+
+_EXACT_UP_TO = 16
+
+
+class Refit:
+    """One call gives KL(updated posterior || present posterior) for one simulated outcome."""
+
+    simulations = 50
+
+    def __init__(self, posterior: GraphPosterior) -> None:
+        if posterior.method == "bootstrap":
+            raise ValueError("criterion='refit' needs a posterior from method='mcmc' or 'exact'.")
+        self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
+        self._ensemble, self._space = posterior.ensemble, posterior.learned.space
+        self.exact = self._problem.nodes <= _EXACT_UP_TO
+        if self.exact:
+            self._table = self._problem.table(self._space, 0)
+            self._log_total = SubsetSums(self._table).log_total
+
+    def __call__(self, experiment: Experiment, seed: int) -> float:
+        """The divergence is E_updated[change of score] less the change of the log summed weight."""
+        rows, _ = possible_outcome(self._problem.data, self._ensemble, experiment, seed)
+        updated = self._problem.on(rows)
+        if self.exact:
+            table = updated.table(self._space, 0)
+            sums = SubsetSums(table)
+            change = table.scores - self._table.scores[self._table.index.find(table.keys)]
+            return max(0, float(sums.row_probs() @ change) - (sums.log_total - self._log_total))
+
+        def changes(draws: GraphDraws) -> torch.Tensor:
+            old, new = (p.local(draws.children, draws.parents) for p in (self._problem, updated))
+            return (new - old).cpu()[draws.families()].sum(1)
+
+        method = HeatedMCMC(precision=0.02)
+        table = updated.table(self._space, method.tolerance)
+        found = Sampling(table, method, None, child_seed(seed, 1)).until(method)
+        if found.interrupted:
+            raise KeyboardInterrupt
+        before, after = changes(self._ensemble.draws), changes(found.draws)
+        return max(0, float(after.mean()) - bridge_log_ratio(before, after))
+
+
+def bridge_log_ratio(before: torch.Tensor, after: torch.Tensor) -> float:
+    """Bennett's estimate of log(Z_new / Z_old), from log(new / old) at draws from each."""
+    shift = math.log(len(after) / len(before))
+    both = torch.cat([before, after])
+    low, high = float(both.min()) - 1, float(both.max()) + 1
+    for _ in range(60):
+        middle = (low + high) / 2
+        excess = (before - middle + shift).sigmoid().sum() - (
+            middle - after - shift
+        ).sigmoid().sum()
+        low, high = (middle, high) if excess > 0 else (low, middle)
+    return low

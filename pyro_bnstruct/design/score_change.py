@@ -1,0 +1,30 @@
+"""A heuristic: how the score changes when a simulated outcome is added and the graph relearned."""
+
+from __future__ import annotations
+
+import torch
+
+from ..graph.draws import GraphDraws
+from ..infer.bootstrap import climb_on_resample
+from ..posterior.posterior import GraphPosterior
+from ..seeds import child_seed
+from .experiments import Experiment, possible_outcome
+
+
+class ScoreChange:
+    """One call gives, for one simulated outcome, (the score on all rows of a graph climbed on a
+    resample of them - the drawn graph's score on the old rows) / all rows.
+    """
+
+    simulations = 20
+
+    def __init__(self, posterior: GraphPosterior) -> None:
+        self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
+        self._ensemble, self._old_scores = posterior.ensemble, posterior.scores
+
+    def __call__(self, experiment: Experiment, seed: int) -> float:
+        rows, graph = possible_outcome(self._problem.data, self._ensemble, experiment, seed)
+        updated = self._problem.on(rows)
+        relearned = GraphDraws.from_matrices([climb_on_resample(updated, child_seed(seed, 1))])
+        new_score = float(torch.sum(updated.local(relearned.children, relearned.parents)))
+        return (new_score - self._old_scores[graph]) / len(rows)

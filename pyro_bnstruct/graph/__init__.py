@@ -1,0 +1,1 @@
+"""Graphs: one at a time, and many drawn from a posterior."""

@@ -1,0 +1,153 @@
+"""Many graphs, stored by the few parent sets that they use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+import torch
+
+from ..tensors import distinct_rows
+from .families import edge_sums, pad_sets
+
+_CHUNK = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class GraphDraws:
+    """Graphs from independent ladders, on the CPU.
+
+    A family is a node with one parent set. Those of node v are the rows `starts[v]:starts[v + 1]`
+    of `parents`, which is padded with the number of nodes. `choices[draw, ladder, v]` counts from
+    `starts[v]`, in the smallest type that holds it: mostly one byte per node and graph. Graph i
+    is draw i // ladders of ladder i % ladders. The first `count` graphs are the sample, which may
+    end within the last draw.
+    """
+
+    choices: torch.Tensor
+    starts: tuple[int, ...]
+    parents: torch.Tensor
+    count: int
+
+    @classmethod
+    def from_rows(
+        cls, rows: torch.Tensor, parents: torch.Tensor, count: int | None = None
+    ) -> GraphDraws:
+        """From [draws, ladders, nodes] positions in any list of padded parent sets."""
+        rows, parents = rows.cpu(), parents.cpu()
+        used = [torch.bincount(column.flatten()).nonzero()[:, 0] for column in rows.unbind(2)]
+        most = max(map(len, used))
+        dtype = torch.uint8 if most <= 2**8 else torch.int16 if most <= 2**15 else torch.int32
+        choices = torch.empty(rows.shape, dtype=dtype)
+        position = torch.empty(len(parents), dtype=dtype)
+        for node, families in enumerate(used):
+            position[families] = torch.arange(len(families)).to(dtype)
+            choices[..., node] = position[rows[..., node]]
+        starts = tuple(accumulate(map(len, used), initial=0))
+        count = min(count or rows.numel(), rows[..., 0].numel())
+        return cls(choices, starts, parents[torch.cat(used)].long(), count)
+
+    @classmethod
+    def from_matrices(cls, graphs: Sequence[np.ndarray]) -> GraphDraws:
+        """From independent graphs' [parent, child] matrices: one draw, with a ladder for each."""
+        numbers: dict[tuple[int, ...], int] = {}
+        rows = [
+            [numbers.setdefault(tuple(np.flatnonzero(c).tolist()), len(numbers)) for c in graph.T]
+            for graph in graphs
+        ]
+        return cls.from_rows(torch.tensor([rows]), pad_sets(list(numbers), len(graphs[0])))
+
+    def __len__(self) -> int:
+        return self.count
+
+    @property
+    def _graphs(self) -> torch.Tensor:
+        return self.choices.flatten(0, 1)[: self.count]
+
+    @property
+    def ladders(self) -> int:
+        return self.choices.shape[1]
+
+    @property
+    def nodes(self) -> int:
+        return self.choices.shape[2]
+
+    @cached_property
+    def children(self) -> torch.Tensor:
+        """The node of each family."""
+        return torch.repeat_interleave(torch.tensor(self.starts).diff())
+
+    @cached_property
+    def parent_sets(self) -> list[tuple[int, ...]]:
+        """The parents of each family, without padding."""
+        return [tuple(p for p in row if p < self.nodes) for row in self.parents.tolist()]
+
+    def families(self, graphs: torch.Tensor | slice = slice(None)) -> torch.Tensor:
+        """[graphs, nodes] family numbers."""
+        return self._graphs[graphs].long() + torch.tensor(self.starts[:-1])
+
+    def spread(self, count: int) -> torch.Tensor:
+        """The numbers of at most `count` graphs, evenly spaced within each ladder."""
+        if count >= len(self):
+            return torch.arange(len(self))
+        ladders = min(count, self.ladders)
+        draws = count // ladders
+        times = (torch.arange(draws) + 1) * max(1, len(self) // self.ladders) // draws - 1
+        return (times[:, None] * self.ladders + torch.arange(ladders)).flatten()
+
+    @cached_property
+    def distinct(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The first graph of each kind and how often it was drawn, commonest first."""
+        first, _, counts = distinct_rows(self._graphs)
+        order = counts.argsort(descending=True, stable=True)
+        return first[order], counts[order]
+
+    def adjacency(self, graphs: torch.Tensor) -> torch.Tensor:
+        """Boolean [graphs, parent, child]."""
+        parents = self.parents[self.families(graphs)].mT
+        matrix = torch.zeros(len(graphs), self.nodes + 1, self.nodes, dtype=torch.bool)
+        return matrix.scatter_(1, parents, True)[:, :-1]
+
+    def weighted_adjacencies(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """Batches of the distinct graphs' adjacency matrices, with their shares of the draws."""
+        graphs, counts = self.distinct
+        size = max(1, _CHUNK // self.nodes**2)
+        for part, count in zip(graphs.split(size), counts.split(size), strict=True):
+            yield self.adjacency(part), count.double() / len(self)
+
+    def has_edge(self, parent: int, child: int) -> torch.Tensor:
+        """Boolean [graphs]."""
+        sets = self.parents[self.starts[child] : self.starts[child + 1]]
+        return (sets == parent).any(1)[self._graphs[:, child].long()]
+
+    @cached_property
+    def _edge_numbers(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return torch.unique(self.parents * self.nodes + self.children[:, None], return_inverse=True)
+
+    def edge_frequencies(self, draws: slice = slice(None)) -> torch.Tensor:
+        """[ladders, edges]: each ladder's share of `draws` with each edge that some graph has."""
+        edges, numbers = self._edge_numbers
+        choices, starts = self.choices[draws], torch.tensor(self.starts[:-1])
+        counts = torch.zeros(self.ladders, len(edges), dtype=torch.float64)
+        for part in choices.split(max(1, _CHUNK // (8 * self.ladders * self.nodes))):
+            families = (part.transpose(0, 1) + starts).flatten()
+            seen = numbers.index_select(0, families).view(self.ladders, -1)
+            counts.scatter_add_(1, seen, counts.new_ones(1, 1).expand_as(seen))
+        return counts[:, edges < self.nodes**2] / len(choices)
+
+    def edge_matrix(self, values: torch.Tensor, fill: float = 0.0) -> torch.Tensor:
+        """Lay out one value per column of `edge_frequencies` as [parent, child]."""
+        matrix = values.new_full((self.nodes**2,), fill)
+        matrix[self._edge_numbers[0][: len(values)]] = values
+        return matrix.view(self.nodes, self.nodes)
+
+    def edge_probs(self) -> torch.Tensor:
+        """The share of all graphs with each edge, [parent, child]."""
+        counts = torch.zeros(len(self.parents), dtype=torch.int64)
+        for node, column in enumerate(self._graphs.unbind(1)):
+            own = counts[self.starts[node] : self.starts[node + 1]]
+            own += torch.bincount(column, minlength=len(own))
+        return edge_sums(self.children, self.parents, counts, self.nodes).double() / len(self)

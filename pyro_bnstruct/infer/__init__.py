@@ -1,0 +1,1 @@
+"""Ways from scored parent sets to graphs. They see positions, never labels."""

@@ -1,0 +1,69 @@
+"""Hill climbs on resampled rows. Their graphs measure stability; they are no posterior draws."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+
+from .. import progress
+from ..checks import whole_number
+from ..data.dataset import Dataset
+from ..graph.draws import GraphDraws
+from ..scores.stored import LocalScores
+from ..seeds import child_seed
+from ..space.problem import Problem
+from ..tensors import groups
+from .climb import Climber
+from .result import Inference
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bootstrap:
+    """One climb from a random DAG on each of `replicates` resamples, over `n_jobs` workers."""
+
+    replicates: int = 200
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        count = whole_number("replicates", self.replicates, most=1_000_000)
+        object.__setattr__(self, "replicates", count)
+
+
+def resample(data: Dataset, seed: int) -> Dataset:
+    """Rows drawn with replacement within each experimental condition."""
+    rng = np.random.default_rng(seed)
+    strata = [rows.cpu().numpy() for _, rows in groups(data.conditions()[1])]
+    return data.take(torch.from_numpy(np.concatenate([rng.choice(s, len(s)) for s in strata])))
+
+
+def bootstrap(problem: Problem, settings: Bootstrap, seed: int) -> Inference:
+    """The result's scores are those of its graphs on the original rows."""
+    if isinstance(problem.score, LocalScores):
+        raise ValueError("The bootstrap scores every resample, so stored scores cannot serve it.")
+    progress.stage("Bootstrapping", settings.replicates)
+    tasks = (
+        delayed(climb_on_resample)(problem, child_seed(seed, i)) for i in range(settings.replicates)
+    )
+    graphs = []
+    try:
+        for graph in Parallel(settings.n_jobs, return_as="generator")(tasks):
+            graphs.append(graph)
+            progress.advance()
+    except KeyboardInterrupt:
+        if not graphs:
+            raise
+    draws = GraphDraws.from_matrices(graphs)
+    with progress.shown(False):
+        scores = problem.local(draws.children, draws.parents).cpu()[draws.families()].sum(1)
+    found = Inference(draws, scores)
+    return found if len(graphs) == settings.replicates else found.stopped_by("an interrupt", True)
+
+
+def climb_on_resample(problem: Problem, seed: int) -> np.ndarray:
+    """The adjacency matrix of one replicate."""
+    with progress.shown(False):
+        resampled = problem.on(resample(problem.data, child_seed(seed, 0)))
+        return Climber(resampled).climb(child_seed(seed, 1))[0]

@@ -1,0 +1,1 @@
+"""Exact inference by sums over subsets of the nodes."""

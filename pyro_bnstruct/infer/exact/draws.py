@@ -1,0 +1,93 @@
+"""Independent draws from the subset sums, by taking off one sink at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+
+from ...seeds import pick, uniform
+from ...tensors import groups
+from .sums import SubsetSums
+
+_CHUNK = 1 << 21
+_NEGLIGIBLE = 1e-9
+
+
+def draw_graphs(
+    sums: SubsetSums, row_probs: torch.Tensor, count: int, generator: torch.Generator
+) -> torch.Tensor:
+    """[count, nodes] table rows.
+
+    A draw's state is the set of nodes `left`, and those among them that are `owed` a child. Each
+    step draws the lowest-numbered sink, which leaves the nodes below it owed a child, and then
+    that sink's parents, which have thereby got one.
+    """
+    table, bits, device = sums.table, sums.bits, sums.bits.device
+    # Rows this unlikely change no sample of any feasible size, and most rows are.
+    likely = (row_probs > _NEGLIGIBLE / len(row_probs)).nonzero()[:, 0]
+    options = {node: likely[places] for node, places in groups(table.children[likely])}
+    graphs = torch.empty(count, table.nodes, dtype=torch.int64, device=device)
+    left = torch.full((count,), 2 * int(bits[-1]) - 1, device=device)
+    owed = torch.zeros_like(left)
+    for size in range(table.nodes, 0, -1):
+        noise = uniform(generator, count, 2)
+        sink = torch.empty_like(left)
+        for draws, shares, which in _batches(sums, left, size):
+            below = (owed[draws, None] | torch.cat([bits, 2 * bits[-1:]]) - 1) & left[draws, None]
+            first_sink = -shares(which, below).diff(dim=1)
+            sink[draws] = pick(first_sink.clamp(min=0), noise[draws, :1])[:, 0]
+        left = left ^ bits[sink]
+        owed = (owed | bits[sink] - 1) & left
+        for draws, shares, which in _batches(sums, left, size - 1):
+            for node, places in groups(sink[draws]):
+                rows, masks = options[node], sums.masks[options[node]]
+                for part in places.split(max(1, _CHUNK // len(rows))):
+                    own = draws[part]
+                    chance = shares(which[part], owed[own, None] & ~masks).clamp(min=0)
+                    logits = sums.log_weights[rows].where(masks & ~left[own, None] == 0, -torch.inf)
+                    logits = logits.where(chance > 1e-13, -torch.inf).softmax(1)
+                    graphs[own, node] = rows[pick(logits * chance, noise[own, 1:])[:, 0]]
+        owed = owed & ~sums.masks[graphs.gather(1, sink[:, None])[:, 0]]
+    return graphs
+
+
+class _NoSinkShares:
+    """For sets S of one size: the share of the weight of the DAGs on S that have no sink in F."""
+
+    def __init__(self, sums: SubsetSums, sets: torch.Tensor, size: int) -> None:
+        members = sums.members(sets) if size else sets.new_empty(len(sets), 0)
+        sinks = sets.new_zeros(len(sets), 1)
+        for node in members.T:
+            sinks = torch.cat([sinks, sinks | sums.bits[node, None]], 1)
+        rest = sets[:, None] ^ sinks
+        logs = sums.scale[rest] - sums.scale[sets, None]
+        for i, node in enumerate(members.T):
+            holding = logs.view(len(sets), -1, 2, 1 << i)[:, :, 1]
+            holding += sums.within[
+                node[:, None, None], rest.view(len(sets), -1, 2, 1 << i)[:, :, 1]
+            ]
+        shares = logs.exp() * sums.scaled[rest] / sums.scaled[sets, None]
+        for i in range(size):
+            pairs = shares.view(len(sets), -1, 2, 1 << i)
+            pairs[:, :, 1] = pairs[:, :, 0] - pairs[:, :, 1]
+        self._shares, self._nodes = shares.flatten(), sums.nodes
+        self._keys = (
+            torch.arange(len(sets), device=sets.device)[:, None] << sums.nodes | sinks
+        ).flatten()
+
+    def __call__(self, which: torch.Tensor, forbidden: torch.Tensor) -> torch.Tensor:
+        return self._shares[
+            torch.searchsorted(self._keys, which[:, None] << self._nodes | forbidden)
+        ]
+
+
+def _batches(
+    sums: SubsetSums, left: torch.Tensor, size: int
+) -> Iterator[tuple[torch.Tensor, _NoSinkShares, torch.Tensor]]:
+    """Batches of draws, the shares for their sets of nodes, and each draw's set among those."""
+    sets, which = torch.unique(left, return_inverse=True)
+    step = max(1, _CHUNK >> size)
+    for batch, draws in groups(which // step):
+        shares = _NoSinkShares(sums, sets[batch * step : (batch + 1) * step], size)
+        yield draws, shares, which[draws] % step

@@ -1,0 +1,1 @@
+"""Heated MCMC over DAGs, with all chains on one tensor axis."""

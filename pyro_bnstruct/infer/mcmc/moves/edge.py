@@ -1,0 +1,41 @@
+"""Add, delete or reverse one edge."""
+
+from __future__ import annotations
+
+import torch
+
+from ....graph.families import node_keys
+from ....seeds import pick
+from ..chains import Chains, descent_codes, without_parents
+from ..scan import Scan
+from ..target import Target
+from .base import Noise, Proposal
+
+
+def edge(target: Target, chains: Chains, scan: Scan, noise: Noise) -> Proposal:
+    """Each chain picks a pair of nodes. The pair is unlinked or linked one of two ways; propose
+    one of the two other states with equal chance, which is symmetric.
+    """
+    table, count = target.table, len(chains)
+    flat = pick(scan.pair_weights, noise.uniform(count))
+    pair = torch.stack([flat // table.nodes, flat % table.nodes], 1)
+    other = pair.flip(1)
+    old = chains.rows.gather(1, pair)
+
+    # Column i says whether pair[:, i] has the other node as a parent.
+    had = (table.parents[old] == other[..., None]).any(2)
+    state = had[:, 0] + 2 * had[:, 1]
+    state = (state + 1 + (noise.uniform(count) < 0.5)) % 3
+    has = torch.stack([state == 1, state == 2], 1)
+    change = (has.long() - had.long()) * node_keys(table.nodes, table.device)[0][other]
+    new = table.index.find(table.keys[old] + change)
+    listed = (new >= 0).all(1)
+    new = new.where(listed[:, None], old)
+
+    # A cycle must pass through both nodes: each then has a parent that descends from the other,
+    # or one has a parent that descends from itself.
+    codes = descent_codes(without_parents(chains.parents, pair), pair)
+    above = codes.gather(1, table.parents[new].flatten(1)).view(count, 2, -1)
+    first, second = ((above & bit).any(2).bool() for bit in (1, 2))
+    cyclic = first[:, 0] | second[:, 1] | (second[:, 0] & first[:, 1])
+    return Proposal(pair, new, (listed & ~cyclic).double().log())

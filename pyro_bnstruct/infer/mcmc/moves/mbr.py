@@ -1,0 +1,63 @@
+"""The Markov blanket resampling move of Su and Borsuk (2016)."""
+
+from __future__ import annotations
+
+import torch
+
+from ..chains import Chains, descent_codes
+from ..scan import Scan
+from ..target import Target
+from .base import Noise, Proposal, for_all_chains
+
+
+def mbr(target: Target, chains: Chains, scan: Scan, noise: Noise) -> Proposal:
+    """Draw new parents for one node, and new other parents for each of its children.
+
+    The node loses its parents, and its children keep only the node. It then draws a set that
+    shares no optional parent with its old one, and the children, in random order, draw sets that
+    hold it. The way back takes the same order, so the chance of the order cancels.
+    """
+    table = target.table
+    (center,) = scan.block(1, noise.shared)
+    is_child = (chains.parents == center).any(0)
+    # Skipping the nodes that are no chain's child is this move's one look at the device.
+    children = noise.shared.permutation(is_child.any(0).nonzero()[:, 0].cpu().numpy()).tolist()
+    stripped = chains.parents.where(~is_child | (chains.parents == center), table.nodes)
+    stripped[:, :, center] = table.nodes
+
+    def rebuild(origin: torch.Tensor, goal: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
+        """The rows reached from `origin` (drawn, or else `goal`), and their log probability."""
+        parents, rows = stripped.clone(), origin.clone()
+        log_prob = table.log_weights.new_zeros(len(chains))
+        for node in [center, *children]:
+            codes = descent_codes(parents, for_all_chains([node], chains))
+            if node == center:
+                active = torch.ones_like(is_child[:, node])
+                codes |= _optional_parents(target, node, origin[:, node])
+                valid = target.signatures(node, codes) == 0
+            else:
+                active = is_child[:, node]
+                valid = (target.signatures(node, codes) == 0) & target.containing(node, center)
+            log_probs, start = target.log_conditional(node, valid), table.starts[node]
+            drawn = noise.choose(log_probs) if goal is None else goal[:, node, None] - start
+            step = log_probs.gather(1, drawn)[:, 0]
+            log_prob += step.where(active, 0)
+            rows[:, node] = (drawn[:, 0] + start).where(active, origin[:, node])
+            parents[:, :, node] = table.parents[rows[:, node]].T
+        return rows, log_prob
+
+    new, forward = rebuild(chains.rows, None)
+    _, backward = rebuild(new, chains.rows)
+    nodes = for_all_chains([center, *children], chains)
+    return Proposal(nodes, new.gather(1, nodes), backward - forward)
+
+
+def _optional_parents(target: Target, node: int, rows: torch.Tensor) -> torch.Tensor:
+    """uint8 [chains, nodes + 1]: the parents in `rows` that the node could do without."""
+    table = target.table
+    marks = torch.zeros(len(rows), table.nodes + 1, dtype=torch.uint8, device=table.device)
+    marks.scatter_(1, table.parents[rows], 1)
+    own = table.rows(node)
+    required = table.parents[own].index_select(0, table.sizes[own].argmin()[None])
+    marks[:, -1] = 0
+    return marks.index_fill_(1, required[0], 0)

@@ -1,0 +1,64 @@
+"""How well independent ladders pin down each edge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from ...graph.draws import GraphDraws
+
+# An edge this close to 0 or 1 is seen too seldom for its R-hat to mean much.
+_RARE = 0.02
+
+
+@dataclass(frozen=True)
+class EdgePrecision:
+    """[parent, child] matrices. An edge that never varies has se 0, R-hat 1 and the full ess.
+
+    `se` comes from the spread of the ladders' means, so it holds whatever the autocorrelation.
+    `r_hat` compares half ladders; it is infinite where they differ and none of them moves.
+    `dissent` is the furthest that one ladder's mean lies from the mean of all.
+    """
+
+    probs: torch.Tensor
+    se: torch.Tensor
+    ess: torch.Tensor
+    r_hat: torch.Tensor
+    dissent: torch.Tensor
+
+    @classmethod
+    def of(cls, draws: GraphDraws) -> EdgePrecision:
+        length, half = len(draws.choices), len(draws.choices) // 2
+        if half < 2 or draws.ladders < 2:
+            unknown = torch.full((draws.nodes, draws.nodes), torch.nan, dtype=torch.float64)
+            return cls(draws.edge_probs(), unknown, unknown, unknown, unknown)
+        early, late = draws.edge_frequencies(slice(half)), draws.edge_frequencies(slice(half, None))
+        means = (early * half + late * (length - half)) / length
+        probs = means.mean(0)
+        se = (((means - probs) ** 2).sum(0) / (draws.ladders - 1) / draws.ladders).sqrt()
+
+        halves = torch.cat([early, late])
+        within = (halves * (1 - halves)).mean(0) * half / (half - 1)
+        between = ((halves - halves.mean(0)) ** 2).sum(0) / (len(halves) - 1)
+        r_hat = ((half - 1) / half + between / within).sqrt().nan_to_num(1, posinf=torch.inf)
+        ess = (probs * (1 - probs) / se**2).nan_to_num(len(draws)).clamp(max=len(draws))
+        dissent = (means - probs).abs().amax(0)
+        matrix = draws.edge_matrix
+        return cls(
+            matrix(probs), matrix(se), matrix(ess, len(draws)), matrix(r_hat, 1), matrix(dissent)
+        )
+
+    @property
+    def largest_se(self) -> float:
+        return float(self.se.max())
+
+    @property
+    def telling_r_hat(self) -> torch.Tensor:
+        """R-hat, with 1 for a rare edge unless a ladder mostly stands against the rest."""
+        rare = ((self.probs - 0.5).abs() > 0.5 - _RARE) & (self.dissent <= 0.5)
+        return self.r_hat.masked_fill(rare, 1)
+
+    @property
+    def largest_r_hat(self) -> float:
+        return float(self.telling_r_hat.max())

@@ -1,0 +1,120 @@
+"""What users can say about the heated sampler."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from ...checks import real_number, unknown, whole_number
+from ...graph.dag import DAG
+from .moves import MOVES
+
+MAX_LEVELS = 256
+MAX_CHAINS = 1 << 16
+STARTS = ("random", "hill_climb")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeatedMCMC:
+    """Parallel tempering over DAGs. A sweep is as many moves as stir every node about once.
+
+    moves: the weight of "edge", "rev", "mbr" and "block" in the mix.
+    temperatures: "auto" tunes the ladder, down to one level where annealed chains mix without
+        heat. A list gives inverse temperatures, falling from 1. A count gives that many levels, at
+        1 / (1 + heating * j); so 1 is unheated.
+    ladders: the number of independent ladders in a run.
+    draws: how many graphs to keep in all. By default, as many as reach `precision`.
+    thin: sweeps between a ladder's draws.
+    warmup: sweeps before the first draw. By default, as many as tuning needs.
+    start: "random", "hill_climb" (the best of several climbs) or a DAG.
+    precision: the largest standard error of an edge probability that counts as converged.
+    max_sweeps, time_limit: where to give up, in sweeps or in seconds of warm-up and sampling.
+    tolerance: the total variation that pruning the score table may cost.
+    runs, n_jobs: independently tuned runs to pool, and the joblib workers that they spread over.
+    record_steps: also keep the acceptance of every step.
+    """
+
+    moves: Mapping[str, float] = field(default_factory=lambda: {"block": 1.0})
+    temperatures: str | int | Sequence[float] = "auto"
+    heating: float | None = None
+    ladders: int | None = None
+    draws: int | None = None
+    thin: int = 1
+    warmup: int | None = None
+    start: str | DAG = "random"
+    precision: float = 0.01
+    max_sweeps: int | None = None
+    time_limit: float | None = None
+    tolerance: float = 0.01
+    runs: int = 1
+    n_jobs: int | None = None
+    record_steps: bool = False
+
+    def __post_init__(self) -> None:
+        checked = {
+            "moves": _checked_moves(self.moves),
+            "temperatures": _checked_temperatures(self.temperatures, self.heating),
+            "thin": whole_number("thin", self.thin),
+            "runs": whole_number("runs", self.runs, most=1024),
+            "precision": real_number("precision", self.precision, below=1),
+            "tolerance": real_number("tolerance", self.tolerance, zero=True, below=1),
+        }
+        for name, least in [("ladders", 1), ("draws", 1), ("warmup", 0), ("max_sweeps", 1)]:
+            if getattr(self, name) is not None:
+                checked[name] = whole_number(name, getattr(self, name), least)
+        for name in ("heating", "time_limit"):
+            if getattr(self, name) is not None:
+                checked[name] = real_number(name, getattr(self, name))
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        if not isinstance(self.start, DAG) and self.start not in STARTS:
+            raise unknown("start", self.start, [*STARTS, "a DAG"], "HeatedMCMC")
+        if (self.ladders or 1) * len(self.fixed_betas or [1]) > MAX_CHAINS:
+            raise ValueError(f"ladders times temperatures may be at most {MAX_CHAINS:,}.")
+
+    @property
+    def fixed_betas(self) -> list[float] | None:
+        """The inverse temperatures, unless they tune themselves."""
+        if isinstance(self.temperatures, str):
+            return None
+        if isinstance(self.temperatures, int):
+            return [1 / (1 + (self.heating or 0) * j) for j in range(self.temperatures)]
+        return list(self.temperatures)
+
+
+def _checked_moves(moves: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(moves, Mapping):
+        raise ValueError(f"moves must be a dict of move: weight, not {moves!r}.")
+    for name, weight in moves.items():
+        if name not in MOVES:
+            raise unknown("move", name, MOVES, "moves")
+        real_number(f"The weight of {name!r}", weight, zero=True)
+    used = {name: float(moves[name]) for name in MOVES if moves.get(name)}
+    if "block" not in used and "edge" not in used:
+        raise ValueError("moves needs 'block' or 'edge': the others cannot reach every graph.")
+    return used
+
+
+def _checked_temperatures(
+    temperatures: Any, heating: float | None
+) -> str | int | tuple[float, ...]:
+    if not hasattr(temperatures, "__len__"):
+        count = whole_number("temperatures", temperatures, most=MAX_LEVELS)
+        if count > 1 and heating is None:
+            raise ValueError(f"temperatures={count} needs a heating, such as heating=0.5.")
+        return count
+    if heating is not None:
+        raise ValueError("heating goes with a count of temperatures, such as temperatures=8.")
+    if isinstance(temperatures, str):
+        if temperatures != "auto":
+            raise ValueError(f"temperatures is 'auto', a count or a list, not {temperatures!r}.")
+        return temperatures
+    betas = tuple(real_number("An inverse temperature", beta) for beta in temperatures)
+    if betas[:1] != (1,) or len(betas) > MAX_LEVELS or any(a <= b for a, b in pairwise(betas)):
+        raise ValueError(
+            f"temperatures lists up to {MAX_LEVELS} inverse temperatures, which start at 1 and "
+            f"fall, such as [1, 0.5, 0.25]; not {list(betas)}."
+        )
+    return betas

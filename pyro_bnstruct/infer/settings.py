@@ -1,0 +1,130 @@
+"""Everything that `learn` was told, apart from the data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..checks import name_list, unknown
+from ..data.dataset import Dataset
+from ..graph.dag import Edge
+from ..scores.base import Score
+from ..scores.registry import ScoreLike, resolve_score
+from ..scores.stored import LocalScores
+from ..seeds import resolve_seed
+from ..space.constraints import Candidates, Constraints, Edges, ParentLimit, Tiers
+from ..space.priors import Prior
+from ..space.problem import Problem
+from .bootstrap import Bootstrap
+from .exact.method import Exact
+from .mcmc.settings import HeatedMCMC
+
+Method = HeatedMCMC | Exact | Bootstrap
+METHODS: dict[str, type[Method]] = {"mcmc": HeatedMCMC, "exact": Exact, "bootstrap": Bootstrap}
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Checked, and copied from the caller's containers."""
+
+    score: Score
+    prior: Prior
+    max_parents: int | dict[str, int] | None
+    required: tuple[Edge, ...]
+    forbidden: tuple[Edge, ...]
+    tiers: tuple[tuple[str, ...], ...] | None
+    candidates: dict[str, tuple[str, ...]] | None
+    method: Method
+    seed: int
+    device: str
+    target_column: str | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        data: Dataset,
+        *,
+        score: ScoreLike = None,
+        prior: Prior = "koivisto",
+        max_parents: ParentLimit = None,
+        required: Edges = (),
+        forbidden: Edges = (),
+        tiers: Tiers | None = None,
+        candidates: Candidates | None = None,
+        method: str | Method = "mcmc",
+        seed: int | None = None,
+        device: str | torch.device | None = None,
+        targets: Any = None,
+    ) -> Settings:
+        required, forbidden = name_list(required or ()), name_list(forbidden or ())
+        if isinstance(candidates, Mapping):
+            candidates = {child: tuple(name_list(names)) for child, names in candidates.items()}
+        Constraints.from_names(data.nodes, required, forbidden, tiers, max_parents, candidates)
+        if not isinstance(method, Method):
+            if not isinstance(method, str) or method not in METHODS:
+                raise unknown("method", method, METHODS, "method")
+            method = METHODS[method]()
+        limits: int | dict[str, int] | None = None
+        if isinstance(max_parents, Mapping):
+            limits = {name: int(limit) for name, limit in max_parents.items()}
+        elif max_parents is not None:
+            limits = int(max_parents)
+        score = resolve_score(score, data)
+        if isinstance(score, LocalScores) and limits is None:
+            limits = score.limit()
+        return cls(
+            score=score,
+            prior=prior,
+            max_parents=limits,
+            required=tuple((parent, child) for parent, child in required),
+            forbidden=tuple((parent, child) for parent, child in forbidden),
+            tiers=None if tiers is None else tuple(tuple(name_list(tier)) for tier in tiers),
+            candidates={c: tuple(names) for c, names in candidates.items()} if candidates else None,
+            method=method,
+            seed=resolve_seed(seed),
+            device=checked_device(device),
+            target_column=targets if isinstance(targets, str) else None,
+        )
+
+    @property
+    def method_name(self) -> str:
+        return next(name for name, kind in METHODS.items() if isinstance(self.method, kind))
+
+    def for_new_rows(self, seed: int | None = None) -> Settings:
+        """These settings for other rows: stored scores give way to the score that made them."""
+        score = self.score
+        if isinstance(score, LocalScores):
+            if score.source is None:
+                raise ValueError(
+                    "Scores from a .jkl file cannot score new rows. Learn with a named score."
+                )
+            score = score.source
+        return replace(self, score=score, seed=self.seed if seed is None else resolve_seed(seed))
+
+    def constraints(self, nodes: tuple[str, ...]) -> Constraints:
+        return Constraints.from_names(
+            nodes, self.required, self.forbidden, self.tiers, self.max_parents, self.candidates
+        )
+
+    def stated_limits(self, nodes: tuple[str, ...]) -> np.ndarray:
+        """A mask of the nodes whose parent limit the user gave."""
+        if isinstance(self.max_parents, dict):
+            return np.array([node in self.max_parents for node in nodes])
+        return np.full(len(nodes), self.max_parents is not None)
+
+    def problem(self, data: Dataset) -> Problem:
+        return Problem(data.to(self.device), self.score, self.prior, self.constraints(data.nodes))
+
+
+def checked_device(device: str | torch.device | None) -> str:
+    """The name of a device that is there."""
+    name = str(device or "cpu")
+    count = torch.cuda.device_count() if name.startswith("cuda") else 0
+    present = ["cpu", *(["cuda"] if count else []), *(f"cuda:{i}" for i in range(count))]
+    if name not in present:
+        raise ValueError(f"The device {name!r} is not available. Use one of {present}.")
+    return name

@@ -1,0 +1,1 @@
+"""From graphs to conditional distributions, Pyro models and interventional queries."""

@@ -1,0 +1,107 @@
+"""One DAG with its CPDs, as an ordinary Pyro model."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..checks import node_index, unknown
+from ..data.dataset import Dataset
+from ..graph.dag import DAG, require_dag
+from ..graph.draws import GraphDraws
+from ..scores.base import Score
+from . import pgmpy_networks, queries
+from .cpd import CPD
+from .ensemble import Ensemble, fit_cpd
+from .program import Program
+from .queries import Labels
+from .simulation import simulate
+
+CPD_CHOICES = ("posterior", "prior", "mean")
+
+
+class CompiledModel(Program):
+    """A Pyro model: `model(rows)` samples that many rows and returns each variable's values.
+
+    Each variable has a sample site under its own name, inside one plate. Labelled variables take
+    codes, which index `states[name]`. A variable's parameters have the site `cpd_sites[name]`,
+    outside the plate, unless they are fixed.
+    """
+
+    @classmethod
+    def from_pgmpy(cls, network: Any) -> CompiledModel:
+        """A model with the fixed tables of a pgmpy `DiscreteBayesianNetwork`."""
+        return cls(*pgmpy_networks.read_network(network))
+
+    def to_pgmpy(self) -> Any:
+        """A pgmpy `DiscreteBayesianNetwork` with this model's mean tables."""
+        return pgmpy_networks.write_network(self.variables, self.cpds, self.dag)
+
+    def cpd(self, node: str) -> pd.DataFrame:
+        """A node's mean table, or its mean coefficients in the data's units."""
+        return self.cpds[node_index(self.dag.nodes, node, "cpd")].to_frame()
+
+    def query(
+        self,
+        node: str,
+        *,
+        do: Labels = None,
+        given: Labels = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """As `GraphPosterior.query`, for this one graph."""
+        return queries.query(self._ensemble, node, do, given, level, seed)
+
+    def effect(
+        self,
+        node: str,
+        *,
+        do: Labels,
+        versus: Labels = None,
+        state: Hashable | None = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> queries.Effect:
+        """As `GraphPosterior.effect`, for this one graph."""
+        return queries.effect(self._ensemble, node, do, versus, state, level, seed)
+
+    def simulate(
+        self, rows: int, *, do: Labels = None, given: Labels = None, seed: int | None = None
+    ) -> pd.DataFrame:
+        """As `GraphPosterior.simulate`, for this one graph."""
+        return simulate(self._ensemble, rows, do, given, seed)
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        draws = GraphDraws.from_matrices([self.dag.matrix(self.dag.nodes)])
+        return Ensemble(self.variables, draws, partial(_own_cpd, self.cpds), self.device)
+
+    def __repr__(self) -> str:
+        return f"<CompiledModel {self.dag.to_modelstring()}>"
+
+
+def _own_cpd(cpds: Sequence[CPD], node: int, parents: tuple[int, ...]) -> CPD:
+    return cpds[node]
+
+
+def compile_dag(dag: DAG, data: Dataset, score: Score, cpds: str) -> CompiledModel:
+    """The model of a DAG, with CPDs from their "posterior" or "prior", or fixed at their "mean"."""
+    if cpds not in CPD_CHOICES:
+        raise unknown("choice", cpds, CPD_CHOICES, "cpds")
+    adjacency = require_dag(dag).matrix(data.nodes)
+    if cpds == "prior":
+        data = replace(data, intervened=torch.ones_like(data.intervened))
+    fitted = [
+        fit_cpd(data, score, node, tuple(np.flatnonzero(column).tolist()))
+        for node, column in enumerate(adjacency.T)
+    ]
+    if cpds == "mean":
+        fitted = [cpd.fixed_at(cpd.mean()) for cpd in fitted]
+    return CompiledModel(data.variables, fitted)

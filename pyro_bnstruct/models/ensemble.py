@@ -1,0 +1,79 @@
+"""Drawn graphs with the CPDs of their families."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+
+from ..data.dataset import Dataset
+from ..data.variables import Variable
+from ..graph.draws import GraphDraws
+from ..scores.base import Score
+from .additive_cpd import GLMCPD, GaussianCPD
+from .cpd import CPD
+from .table_cpd import TableCPD
+
+
+def fit_cpd(data: Dataset, score: Score, node: int, parents: tuple[int, ...]) -> CPD:
+    """The posterior of one family's parameters. `score` gives the prior of a table."""
+    if data.categorical:
+        return TableCPD.fit(data, node, parents, score)
+    kind = GaussianCPD if data.variables[node].family == "gaussian" else GLMCPD
+    return kind(data, node, parents)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """`make(node, parents)` gives a family's CPD on `device`, and is asked once for each."""
+
+    variables: tuple[Variable, ...]
+    draws: GraphDraws
+    make: Callable[[int, tuple[int, ...]], CPD]
+    device: torch.device
+    _made: dict[tuple[int, tuple[int, ...]], CPD] = field(default_factory=dict)
+
+    @classmethod
+    def fitted(cls, data: Dataset, score: Score, draws: GraphDraws) -> Ensemble:
+        return cls(data.variables, draws, partial(fit_cpd, data, score), data.device)
+
+    @property
+    def categorical(self) -> bool:
+        return self.variables[0].family == "categorical"
+
+    def cpd_of(self, node: int, parents: tuple[int, ...]) -> CPD:
+        if (node, parents) not in self._made:
+            self._made[node, parents] = self.make(node, parents)
+        return self._made[node, parents]
+
+    def cpd(self, family: int) -> CPD:
+        """The CPD of a family of `draws`."""
+        return self.cpd_of(int(self.draws.children[family]), self.draws.parent_sets[family])
+
+    def ancestors(
+        self, families: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
+    ) -> torch.Tensor:
+        """[graphs, nodes]: `nodes` and their ancestors, once the edges into `cut` are gone."""
+        count = self.draws.nodes
+        parents = self.draws.parents[families]
+        parents[:, list(cut)] = count
+        marked = torch.zeros(len(families), count + 1, dtype=torch.bool)
+        marked[:, [*nodes, count]] = True
+        while True:
+            more = marked.scatter(1, parents.where(marked[:, :-1, None], count).flatten(1), True)
+            if torch.equal(more, marked):
+                return marked[:, :-1]
+            marked = more
+
+    def depths(self, families: torch.Tensor) -> torch.Tensor:
+        """[graphs, nodes]: the longest path that ends at each node."""
+        parents = self.draws.parents[families]
+        depth = torch.zeros_like(families)
+        while True:
+            padded = torch.nn.functional.pad(depth, (0, 1), value=-1)
+            deeper = padded.gather(1, parents.flatten(1)).view_as(parents).amax(2) + 1
+            if torch.equal(deeper, depth):
+                return depth
+            depth = deeper

@@ -1,0 +1,62 @@
+"""Networks of tables, to and from pgmpy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..data.variables import Variable, plain
+from ..graph.dag import DAG
+from .cpd import CPD
+from .table_cpd import TableCPD
+
+
+def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
+    """The variables and fixed tables of a `DiscreteBayesianNetwork`."""
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    # pgmpy's BIF reader answers a file that it cannot read with an empty network.
+    if not isinstance(network, DiscreteBayesianNetwork) or len(network) == 0:
+        raise ValueError("Expected a pgmpy DiscreteBayesianNetwork with at least one variable.")
+    network.check_model()
+    names = DAG.from_pgmpy(network).nodes
+    tables = [network.get_cpds(name) for name in names]
+    variables = [
+        Variable(name, "categorical", tuple(map(plain, table.state_names[name])), declared=True)
+        for name, table in zip(names, tables, strict=True)
+    ]
+    cpds: list[CPD] = []
+    for node, table in enumerate(tables):
+        parents = tuple(sorted(names.index(name) for name in table.variables[1:]))
+        axes = [table.variables.index(names[member]) for member in (*parents, node)]
+        probs = torch.tensor(np.transpose(np.asarray(table.values, float), axes).copy())
+        probs = probs / probs.sum(-1, keepdim=True)
+        cpds.append(TableCPD(variables, node, parents, probs).fixed_at(probs))
+    return variables, cpds
+
+
+def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) -> Any:
+    """A `DiscreteBayesianNetwork` with the mean tables."""
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    if not all(isinstance(cpd, TableCPD) for cpd in cpds):
+        raise ValueError("pgmpy's networks hold tables, and this model is additive. Use `.dag`.")
+    network = DiscreteBayesianNetwork()
+    network.add_nodes_from(dag.nodes)
+    network.add_edges_from(dag.edges)
+    for cpd in cpds:
+        child, parents = variables[cpd.node], [variables[parent] for parent in cpd.parents]
+        table = TabularCPD(
+            child.name,
+            len(child.states),
+            cpd.mean().reshape(-1, len(child.states)).T.cpu().numpy().copy(),
+            evidence=[parent.name for parent in parents],
+            evidence_card=[len(parent.states) for parent in parents],
+            state_names={member.name: list(member.states) for member in (child, *parents)},
+        )
+        network.add_cpds(table)
+    return network

@@ -1,0 +1,142 @@
+"""The Pyro programs: of one network, and of a mixture of networks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+
+from ..checks import whole_number
+from ..data.variables import Variable, encode_settings
+from ..graph.dag import DAG
+from .cpd import CPD
+from .ensemble import Ensemble
+from .queries import Labels
+
+Values = dict[str, torch.Tensor]
+
+
+class LabelledModel(ABC):
+    """A Pyro model over `variables`, with the names of its sites and the codes of its labels."""
+
+    def __init__(self, variables: Sequence[Variable], device: torch.device) -> None:
+        self.variables, self.device = tuple(variables), device
+        names = [variable.name for variable in variables]
+        self.states: dict[str, list[Hashable]] = {
+            variable.name: list(variable.states) for variable in variables if variable.labelled
+        }
+        # Pyro's traces keep two names for themselves.
+        self.sites = {n: _unused(n, names) if n in ("_INPUT", "_RETURN") else n for n in names}
+        self.plate_name, self.graph_site = _unused("rows", names), _unused("graph", names)
+        prefix = "cpd/"
+        while any(prefix in name for name in names):
+            prefix = "_" + prefix
+        self.cpd_sites = {name: prefix + name for name in names}
+
+    @abstractmethod
+    def __call__(self, rows: int = 1) -> Values:
+        """Sample `rows` rows, and return each variable's values."""
+
+    def encode(self, labels: Labels) -> Values:
+        """Turn `{variable: label or number}` into data for `poutine.do` or `poutine.condition`."""
+        encoded = {}
+        for node, code in encode_settings(self.variables, labels, "the values").items():
+            variable = self.variables[node]
+            whole = variable.family in ("categorical", "multinomial")
+            dtype = torch.int64 if whole else torch.float64
+            encoded[self.sites[variable.name]] = torch.tensor(code, dtype=dtype, device=self.device)
+        return encoded
+
+    def intervened(self, do: Labels) -> Callable[[int], Values]:
+        """This model under `poutine.do`, with each set variable recorded at its set value.
+
+        Plain `poutine.do` hands the set value to the children, but leaves a natural draw under the
+        variable's name in traces and in `Predictive`.
+        """
+        setting = self.encode(do)
+
+        def natural(site: dict[str, Any]) -> bool:
+            return site["name"] in setting and "_intervener_id" in site
+
+        def model(rows: int = 1) -> Values:
+            values = poutine.do(poutine.block(self, hide_fn=natural), data=setting)(rows)
+            for name in do or {}:
+                values[name] = pyro.deterministic(self.sites[name], values[name].expand(rows))
+            return values
+
+        return model
+
+
+class Program(LabelledModel):
+    """The model of one network: `cpds` has one CPD for each variable."""
+
+    def __init__(self, variables: Sequence[Variable], cpds: Sequence[CPD]) -> None:
+        super().__init__(variables, cpds[0].mean().device)
+        self.cpds = tuple(cpds)
+        names = [variable.name for variable in variables]
+        self.dag = DAG(names, [(names[p], names[cpd.node]) for cpd in cpds for p in cpd.parents])
+        self._order = [names.index(name) for name in self.dag.topological_order()]
+
+    def __call__(self, rows: int = 1) -> Values:
+        names = self.dag.nodes
+        plate = pyro.plate(self.plate_name, whole_number("rows", rows), device=self.device)
+        with plate:
+            row_axis = plate.dim
+        parameters = [
+            cpd.sites(partial(self._parameter_site, name, row_axis))
+            for name, cpd in zip(names, self.cpds, strict=True)
+        ]
+        values: dict[int, torch.Tensor] = {}
+        with plate:
+            for node in self._order:
+                cpd = self.cpds[node]
+                site = cpd.distribution(parameters[node], [values[p] for p in cpd.parents])
+                values[node] = torch.as_tensor(pyro.sample(self.sites[names[node]], site))
+        return {name: values[node] for node, name in enumerate(names)}
+
+    def _parameter_site(self, name: str, row_axis: int, role: str, prior: Any) -> torch.Tensor:
+        value = pyro.sample(role + self.cpd_sites[name], prior)
+        # Predictive(parallel=True) puts the axis of supplied draws where the rows belong.
+        axis = row_axis - prior.event_dim
+        return value.unsqueeze(axis) if value.dim() >= -axis and value.shape[axis] > 1 else value
+
+
+class MixtureProgram(LabelledModel):
+    """Draws the site `graph_site`, an index into the ensemble's graphs, and runs that graph.
+
+    The parameter sites are hidden from outside handlers, because their shapes differ by graph.
+    """
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        super().__init__(ensemble.variables, ensemble.device)
+        self._ensemble = ensemble
+        self._programs: dict[tuple[int, ...], Program] = {}
+
+    def __call__(self, rows: int = 1) -> Values:
+        draws = self._ensemble.draws
+        logits = torch.zeros(len(draws), dtype=torch.float64, device=self.device)
+        graph = torch.as_tensor(pyro.sample(self.graph_site, dist.Categorical(logits=logits)))
+        if graph.numel() != 1:
+            raise ValueError(
+                "This model branches on its graph, so it takes one graph at a time. Call it "
+                "outside plates and with Predictive(parallel=False), or compile a single DAG."
+            )
+        families = tuple(draws.families(graph.long().cpu().view(1))[0].tolist())
+        if families not in self._programs:
+            cpds = [self._ensemble.cpd(family) for family in families]
+            self._programs[families] = Program(self.variables, cpds)
+        shown = {*self.sites.values(), self.plate_name}
+        with poutine.block(hide_fn=lambda site: site["name"] not in shown):
+            return self._programs[families](rows)
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name

@@ -1,0 +1,126 @@
+"""Labelled answers to questions about interventions."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..checks import listing, node_index, real_number
+from ..data.variables import Variable, encode_settings
+from ..seeds import resolve_seed
+from .ensemble import Ensemble
+from .outcomes import outcomes, world_graphs
+from .worlds import Codes
+
+Labels = Mapping[str, Any] | None
+"""The values of some variables, by name, as users write `do` and `given`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """How much an intervention changes a state's probability, or a number's mean.
+
+    `draws` holds the change in each drawn graph and set of parameters. It is exactly 0 where the
+    graph has no causal path, which has probability `prob_no_path`.
+    """
+
+    quantity: str
+    draws: np.ndarray = field(repr=False)
+    mean: float
+    lower: float
+    upper: float
+    level: float
+    prob_no_path: float
+
+    def __repr__(self) -> str:
+        return (
+            f"Change in {self.quantity}: mean {self.mean:.3g}, {self.level:.0%} interval "
+            f"[{self.lower:.3g}, {self.upper:.3g}], P(no causal path) = {self.prob_no_path:.2f}"
+        )
+
+
+def encode_question(
+    variables: Sequence[Variable], do: Labels, given: Labels
+) -> tuple[Codes, Codes]:
+    """The codes of an intervention and of evidence."""
+    setting, seen = encode_settings(variables, do, "do"), encode_settings(variables, given, "given")
+    if both := [variables[node].name for node in setting if node in seen]:
+        raise ValueError(f"{listing(both)} cannot be both set (do) and observed (given). Pick one.")
+    return setting, seen
+
+
+def query(
+    ensemble: Ensemble, node: str, do: Labels, given: Labels, level: float, seed: int | None
+) -> pd.DataFrame:
+    """The predictive probability of each state, or the mean of a number, with an interval."""
+    position, variable = _variable(ensemble, node)
+    level = real_number("level", level, below=1)
+    setting, seen = encode_question(ensemble.variables, do, given)
+    (outcome,) = outcomes(ensemble, position, [setting], seen, resolve_seed(seed))
+    lower, upper = _interval(outcome.by_world, outcome.weights, level)
+    index = variable.state_index().rename(node) if variable.labelled else pd.Index([node])
+    return pd.DataFrame({"mean": outcome.mean.numpy(), "lower": lower, "upper": upper}, index)
+
+
+def effect(
+    ensemble: Ensemble,
+    node: str,
+    do: Labels,
+    versus: Labels,
+    state: Hashable | None,
+    level: float,
+    seed: int | None,
+) -> Effect:
+    """The node under `do` less the node under `versus`, world by world."""
+    position, variable = _variable(ensemble, node)
+    level = real_number("level", level, below=1)
+    column, quantity = _quantity(variable, state)
+    first = encode_settings(ensemble.variables, do, "do")
+    second = encode_settings(ensemble.variables, versus, "versus")
+    treated, control = outcomes(ensemble, position, [first, second], {}, resolve_seed(seed))
+    changed = [v for v in {*first, *second} if first.get(v) != second.get(v)]
+
+    def has_path(graphs: torch.Tensor) -> torch.Tensor:
+        families = ensemble.draws.families(graphs)
+        return ensemble.ancestors(families, [position], {*first} & {*second})[:, changed].any(1)
+
+    changes = (treated.by_world - control.by_world).where(
+        has_path(world_graphs(ensemble))[:, None], 0
+    )
+    lower, upper = _interval(changes, treated.weights, level)
+    graphs, counts = ensemble.draws.distinct
+    no_path = float(counts[~has_path(graphs)].sum()) / len(ensemble.draws)
+    mean = float((treated.mean - control.mean)[column]) if no_path < 1 else 0.0
+    bounds = float(lower[column]), float(upper[column])
+    return Effect(quantity, changes[:, column].numpy(), mean, *bounds, level, no_path)
+
+
+def _variable(ensemble: Ensemble, node: str) -> tuple[int, Variable]:
+    position = node_index([variable.name for variable in ensemble.variables], node, "the query")
+    return position, ensemble.variables[position]
+
+
+def _quantity(variable: Variable, state: Hashable | None) -> tuple[int, str]:
+    """Which column of an outcome an effect is about, and its name."""
+    if not variable.labelled:
+        if state is not None:
+            raise ValueError(f"{variable.name!r} is a number and has no states. Leave out `state`.")
+        return 0, f"E[{variable.name}]"
+    if state is None and len(variable.states) > 2:
+        raise ValueError(
+            f"Say which state of {variable.name!r} the effect is on, with `state`: "
+            f"{listing(variable.states)}."
+        )
+    state = variable.states[-1] if state is None else state
+    return int(variable.code(state, "state")), f"P({variable.name} = {state})"
+
+
+def _interval(values: torch.Tensor, weights: torch.Tensor, level: float) -> np.ndarray:
+    """The central interval of each column of weighted [worlds, columns] values."""
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    return np.quantile(values.numpy(), tails, 0, weights=weights.numpy(), method="inverted_cdf")

@@ -1,0 +1,93 @@
+"""Possible worlds, each one graph with one draw of its parameters, simulated side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+
+import torch
+
+from ..tensors import groups
+from .cpd import CPD
+from .ensemble import Ensemble
+
+Codes = Mapping[int, float]
+"""The values of some nodes, by position, as in `do` and `given`."""
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Worlds in which one family stands at one depth."""
+
+    cpd: CPD
+    worlds: torch.Tensor
+    parameters: torch.Tensor
+
+
+class Worlds:
+    """Values are [nodes, worlds, rows]. Only the nodes marked `needed`, [worlds, nodes], exist."""
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        families: torch.Tensor,
+        generator: torch.Generator,
+        needed: torch.Tensor | None = None,
+    ) -> None:
+        self.count, self.nodes = families.shape
+        total = len(ensemble.draws.parents)
+        order = ensemble.depths(families) * total + families
+        order = order if needed is None else order.where(needed, -1)
+        self._groups = []
+        for key, places in groups(order.flatten()):
+            if key >= 0:
+                cpd, worlds = ensemble.cpd(key % total), (places // self.nodes).to(ensemble.device)
+                self._groups.append(_Group(cpd, worlds, cpd.draw(len(worlds), generator)))
+
+    def parameters(self, world: int) -> dict[int, torch.Tensor]:
+        """One world's parameters, by node."""
+        held = ((group, (group.worlds == world).nonzero()) for group in self._groups)
+        return {group.cpd.node: group.parameters[at[0, 0]] for group, at in held if len(at)}
+
+    def simulate(self, noise: torch.Tensor, fixed: Codes) -> torch.Tensor:
+        """Values from uniform noise of the same shape, with the `fixed` nodes held."""
+        values = torch.zeros_like(noise)
+        for node, code in fixed.items():
+            values[node] = code
+        for group, parents in self._with_parents(values):
+            if (node := group.cpd.node) not in fixed:
+                own = noise[node].index_select(0, group.worlds)
+                drawn = group.cpd.quantile(group.parameters, parents, own)
+                values[node].index_copy_(0, group.worlds, drawn.to(values))
+        return values
+
+    def log_likelihood(self, values: torch.Tensor, nodes: Codes) -> torch.Tensor:
+        """[worlds, rows]: the log probability of these nodes' values, given their parents'."""
+        total = torch.zeros_like(values[0])
+        for group, parents in self._with_parents(values, only=nodes):
+            own = values[group.cpd.node, group.worlds]
+            total[group.worlds] += group.cpd.log_prob(group.parameters, parents, own)
+        return total
+
+    def expectations(self, values: torch.Tensor, node: int, states: int) -> torch.Tensor:
+        """[worlds, rows, columns]: given its parents' values, the node's chance of each of its
+        `states`, or its mean if it has none.
+        """
+        expected = values.new_zeros(*values.shape[1:], max(1, states))
+        for group, parents in self._with_parents(values, only=[node]):
+            site = group.cpd.distribution(group.parameters[:, None], parents)
+            if states:
+                expected[group.worlds] = (
+                    site.log_prob(site.enumerate_support()).exp().movedim(0, -1)
+                )
+            else:
+                expected[group.worlds] = site.mean[..., None]
+        return expected
+
+    def _with_parents(
+        self, values: torch.Tensor, only: Container[int] | None = None
+    ) -> Iterator[tuple[_Group, list[torch.Tensor]]]:
+        """The groups, parents before children, each with its parents' values at that moment."""
+        for group in self._groups:
+            if only is None or group.cpd.node in only:
+                yield group, [values[p].index_select(0, group.worlds) for p in group.cpd.parents]

@@ -1,0 +1,17 @@
+"""Pictures, with matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from .charts import acceptance_rates, edge_heatmap, effect, ranking, score_traces, swap_rates
+from .graphs import comparison, consensus, graph, intervention
+
+__all__ = [
+    "acceptance_rates",
+    "comparison",
+    "consensus",
+    "edge_heatmap",
+    "effect",
+    "graph",
+    "intervention",
+    "ranking",
+    "score_traces",
+    "swap_rates",
+]

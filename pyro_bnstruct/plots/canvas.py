@@ -1,0 +1,26 @@
+"""Axes, colours and text that all pictures share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# From Okabe and Ito's palette for colour-blind readers. No picture relies on colour alone.
+BLUE, ORANGE, VERMILION, GREEN, PURPLE = "#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7"
+INK, GREY, PALE = "#222222", "#888888", "#EEF3F7"
+
+PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Keeps `$` and backslashes in users' names from being read as mathematics."""
+
+
+def axes(ax: Axes | None, width: float, height: float) -> Axes:
+    """`ax`, or the axes of a new figure of this size in inches."""
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("The plots need matplotlib: pip install matplotlib") from error
+    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]

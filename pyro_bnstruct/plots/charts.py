@@ -1,0 +1,142 @@
+"""Charts of probabilities, diagnostics, effects and rankings."""
+
+from __future__ import annotations
+
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..models.queries import Effect
+from ..posterior.posterior import GraphPosterior
+from .canvas import BLUE, GREEN, GREY, INK, ORANGE, PLAIN_TEXT, PURPLE, VERMILION, axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def edge_heatmap(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
+    """P(row -> column). Up to 15 variables, probabilities from 0.05 up are printed."""
+    probs, count = posterior.edge_probs().to_numpy(), len(posterior.nodes)
+    side = min(16, max(5, 2 + 0.19 * count))
+    ax = axes(ax, side + 0.8, side)
+    image = ax.imshow(probs, cmap="Blues", vmin=0, vmax=1)
+    size = min(9, 60 * (side - 2) / count)
+    ax.set_xticks(range(count), posterior.nodes, rotation=90, size=size, **PLAIN_TEXT)
+    ax.set_yticks(range(count), posterior.nodes, size=size, **PLAIN_TEXT)
+    ax.set(xlabel="child", ylabel="parent")
+    for u, v in np.argwhere((probs >= 0.05) & (count <= 15)):
+        color = "white" if probs[u, v] > 0.6 else INK
+        ax.text(
+            v, u, f"{probs[u, v]:.2f}".removeprefix("0"), ha="center", va="center", size=7, c=color
+        )
+    ax.figure.colorbar(image, ax=ax, shrink=0.7, label="edge probability")
+    return ax
+
+
+def score_traces(
+    posterior: GraphPosterior, ladder: int = 0, *, run: int = 0, ax: Axes | None = None
+) -> Axes:
+    """One ladder's score at each temperature, or at eight spread over a longer ladder."""
+    from matplotlib import colormaps
+
+    trace = posterior.diagnostics.score_trace(ladder, run)
+    levels = np.unique(np.linspace(0, trace.shape[1] - 1, 8).round().astype(int))
+    ax = axes(ax, 7, 3.6)
+    for level, shade in zip(levels, np.linspace(0, 0.9, len(levels)), strict=True):
+        color, beta = colormaps["viridis"](shade), trace.columns[level]
+        ax.plot(trace.iloc[:, level], c=color, lw=0.9, label=f"{beta:.2g}", zorder=3 - shade)
+    ax.set(xlabel="draw", ylabel="score")
+    ax.ticklabel_format(useOffset=False)
+    ax.legend(title="inverse\ntemperature", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def swap_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = None) -> Axes:
+    """How often each pair of neighbouring temperatures swaps."""
+    betas = posterior.diagnostics.temperatures[run].to_numpy()
+    ax = axes(ax, 5.5, 3.2)
+    if len(betas) == 1:
+        ax.text(0.5, 0.5, "one unheated level: no swaps", ha="center", transform=ax.transAxes)
+    else:
+        ax.bar(range(len(betas) - 1), posterior.diagnostics.swap_rates[run], color=BLUE)
+    return _by_level(ax, betas, "swap rate with the next level")
+
+
+def acceptance_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = None) -> Axes:
+    """How often each move changes the graph, at each temperature."""
+    rates = posterior.diagnostics.acceptance.loc[run]
+    ax = axes(ax, 5.5, 3.2)
+    looks = cycle(zip((BLUE, ORANGE, GREEN, PURPLE), "os^D", strict=True))
+    for move, (color, marker) in zip(sorted(rates), looks, strict=False):
+        ax.plot(rates[move].to_numpy(), c=color, marker=marker, label=move, clip_on=False)
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return _by_level(ax, posterior.diagnostics.temperatures[run].to_numpy(), "acceptance rate")
+
+
+def _by_level(ax: Axes, betas: np.ndarray, quantity: str) -> Axes:
+    levels = range(0, len(betas), 1 + len(betas) // 8)
+    ax.set_xticks(levels, [f"{betas[level]:.2g}" for level in levels])
+    ax.set(xlabel="inverse temperature", ylabel=quantity, ylim=(0, 1))
+    return ax
+
+
+def effect(effect: Effect, *, ax: Axes | None = None) -> Axes:
+    """The distribution of an effect, with the graphs that have no causal path set apart."""
+    ax = axes(ax, 6, 3.4)
+    draws = effect.draws[effect.draws != 0]
+    ax.axvspan(
+        effect.lower,
+        effect.upper,
+        color=GREY,
+        alpha=0.15,
+        lw=0,
+        label=f"{effect.level:.0%} interval",
+    )
+    if len(draws):
+        span = (min(draws.min(), 0), max(draws.max(), 0)) if effect.prob_no_path else None
+        shares = np.full(len(draws), 1 / len(effect.draws))
+        ax.hist(draws, bins=50, range=span, weights=shares, color=BLUE, label="with a causal path")
+    if effect.prob_no_path:
+        label = f"no causal path ({effect.prob_no_path:.0%})"
+        ax.plot(
+            [0, 0],
+            [0, effect.prob_no_path],
+            c=VERMILION,
+            lw=3,
+            marker="o",
+            markevery=[1],
+            label=label,
+        )
+    ax.axvline(effect.mean, c=INK, ls="dashed", label="mean")
+    ax.set_xlabel(f"change in {effect.quantity}", **PLAIN_TEXT)
+    ax.set(ylabel="probability", ylim=(0, None))
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def ranking(table: pd.DataFrame, top: int = 15, *, ax: Axes | None = None) -> Axes:
+    """The best rows of `rank_interventions`, with two standard errors, and any upper bounds."""
+    table = table.head(top)
+    priced, places = "gain_per_cost" in table, np.arange(len(table))
+    cost = table["cost"] if priced else 1
+    ax = axes(ax, 6.5, 1.2 + 0.27 * len(table))
+    bars = {"xerr": 2 * table["se"] / cost, "label": "gain \N{PLUS-MINUS SIGN} 2 se"}
+    ax.errorbar(table["gain"] / cost, places, fmt="o", c=BLUE, capsize=3, **bars)
+    if bounded := np.isfinite(table["upper"]).any():
+        ax.plot(table["upper"] / cost, places, "<", c=ORANGE, ms=5, label="upper bound")
+    names = [
+        ", ".join(f"{k} = {_short(v)}" for k, v in do.items()) or "only observe"
+        for do in table["do"]
+    ]
+    ax.set_yticks(places, names, **PLAIN_TEXT)
+    label = "expected information gain (nats)" if bounded else "gain"
+    ax.set(xlabel=label + " per cost" * priced, ylim=(len(table) - 0.5, -0.5))
+    ax.grid(axis="y", alpha=0.3)
+    ax.legend(loc="lower right")
+    return ax
+
+
+def _short(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,76 @@
+"""Pictures of graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..checks import node_index
+from ..graph.comparison import compare
+from ..graph.dag import DAG, require_dag
+from ..posterior.posterior import GraphPosterior
+from .canvas import BLUE, GREY, ORANGE, VERMILION
+from .drawing import Stroke, draw_graph
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def graph(dag: DAG, *, ax: Axes | None = None) -> Axes:
+    """A DAG in layers."""
+    return draw_graph(require_dag(dag), dict.fromkeys(dag.edges, Stroke()), ax)
+
+
+def consensus(posterior: GraphPosterior, threshold: float = 0.5, *, ax: Axes | None = None) -> Axes:
+    """The consensus graph. An edge's width shows the probability of its presence, which is also
+    printed where it is below 0.995. Edges that the data cannot orient are dashed, without a head.
+    """
+    dag, probs = posterior.consensus(threshold), posterior.edge_probs()
+    compelled = set(posterior.equivalence_class(dag).directed)
+    strokes = {}
+    for u, v in dag.edges:
+        presence = probs.loc[u, v] + probs.loc[v, u]
+        look = (
+            Stroke("oriented")
+            if (u, v) in compelled
+            else Stroke("not orientable", BLUE, "dashed", arrow=False)
+        )
+        text = f"{presence:.2f}" if presence < 0.995 else ""
+        strokes[u, v] = replace(look, width=0.3 + 1.6 * presence**2, text=text)
+    return draw_graph(dag, strokes, ax)
+
+
+def comparison(estimate: GraphPosterior | DAG, truth: DAG, *, ax: Axes | None = None) -> Axes:
+    """The correct, false, missing and reversed edges of a DAG or of a posterior's consensus."""
+    found = compare(_dag_of(estimate), truth)
+    looks = {
+        "correct": (found.correct, GREY, "solid", 1.0),
+        "false": (found.false, VERMILION, "dashed", 2.0),
+        "missing": (found.missing, BLUE, "dotted", 2.0),
+        "reversed": (found.reversed, ORANGE, "dashdot", 2.0),
+    }
+    strokes = {
+        edge: Stroke(f"{kind} ({len(edges)})", color, dashes, width)
+        for kind, (edges, color, dashes, width) in looks.items()
+        for edge in edges
+    }
+    return draw_graph(DAG(truth.nodes, found.correct + found.missing), strokes, ax)
+
+
+def intervention(
+    estimate: GraphPosterior | DAG, do: Mapping[str, Any], *, ax: Axes | None = None
+) -> Axes:
+    """A DAG, or a posterior's consensus, with the set variables marked and their causes cut off."""
+    dag = _dag_of(estimate)
+    for name in do:
+        node_index(dag.nodes, name, "do")
+    cut = Stroke("cut by the intervention", GREY, "dotted", arrow=False)
+    strokes = {(u, v): cut if v in do else Stroke() for u, v in dag.edges}
+    return draw_graph(
+        dag, strokes, ax, {name: f"do({name} = {value})" for name, value in do.items()}
+    )
+
+
+def _dag_of(estimate: GraphPosterior | DAG) -> DAG:
+    return estimate.consensus() if isinstance(estimate, GraphPosterior) else require_dag(estimate)

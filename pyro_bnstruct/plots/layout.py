@@ -1,0 +1,112 @@
+"""Places a DAG in layers, causes above effects, with long edges routed between the nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import networkx as nx
+import numpy as np
+
+from ..graph.dag import DAG, Edge
+
+_GAP, _LAYER_HEIGHT, _PASSES = 0.16, 0.8, 24
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """In inches. A route has one point per layer, from the parent's centre to the child's."""
+
+    centers: dict[str, Point]
+    routes: dict[Edge, list[Point]]
+
+
+def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -> Layout:
+    """`extra` edges are routed too, and may point any way."""
+    graph = dag.to_networkx()
+    for u, v in extra:
+        graph.add_edge(*((v, u) if nx.has_path(graph, v, u) else (u, v)))
+    depth = _depths(graph)
+    chains, proper = {}, nx.Graph()
+    proper.add_nodes_from(dag.nodes)
+    for u, v in graph.edges:
+        bends: dict[Hashable, int] = {
+            (u, v, level): level for level in range(depth[u] + 1, depth[v])
+        }
+        depth.update(bends)
+        chains[u, v] = [u, *bends, v]
+        nx.add_path(proper, chains[u, v])
+    rows: list[list[Hashable]] = [[] for _ in range(max(depth.values(), default=0) + 1)]
+    for item in nx.dfs_preorder_nodes(proper):
+        rows[depth[item]].append(item)
+    x = _positions(_untangled(rows, proper, depth), proper, widths)
+    points = {item: (x[item], -depth[item] * _LAYER_HEIGHT) for item in proper}
+    routes = {
+        (u, v): [
+            points[item] for item in (chains[u, v] if (u, v) in chains else chains[v, u][::-1])
+        ]
+        for u, v in (*dag.edges, *extra)
+    }
+    return Layout({node: points[node] for node in dag.nodes}, routes)
+
+
+def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
+    depth = {n: d for d, layer in enumerate(nx.topological_generations(graph)) for n in layer}
+    for node in reversed(list(nx.topological_sort(graph))):
+        if graph.out_degree(node) > graph.in_degree(node):
+            depth[node] = min(depth[child] for child in graph.successors(node)) - 1
+    loose = [node for node in graph if graph.degree(node) == 0]
+    below = max((depth[node] + 1 for node in graph if graph.degree(node)), default=0)
+    return depth | {node: below + position // 8 for position, node in enumerate(loose)}
+
+
+def _untangled(
+    rows: list[list[Hashable]], proper: nx.Graph, depth: dict[Hashable, int]
+) -> list[list[Hashable]]:
+    """Sort each row by its neighbours' mean place, down and up in turn; keep the best order."""
+    orders = []
+    for turn in range(_PASSES):
+        side = -1 if turn % 2 == 0 else 1
+        place = {item: (i + 0.5) / len(row) for row in rows for i, item in enumerate(row)}
+        for level in range(len(rows))[::-side]:
+            pull = {
+                item: np.mean(
+                    [place[n] for n in proper[item] if depth[n] == level + side] or [place[item]]
+                )
+                for item in rows[level]
+            }
+            rows[level] = sorted(rows[level], key=pull.__getitem__)
+            place.update({item: (i + 0.5) / len(pull) for i, item in enumerate(rows[level])})
+        crossings = 0
+        for level, row in enumerate(rows):
+            spans = [(place[u], place[v]) for u in row for v in proper[u] if depth[v] > level]
+            crossings += sum((a - c) * (b - d) < 0 for (a, b), (c, d) in combinations(spans, 2))
+        orders.append((crossings, turn, list(rows)))
+    return min(orders)[2]
+
+
+def _positions(
+    rows: list[list[Hashable]], proper: nx.Graph, widths: Mapping
+) -> dict[Hashable, float]:
+    """Pull each item towards its neighbours, keeping the order and the gaps within its row."""
+    x: dict[Hashable, float] = dict.fromkeys(proper, 0.0)
+    for _ in range(_PASSES):
+        for row in filter(None, rows):
+            steps = [(widths.get(a, 0) + widths.get(b, 0)) / 2 + _GAP for a, b in pairwise(row)]
+            packed = np.cumsum([0, *steps])
+            wanted = np.array([np.mean([x[n] for n in proper[item]] or [0]) for item in row])
+            x.update(zip(row, (packed + _rising(wanted - packed)).tolist(), strict=True))
+    return x
+
+
+def _rising(values: np.ndarray) -> np.ndarray:
+    """The nearest non-decreasing sequence, by pooling adjacent violators."""
+    pools: list[list[float]] = []
+    for value in values:
+        pools.append([value])
+        while len(pools) > 1 and np.mean(pools[-2]) > np.mean(pools[-1]):
+            pools[-2:] = [pools[-2] + pools[-1]]
+    return np.concatenate([np.full(len(pool), np.mean(pool)) for pool in pools])

@@ -1,0 +1,1 @@
+"""The posterior as users meet it: labelled summaries, diagnostics and files."""

@@ -1,0 +1,286 @@
+"""The result of `learn`."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..checks import edge_indices, real_number, whole_number
+from ..data.dataset import Dataset
+from ..graph.comparison import Comparison, compare, expected_distance, hamming_distance
+from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
+from ..graph.draws import GraphDraws
+from ..graph.equivalence import EquivalenceClass, class_marks, split_by_conditions
+from ..infer.learning import Learned
+from ..infer.settings import Settings
+from ..models import queries
+from ..models.compiled import CompiledModel, compile_dag
+from ..models.ensemble import Ensemble
+from ..models.program import MixtureProgram
+from ..models.queries import Effect, Labels
+from ..models.simulation import simulate
+from . import report, storage, structure
+from .dags import DAGSequence
+from .diagnostics import Diagnostics, labelled_matrix
+from .export import to_xarray
+
+
+class GraphPosterior:
+    """Graphs drawn from the posterior, with the data and settings that they came from.
+
+    Matrices have row = parent and column = child, and edges are `(parent, child)`.
+    """
+
+    def __init__(self, dataset: Dataset, settings: Settings, learned: Learned) -> None:
+        self.dataset, self.settings, self.learned = dataset, settings, learned
+        self.nodes = dataset.nodes
+        self.dags = DAGSequence(self.nodes, self.draws)
+        self.diagnostics = Diagnostics(self.nodes, learned.inference)
+        self.ensemble = Ensemble.fitted(dataset, settings.score, self.draws)
+
+    # What it is
+
+    @property
+    def draws(self) -> GraphDraws:
+        return self.learned.inference.draws
+
+    @property
+    def method(self) -> str:
+        """One of "mcmc", "exact" and "bootstrap"."""
+        return self.settings.method_name
+
+    @property
+    def converged(self) -> bool:
+        """False whenever the run cannot vouch for its edge probabilities."""
+        return not self.diagnostics.doubts
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The score of each of `dags`, without the structure prior."""
+        return self.learned.inference.scores.numpy().copy()
+
+    @property
+    def log_evidence(self) -> float | None:
+        """From exact inference: log p(data), under the prior normalised over the allowed DAGs."""
+        return self.learned.inference.log_evidence
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The rows that it was learned from."""
+        return self.dataset.to_frame()
+
+    @property
+    def targets(self) -> pd.DataFrame:
+        """Which values of `data` were set by intervention."""
+        return self.dataset.target_frame()
+
+    @property
+    def families(self) -> dict[str, str]:
+        return {variable.name: variable.family for variable in self.dataset.variables}
+
+    @property
+    def states(self) -> dict[str, list[Hashable]]:
+        return {v.name: list(v.states) for v in self.dataset.variables if v.labelled}
+
+    @property
+    def max_parents(self) -> dict[str, int]:
+        """The parent limit that each variable had, given or chosen."""
+        return dict(zip(self.nodes, self.learned.space.limits.tolist(), strict=True))
+
+    @property
+    def candidates(self) -> dict[str, list[str]]:
+        """The parents that each variable could have had."""
+        names, allowed = np.array(self.nodes, object), self.learned.space.allowed
+        return {node: names[allowed[:, v]].tolist() for v, node in enumerate(self.nodes)}
+
+    @property
+    def notes(self) -> list[str]:
+        """What was restricted, or could not be learned."""
+        return report.notes(self.dataset, self.settings, self.learned)
+
+    # Structure
+
+    @cached_property
+    def _probs(self) -> torch.Tensor:
+        return self.learned.inference.edge_probs()
+
+    def edge_probs(self) -> pd.DataFrame:
+        """P(row -> column)."""
+        return labelled_matrix(self._probs, list(self.nodes))
+
+    def edges(self, threshold: float = 0.05) -> pd.DataFrame:
+        """The pairs whose `presence`, either way round, reaches `threshold`, strongest first.
+
+        `direction` is the probability of parent -> child, given presence. `prior_only` marks an
+        edge into a variable that was set in every row.
+        """
+        probs = self._probs.numpy()
+        presence = (probs + probs.T).clip(max=1)
+        likelier = (probs > probs.T) | np.triu(probs == probs.T)
+        strong = (presence >= real_number("threshold", threshold, zero=True)) & (presence > 0)
+        u, v = np.nonzero(likelier & strong)
+        names = np.array(self.nodes, object)
+        table = pd.DataFrame({"parent": names[u], "child": names[v], "presence": presence[u, v]})
+        table["direction"] = probs[u, v] / (probs + probs.T)[u, v]
+        if self.dataset.always_set:
+            table["prior_only"] = np.isin(v, self.dataset.always_set)
+        return table.sort_values("presence", ascending=False, kind="stable", ignore_index=True)
+
+    def prob(self, present: Iterable[Edge] = (), absent: Iterable[Edge] = ()) -> float:
+        """The probability that all these edges are present and all those absent."""
+        wanted = {(edge, True) for edge in edge_indices(self.nodes, present, "present")}
+        wanted |= {(edge, False) for edge in edge_indices(self.nodes, absent, "absent")}
+        if len(wanted) == 1:
+            # This one is known without sampling error after exact inference.
+            ((edge, there),) = wanted
+            return float(self._probs[edge] if there else 1 - self._probs[edge])
+        holds = torch.ones(len(self.draws), dtype=torch.bool)
+        for edge, there in wanted:
+            holds &= self.draws.has_edge(*edge) == there
+        return float(holds.double().mean())
+
+    def ancestor_probs(self) -> pd.DataFrame:
+        """P(there is a directed path from row to column)."""
+        return labelled_matrix(structure.ancestor_probs(self.draws), list(self.nodes))
+
+    def markov_blanket_probs(self) -> pd.DataFrame:
+        """P(row is in the Markov blanket of column)."""
+        return labelled_matrix(structure.blanket_probs(self.draws), list(self.nodes))
+
+    def top_dags(self, count: int = 5) -> pd.DataFrame:
+        """The most often drawn graphs: `dag`, `probability` and `score`. Ties go by score."""
+        graphs, counts = self.draws.distinct
+        scores = self.scores[graphs.numpy()]
+        best = np.lexsort((-scores, -counts.numpy()))[: whole_number("count", count)]
+        dags = pd.Series([self.dags[graph] for graph in graphs[best].tolist()], dtype=object)
+        shares = counts.numpy()[best] / len(self.draws)
+        return pd.DataFrame({"dag": dags, "probability": shares, "score": scores[best]})
+
+    def consensus(self, threshold: float = 0.5) -> DAG:
+        """The DAG of the edges that are present with a probability above `threshold`."""
+        threshold = real_number("threshold", threshold, zero=True, below=1)
+        found = structure.consensus(self._probs.numpy(), self.draws, self.learned.space, threshold)
+        return dag_from_matrix(self.nodes, found)
+
+    def equivalence_class(self, dag: DAG | None = None) -> EquivalenceClass:
+        """Which edges of `dag` (by default the consensus) these data and constraints orient."""
+        dag = self.consensus() if dag is None else require_dag(dag)
+        return EquivalenceClass.from_marks(self.nodes, self._marks(dag.matrix(self.nodes)))
+
+    def top_classes(self, count: int = 5) -> pd.DataFrame:
+        """The most often drawn equivalence classes: `equivalence_class` and `probability`."""
+        shares: dict[EquivalenceClass, float] = {}
+        for matrices, weights in self.draws.weighted_adjacencies():
+            for matrix, weight in zip(matrices.numpy(), weights.tolist(), strict=True):
+                kind = EquivalenceClass.from_marks(self.nodes, self._marks(matrix))
+                shares[kind] = shares.get(kind, 0) + weight
+        best = sorted(shares, key=lambda kind: -shares[kind])[: whole_number("count", count)]
+        kinds = pd.Series(best, dtype=object)
+        return pd.DataFrame({"equivalence_class": kinds, "probability": map(shares.get, best)})
+
+    def compare(self, truth: DAG, threshold: float = 0.5) -> Comparison:
+        """The consensus against a known graph, and the posterior's expected distance from it."""
+        estimate, known = self.consensus(threshold), require_dag(truth).matrix(self.nodes)
+        marks = self._marks(estimate.matrix(self.nodes))
+        return replace(
+            compare(estimate, truth),
+            expected_shd=expected_distance(self._probs.numpy(), known),
+            class_shd=hamming_distance(marks, self._marks(known)),
+        )
+
+    @cached_property
+    def _orientation_rules(self) -> tuple[np.ndarray, np.ndarray]:
+        rules = self.settings.constraints(self.nodes)
+        split = split_by_conditions(self.dataset.conditions()[0].numpy())
+        return split | rules.required | ~rules.allowed.T, rules.limits
+
+    def _marks(self, adjacency: np.ndarray) -> np.ndarray:
+        return class_marks(adjacency, *self._orientation_rules)
+
+    # Pyro models and interventions
+
+    def compile(self, dag: DAG, *, cpds: str = "posterior") -> CompiledModel:
+        """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
+        return compile_dag(dag, self.dataset, self.settings.score, cpds)
+
+    @cached_property
+    def model(self) -> MixtureProgram:
+        """One Pyro model for all graphs: its site `graph` is an index into `dags`."""
+        return MixtureProgram(self.ensemble)
+
+    def query(
+        self,
+        node: str,
+        *,
+        do: Labels = None,
+        given: Labels = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """P(node | do, given), averaged over graphs and CPDs: `mean`, `lower` and `upper` by state.
+
+        For a numeric node there is one row: its expected value, and the interval of that value.
+        """
+        return queries.query(self.ensemble, node, do, given, level, seed)
+
+    def effect(
+        self,
+        node: str,
+        *,
+        do: Labels,
+        versus: Labels = None,
+        state: Hashable | None = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> Effect:
+        """How `node` differs under `do` from under `versus`, which by default sets nothing.
+
+        The effect is on the mean of a number, or on the probability of `state`. Of two states,
+        the second is the default.
+        """
+        return queries.effect(self.ensemble, node, do, versus, state, level, seed)
+
+    def simulate(
+        self, rows: int, *, do: Labels = None, given: Labels = None, seed: int | None = None
+    ) -> pd.DataFrame:
+        """One possible experiment: one draw of graph and CPDs, and rows from its Pyro model."""
+        return simulate(self.ensemble, rows, do, given, seed)
+
+    # Output
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, without pickle, that `load` reads."""
+        storage.write(path, self.dataset, self.settings, self.learned)
+
+    def to_xarray(self) -> Any:
+        """An `xarray.Dataset` for ArviZ, with each ladder as a chain: `score`, `edge_count`, and
+        `edge`, the 0/1 draws of each edge whose probability is between 0.01 and 0.99.
+        """
+        return to_xarray(self.nodes, self.learned.inference)
+
+    def summary(self) -> None:
+        """Print the settings, the verdict and the diagnostics that matter."""
+        print("\n".join([*self._overview(), *report.details(self.learned, self.diagnostics)]))
+
+    def _overview(self) -> list[str]:
+        return report.overview(self.dataset, self.settings, self.learned)
+
+    def __repr__(self) -> str:
+        edges = self.edges(0.5)
+        table = edges.to_string(index=False, float_format="{:.2f}".format, max_rows=20)
+        return "\n".join([*self._overview(), table if len(edges) else "No edge reaches 0.5."])
+
+    def _repr_html_(self) -> str:
+        text = html.escape("\n".join(self._overview()))
+        table = self.edges(0.5).to_html(index=False, float_format="{:.2f}".format, max_rows=20)
+        # The classes keep a notebook from typesetting what stands between dollar signs in names.
+        opening = "<div class='tex2jax_ignore mathjax_ignore'><pre style='white-space: pre-wrap'>"
+        return f"{opening}{text}</pre>{table}</div>"

@@ -1,0 +1,85 @@
+"""Settings as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import pandas as pd
+import torch
+
+from ..data.dataset import Dataset
+from ..graph.dag import DAG
+from ..infer.settings import METHODS, Settings
+from ..scores.base import Score
+from ..scores.registry import SCORES, score_name
+from ..scores.stored import LocalScores
+from ..space.priors import EdgePrior
+
+
+@dataclass(frozen=True)
+class UnsavedScore(Score):
+    """Stands for the user's own score, whose code a file cannot hold.
+
+    `cell_priors` keeps its Dirichlet prior for the tables of the saved graphs.
+    """
+
+    cell_priors: dict[tuple[int, int], float]
+
+    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        raise ValueError(
+            "This posterior was learned with a score of your own, which its file cannot hold. "
+            "Pass it again: load(path, score=...)."
+        )
+
+    def cell_prior(self, states: int, configurations: int) -> float:
+        default = super().cell_prior(states, configurations)
+        return self.cell_priors.get((states, configurations), default)
+
+
+def settings_to_json(settings: Settings, table_shapes: set[tuple[int, int]]) -> dict[str, Any]:
+    """`table_shapes` lists the (states, parent configurations) of the graphs' tables."""
+    score, prior = settings.score, settings.prior
+    if isinstance(score, LocalScores) and score.source is not None:
+        score = score.source
+    stored_score: dict[str, Any] = {"name": score_name(score)}
+    if stored_score["name"]:
+        stored_score["options"] = asdict(score)  # type: ignore[call-overload]
+    else:
+        stored_score["cell_priors"] = [
+            [*s, float(score.cell_prior(*s))] for s in sorted(table_shapes)
+        ]
+    options = {f.name: getattr(settings.method, f.name) for f in fields(settings.method)}
+    if isinstance(start := options.get("start"), DAG):
+        options["start"] = {"nodes": start.nodes, "edges": start.edges}
+    stored_prior: Any = prior
+    if isinstance(prior, EdgePrior):
+        stored_prior = {"beliefs": prior.beliefs.to_dict("split"), "strength": prior.strength}
+    return {
+        "score": stored_score,
+        "prior": stored_prior,
+        "method": {"name": settings.method_name, "options": options},
+        "max_parents": settings.max_parents,
+        "required": settings.required,
+        "forbidden": settings.forbidden,
+        "tiers": settings.tiers,
+        "candidates": settings.candidates,
+        "seed": settings.seed,
+        "targets": settings.target_column,
+    }
+
+
+def settings_from_json(stored: dict[str, Any], data: Dataset) -> Settings:
+    score, prior, options = stored["score"], stored["prior"], dict(stored["method"]["options"])
+    if score["name"]:
+        score = SCORES[score["name"]](**score["options"])
+    else:
+        score = UnsavedScore(
+            {(states, rows): value for states, rows, value in score["cell_priors"]}
+        )
+    if isinstance(prior, dict):
+        prior = EdgePrior(pd.DataFrame(**prior["beliefs"]), prior["strength"])
+    if isinstance(options.get("start"), dict):
+        options["start"] = DAG(**options["start"])
+    method = METHODS[stored["method"]["name"]](**options)
+    return Settings.checked(data, **{**stored, "score": score, "prior": prior, "method": method})

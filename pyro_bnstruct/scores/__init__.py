@@ -1,0 +1,1 @@
+"""Local scores: how well a parent set explains its child."""

@@ -1,0 +1,102 @@
+"""Contingency tables of many variable sets at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import torch
+
+from .. import progress
+from ..graph.families import set_keys
+from ..tensors import distinct, groups
+
+CellTerm = Callable[[torch.Tensor, float], torch.Tensor]
+"""Maps float64 counts and the table's number of cells to each cell's term, 0 for an empty cell."""
+
+# Counting densely beats sorting until a table has about this many cells per row.
+_DENSE_CELLS_PER_ROW = 16
+_CPU_CHUNK = 1 << 19
+_GPU_CHUNK = 1 << 25
+
+
+class Counter:
+    """Sums a function of the counts over the cells of each set's table.
+
+    `codes` is [rows, nodes], `weights` says how often each row occurs, and `states` lists each
+    node's number of states.
+    """
+
+    def __init__(self, codes: torch.Tensor, weights: torch.Tensor, states: list[int]) -> None:
+        self._rows, self._nodes = codes.shape
+        # The padding is one more column, with a single state.
+        self._codes = torch.nn.functional.pad(codes.T, (0, 0, 0, 1)).int().contiguous()
+        self._states = torch.tensor([*states, 1], dtype=torch.int32, device=codes.device)
+        self._weights = weights.int()
+        self._chunk = _GPU_CHUNK if codes.is_cuda else _CPU_CHUNK
+        self.total = int(weights.sum())
+
+    def cells(self, sets: torch.Tensor) -> torch.Tensor:
+        """The number of cells in the table of each padded set, as float64."""
+        states = self._states.double()
+        cells = states.new_ones(len(sets))
+        for column in sets.unbind(1):
+            cells *= states.index_select(0, column.int())
+        return cells
+
+    def cell_sums(self, sets: torch.Tensor, term: CellTerm) -> torch.Tensor:
+        """The sum of `term` over each set's cells. A set that repeats is counted once."""
+        holders, inverse = distinct(set_keys(sets, self._nodes))
+        unique = sets[holders].int()
+        cells = self.cells(unique)
+        sums = torch.empty_like(cells)
+        # Positive floats sort as their bits do.
+        for _, positions in groups(cells.view(torch.int64)):
+            parts = self._equal_size_sums(unique[positions], float(cells[positions[0]]), term)
+            sums[positions] = torch.cat(list(parts))
+            progress.advance(len(positions) * len(sets) // len(unique) // 2)
+        return sums[inverse]
+
+    def _equal_size_sums(
+        self, sets: torch.Tensor, cells: float, term: CellTerm
+    ) -> Iterator[torch.Tensor]:
+        dense = cells <= _DENSE_CELLS_PER_ROW * self._rows
+        width = int(cells) if dense else self._rows
+        lookup = None
+        if len(sets) * width > self.total:
+            counts = torch.arange(self.total + 1, dtype=torch.float64, device=sets.device)
+            lookup = term(counts, cells)
+        for part in sets.split(max(1, self._chunk // max(width, self._rows))):
+            cell = self._cell_index(part) if dense else self._occupied_cell_index(part)
+            counts = self._weights.new_zeros(len(part), width)
+            counts.scatter_add_(1, cell.long(), self._weights.expand_as(cell))
+            if lookup is None:
+                yield term(counts.double(), cells).sum(1)
+            else:
+                yield lookup.expand(len(part), -1).gather(1, counts.long()).sum(1)
+
+    def _cell_index(self, sets: torch.Tensor) -> torch.Tensor:
+        """Each row's cell in each set's full table: [sets, rows]."""
+        first, *others = sets.unbind(1)
+        cell = self._codes.index_select(0, first)
+        for column in others:
+            states = self._states.index_select(0, column)[:, None]
+            cell = self._codes.index_select(0, column).addcmul_(cell, states)
+        return cell
+
+    def _occupied_cell_index(self, sets: torch.Tensor) -> torch.Tensor:
+        """Like `_cell_index`, but only cells that hold a row get a number."""
+        cell = sets.new_zeros((len(sets), self._rows), dtype=torch.int64)
+        bound = 1
+        for column in sets.unbind(1):
+            states = self._states.index_select(0, column)[:, None]
+            most = int(states.max())
+            if bound * most >= 2**63:
+                cell, bound = _dense_ranks(cell), self._rows
+            cell, bound = cell * states + self._codes.index_select(0, column), bound * most
+        return _dense_ranks(cell)
+
+
+def _dense_ranks(values: torch.Tensor) -> torch.Tensor:
+    ordered, order = values.sort(1)
+    ranks = (ordered.diff(dim=1, prepend=ordered[:, :1]) != 0).cumsum(1)
+    return torch.empty_like(ranks).scatter_(1, order, ranks)

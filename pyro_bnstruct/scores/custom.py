@@ -1,0 +1,40 @@
+"""A score from the user's own function of one family."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+import torch
+
+from .. import progress
+from ..data.dataset import Dataset
+from ..tensors import groups
+from .base import Score
+
+FamilyFunction = Callable[[str, tuple[str, ...], pd.DataFrame], float]
+
+
+@dataclass(frozen=True)
+class FunctionScore(Score):
+    """Calls `function(child, parents, rows)`, with the rows in which the child was not set."""
+
+    function: FamilyFunction
+
+    def cost(self, data: Dataset) -> float:
+        return 1e-3
+
+    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        scores, names = data.values.new_zeros(len(children)), data.nodes
+        for child, positions in groups(children):
+            if child in data.always_set:
+                continue
+            rows = data.take(~data.intervened[:, child]).to_frame()
+            values = []
+            for members in parents[positions].tolist():
+                named = tuple(names[member] for member in members if member < len(names))
+                values.append(float(self.function(names[child], named, rows)))
+                progress.advance()
+            scores[positions] = scores.new_tensor(values)
+        return scores

@@ -1,0 +1,70 @@
+"""From what users pass as `score` to a `Score`, and from there to checked numbers."""
+
+from __future__ import annotations
+
+import torch
+
+from ..checks import listing, unknown
+from ..data.dataset import Dataset
+from .additive import MLik
+from .base import Score
+from .bge import BGe
+from .custom import FamilyFunction, FunctionScore
+from .penalised import AIC, BIC, MDL, LogLik
+from .tables import K2, BDeu
+
+SCORES: dict[str, type[Score]] = {
+    "bdeu": BDeu,
+    "k2": K2,
+    "bic": BIC,
+    "aic": AIC,
+    "loglik": LogLik,
+    "bge": BGe,
+    "mlik": MLik,
+    "mdl": MDL,
+}
+
+ScoreLike = str | Score | FamilyFunction | None
+
+
+def resolve_score(score: ScoreLike, data: Dataset) -> Score:
+    """The score that the user named, or the default for these data."""
+    if score is None:
+        gaussian = all(variable.family == "gaussian" for variable in data.variables)
+        return BDeu() if data.categorical else BGe() if gaussian else MLik()
+    if isinstance(score, Score):
+        return score
+    if isinstance(score, type):
+        raise ValueError(f"score must be an object, such as {score.__name__}(), not its class.")
+    if callable(score):
+        return FunctionScore(score)
+    if not isinstance(score, str) or score not in SCORES:
+        raise unknown("score", score, SCORES, "score")
+    return SCORES[score]()
+
+
+def score_name(score: Score) -> str | None:
+    """The name of a built-in score."""
+    return next((name for name, kind in SCORES.items() if type(score) is kind), None)
+
+
+def score_families(
+    score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor
+) -> torch.Tensor:
+    """`score.local`, with its result checked. Minus infinity rules a parent set out."""
+    if len(children) == 0:
+        return data.values.new_empty(0)
+    scores = torch.as_tensor(score.local(data, children, parents)).to(data.values)
+    if scores.shape != children.shape:
+        raise ValueError(
+            f"The score returned shape {tuple(scores.shape)} for {len(children)} families. "
+            "It must return one number for each."
+        )
+    for position in (~(scores < torch.inf)).nonzero()[:1, 0].tolist():
+        names = [data.nodes[p] for p in parents[position].tolist() if p < len(data.nodes)]
+        raise ValueError(
+            f"The score of {data.nodes[children[position]]!r} with the parents "
+            f"[{listing(names)}] is {float(scores[position])}. Check these columns for extreme "
+            "values, and a score of your own for division by zero."
+        )
+    return scores

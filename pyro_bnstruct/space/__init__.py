@@ -1,0 +1,1 @@
+"""The space of graphs: priors, constraints, and each node's weighted parent sets."""

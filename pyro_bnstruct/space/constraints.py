@@ -1,0 +1,140 @@
+"""Which parent sets each node may have."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import networkx as nx
+import numpy as np
+
+from ..checks import edge_indices, name_list, node_index, whole_number
+
+Edges = Iterable[tuple[str, str]]
+Tiers = Sequence[Sequence[str] | str]
+ParentLimit = int | Mapping[str, int] | None
+Candidates = Mapping[str, Iterable[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """A node's parents include all that are `required`, only `allowed` ones, and at most `limits`.
+
+    The matrices are boolean [nodes, nodes] with row = parent; `limits` is [nodes].
+    """
+
+    required: np.ndarray
+    allowed: np.ndarray
+    limits: np.ndarray
+
+    @classmethod
+    def from_names(
+        cls,
+        nodes: Sequence[str],
+        required: Edges = (),
+        forbidden: Edges = (),
+        tiers: Tiers | None = None,
+        max_parents: ParentLimit = None,
+        candidates: Candidates | None = None,
+    ) -> Constraints:
+        """Check the user's constraints, one by one and against each other."""
+        needed = _edge_matrix(nodes, required, "required")
+        bans = {
+            "is a loop": np.eye(len(nodes), dtype=bool),
+            "is also forbidden": _edge_matrix(nodes, forbidden, "forbidden"),
+            "points from a later tier to an earlier one": _against_tiers(nodes, tiers),
+            "is not among the candidates": _outside_candidates(nodes, candidates),
+        }
+        for reason, banned in bans.items():
+            for parent, child in np.argwhere(needed & banned):
+                raise ValueError(
+                    f"The required edge {nodes[parent]!r} -> {nodes[child]!r} {reason}. "
+                    "Remove one of the contradictory constraints."
+                )
+        graph = nx.DiGraph(np.argwhere(needed).tolist())
+        for cycle in nx.simple_cycles(graph):
+            path = " -> ".join(repr(nodes[node]) for node in [*cycle, cycle[0]])
+            raise ValueError(f"The required edges form a cycle: {path}. Remove one of them.")
+        limits = _limits(nodes, max_parents)
+        for child in np.flatnonzero(needed.sum(0) > limits).tolist():
+            raise ValueError(
+                f"{nodes[child]!r} has {needed[:, child].sum()} required parents, but max_parents "
+                f"allows {limits[child]}. Raise the limit or require fewer."
+            )
+        return cls(needed, ~np.any(list(bans.values()), axis=0), limits)
+
+    def isolating(self, nodes: list[int]) -> Constraints:
+        """These constraints, with no edge at `nodes` but the required ones."""
+        allowed = self.allowed.copy()
+        allowed[nodes, :] = allowed[:, nodes] = False
+        return replace(self, allowed=allowed | self.required)
+
+    def optional(self, child: int) -> np.ndarray:
+        """The nodes that may, but need not, be parents of `child`."""
+        return np.flatnonzero(self.allowed[:, child] & ~self.required[:, child])
+
+    def room(self, child: int) -> int:
+        """How many optional parents `child` can have at once."""
+        spare = self.limits[child] - self.required[:, child].sum()
+        return int(min(spare, len(self.optional(child))))
+
+    def set_counts(self) -> list[int]:
+        """The number of parent sets of each node."""
+        return [count_sets(len(self.optional(v)), self.room(v)) for v in range(len(self.limits))]
+
+    def violation(self, adjacency: np.ndarray, nodes: Sequence[str]) -> str | None:
+        """How a graph breaks these constraints, in words, if it does."""
+        for parent, child in np.argwhere(adjacency & ~self.allowed):
+            return f"its edge {nodes[parent]!r} -> {nodes[child]!r} is not allowed"
+        for parent, child in np.argwhere(self.required & ~adjacency):
+            return f"it lacks the required edge {nodes[parent]!r} -> {nodes[child]!r}"
+        for child in np.flatnonzero(adjacency.sum(0) > self.limits).tolist():
+            return f"{nodes[child]!r} has more than {self.limits[child]} parents"
+        return None
+
+
+def count_sets(options: int, room: int) -> int:
+    """The number of ways to take at most `room` of `options`."""
+    return sum(math.comb(options, size) for size in range(room + 1))
+
+
+def _edge_matrix(nodes: Sequence[str], edges: Edges, where: str) -> np.ndarray:
+    matrix = np.zeros((len(nodes), len(nodes)), bool)
+    for pair in edge_indices(nodes, edges, where):
+        matrix[pair] = True
+    return matrix
+
+
+def _against_tiers(nodes: Sequence[str], tiers: Tiers | None) -> np.ndarray:
+    if tiers is not None and not isinstance(tiers, list | tuple):
+        raise ValueError(f"tiers must be a list of lists of names, earliest first, not {tiers!r}.")
+    rank = np.full(len(nodes), np.nan)
+    for position, tier in enumerate(tiers or ()):
+        for name in name_list(tier):
+            node = node_index(nodes, name, "tiers")
+            if rank[node] < position:
+                raise ValueError(f"{name!r} stands in two tiers. Keep it in one.")
+            rank[node] = position
+    return rank[:, None] > rank
+
+
+def _outside_candidates(nodes: Sequence[str], candidates: Candidates | None) -> np.ndarray:
+    if candidates is not None and not isinstance(candidates, Mapping):
+        raise ValueError("candidates must be a dict of child: list of possible parents.")
+    outside = np.zeros((len(nodes), len(nodes)), bool)
+    for child, parents in (candidates or {}).items():
+        column = outside[:, node_index(nodes, child, "candidates")]
+        column[:] = True
+        column[[node_index(nodes, name, "candidates") for name in name_list(parents)]] = False
+    return outside
+
+
+def _limits(nodes: Sequence[str], max_parents: ParentLimit) -> np.ndarray:
+    limits = np.full(len(nodes), len(nodes) - 1)
+    if max_parents is not None and not isinstance(max_parents, Mapping):
+        max_parents = dict.fromkeys(nodes, max_parents)
+    for name, limit in (max_parents or {}).items():
+        limit = whole_number("max_parents", limit, least=0)
+        limits[node_index(nodes, name, "max_parents")] = min(limit, len(nodes) - 1)
+    return limits

@@ -1,0 +1,75 @@
+"""Structure priors. Each is a product of weights, one for each node's parent set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..checks import node_index, real_number, unknown
+
+PRIOR_NAMES = ("koivisto", "uniform")
+
+
+@dataclass(frozen=True, eq=False)
+class EdgePrior:
+    """Beliefs about edges: a graph weighs exp(-strength * sum of abs(adjacency - beliefs)).
+
+    `beliefs` is a labelled DataFrame with row = parent and entries from 0 (absent) to 1 (present).
+    0.5 is no opinion, and so is a variable that the frame leaves out. The diagonal is ignored.
+    """
+
+    beliefs: pd.DataFrame
+    strength: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.beliefs, pd.DataFrame):
+            raise ValueError("beliefs must be a DataFrame labelled by variable, with row = parent.")
+        if self.beliefs.index.has_duplicates or self.beliefs.columns.has_duplicates:
+            raise ValueError("beliefs names a variable twice. Give each one row and one column.")
+        beliefs = self.beliefs.apply(pd.to_numeric, errors="coerce").astype(float)
+        diagonal = np.equal.outer(beliefs.index.to_numpy(), beliefs.columns.to_numpy())
+        beliefs = beliefs.mask(diagonal, 0.5)
+        for row, column in np.argwhere(~((beliefs >= 0) & (beliefs <= 1)).to_numpy()):
+            raise ValueError(
+                f"The belief in {beliefs.index[row]!r} -> {beliefs.columns[column]!r} is "
+                f"{self.beliefs.iloc[row, column]}. Use a number from 0 to 1; 0.5 is no opinion."
+            )
+        object.__setattr__(self, "beliefs", beliefs)
+        object.__setattr__(self, "strength", real_number("strength", self.strength, zero=True))
+
+
+Prior = str | EdgePrior
+
+
+class PriorWeights:
+    """A prior laid over these nodes: log weights by set size, by edge, and by child."""
+
+    def __init__(self, prior: Prior, nodes: Sequence[str], device: torch.device) -> None:
+        n = len(nodes)
+        self._by_size = torch.zeros(n + 1, dtype=torch.float64, device=device)
+        self._by_edge: torch.Tensor | None = None
+        if isinstance(prior, EdgePrior):
+            for name in (*prior.beliefs.index, *prior.beliefs.columns):
+                node_index(nodes, name, "beliefs")
+            frame = prior.beliefs.reindex(index=list(nodes), columns=list(nodes), fill_value=0.5)
+            beliefs = torch.tensor(frame.to_numpy(copy=True), device=device).fill_diagonal_(0)
+            self._by_child = -prior.strength * beliefs.sum(0)
+            by_edge = prior.strength * (2 * beliefs - 1)
+            self._by_edge = torch.nn.functional.pad(by_edge, (0, 0, 0, 1))
+        elif not isinstance(prior, str) or prior not in PRIOR_NAMES:
+            raise unknown("prior", prior, [*PRIOR_NAMES, "EdgePrior(beliefs)"], "prior")
+        elif prior == "koivisto":
+            log_factorial = torch.arange(1, n + 1).to(self._by_size).lgamma()
+            self._by_size[:n] = log_factorial + log_factorial.flip(0) - log_factorial[-1]
+
+    def log_weights(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        """The log prior weight of each padded parent set, for its child or for one child."""
+        weights = self._by_size[(parents < len(self._by_size) - 1).sum(-1)]
+        if self._by_edge is None:
+            return weights
+        by_edge = self._by_edge[parents.long(), children.long()[..., None]].sum(-1)
+        return weights + by_edge + self._by_child[children.long()]

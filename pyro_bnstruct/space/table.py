@@ -1,0 +1,131 @@
+"""The table that inference works on: each node's parent sets with their log weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import torch
+
+from ..graph.families import edge_sums, family_keys, stack_sets
+from ..seeds import pick
+from ..tensors import KeyIndex
+from .parent_sets import ParentSets
+from .priors import PriorWeights
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreTable:
+    """A graph is one row per node, and weighs the product of its rows' weights.
+
+    The rows of node v are `starts[v]:starts[v + 1]`, heaviest first. `parents` is int64
+    [rows, width], padded with the number of nodes. `log_weights` is `scores` plus the log prior.
+    The posterior over these rows is within `pruning_bound` of the unpruned one in total variation.
+    """
+
+    starts: tuple[int, ...]
+    parents: torch.Tensor
+    scores: torch.Tensor
+    log_weights: torch.Tensor
+    pruning_bound: float
+
+    @classmethod
+    def build(
+        cls,
+        sets: Sequence[ParentSets],
+        scores: Sequence[torch.Tensor],
+        prior: PriorWeights,
+        tolerance: float = 0.0,
+        closed: bool = False,
+    ) -> ScoreTable:
+        """Weigh and prune each node's scored sets. `closed` keeps the subsets of all kept sets."""
+        nodes, bound = len(sets), 0.0
+        parents, kept_scores, kept_weights = [], [], []
+        for child, (options, score) in enumerate(zip(sets, scores, strict=True)):
+            weights = score + prior.log_weights(torch.tensor(child), options.members)
+            # What one node leaves of its share passes to the nodes after it.
+            kept, spent = options.prune(weights, max(0, tolerance - bound) / (nodes - child))
+            if closed:
+                kept = options.closure(kept) & (weights > -math.inf)
+            rows = kept.nonzero()[:, 0]
+            rows = rows[weights[rows].argsort(descending=True, stable=True)]
+            bound += spent
+            parents.append(options.members[rows])
+            kept_scores.append(score[rows])
+            kept_weights.append(weights[rows])
+        members = stack_sets(parents, nodes).long()
+        width = max(1, int((members < nodes).sum(1).max()))
+        starts = tuple(accumulate(map(len, parents), initial=0))
+        members = members[:, :width].contiguous()
+        return cls(starts, members, torch.cat(kept_scores), torch.cat(kept_weights), bound)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def device(self) -> torch.device:
+        return self.parents.device
+
+    def rows(self, child: int) -> slice:
+        return slice(self.starts[child], self.starts[child + 1])
+
+    @cached_property
+    def children(self) -> torch.Tensor:
+        """The node that each row belongs to."""
+        return torch.repeat_interleave(torch.tensor(self.starts, device=self.device).diff())
+
+    @cached_property
+    def sizes(self) -> torch.Tensor:
+        """The number of parents in each row."""
+        return (self.parents < self.nodes).sum(1)
+
+    @cached_property
+    def keys(self) -> torch.Tensor:
+        return family_keys(self.children, self.parents, self.nodes)
+
+    @cached_property
+    def index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
+
+    def sparsest_graph(self) -> torch.Tensor:
+        """The rows of the graph of required edges, which pruning never removes."""
+        return torch.stack(
+            [self.sizes[self.rows(v)].argmin() + self.starts[v] for v in range(self.nodes)]
+        )
+
+    def random_graphs(self, count: int, uniform: Callable[..., torch.Tensor]) -> torch.Tensor:
+        """The rows of [count, nodes] random graphs. `uniform(*shape)` supplies the randomness.
+
+        Each takes a random order that agrees with the required edges, and for each node a random
+        one of its heaviest sets that agree with the order.
+        """
+        sparsest = self.sparsest_graph()
+        rank = torch.nn.functional.pad(uniform(count, self.nodes), (0, 1), value=-math.inf)
+        required = self.parents[sparsest]
+        for _ in range(self.nodes if self.sizes[sparsest].any() else 0):
+            rank[:, :-1] = rank[:, :-1].maximum(rank[:, required].amax(2) + 1e-6)
+        graphs = []
+        for node, start in enumerate(self.starts[:-1]):
+            heavy = torch.arange(start, min(start + 16, self.starts[node + 1]), device=self.device)
+            options = torch.cat([heavy, sparsest[node, None]])
+            fits = rank[:, self.parents[options]].amax(2) < rank[:, node, None]
+            graphs.append(options[pick(fits.double(), uniform(count, 1))])
+        return torch.cat(graphs, 1)
+
+    def heaviest_subsets(self, adjacency: torch.Tensor) -> torch.Tensor:
+        """The rows of this graph. A pruned parent set gives way to its heaviest listed subset."""
+        present = torch.nn.functional.pad(adjacency.to(self.device), (0, 0, 0, 1), value=True)
+        inside = present[self.parents, self.children[:, None]].all(1)
+        equal = inside & (self.sizes == present[:-1].sum(0)[self.children])
+        rank = inside.int() + equal.int()
+        return torch.stack(
+            [rank[self.rows(v)].argmax() + self.starts[v] for v in range(self.nodes)]
+        )
+
+    def edge_sums(self, row_weights: torch.Tensor) -> torch.Tensor:
+        """Add each row's weight to its edges: [nodes, nodes], row = parent."""
+        return edge_sums(self.children, self.parents, row_weights, self.nodes)

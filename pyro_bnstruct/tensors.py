@@ -1,0 +1,43 @@
+"""Grouping and look-up on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+
+class KeyIndex:
+    """Finds keys in a fixed list."""
+
+    def __init__(self, keys: torch.Tensor) -> None:
+        self._sorted, self._positions = keys.sort()
+
+    def find(self, keys: torch.Tensor) -> torch.Tensor:
+        """Each key's position in the list, or -1."""
+        place = torch.searchsorted(self._sorted, keys).clamp(max=len(self._sorted) - 1)
+        return self._positions[place].where(self._sorted[place] == keys, -1)
+
+
+def distinct(keys: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The position of one holder of each distinct key, and each key's place in that list."""
+    unique, inverse = torch.unique(keys, return_inverse=True)
+    positions = torch.arange(len(keys), device=keys.device)
+    return positions.new_empty(len(unique)).scatter_(0, inverse, positions), inverse
+
+
+def groups(labels: torch.Tensor) -> Iterator[tuple[int, torch.Tensor]]:
+    """Each distinct integer label, with the positions that have it."""
+    ordered, order = labels.sort(stable=True)
+    unique, counts = torch.unique_consecutive(ordered, return_counts=True)
+    return zip(unique.tolist(), order.split(counts.tolist()), strict=True)
+
+
+def distinct_rows(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """For the distinct rows: where each first stands, which one each row is, and their counts."""
+    rows = np.ascontiguousarray(matrix.cpu().numpy())
+    as_bytes = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize)))[:, 0]
+    found = np.unique(as_bytes, return_index=True, return_inverse=True, return_counts=True)
+    first, inverse, counts = (torch.from_numpy(array).to(matrix.device) for array in found[1:])
+    return first, inverse, counts
