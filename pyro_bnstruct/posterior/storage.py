@@ -111,7 +111,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Dataset, Settings, Learned]:
                     return _read_version_1(header, zipped)
         except _DAMAGE as error:
             raise ValueError(
-                f"{path} is damaged, or is not a saved posterior ({type(error).__name__}: {error}). "
+                f"{path} is damaged, or is not a saved posterior ({error!r}). "
                 "Restore it from a copy, or learn and save it again."
             ) from error
     raise ValueError(

@@ -61,8 +61,8 @@ class Problem:
             sparsest = (options.members < self.nodes).sum(1) == space.required[:, node].sum()
             if not (score[sparsest] > -math.inf).any():
                 raise ValueError(
-                    f"There is no finite score for {self.data.nodes[node]!r} with only its required "
-                    "parents, or with none if none are required. Score that parent set too."
+                    f"There is no finite score for {self.data.nodes[node]!r} with only its "
+                    "required parents, or with none if none are required. Score that set too."
                 )
         return ScoreTable.build(sets, scores, self.prior, tolerance, closed)
 

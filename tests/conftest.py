@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import hypothesis
+import matplotlib
+import pytest
+import torch
+from examples import learn
+
+import pyro_bnstruct as bns
+
+matplotlib.use("Agg")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "reference").is_dir():
+        pytest.skip("the reference data in ../shared are not part of the repository")
+    return folder
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def sachs_rows():
+    return bns.datasets.sachs().simulate(200, seed=0)
+
+
+@pytest.fixture(scope="session")
+def sachs_posterior(sachs_rows):
+    return learn(sachs_rows)

@@ -1,0 +1,111 @@
+"""Queries, effects, simulation and design on additive models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from examples import MIXED_FAMILIES, gaussian_chain, largest_gap, learn, mixed, only, rank
+from scipy import stats
+
+import pyro_bnstruct as bns
+from pyro_bnstruct.models.poisson import poisson_quantile
+
+CHAIN = bns.DAG.from_modelstring("[A][B|A][C|B]")
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    dag = bns.DAG.from_modelstring("[ward][age|ward][sick|age][visits|sick]")
+    return learn(mixed(8000), families=MIXED_FAMILIES, **only(dag))
+
+
+def test_mcmc_meets_exact_inference_on_mixed_data(device):
+    options = {"families": MIXED_FAMILIES, "device": device}
+    found, exact = (learn(mixed(80), method=m, **options) for m in ("mcmc", "exact"))
+    assert largest_gap(found.edge_probs(), exact.edge_probs()) < 0.04
+
+
+def test_a_numbers_interval_is_that_of_least_squares():
+    frame = gaussian_chain(200)
+    found = learn(frame, targets="set", **only(CHAIN))
+    fit, spread = stats.linregress(frame["B"], frame["C"]), stats.t.ppf(0.95, 198)
+    answer = found.query("C", do={"B": 0}, seed=0).loc["C"]
+    expected = fit.intercept + np.array([0, -spread, spread]) * fit.intercept_stderr
+    assert answer.tolist() == pytest.approx(expected, abs=0.2 * fit.intercept_stderr)
+
+
+def test_effects_cover_the_truth_at_about_their_stated_rate():
+    covered = []
+    for seed in range(60):
+        frame = pd.concat([gaussian_chain(60, 2 * seed), gaussian_chain(40, 2 * seed + 1, "B")])
+        found = learn(frame, targets="set", method=bns.Exact(draws=500))
+        effect = found.effect("C", do={"A": 11}, versus={"A": 10}, level=0.8, seed=seed)
+        covered.append(effect.lower < 0.8 * -1.5 < effect.upper)
+    assert stats.binomtest(sum(covered), 60, 0.8).pvalue > 0.005
+
+
+def test_queries_follow_the_true_model(clinic):
+    sick = 1 / (1 + np.exp(-1))
+    assert clinic.query("sick", do={"age": 56}).loc["yes", "mean"] == pytest.approx(sick, abs=0.02)
+    visits = (1 - sick) * np.exp(0.5) + sick * np.exp(1.5)
+    assert clinic.query("visits", do={"age": 56}).iloc[0, 0] == pytest.approx(visits, abs=0.1)
+    wards = stats.norm.pdf(45, [40, 50, 60], 8)
+    answer = clinic.query("ward", given={"age": 45}, seed=0)["mean"]
+    assert answer.tolist() == pytest.approx(wards / wards.sum(), abs=0.02)
+    assert clinic.effect("age", do={"sick": "yes"}, versus={"sick": "no"}).prob_no_path == 1
+
+
+def test_simulated_rows_are_in_the_users_units_and_agree_with_the_query(clinic):
+    rows = clinic.simulate(20_000, do={"ward": "west"}, given={"visits": 1}, seed=0)
+    assert rows.dtypes.map(str).tolist() == ["category", "float64", "category", "int64"]
+    answer = clinic.query("age", do={"ward": "west"}, given={"visits": 1}, seed=0)
+    assert rows["age"].mean() == pytest.approx(answer.iloc[0, 0], abs=0.7)
+    assert (clinic.simulate(3, do={"age": 33.5})["age"] == 33.5).all()
+
+
+def test_evidence_that_few_draws_reach_gets_a_warning(clinic):
+    with pytest.warns(bns.ConvergenceWarning, match="few draws count"):
+        clinic.query("ward", given={"age": 900}, seed=0)
+
+
+def test_separation_predicts_what_the_data_show():
+    frame = mixed(200).assign(twin=lambda rows: rows["sick"])[["sick", "twin", "age"]]
+    model = bns.compile_model(bns.DAG(frame, [("sick", "twin")]), frame)
+    assert model.query("twin", do={"sick": "yes"}, seed=0).loc["yes", "mean"] > 0.98
+
+
+@pytest.mark.parametrize("rate", [0.01, 3, 59, 61, 1e4])
+def test_the_poisson_quantile_equals_scipys(rate):
+    noise = torch.linspace(0.0005, 0.9995, 1000, dtype=torch.float64)
+    errors = poisson_quantile(torch.tensor(rate).double(), noise) - stats.poisson.ppf(noise, rate)
+    assert errors.abs().max() <= 1 and errors.abs().mean() < 0.005
+
+
+def test_information_gain_picks_the_middle_of_a_chain():
+    found = learn(gaussian_chain(500), targets="set")
+    table = rank(found, 30)
+    assert list(table["do"][0]) == ["B"] and len(table) == 7
+    assert table["gain"][0] == pytest.approx(np.log(3), abs=0.25)
+    assert rank(found, 30, candidates=[{"B": 20.5}])["do"][0] == {"B": 20.5}
+
+
+def test_information_gain_on_mixed_data_agrees_with_refitting():
+    found = learn(mixed(100)[["sick", "visits"]], families=MIXED_FAMILIES, method="exact")
+    options = {"candidates": [{"sick": "yes"}, {"visits": 6}]}
+    quick = rank(found, 6, **options).set_index("rows")
+    slow = rank(found, 6, criterion="refit", simulations=120, **options).set_index("rows")
+    assert quick["do"].tolist() == slow["do"].tolist()
+    assert ((quick["gain"] - slow["gain"]).abs() < 4 * np.hypot(quick["se"], slow["se"])).all()
+
+
+def test_an_update_equals_learning_from_all_rows():
+    old, new = gaussian_chain(30), gaussian_chain(20, 1, "B")
+    updated = bns.update(learn(old, targets="set", method="exact"), new, progress=False)
+    together = learn(pd.concat([old, new]), targets="set", method="exact")
+    assert updated.edge_probs().equals(together.edge_probs())
+
+
+@pytest.mark.parametrize("do", [{"visits": -1}, {"visits": 0.5}, {"age": "old"}, {"age": np.inf}])
+def test_a_value_outside_the_family_cannot_be_set(clinic, do):
+    with pytest.raises(ValueError, match="variable takes"):
+        clinic.query("sick", do=do)

@@ -1,0 +1,75 @@
+import itertools
+
+import numpy as np
+import pytest
+from examples import SPRINKLER, learn, pair, rank, sprinkler
+from matplotlib import pyplot
+
+import pyro_bnstruct as bns
+from pyro_bnstruct import plots
+
+ODD = r"$\bad{$ <b>"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def odd():
+    method = bns.HeatedMCMC(temperatures=3, heating=1, moves={"edge": 1, "block": 1})
+    return learn(pair().rename(columns={"X": ODD}), method=method)
+
+
+def texts(ax):
+    ax.figure.canvas.draw()
+    legend = ax.get_legend().get_texts() if ax.get_legend() else []
+    labels = [*ax.texts, *ax.get_yticklabels(), ax.xaxis.label, *legend]
+    return [label.get_text() for label in labels]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        plots.consensus,
+        plots.edge_heatmap,
+        lambda p, ax: plots.graph(p.consensus(), ax=ax),
+        lambda p, ax: plots.comparison(p, bns.DAG(p.nodes), ax=ax),
+        lambda p, ax: plots.intervention(p, {ODD: 1}, ax=ax),
+        lambda p, ax: plots.effect(p.effect(ODD, do={"Y": 1}), ax=ax),
+        lambda p, ax: plots.ranking(rank(p, 5), ax=ax),
+    ],
+)
+def test_names_stay_text_on_the_given_axes(odd, draw):
+    ax = pyplot.subplots()[1]
+    assert draw(odd, ax=ax) is ax
+    assert any(ODD in text for text in texts(ax))
+
+
+def test_diagnostic_charts_show_the_diagnostics(odd):
+    record = odd.diagnostics
+    traces = [line.get_ydata() for line in plots.score_traces(odd).lines]
+    assert np.array_equal(traces, record.score_trace().T)
+    assert [bar.get_height() for bar in plots.swap_rates(odd).patches] == record.swap_rates.tolist()
+    rates = {line.get_label(): list(line.get_ydata()) for line in plots.acceptance_rates(odd).lines}
+    assert rates == record.acceptance.to_dict("list")
+    assert np.array_equal(plots.edge_heatmap(odd).images[0].get_array(), odd.edge_probs())
+
+
+def test_the_legends_tell_the_kinds_of_edge_apart():
+    assert {"oriented", "not orientable"} <= set(texts(plots.consensus(learn(sprinkler()))))
+    guess = bns.DAG.from_modelstring("[S][C|S][R|C][W|C:R]")
+    kinds = {"correct (2)", "false (1)", "missing (1)", "reversed (1)"}
+    assert kinds <= set(texts(plots.comparison(guess, SPRINKLER)))
+
+
+def test_causes_stand_above_effects_and_no_names_overlap_at_37_nodes():
+    rng, nodes = np.random.default_rng(0), [f"VARIABLE{i}" for i in range(37)]
+    dag = bns.DAG(nodes, [e for e in itertools.combinations(nodes, 2) if rng.random() < 0.07])
+    ax = plots.graph(dag)
+    ax.figure.canvas.draw()
+    boxes = {text.get_text(): text.get_window_extent() for text in ax.texts}
+    assert all(boxes[parent].y0 > boxes[child].y1 for parent, child in dag.edges)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes.values(), 2))

@@ -1,0 +1,47 @@
+import pyro
+import pytest
+import torch
+from examples import largest_gap, lopsided
+from oracle import Tables
+from pyro.infer import MCMC
+
+import pyro_bnstruct as bns
+
+
+def run(kernel, samples, **options):
+    mcmc = MCMC(kernel, num_samples=samples, warmup_steps=5, disable_progbar=True, **options)
+    mcmc.run()
+    return mcmc
+
+
+def test_pyros_mcmc_samples_the_posterior(device):
+    frame, targets = lopsided()
+    kernel = bns.DAGKernel(frame, targets=targets, seed=0, device=device)
+    samples = run(kernel, 2000).get_samples()
+    assert samples["graph"].shape == (2000, 4, 4)
+    assert largest_gap(kernel.edge_probs(samples), Tables(frame, targets).edge_probs()) < 0.045
+    assert (
+        kernel.dags(samples)[3].to_adjacency().to_numpy().tolist() == samples["graph"][3].tolist()
+    )
+
+
+def test_runs_follow_pyros_seed():
+    kernel, draws = bns.DAGKernel(lopsided()[0]), []
+    with torch.random.fork_rng():
+        for seed in (1, 1, 2):
+            torch.manual_seed(seed)
+            draws.append(run(kernel, 60).get_samples()["graph"])
+    assert torch.equal(draws[0], draws[1]) and not torch.equal(draws[0], draws[2])
+
+
+@pytest.mark.filterwarnings("ignore:num_chains")
+def test_sequential_chains_differ(monkeypatch):
+    monkeypatch.setattr(pyro.infer.mcmc.api.mp, "cpu_count", lambda: 1)
+    mcmc = run(bns.DAGKernel(lopsided()[0], seed=0), 60, num_chains=2)
+    first, second = mcmc.get_samples(group_by_chain=True)["graph"]
+    assert not torch.equal(first, second)
+
+
+def test_a_short_run_warns():
+    with pytest.warns(bns.ConvergenceWarning):
+        run(bns.DAGKernel(lopsided()[0], seed=0), 1)

@@ -1,0 +1,94 @@
+"""Automatic parent limits and candidates, and the limits on size."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import largest_gap, learn
+
+import pyro_bnstruct as bns
+from pyro_bnstruct.space import restriction
+
+
+def noise(rows, columns, states=2, seed=0):
+    codes = np.random.default_rng(seed).integers(states, size=(rows, columns))
+    return pd.DataFrame(codes).add_prefix("v")
+
+
+def chain(rows, columns):
+    flips = np.random.default_rng(0).random((rows, columns)) < 0.15
+    return pd.DataFrame(flips.cumsum(1) % 2).add_prefix("v")
+
+
+def crowded():
+    """The last of 14 variables is the majority of the first five."""
+    frame = noise(3000, 13)
+    return frame.assign(vote=frame.iloc[:, :5].sum(axis=1) > 2)
+
+
+def test_the_limit_rises_while_the_posterior_presses_against_it():
+    found = learn(crowded())
+    assert found.max_parents["vote"] >= 5 > min(found.max_parents.values())
+    assert found.consensus().parents("vote") == ("v0", "v1", "v2", "v3", "v4")
+    assert any("chosen automatically" in note for note in found.notes)
+
+
+def test_a_limit_that_still_binds_is_reported(monkeypatch):
+    monkeypatch.setattr("pyro_bnstruct.infer.learning._MOST_WIDENINGS", 0)
+    with pytest.warns(bns.ConvergenceWarning, match="still bind at .*'vote'"):
+        assert not learn(crowded(), method="exact").converged
+
+
+def test_a_stated_limit_is_kept_without_a_warning():
+    found = learn(crowded(), max_parents=2, method="exact")
+    assert found.converged and set(found.max_parents.values()) == {2}
+
+
+def test_automatic_candidates_widen_to_the_unrestricted_answer(monkeypatch):
+    frame = chain(400, 14)
+    expected = learn(frame, max_parents=3, method="exact").edge_probs()
+    monkeypatch.setattr(restriction, "_FEW_SETS", 0)
+    monkeypatch.setattr(restriction, "_CHEAP", 0)
+    monkeypatch.setattr(restriction, "_MOST_SETS", 1000)
+    found = learn(frame)
+    assert any("candidate parents each, chosen automatically" in note for note in found.notes)
+    assert largest_gap(found.edge_probs(), expected) < 0.04
+
+
+@pytest.mark.filterwarnings("ignore::pyro_bnstruct.ConvergenceWarning")
+def test_the_cost_follows_given_candidates_and_the_result_states_them():
+    class Counted(bns.Score):
+        families = 0
+
+        def local(self, data, children, parents):
+            self.families += len(children)
+            return bns.BDeu().local(data, children, parents)
+
+    frame, score = chain(300, 100), Counted()
+    near = {f"v{i}": [f"v{(i + k) % 100}" for k in range(-5, 6) if k] for i in range(100)}
+    method = bns.HeatedMCMC(warmup=30, draws=200)
+    found = learn(frame, score=score, candidates=near, max_parents=3, method=method)
+    assert score.families == 100 * (1 + 10 + 45 + 120)
+    assert "100 variables are restricted to 10 candidate parents each, as given." in found.notes
+    assert len(found.consensus().edges) in range(95, 110)
+
+
+def test_many_rows_of_many_independent_states_give_no_edges():
+    found = learn(noise(25_000, 30, states=15))
+    assert found.converged and found.edge_probs().max(axis=None) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (noise(10, 200), {"max_parents": 30}, "parent sets, and memory is limited"),
+        (noise(3, 1001), {}, "limit is 1,000"),
+        (pd.DataFrame({"A": pd.Categorical(range(1001))}), {}, "1,001 states"),
+    ],
+)
+def test_problems_past_the_limits_are_refused_before_scoring(frame, options, message):
+    with pytest.raises(ValueError, match=message):
+        learn(frame, score=lambda *family: pytest.fail("a family was scored"), **options)
+
+
+def test_draws_take_a_byte_per_variable(sachs_posterior):
+    assert sachs_posterior.draws.choices.nbytes == 11 * len(sachs_posterior.dags)

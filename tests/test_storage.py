@@ -1,0 +1,153 @@
+import datetime
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import MIXED_FAMILIES, beliefs, learn, lopsided, mixed, rank
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pyro_bnstruct as bns
+
+VERSION_1 = Path(__file__).parent / "data/version_1.bns"
+
+
+def reloaded(posterior, folder, **options):
+    posterior.save(folder / "posterior.bns")
+    return bns.load(folder / "posterior.bns", **options)
+
+
+def typed(states):
+    return {name: [(type(s), s) for s in labels] for name, labels in states.items()}
+
+
+def test_labels_and_answers_survive(tmp_path):
+    frame, _ = lopsided(200)
+    frame = frame.assign(A=frame["A"] == 1, B=frame["B"].map("state {} x".format), alone="same")
+    frame = frame.assign(C=pd.cut(frame["C"], 2), day=datetime.date(2020, 1, 2))
+    saved = learn(frame.astype({"day": "category"}))
+    loaded = reloaded(saved, tmp_path)
+    assert typed(loaded.states) == typed(saved.states) and loaded.data.equals(saved.data)
+    assert [type(loaded.states[name][0]) for name in "ABCD"] == [bool, str, pd.Interval, int]
+    question = {"do": {"A": True}, "given": {"B": "state 1 x"}, "seed": 0}
+    assert loaded.query("D", **question).equals(saved.query("D", **question))
+    assert loaded.simulate(9, **question).equals(saved.simulate(9, **question))
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        bns.HeatedMCMC(temperatures=2, heating=1, runs=2, record_steps=True, start=bns.DAG("ABCD")),
+        bns.Exact(draws=250),
+        bns.Bootstrap(replicates=9),
+    ],
+    ids=["mcmc", "exact", "bootstrap"],
+)
+def test_a_loaded_posterior_reports_ranks_and_updates_as_the_original(method, tmp_path, capsys):
+    frame, targets = lopsided()
+    model = {
+        "score": bns.BDeu(3),
+        "prior": bns.EdgePrior(beliefs(list(frame)), 2),
+        "method": method,
+    }
+    rules = {"forbidden": [("B", "A")], "tiers": [["C"], "D"], "max_parents": {"D": 2}}
+    saved = learn(frame, targets=targets, candidates={"C": ["A"]}, **model, **rules)
+
+    def behaviour(posterior):
+        posterior.summary()
+        updated = bns.update(posterior, lopsided(seed=1)[0], do={"A": 0}, progress=False)
+        tables = [posterior.diagnostics.se, rank(posterior, 5), updated.edge_probs()]
+        if posterior.method == "mcmc":
+            tables += [posterior.diagnostics.steps, posterior.diagnostics.score_trace(3, run=1)]
+        return capsys.readouterr().out, posterior.dags[:200], [table.to_csv() for table in tables]
+
+    assert behaviour(reloaded(saved, tmp_path)) == behaviour(saved)
+
+
+def test_a_mixed_posterior_survives(tmp_path):
+    saved = learn(mixed(), families=MIXED_FAMILIES)
+    answers = [
+        p.query("visits", do={"age": 50}, seed=0) for p in (saved, reloaded(saved, tmp_path))
+    ]
+    assert answers[0].equals(answers[1])
+
+
+def test_doubts_survive(tmp_path):
+    with pytest.warns(bns.ConvergenceWarning):
+        saved = learn(lopsided()[0], method=bns.HeatedMCMC(draws=3))
+    assert reloaded(saved, tmp_path).diagnostics.doubts == saved.diagnostics.doubts != ()
+
+
+def test_a_score_of_ones_own_is_passed_again_to_update(tmp_path):
+    def sparse(child, parents, rows):
+        return -len(parents) * len(rows) / 40
+
+    frame, _ = lopsided()
+    saved = learn(frame, score=sparse, method="exact")
+    with pytest.raises(ValueError, match=r"load\(path, score="):
+        bns.update(reloaded(saved, tmp_path), frame, progress=False)
+    updated = bns.update(reloaded(saved, tmp_path, score=sparse), frame, progress=False)
+    assert updated.log_evidence == bns.update(saved, frame, progress=False).log_evidence
+
+
+LABELS = st.text(min_size=1) | st.integers() | st.floats(allow_nan=False)
+
+
+@settings(max_examples=40)
+@given(
+    st.dictionaries(
+        st.text(), st.lists(LABELS, min_size=2, max_size=2, unique=True), min_size=1, max_size=3
+    )
+)
+def test_any_names_and_labels_survive(tmp_path_factory, states):
+    columns = {n: pd.Categorical.from_codes([0, 1], pd.Index(s, object)) for n, s in states.items()}
+    saved = learn(pd.DataFrame(columns), method=bns.Exact(draws=5))
+    loaded = reloaded(saved, tmp_path_factory.getbasetemp())
+    assert typed(loaded.states) == typed(states) and loaded.dags == saved.dags
+
+
+def test_the_version_1_file_opens():
+    loaded, expected = bns.load(VERSION_1), json.loads(VERSION_1.with_suffix(".json").read_text())
+    assert typed(loaded.states) == typed(expected["states"])
+    assert loaded.edge_probs().to_dict() == expected["edge_probs"]
+    answer = loaded.query("D", do={"A": True})["mean"].tolist()
+    assert answer == pytest.approx(expected["query"], abs=1e-12)
+    assert loaded.converged and loaded.diagnostics.temperatures.tolist() == [1, 0.5]
+    assert bns.update(loaded, loaded.data, progress=False).prob([("D", "A")]) == 0
+
+
+def test_a_failed_write_leaves_the_old_file(sachs_posterior, tmp_path, monkeypatch):
+    def full_disk(*args, **kwargs):
+        raise OSError("No space left on device")
+
+    path = tmp_path / "posterior.bns"
+    path.write_bytes(b"old")
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        sachs_posterior.save(path)
+    assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b[: len(b) // 2],
+        lambda b: b[:900] + bytes(20) + b[920:],
+        lambda b: b"",
+        lambda b: b"a,b",
+    ],
+)
+def test_a_damaged_file_is_refused(damage, tmp_path):
+    (tmp_path / "bad.bns").write_bytes(damage(VERSION_1.read_bytes()))
+    with pytest.raises(ValueError, match="damaged, or is not a saved posterior"):
+        bns.load(tmp_path / "bad.bns")
+
+
+def test_a_newer_file_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "new.bns", "w") as zipped:
+        zipped.writestr("header.json", '{"format": "pyro_bnstruct.posterior", "version": 99}')
+    with pytest.raises(ValueError, match="version 99.*Upgrade"):
+        bns.load(tmp_path / "new.bns")

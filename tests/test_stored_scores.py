@@ -1,0 +1,80 @@
+import itertools
+
+import pytest
+import torch
+from examples import largest_gap, learn, lopsided
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pyro_bnstruct as bns
+from pyro_bnstruct.graph.families import pad_sets
+
+
+@pytest.fixture
+def stored():
+    frame, targets = lopsided()
+    return bns.local_scores(frame, bns.BDeu(5), max_parents=2, targets=targets, progress=False)
+
+
+@pytest.mark.parametrize(
+    "model", [{}, {"prior": "uniform", "required": [("A", "D")]}, {"forbidden": [("A", "B")]}]
+)
+def test_stored_scores_serve_other_priors_and_constraints(stored, model, tmp_path):
+    frame, targets = lopsided()
+    options = {"targets": targets, "method": "exact", **model}
+    expected = learn(frame, score=bns.BDeu(5), max_parents=2, **options).edge_probs()
+    stored.write_jkl(tmp_path / "scores.jkl")
+    for score in (stored, bns.read_jkl(tmp_path / "scores.jkl", frame.columns)):
+        assert largest_gap(learn(frame, score=score, **options).edge_probs(), expected) < 1e-12
+
+
+def test_stored_scores_refuse_other_data(stored):
+    with pytest.raises(ValueError, match="other rows"):
+        learn(lopsided(seed=1)[0], score=stored)
+
+
+def test_an_update_scores_the_new_rows_with_the_original_score(stored):
+    (frame, targets), more = lopsided(), lopsided(seed=1)[0]
+    first, second = (
+        bns.update(learn(frame, targets=targets, method="exact", **model), more, progress=False)
+        for model in ({"score": stored}, {"score": bns.BDeu(5), "max_parents": 2})
+    )
+    assert largest_gap(first.edge_probs(), second.edge_probs()) < 1e-12
+
+
+@st.composite
+def score_lists(draw):
+    count, blocks = draw(st.integers(1, 5)), []
+    for node in range(count):
+        others = [other for other in range(count) if other != node]
+        sets = [s for size in range(count) for s in itertools.combinations(others, size)]
+        finite = st.floats(allow_nan=False, allow_infinity=False)
+        blocks.append(draw(st.dictionaries(st.sampled_from(sets), finite, min_size=1)))
+    return blocks
+
+
+@given(score_lists())
+def test_jkl_files_keep_every_bit(tmp_path_factory, blocks):
+    path = tmp_path_factory.getbasetemp() / "any.jkl"
+    parents = [pad_sets(list(block), len(blocks)) for block in blocks]
+    scores = [torch.tensor(list(block.values()), dtype=torch.float64) for block in blocks]
+    bns.LocalScores(tuple("abcde"[: len(blocks)]), parents, scores).write_jkl(path)
+    read = bns.read_jkl(path)
+    assert [p.tolist() for p in read.parents] == [p.tolist() for p in parents]
+    assert [s.tolist() for s in read.scores] == [s.tolist() for s in scores]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "number of variables"),
+        ("2\n0 1\n-1.0 0\n", "found the end"),
+        ("1\n0 1\n-1.0 1 0\n", "line 3.*cannot be the parents"),
+        ("1\n0 1\nnan 0\n", "not a number"),
+        ("1\n0 1\n-1.0 0\n-2.0 0\n", "after the last"),
+    ],
+)
+def test_a_broken_jkl_file_is_refused(text, message, tmp_path):
+    (tmp_path / "bad.jkl").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        bns.read_jkl(tmp_path / "bad.jkl")
