@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from examples import largest_gap, learn, lopsided, pair, sprinkler
 from oracle import Tables
 
@@ -34,6 +35,7 @@ def test_no_draw_and_no_summary_breaks_a_constraint(method):
     assert any("Constant" in note and "'K'" in note for note in found.notes)
 
 
+@torch.inference_mode()
 def test_no_temperature_breaks_a_constraint():
     moves = dict.fromkeys(["edge", "rev", "mbr", "block"], 1)
     method = bns.HeatedMCMC(moves=moves, temperatures=[1, 0.1, 1e-4], draws=50, warmup=10)

@@ -77,8 +77,9 @@ def test_separation_predicts_what_the_data_show():
 @pytest.mark.parametrize("rate", [0.01, 3, 59, 61, 1e4])
 def test_the_poisson_quantile_equals_scipys(rate):
     noise = torch.linspace(0.0005, 0.9995, 1000, dtype=torch.float64)
-    errors = poisson_quantile(torch.tensor(rate).double(), noise) - stats.poisson.ppf(noise, rate)
-    assert errors.abs().max() <= 1 and errors.abs().mean() < 0.005
+    found = poisson_quantile(torch.tensor(rate).double(), noise).numpy()
+    errors = np.abs(found - stats.poisson.ppf(noise, rate))
+    assert errors.max() <= 1 and errors.mean() < 0.005
 
 
 def test_information_gain_picks_the_middle_of_a_chain():
@@ -90,12 +91,11 @@ def test_information_gain_picks_the_middle_of_a_chain():
 
 
 def test_information_gain_on_mixed_data_agrees_with_refitting():
-    found = learn(mixed(100)[["sick", "visits"]], families=MIXED_FAMILIES, method="exact")
-    options = {"candidates": [{"sick": "yes"}, {"visits": 6}]}
-    quick = rank(found, 6, **options).set_index("rows")
-    slow = rank(found, 6, criterion="refit", simulations=120, **options).set_index("rows")
-    assert quick["do"].tolist() == slow["do"].tolist()
-    assert ((quick["gain"] - slow["gain"]).abs() < 4 * np.hypot(quick["se"], slow["se"])).all()
+    found = learn(mixed(100)[["age", "sick"]], families={"sick": "binomial"}, method="exact")
+    for do in ({"sick": "yes"}, {"age": 70.0}):
+        quick = rank(found, 3, candidates=[do]).iloc[0]
+        slow = rank(found, 3, candidates=[do], criterion="refit", simulations=150).iloc[0]
+        assert abs(quick.gain - slow.gain) < 3 * np.hypot(quick.se, slow.se) < slow.gain
 
 
 def test_an_update_equals_learning_from_all_rows():

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -21,9 +22,11 @@ def test_structural_summaries_equal_enumeration():
     blankets = (edges + transposed + edges @ transposed > 0) & ~np.eye(4, dtype=bool)
     assert largest_gap(found.ancestor_probs(), np.tensordot(weights, paths, 1)) < 0.01
     assert largest_gap(found.markov_blanket_probs(), np.tensordot(weights, blankets, 1)) < 0.01
-    joint = weights @ (graphs[:, 0, 1] & graphs[:, 1, 3] & ~graphs[:, 2, 3])
-    asked = found.prob(present=[("A", "B"), ("B", "D")], absent=[("C", "D")])
-    assert joint > 0.02 and asked == pytest.approx(joint, abs=0.01)
+    for (u, v), (x, y) in itertools.permutations(itertools.permutations(range(4), 2), 2):
+        first, second = ("ABCD"[u], "ABCD"[v]), ("ABCD"[x], "ABCD"[y])
+        both, one = (weights @ (graphs[:, u, v] & (graphs[:, x, y] == has)) for has in (1, 0))
+        assert found.prob(present=[first, second]) == pytest.approx(both, abs=0.01)
+        assert found.prob(present=[first], absent=[second]) == pytest.approx(one, abs=0.01)
     assert found.prob() == 1 and found.prob([("A", "B")], [("A", "B")]) == 0
     top = found.top_dags(3)
     assert top["probability"].tolist() == pytest.approx(np.sort(weights)[:-4:-1], abs=0.01)
@@ -73,7 +76,8 @@ def test_the_draws_are_a_sequence_of_dags_that_average_to_the_edge_probabilities
 
 def test_changing_a_result_leaves_the_posterior_alone(sachs_posterior):
     before = sachs_posterior.edge_probs().to_dict()
-    sachs_posterior.edge_probs().iloc[:] = 7
+    probs = sachs_posterior.edge_probs()
+    probs.iloc[:] = 7
     assert sachs_posterior.edge_probs().to_dict() == before
 
 

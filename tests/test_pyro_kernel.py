@@ -44,4 +44,4 @@ def test_sequential_chains_differ(monkeypatch):
 
 def test_a_short_run_warns():
     with pytest.warns(bns.ConvergenceWarning):
-        run(bns.DAGKernel(lopsided()[0], seed=0), 1)
+        run(bns.DAGKernel(lopsided()[0], seed=0, method=bns.HeatedMCMC(ladders=4)), 10)

@@ -62,8 +62,10 @@ def test_an_interval_is_that_of_the_beta_posterior():
 def test_simulated_rows_agree_with_the_query(small, node, do, given):
     found, _ = small
     rows = [found.simulate(30, do=do, given=given, seed=seed) for seed in range(150)]
-    shares = pd.concat([each[node].value_counts(normalize=True) for each in rows], axis=1)
-    error = shares.mean(axis=1) - found.query(node, do=do, given=given)["mean"]
+    shares = pd.concat(
+        [each[node].value_counts(normalize=True, sort=False) for each in rows], axis=1
+    )
+    error = shares.mean(axis=1) - found.query(node, do=do, given=given)["mean"].to_numpy()
     assert (error.abs() < 4 * shares.sem(axis=1)).all()
 
 

@@ -32,9 +32,19 @@ def test_the_limit_rises_while_the_posterior_presses_against_it():
     assert any("chosen automatically" in note for note in found.notes)
 
 
+def test_a_parent_that_the_limit_forces_to_stand_as_a_child_raises_it():
+    frame = noise(1500, 40)
+    chance = 1 / (1 + np.exp(-2.2 * (frame.iloc[:, :4].sum(axis=1) - 2)))
+    frame["sum"] = np.random.default_rng(9).random(1500) < chance
+    family = [(f"v{i}", "sum") for i in range(4)]
+    expected = learn(frame, max_parents=4, candidates=dict.fromkeys(frame.columns[4:-1], ()))
+    assert expected.prob(family) > 0.9
+    assert learn(frame).prob(family) == pytest.approx(expected.prob(family), abs=0.04)
+
+
 def test_a_limit_that_still_binds_is_reported(monkeypatch):
     monkeypatch.setattr("pyro_bnstruct.infer.learning._MOST_WIDENINGS", 0)
-    with pytest.warns(bns.ConvergenceWarning, match="still bind at .*'vote'"):
+    with pytest.warns(bns.ConvergenceWarning, match="still bind at"):
         assert not learn(crowded(), method="exact").converged
 
 

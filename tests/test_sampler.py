@@ -67,6 +67,12 @@ def test_defaults_meet_exact_inference_on_sachs(sachs_rows, device):
     assert largest_gap(found.edge_probs(), exact.edge_probs()) < 0.04
 
 
+def test_defaults_meet_exact_inference_when_many_rows_make_deep_modes():
+    frame = bns.datasets.sachs().simulate(50_000, seed=0)
+    found, exact = (learn(frame, max_parents=3, method=m) for m in ("mcmc", "exact"))
+    assert largest_gap(found.edge_probs(), exact.edge_probs()) < 0.04
+
+
 def test_heat_frees_single_edge_moves_from_a_trap_that_unheated_ones_report():
     frame, moves = parity_trap(), {"edge": 1}
     with pytest.warns(bns.ConvergenceWarning, match="R-hat"):

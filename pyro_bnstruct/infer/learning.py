@@ -116,7 +116,7 @@ def restriction_doubts(
 ) -> tuple[str, ...]:
     if not restriction.narrows:
         return ()
-    pressure = restriction.pressure(found.draws)[0]
+    pressure = restriction.pressure(found.draws).total
     pressed = [nodes[node] for node in np.flatnonzero(pressure.max(0) > _BINDS_AT)]
     if not pressed:
         return ()

@@ -9,17 +9,17 @@ import torch
 
 from .. import progress
 from ..graph.draws import GraphDraws
-from ..graph.paths import paths
 from ..scores.stored import LocalScores
 from .constraints import Constraints, count_sets
+from .pressure import Pressure, pressure_on
 from .problem import MAX_PARENT_SETS, Problem, check_size
 
 # Budgets for scoring, in the nominal seconds of `Score.cost`, so that no clock is involved.
-_CHEAP, _AFFORDABLE, _WHEN_ASKED = 0.4, 25.0, 200.0
+_CHEAP, _WIDENING, _AFFORDABLE, _WHEN_ASKED = 0.4, 4.0, 25.0, 200.0
 _MOST_SETS = 5_000_000
 _FEW_SETS = 12_000
 _FIRST_CANDIDATES = 20
-WIDENS_AT = 0.01
+_WIDENS_AT = 0.01
 
 
 class Restriction:
@@ -34,7 +34,11 @@ class Restriction:
         if not isinstance(problem.score, LocalScores):
             self._cost = problem.score.cost(problem.data)
             self._budget = min(_MOST_SETS, _AFFORDABLE / self._cost)
+            self._share = 2 * self._budget / problem.nodes
             self.space = self._first_space()
+            # Where scoring is slow, a widened node may cost no more than it did at first.
+            spare = 2 * min(_MOST_SETS, _WIDENING / self._cost)
+            self._share = max(spare, sum(self.space.set_counts())) / problem.nodes
 
     @property
     def narrows(self) -> bool:
@@ -79,75 +83,50 @@ class Restriction:
 
     def _most_candidates(self, room: int) -> int:
         """How many candidates one node's share of the budget allows."""
-        nodes, count = self._problem.nodes, 0
-        while count < nodes and count_sets(count + 1, room) <= 2 * self._budget / nodes:
+        count = 0
+        while count < self._problem.nodes and count_sets(count + 1, room) <= self._share:
             count += 1
         return count
 
-    def pressure(self, draws: GraphDraws) -> tuple[np.ndarray, np.ndarray]:
-        """The probability that each [parent, child] edge would gain if `space` were lifted: in
-        all, and on top of parent sets that are at their limit.
-
-        It comes from scoring drawn parent sets with one more parent than `space` has room for.
-        """
-        problem, nodes = self._problem, self._problem.nodes
-        graphs = draws.spread(512 if nodes <= 100 else 128)
-        used, families = torch.unique(draws.families(graphs), return_inverse=True)
-        children, parents = draws.children[used], draws.parents[used]
-        sizes = (parents < nodes).sum(1)
-        full = sizes >= torch.from_numpy(self.space.limits)[children]
-        outside = torch.from_numpy(~self.space.allowed).T[children] | full[:, None]
-        outside &= torch.from_numpy(problem.constraints.allowed).T[children]
-        outside &= (sizes < torch.from_numpy(problem.constraints.limits)[children])[:, None]
-        outside &= ~problem.data.intervened.all(0).cpu()[children, None]
-        outside = torch.nn.functional.pad(outside, (0, 1)).scatter_(1, parents, False)[:, :-1]
-
-        stem, extra = outside.nonzero().unbind(1)
-        progress.stage("Checking the restrictions", len(stem))
-        larger = torch.cat([parents[stem], extra[:, None]], 1).sort(1).values.short()
-        base = problem.log_weights(children, parents).cpu()
-        odds = torch.zeros(outside.shape, dtype=torch.float64)
-        odds[outside] = (
-            (problem.log_weights(children[stem], larger).cpu() - base[stem]).clamp(max=50).exp()
-        )
-
-        total, at_limit = torch.zeros(2, nodes, nodes, dtype=torch.float64)
-        for part in torch.arange(len(graphs)).split(max(1, 2**22 // nodes**2)):
-            acyclic = odds[families[part]] * ~paths(draws.adjacency(graphs[part]))
-            chance = acyclic / (1 + acyclic.sum(2, keepdim=True))
-            total += chance.sum(0).T
-            at_limit += (chance * full[families[part], None]).sum(0).T
-        return total.numpy() / len(graphs), at_limit.numpy() / len(graphs)
+    def pressure(self, draws: GraphDraws) -> Pressure:
+        return pressure_on(self.space, self._problem, draws)
 
     def widen(self, draws: GraphDraws) -> bool:
         """Make room where `draws` press, as far as the budget allows. Says if anything changed."""
         user, space = self._problem.constraints, self.space
-        pressure, at_limit = self.pressure(draws)
-        edges = draws.edge_probs().numpy()
+        pressure, edges = self.pressure(draws), draws.edge_probs().numpy()
         # To turn an edge round, its parent must be able to take on the child and its co-parents.
         nearby = edges.T + 0.5 * np.minimum(1, edges @ edges.T)
-        wanted = (pressure > WIDENS_AT / 4) | (nearby > 0.1)
-        merit = 2 * edges + pressure + 0.2 * nearby + 1e-4 * space.allowed
+        wanted = space.allowed | (pressure.total > _WIDENS_AT / 4) | (nearby > 0.1)
+        lacking = ~space.allowed & ((pressure.total > _WIDENS_AT) | (nearby > 0.3))
+        merit = 2 * edges + pressure.total + 0.2 * nearby + 1e-4 * space.allowed
+        goals = np.minimum(user.limits, _wanted_limits(space.limits, pressure, edges))
         limits, allowed = space.limits.copy(), space.allowed.copy()
         for node in range(self._problem.nodes):
             optional, room = user.optional(node), space.room(node)
-            if at_limit[:, node].sum() > 2 * WIDENS_AT and at_limit[:, node].max() > WIDENS_AT / 2:
-                needed = max(room + 3, int((merit[optional, node] > WIDENS_AT).sum()))
-                if self._most_candidates(room + 1) >= min(needed, len(optional)):
-                    limits[node], room = limits[node] + 1, room + 1
-            lacking = ~space.allowed[optional, node] & (
-                (pressure[optional, node] > WIDENS_AT) | (nearby[optional, node] > 0.3)
-            )
-            if limits[node] > space.limits[node] or lacking.any():
-                options = optional[(space.allowed | wanted)[optional, node]]
+            needed = min(len(optional), max(room + 3, (merit[optional, node] > _WIDENS_AT).sum()))
+            if goals[node] > limits[node] and self._most_candidates(room + 1) >= needed:
+                limits[node], room = limits[node] + 1, room + 1
+            if limits[node] > space.limits[node] or lacking[optional, node].any():
+                options = optional[wanted[optional, node]]
                 best = options[np.argsort(-merit[options, node], kind="stable")]
                 allowed[optional, node] = False
-                allowed[best[: max(3 * room, self._most_candidates(room))], node] = True
+                allowed[best[: max(room + 3, self._most_candidates(room))], node] = True
         wider = replace(space, allowed=allowed, limits=limits)
         if sum(wider.set_counts()) > MAX_PARENT_SETS:
             return False
         self.space = wider
         return bool((limits != space.limits).any() or (allowed != space.allowed).any())
+
+
+def _wanted_limits(limits: np.ndarray, pressure: Pressure, edges: np.ndarray) -> np.ndarray:
+    """One more where a limit is pressed on, and as many for that node's parents: any member of a
+    crowded family may be its true child.
+    """
+    at_limit = pressure.at_limit
+    pressed = (at_limit.sum(0) > 2 * _WIDENS_AT) & (at_limit.max(0) > _WIDENS_AT / 2)
+    raised = (limits + 1) * pressed
+    return np.maximum(raised, ((edges > 0.3) * raised * (at_limit.max(0) > 0.1)).max(1))
 
 
 def _with_best(space: Constraints, merit: np.ndarray, counts: list[int]) -> Constraints:

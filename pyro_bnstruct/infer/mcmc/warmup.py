@@ -27,6 +27,9 @@ _MIXING, _TRAPPED = 1.6, 4.0
 _MELTED, _AGREEING = 2.0, 1.15
 _SWAP_REJECTION = 0.4
 _MOST_LEVELS = 40
+_OUTCLASSED_NATS = 12.0
+_LEAST_CONTENDERS = 0.1
+_RECENT_SWEEPS = 8
 
 
 @dataclass
@@ -47,7 +50,9 @@ class Warmup:
         self._anneal(np.array(fixed_betas or [1.0]))
         if len(self.sampler.betas) > 1:
             self._settle_heated(adapt=False)
-        elif not self._settle_cold() and fixed_betas is None and self._build_ladder():
+        elif fixed_betas is not None:
+            self._settle_cold(recall=False)
+        elif not self._settle_cold(recall=True) and self._build_ladder():
             self._settle_heated(adapt=True)
 
     def _ladder_count(self, levels: int) -> int:
@@ -102,7 +107,7 @@ class Warmup:
             sampler.sweep()
             kept.append(sampler.graphs()[:, 0].int())
             self._visits += self._present_rows()
-        rows = torch.stack(kept)
+        self._recent = rows = torch.stack(kept)
         spread = float(self._table.log_weights[rows[sweeps // 3 :]].sum(2).std(0).median())
         return EdgePrecision.of(GraphDraws.from_rows(rows, self._table.parents)), spread
 
@@ -119,23 +124,37 @@ class Warmup:
         self.sampler.scan = scan.shortened(self._table, self._visits)
         return found
 
-    def _settle_cold(self) -> bool:
+    def _settle_cold(self, recall: bool) -> bool:
         """Tune without heat, and say whether every chain then moves between all the modes."""
         for number, sweeps in enumerate(_COLD_ROUNDS):
             if (found := self._tuning_round(sweeps)) is None:
                 return False
-            if number >= 1 and self._mixing(found):
+            if number == 0:
+                continue
+            # In a short round, a chain often sits in a rare state without being trapped.
+            r_hat = found.r_hat[(found.probs - 0.5).abs() < 0.45]
+            if (r_hat < _MIXING).all() and (found.dissent < 0.95).all():
                 return True
-            common = (found.probs - 0.5).abs() < 0.45
-            if number >= 2 and (found.r_hat[common] > _TRAPPED).any():
+            if recall and self._recall_stragglers():
+                continue
+            if number >= 2 and (r_hat > _TRAPPED).any():
                 return False
         return False
 
-    @staticmethod
-    def _mixing(found: EdgePrecision) -> bool:
-        # In a short round, a chain often sits in a rare state for a while without being trapped.
-        common = (found.probs - 0.5).abs() < 0.45
-        return bool((found.r_hat[common] < _MIXING).all() and (found.dissent < 0.95).all())
+    def _recall_stragglers(self) -> bool:
+        """Restart the chains in modes of negligible weight from copies of the others.
+
+        That takes many chains which found the best mode on their own. If few did, a better one may
+        be unfound, and it is left to heat to look for it.
+        """
+        contending = _contenders(self._table, self._recent[-_RECENT_SWEEPS:])
+        if not _LEAST_CONTENDERS <= contending.double().mean() < 1:
+            return False
+        graphs = self.sampler.graphs()
+        models = graphs[contending]
+        graphs[~contending] = models[torch.arange(len(graphs) - len(models)) % len(models)]
+        self.sampler.place(graphs, self.sampler.betas)
+        return True
 
     def _build_ladder(self) -> bool:
         """Heat until the trapped nodes move freely, and lay a ladder from there down to 1.
@@ -203,7 +222,16 @@ def pilot(table: ScoreTable, seed: int) -> GraphDraws:
     sampler = Sampler(table, {"block": 1.0}, seed)
     Warmup(sampler, Budget(75), _PILOT_CHAINS, None).run([1.0])
     rows = []
-    for _ in range(8):
+    for _ in range(_RECENT_SWEEPS):
         sampler.sweep()
         rows.append(sampler.chains.rows)
-    return GraphDraws.from_rows(torch.stack(rows), table.parents)
+    graphs = torch.stack(rows)
+    # A chain that froze in a poor mode asks for parents that the posterior has no use for.
+    return GraphDraws.from_rows(graphs[:, _contenders(table, graphs)], table.parents)
+
+
+def _contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
+    """A mask of the chains of [draws, chains, nodes] whose mode is not far below the best."""
+    log_weights = table.log_weights[graphs].sum(2)
+    heights = log_weights.mean(0)
+    return heights >= heights.max() - _OUTCLASSED_NATS - 3 * log_weights.std(0).median()

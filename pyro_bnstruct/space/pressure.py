@@ -1,0 +1,97 @@
+"""How hard drawn graphs press against a restriction of their parent sets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from .. import progress
+from ..graph.draws import GraphDraws
+from ..graph.paths import paths
+from .constraints import Constraints
+from .problem import Problem
+
+_CHUNK = 1 << 22
+
+
+@dataclass(frozen=True)
+class Pressure:
+    """The probability that each [parent, child] edge would gain if the restriction were lifted:
+    in `total`, and on top of parent sets that are `at_limit`.
+    """
+
+    total: np.ndarray
+    at_limit: np.ndarray
+
+
+def pressure_on(space: Constraints, problem: Problem, draws: GraphDraws) -> Pressure:
+    """Score drawn parent sets with one more parent than `space` has room for.
+
+    That parent comes by a new edge, or by turning round an edge to a child.
+    """
+    nodes = problem.nodes
+    graphs = draws.spread(512 if nodes <= 100 else 128)
+    used, families = torch.unique(draws.families(graphs), return_inverse=True)
+    drawn = _DrawnFamilies(problem, draws.children[used], draws.parents[used])
+    full = drawn.sizes >= torch.from_numpy(space.limits)[drawn.children]
+    gains = drawn.gains(torch.from_numpy(~space.allowed).T[drawn.children] | full[:, None])
+    optional = torch.from_numpy(~space.required)
+
+    total, at_limit = torch.zeros(2, nodes, nodes, dtype=torch.float64)
+    for part in torch.arange(len(graphs)).split(max(1, _CHUNK // nodes**2)):
+        own, adjacency = families[part], draws.adjacency(graphs[part])
+        reach, adding = paths(adjacency), gains[own]
+        log_odds = adding.masked_fill(reach, -torch.inf)
+        only_path = adjacency & (adjacency.float() @ reach.float() == 0)
+        turned = (only_path & optional & (adding > -torch.inf)).nonzero(as_tuple=True)
+        graph, parent, child = turned
+        log_odds[turned] = adding[turned] - drawn.losses(own[graph, parent], own[graph, child])
+        odds = log_odds.clamp(max=50).exp()
+        chance = odds / (1 + odds.sum(2, keepdim=True))
+        total += chance.sum(0).T
+        at_limit += (chance * full[own, None]).sum(0).T
+    return Pressure(total.numpy() / len(graphs), at_limit.numpy() / len(graphs))
+
+
+class _DrawnFamilies:
+    """Families, and how their log weights change with their parents."""
+
+    def __init__(self, problem: Problem, children: torch.Tensor, parents: torch.Tensor) -> None:
+        self._problem, self.children, self._parents = problem, children, parents
+        self.sizes = (parents < problem.nodes).sum(1)
+        self._log_weights = problem.log_weights(children, parents).cpu()
+
+    def _change(self, families: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        new = self._problem.log_weights(self.children[families], parents.sort(1).values.short())
+        return new.cpu() - self._log_weights[families]
+
+    def gains(self, asked: torch.Tensor) -> torch.Tensor:
+        """[families, nodes]: of one more parent, where it is `asked` for and the user allows it."""
+        user, children = self._problem.constraints, self.children
+        room = self.sizes < torch.from_numpy(user.limits)[children]
+        learnable = ~self._problem.data.intervened.all(0).cpu()[children]
+        asked = asked & torch.from_numpy(user.allowed).T[children] & (room & learnable)[:, None]
+        asked = torch.nn.functional.pad(asked, (0, 1)).scatter_(1, self._parents, False)[:, :-1]
+        family, extra = asked.nonzero().unbind(1)
+        progress.stage("Checking the restrictions", len(family))
+        gains = torch.full(asked.shape, -torch.inf, dtype=torch.float64)
+        gains[asked] = self._change(family, torch.cat([self._parents[family], extra[:, None]], 1))
+        return gains
+
+    def losses(self, tails: torch.Tensor, heads: torch.Tensor) -> torch.Tensor:
+        """What the head of each edge loses without its tail, with or without their common parents.
+
+        A limit forces a parent to stand as a child, which then needs the other parents too.
+        """
+        nodes, count = self._problem.nodes, len(self.children)
+        pairs, inverse = torch.unique(tails * count + heads, return_inverse=True)
+        tails, heads = pairs // count, pairs % count
+        rest = self._parents[heads]
+        rest = rest.masked_fill(rest == self.children[tails, None], nodes)
+        required = torch.from_numpy(np.pad(self._problem.constraints.required, ((0, 1), (0, 0))))
+        common = (rest[:, :, None] == self._parents[tails, None]).any(2)
+        fewer = rest.masked_fill(common & ~required[rest, self.children[heads, None]], nodes)
+        with progress.shown(False):
+            return -self._change(heads, rest).maximum(self._change(heads, fewer))[inverse]
