@@ -81,6 +81,8 @@ def test_an_error_names_the_remedy_that_gives_the_clean_table(read, content, mes
     [
         (CLEAN + "Klein,1.0,NA,2\n", "line 5 differs from 'klein' only in letter case"),
         (CLEAN + "klein,NA,NA,2\n", "'NA' in column 'dose', line 5, among numbers.*missing="),
+        (CLEAN + "klein.,1.0,NA,2\n", "differs from 'klein'"),
+        (CLEAN + "klein,1 250.5,NA,2\n", "'1 250.5' in column 'dose', line 5, among measurements"),
         (CLEAN + "klein,1.0\n", "Line 5 has 2 cells"),
         (CLEAN + "klein,1,5,NA,2\n", "Line 5 has 5 cells"),
         (CLEAN + '"klein,1.0,NA,2\n' + LINES[1], "quote in line 5"),

@@ -26,6 +26,14 @@ def test_defaults_meet_the_exact_references(shared, name, seed):
     assert largest_gap(found.edge_probs(), reference) < 0.04
 
 
+def test_the_tuned_ladder_meets_the_reference_that_traps_unheated_chains(shared, monkeypatch):
+    monkeypatch.setattr("pyro_bnstruct.infer.mcmc.warmup._LEAST_CONTENDERS", 1)
+    frame, options, reference = reference_case(shared, "insurance16_5000")
+    found = learn(frame, **options)
+    assert len(found.diagnostics.temperatures) > 4
+    assert largest_gap(found.edge_probs(), reference) < 0.04
+
+
 def test_additive_asia_meets_the_exact_reference(shared):
     frame, options, reference = reference_case(shared, "asia_5000")
     found = learn(frame, families=dict.fromkeys(frame, "binomial"), **options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -77,6 +78,12 @@ def _is_numeric(column: Column, cells: list[str]) -> bool:
             f"There is {column.where(gaps[0])}, among numbers. If it marks a missing value, pass "
             f"missing={gaps}; if it is a state, pass labels=[{column.name!r}]."
         )
+    numbers = [cell for cell in cells if _marks(cell)]
+    if 0 < 2 * len(words) <= len(numbers) and any(map(looks_fractional, numbers)):
+        raise ValueError(
+            f"There is {column.where(words[0])}, among measurements. Write it as a plain number, "
+            f"or pass labels=[{column.name!r}] if the column holds states."
+        )
     return not words and not any(map(_PADDED_CODE.fullmatch, cells))
 
 
@@ -113,8 +120,9 @@ def _number(column: Column, cell: str, decimal: str) -> int | float:
 def _check_spellings(column: Column, cells: list[str]) -> None:
     seen: dict[str, str] = {}
     for cell in cells:
-        if (twin := seen.setdefault(" ".join(cell.casefold().split()), cell)) != cell:
+        spelling = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
+        if (twin := seen.setdefault(spelling, cell)) != cell:
             raise ValueError(
-                f"{column.where(cell)} differs from {twin!r} only in letter case or spacing. Spell "
-                f"them alike, or pass labels=[{column.name!r}] if they are different states."
+                f"{column.where(cell)} differs from {twin!r} only in letter case, spacing or form. "
+                f"Spell them alike, or pass labels=[{column.name!r}] if they are different states."
             )

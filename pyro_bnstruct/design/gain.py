@@ -22,7 +22,7 @@ from .question import Question
 
 _GRAPHS, _FEWEST_GRAPHS, _GROWTH = 4000, 500, 4
 _SIMULATIONS, _FEWEST_SIMULATIONS = 1600, 128
-# What each of the two passes may take, in the nominal nanoseconds of `GraphSample.work`.
+# What the first pass may take, in the nominal nanoseconds of `GraphSample.work`.
 _WORK = 2.5e10
 _GAP_NATS, _GAP_SHARE = 0.2, 0.1
 
@@ -56,7 +56,7 @@ class InformationGain:
         if parted := _parted(found):
             larger = self._sample(self._more_draws, _GROWTH * self._graph_count)
             # Those that may be best come first, and are all that a costly problem gets.
-            room = int(_WORK / (simulations * larger.work(max(rows))))
+            room = int(_WORK / 2 / (simulations * larger.work(max(rows))))
             again = sorted(parted, key=lambda i: -found[i].upper)[: max(3, room)]
             closer = larger.estimates(
                 [plans[i] for i in again], simulations, self._seed, self._n_jobs

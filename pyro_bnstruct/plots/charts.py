@@ -60,8 +60,8 @@ def swap_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = Non
     if len(betas) == 1:
         ax.text(0.5, 0.5, "one unheated level: no swaps", ha="center", transform=ax.transAxes)
     else:
-        ax.bar(range(len(betas) - 1), posterior.diagnostics.swap_rates[run], color=BLUE)
-    return _by_level(ax, betas, "swap rate with the next level")
+        ax.bar(np.arange(len(betas) - 1) + 0.5, posterior.diagnostics.swap_rates[run], color=BLUE)
+    return _by_level(ax, betas, "swap rate between neighbours")
 
 
 def acceptance_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = None) -> Axes:
@@ -97,7 +97,7 @@ def effect(effect: Effect, *, ax: Axes | None = None) -> Axes:
     if len(draws):
         span = (min(draws.min(), 0), max(draws.max(), 0)) if effect.prob_no_path else None
         shares = np.full(len(draws), 1 / len(effect.draws))
-        ax.hist(draws, bins=50, range=span, weights=shares, color=BLUE, label="with a causal path")
+        ax.hist(draws, bins=20, range=span, weights=shares, color=BLUE, label="with a causal path")
     if effect.prob_no_path:
         label = f"no causal path ({effect.prob_no_path:.0%})"
         ax.plot(

@@ -16,7 +16,8 @@ from .layout import Point, layered
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FONT_SIZE, _BOX_HEIGHT, _MARGIN = 9, 0.26, 0.25
+_FONT_SIZE = 9
+_LETTER, _BOX_HEIGHT, _MARGIN = 0.078, 0.26, 0.25
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,17 @@ def draw_graph(
 ) -> Axes:
     """Lay out `dag` and draw `strokes`, which may hold further edges. `marked` relabels nodes."""
     labels = {node: node for node in dag.nodes} | dict(marked or {})
-    widths = {node: 0.2 + 0.078 * len(label) for node, label in labels.items()}
+    widths = {node: 0.2 + _LETTER * len(label) for node, label in labels.items()}
     layout = layered(dag, widths, [edge for edge in strokes if edge not in dag.edges])
     points = [point for route in layout.routes.values() for point in route]
     points += [(x + s * widths[n] / 2, y) for n, (x, y) in layout.centers.items() for s in (-1, 1)]
     low, high = np.min(points, 0) - _MARGIN, np.max(points, 0) + _MARGIN
+    kinds = {stroke.kind: stroke for stroke in strokes.values() if stroke.kind}
+    # The legend stands inside the axes, below the graph.
+    spare = max(0, sum(0.65 + _LETTER * len(kind) for kind in kinds) - (high - low)[0]) / 2
+    low, high = np.subtract(low, (spare, 0.3 * bool(kinds))), np.add(high, (spare, 0))
     width, height = high - low
-    ax = axes(ax, max(width, 4.5), height + 0.5)
+    ax = axes(ax, width + 0.1, height + 0.1)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
     # In axes that the caller made smaller than the layout, the text shrinks with the boxes.
@@ -63,7 +68,8 @@ def draw_graph(
         ax.text(x, y, labels[node], ha="center", va="center", size=size, zorder=4, **PLAIN_TEXT)
     for edge, route in _with_ports(layout.routes, widths).items():
         _draw_edge(ax, route, strokes[edge], size)
-    _legend(ax, strokes)
+    if kinds:
+        _legend(ax, kinds, size)
     return ax
 
 
@@ -106,11 +112,8 @@ def _draw_edge(ax: Axes, route: list[Point], stroke: Stroke, size: float) -> Non
         ax.text(at[0], at[1], stroke.text, ha="center", va="center", size=0.8 * size, bbox=backing)
 
 
-def _legend(ax: Axes, strokes: Mapping[Edge, Stroke]) -> None:
+def _legend(ax: Axes, kinds: Mapping[str, Stroke], size: float) -> None:
     from matplotlib.lines import Line2D
 
-    kinds = {stroke.kind: stroke for stroke in strokes.values() if stroke.kind}
-    if kinds:
-        lines = [Line2D([], [], c=s.color, ls=s.dashes, label=k) for k, s in sorted(kinds.items())]
-        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
-        ax.legend(handles=lines, ncols=len(lines), frameon=False, fontsize=_FONT_SIZE, **place)
+    lines = [Line2D([], [], c=s.color, ls=s.dashes, label=k) for k, s in sorted(kinds.items())]
+    ax.legend(handles=lines, ncols=len(lines), loc="lower center", frameon=False, fontsize=size)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..graph.dag import DAG, Edge
 
-_GAP, _LAYER_HEIGHT, _PASSES = 0.16, 0.8, 24
+_GAP, _LAYER_HEIGHT, _PASSES = 0.2, 0.8, 24
 
 Point = tuple[float, float]
 
