@@ -19,7 +19,7 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 tutorials: setup
-	$(BIN)/jupyter execute --inplace tutorials/*.ipynb
+	$(BIN)/jupyter-execute --inplace tutorials/*.ipynb
