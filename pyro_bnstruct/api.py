@@ -106,7 +106,8 @@ def update(
     if do is not None:
         if targets is not None:
             raise ValueError("Pass either targets or do, not both.")
-        data, targets = targets_of_experiment(data, do, posterior.nodes, settings.target_column)
+        variables = posterior.dataset.variables
+        data, targets = targets_of_experiment(data, do, variables, settings.target_column)
     elif targets is None and settings.target_column in getattr(data, "columns", ()):
         targets = settings.target_column
     dataset = posterior.dataset.extended(data, targets)

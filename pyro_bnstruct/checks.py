@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _NAMES_LISTED = 40
@@ -15,9 +15,9 @@ class ConvergenceWarning(UserWarning):
     """A result cannot vouch for its own accuracy."""
 
 
-def listing(items: Iterable[Any], most: int = _NAMES_LISTED) -> str:
+def listing(items: Iterable[Any], most: int = _NAMES_LISTED, show: Callable = repr) -> str:
     """Quote the first `most` items for a message."""
-    shown = [repr(item) for item in items]
+    shown = [show(item) for item in items]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
 

@@ -50,3 +50,8 @@ def test_a_resample_keeps_each_conditions_size_and_every_state():
     for other in resamples:
         assert other.variables == data.variables
         assert np.array_equal(*(np.bincount(d.conditions()[1]) for d in (data, other)))
+
+
+def test_a_handful_of_replicates_does_not_count_as_converged():
+    with pytest.warns(bns.ConvergenceWarning, match="too few"):
+        assert not learn(pair(50), method=bns.Bootstrap(replicates=2)).converged

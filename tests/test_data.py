@@ -69,6 +69,8 @@ def with_cell(frame, column, value):
         (pair(), {"targets": "set"}, "Valid columns: 'X', 'Y'"),
         (pair().assign(set="x"), {"targets": "set"}, "row 0.*Valid variables: 'X', 'Y'"),
         (pair(), {"targets": pd.DataFrame({"X": [True]})}, "same index"),
+        (pd.concat([pair(5), pair(2)]), {"targets": pair(7) == 1}, "reset_index"),
+        (mixed(), {"families": {"age": "categorical", **MIXED_FAMILIES}}, "too many to fit"),
         (pair(), {"targets": pair() * 2}, "only True and False"),
     ],
 )

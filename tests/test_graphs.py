@@ -83,7 +83,8 @@ def test_a_comparison_sorts_the_edges():
 
 @pytest.mark.parametrize("sets", [[""], ["", "A"], ["", "AB"], ["", "A", "BC"]])
 @pytest.mark.parametrize("forbidden", [[], [(0, 1), (2, 3)]])
-def test_classes_equal_those_found_by_enumeration(sets, forbidden):
+@pytest.mark.parametrize("limits", [(3, 3, 3, 3), (1, 1, 3, 2), (2, 0, 1, 3)])
+def test_classes_equal_those_found_by_enumeration(sets, forbidden, limits):
     conditions = np.array([[name in targets for name in "ABCD"] for targets in sets])
     banned = np.zeros((4, 4), bool)
     for edge in forbidden:
@@ -97,8 +98,9 @@ def test_classes_equal_those_found_by_enumeration(sets, forbidden):
 
     classes = {}
     for graph in all_dags(4)[~(all_dags(4) & banned).any((1, 2))]:
-        classes.setdefault(signature(graph), []).append(graph)
+        if (graph.sum(0) <= limits).all():
+            classes.setdefault(signature(graph), []).append(graph)
     pinned = split_by_conditions(conditions) | banned.T
     for members in classes.values():
         for graph in members:
-            assert (class_marks(graph, pinned, np.full(4, 3)) == np.any(members, 0)).all()
+            assert (class_marks(graph, pinned, np.array(limits)) == np.any(members, 0)).all()

@@ -9,7 +9,7 @@ def update(posterior, rows, **options):
     return bns.update(posterior, rows, progress=False, **options)
 
 
-@pytest.mark.parametrize("method", ["mcmc", "exact", bns.Bootstrap(replicates=5)])
+@pytest.mark.parametrize("method", ["mcmc", "exact", bns.Bootstrap(replicates=10)])
 def test_an_update_equals_learning_from_all_rows(method):
     old, (new, targets) = lopsided()[0], lopsided(seed=1)
     model = {"score": "k2", "prior": "uniform", "forbidden": [("A", "B")], "method": method}
@@ -97,3 +97,27 @@ def test_rows_that_cannot_be_learned_are_kept(start, perform):
 def test_a_loop_needs_a_way_to_stop(start, perform):
     with pytest.raises(ValueError, match="when to stop"):
         loop(start, perform)
+
+
+def test_a_budget_that_pays_only_for_useless_experiments_has_run_out(start, perform):
+    history = loop(start, perform, budget=1, candidates=["C", {}], costs={"C": 2})
+    assert (history.stopped, history.steps) == ("budget", [])
+
+
+def test_rows_that_contradict_do_are_refused(start):
+    with pytest.raises(ValueError, match="sets 'S' to 1, but the new rows hold 0"):
+        update(start, sprinkler(50), do={"S": 1})
+
+
+def test_do_adds_to_the_targets_column():
+    first = learn(pair(20).assign(set=None), targets="set", method="exact")
+    updated = update(first, pair(5).assign(X=1, set="Y"), do={"X": 1})
+    assert updated.targets.sum().tolist() == [5, 5]
+
+
+def test_a_binomial_column_gains_its_second_state_but_no_recoded_one():
+    frame = pair(20).assign(X="no")
+    first = learn(frame, families={"X": "binomial"}, method="exact")
+    assert update(first, frame.assign(X="yes")).states["X"] == ["no", "yes"]
+    with pytest.raises(ValueError, match="type it"):
+        update(first, frame.assign(X=True))

@@ -109,3 +109,26 @@ def test_an_update_equals_learning_from_all_rows():
 def test_a_value_outside_the_family_cannot_be_set(clinic, do):
     with pytest.raises(ValueError, match="variable takes"):
         clinic.query("sick", do=do)
+
+
+def test_means_of_counts_stay_near_the_data_under_unseen_states_and_skew():
+    rng = np.random.default_rng(0)
+    group, skewed = rng.integers(2, size=300), rng.negative_binomial(1, 0.1, 300)
+    unseen = {"a": pd.Categorical(group, [0, 1, 2]), "b": rng.poisson(2 + 4 * group)}
+    stacked = {"a": skewed, "b": rng.poisson(1 + skewed / 2)}
+    stacked["u"] = np.log1p(skewed) + 0.3 * rng.normal(size=300)
+    for columns, counts in [(unseen, "b"), (stacked, "ab")]:
+        found = learn(pd.DataFrame(columns), families=dict.fromkeys(counts, "poisson"))
+        mean = found.query("b", seed=0).loc["b", "mean"]
+        assert mean == pytest.approx(columns["b"].mean(), rel=0.3)
+
+
+def test_a_count_that_was_always_set_can_be_set_again_and_warns_when_left_alone():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": rng.poisson(3, 300), "z": rng.normal(size=300), "set": "dose"})
+    frame["y"] = frame["dose"] / 2 + rng.normal(size=300)
+    found = learn(frame, targets="set", families={"dose": "poisson"})
+    assert found.query("y", do={"dose": 4}).loc["y", "mean"] == pytest.approx(2, abs=0.2)
+    with pytest.warns(bns.ConvergenceWarning, match="extrapolation"):
+        found.query("y")
+    assert rank(found, 20, simulations=200)["se"].max() < 0.2

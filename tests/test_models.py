@@ -84,7 +84,7 @@ def test_chirhos_do_works(model):
 @pytest.mark.parametrize("parallel", [False, True])
 def test_predictive_records_the_set_value(model, parallel):
     draws = Predictive(model.intervened({"S": 1}), num_samples=100, parallel=parallel)(100)
-    assert draws["W"].shape == (100, 100) and (draws["S"] == 1).all()
+    assert draws["W"].shape == draws["S"].shape == (100, 100) and (draws["S"] == 1).all()
     assert share(draws["W"]) == pytest.approx(0.945, abs=0.01)
 
 
@@ -112,7 +112,7 @@ def test_enumeration_gives_the_exact_conditional():
 def test_svi_learns_the_tables_from_the_prior():
     frame = pair(500)
     prior = bns.compile_model(bns.DAG.from_modelstring("[X][Y|X]"), frame, cpds="prior")
-    seen = poutine.condition(prior, data={name: torch.tensor(frame[name]) for name in frame})
+    seen = poutine.condition(prior, data=prior.encode(frame))
     guide = AutoNormal(seen)
     svi = SVI(seen, guide, pyro.optim.Adam({"lr": 0.05}), Trace_ELBO())
     for _ in range(300):

@@ -36,7 +36,7 @@ def test_the_hash_seed_changes_nothing_and_heavy_imports_wait():
 
 def results(n_jobs):
     frame, targets = lopsided()
-    climbs = learn(frame, targets=targets, method=bns.Bootstrap(replicates=6, n_jobs=n_jobs))
+    climbs = learn(frame, targets=targets, method=bns.Bootstrap(replicates=10, n_jobs=n_jobs))
     runs = learn(frame, targets=targets, method=bns.HeatedMCMC(runs=2, n_jobs=n_jobs))
     options = {"candidates": ["A", {}], "simulations": 8, "n_jobs": n_jobs}
     gains = [rank(runs, 5, criterion=c, **options) for c in ("information_gain", "refit")]

@@ -166,3 +166,15 @@ def test_the_score_change_is_the_new_rows_log_probability_over_all_rows():
 def test_bad_requests_are_refused(rows, options, message):
     with pytest.raises(ValueError, match=message):
         rank(learn(sprinkler(50), method=bns.Exact(draws=10)), rows, **options)
+
+
+def test_a_series_of_costs_goes_by_its_labels(tiny):
+    table = rank(tiny, 3, candidates=[{"A": 1}, {"C": 1}], costs=pd.Series({"C": 100, "A": 1}))
+    assert table["do"][0] == {"A": 1} and table["cost"][0] == 1
+
+
+def test_gains_from_an_unconverged_posterior_get_a_warning():
+    with pytest.warns(bns.ConvergenceWarning):
+        found = learn(pair(), method=bns.HeatedMCMC(draws=1))
+    with pytest.warns(bns.ConvergenceWarning, match="gains that follow"):
+        rank(found, 5)

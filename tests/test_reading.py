@@ -103,3 +103,9 @@ def test_only_empty_cells_are_missing_unless_told(read):
     assert read(text, labels="b").isna().sum().tolist() == [1, 0, 0]
     assert read(text, missing=["NA"]).isna().sum().tolist() == [2, 1, 0]
     assert read(text, labels="b")["code"].tolist() == ["007", "7"]
+
+
+@pytest.mark.parametrize("mark", [-999, "-999", -999.0])
+def test_a_number_can_mark_a_missing_value(read, mark):
+    values = read("a;b\nx;1,5\ny;-999\nx;-999,0\n", missing=[mark])["b"]
+    assert values.isna().tolist() == [False, True, True]

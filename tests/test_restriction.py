@@ -20,8 +20,8 @@ def chain(rows, columns):
 
 
 def crowded():
-    """The last of 14 variables is the majority of the first five."""
-    frame = noise(3000, 13)
+    """The last of 15 variables is the majority of the first five."""
+    frame = noise(3000, 14)
     return frame.assign(vote=frame.iloc[:, :5].sum(axis=1) > 2)
 
 
@@ -46,6 +46,12 @@ def test_a_limit_that_still_binds_is_reported(monkeypatch):
     monkeypatch.setattr("pyro_bnstruct.infer.learning._MOST_WIDENINGS", 0)
     with pytest.warns(bns.ConvergenceWarning, match="still bind at"):
         assert not learn(crowded(), method="exact").converged
+
+
+def test_small_tables_have_no_limit_to_hide_a_parity_behind():
+    frame = noise(500, 13)
+    found = learn(frame.assign(parity=frame.iloc[:, :5].sum(axis=1) % 2))
+    assert found.notes == [] and found.edge_probs().sum(axis=None) > 5
 
 
 def test_a_stated_limit_is_kept_without_a_warning():

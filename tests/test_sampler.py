@@ -173,7 +173,7 @@ def test_the_callers_data_and_random_state_are_untouched():
         return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
 
     (frame, targets), before = lopsided(), state()
-    for method in ("mcmc", "exact", bns.Bootstrap(replicates=3)):
+    for method in ("mcmc", "exact", bns.Bootstrap(replicates=10)):
         found = learn(frame, targets=targets, method=method, seed=None)
     found.simulate(5, given={"D": 1})
     found.query("D", do={"A": 1})
@@ -189,7 +189,7 @@ def test_progress_is_shown_unless_switched_off(capsys):
     assert "Sampling" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("method", ["mcmc", "exact", bns.Bootstrap(replicates=2)])
+@pytest.mark.parametrize("method", ["mcmc", "exact", bns.Bootstrap(replicates=10)])
 @pytest.mark.parametrize("columns", [{"A": [0, 1, 1]}, {"A": [0], "B": ["x"]}])
 def test_the_smallest_tables_work(columns, method):
     found = learn(pd.DataFrame(columns), method=method)

@@ -42,7 +42,7 @@ def test_labels_and_answers_survive(tmp_path):
     [
         bns.HeatedMCMC(temperatures=2, heating=1, runs=2, record_steps=True, start=bns.DAG("ABCD")),
         bns.Exact(draws=250),
-        bns.Bootstrap(replicates=9),
+        bns.Bootstrap(replicates=10),
     ],
     ids=["mcmc", "exact", "bootstrap"],
 )
@@ -58,7 +58,9 @@ def test_a_loaded_posterior_reports_ranks_and_updates_as_the_original(method, tm
 
     def behaviour(posterior):
         posterior.summary()
-        updated = bns.update(posterior, lopsided(seed=1)[0], do={"A": 0}, progress=False)
+        updated = bns.update(
+            posterior, lopsided(seed=1)[0].assign(A=0), do={"A": 0}, progress=False
+        )
         tables = [posterior.diagnostics.se, rank(posterior, 5), updated.edge_probs()]
         if posterior.method == "mcmc":
             tables += [posterior.diagnostics.steps, posterior.diagnostics.score_trace(3, run=1)]

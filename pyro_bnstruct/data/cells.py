@@ -47,14 +47,15 @@ def typed_columns(
     columns: list[Column],
     sep: str,
     decimal: str | None,
-    missing: Collection[str],
+    missing: Collection[str | float],
     labels: Collection[str],
 ) -> dict[str, pd.Series]:
     """Each column as numbers if all its cells are numbers, and else as text."""
     if decimal not in (None, *_OTHER):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    gaps = {_meaning(str(mark)) for mark in missing}
     distinct = {
-        column.name: [cell for cell in dict.fromkeys(column.cells) if cell and cell not in missing]
+        column.name: [c for c in dict.fromkeys(column.cells) if c and _meaning(c) not in gaps]
         for column in columns
     }
     numeric = [c for c in columns if c.name not in labels and _is_numeric(c, distinct[c.name])]
@@ -68,6 +69,11 @@ def typed_columns(
             _check_spellings(column, distinct[column.name])
         typed[column.name] = pd.Series([values.get(cell, np.nan) for cell in column.cells])
     return typed
+
+
+def _meaning(cell: str) -> str:
+    """-999, -999.0 and -999,00 are one mark of a missing value."""
+    return re.sub(r"(?<=[0-9])[.,]0{1,2}$", "", cell).replace(",", ".")
 
 
 def _is_numeric(column: Column, cells: list[str]) -> bool:

@@ -27,7 +27,7 @@ def read_csv(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
     skip: int = 0,
-    missing: Iterable[str] = (),
+    missing: Iterable[str | float] = (),
     labels: Iterable[str] = (),
 ) -> pd.DataFrame:
     """Read a table with a header. Labels stay as typed, and columns of numbers become numbers.
@@ -37,7 +37,7 @@ def read_csv(
 
     sep, decimal: the separator and the decimal mark.
     skip: the number of lines above the header.
-    missing: further texts that mean a missing cell.
+    missing: further texts or numbers that mean a missing cell.
     labels: columns to keep as text, exactly as typed.
     """
     try:

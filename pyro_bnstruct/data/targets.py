@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..checks import name_list, node_index, unknown
+from ..checks import node_index, unknown
+from .variables import Variable, plain
 
 Targets: TypeAlias = str | pd.DataFrame | None
 
@@ -45,23 +46,42 @@ def intervention_mask(frame: pd.DataFrame, targets: Targets, nodes: Sequence[str
 
 
 def targets_of_experiment(
-    frame: pd.DataFrame, do: Mapping[str, Any], nodes: Sequence[str], target_column: str | None
+    frame: pd.DataFrame,
+    do: Mapping[str, Any],
+    variables: Sequence[Variable],
+    target_column: str | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of an experiment that set `do`, without any targets column, and their targets."""
+    """The rows of an experiment that set `do`, without any targets column, and all their targets.
+
+    A set label must stand in every row. A set number may have been measured again.
+    """
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(f"The new rows must be a pandas DataFrame, not {type(frame).__name__}.")
-    names = [nodes[node_index(nodes, name, "do")] for name in name_list(do)]
-    rows = frame.drop(columns=[target_column], errors="ignore")
-    return rows, pd.DataFrame(True, frame.index, names)
+    if not isinstance(do, Mapping):
+        raise ValueError(f"do must be a dict of variable: value, not {do!r}.")
+    nodes = [variable.name for variable in variables]
+    column = target_column if target_column in frame.columns else None
+    mask = intervention_mask(frame, column, nodes)
+    for name, value in do.items():
+        node = node_index(nodes, name, "do")
+        mask[:, node] = True
+        if variables[node].labelled and name in frame.columns:
+            for row, cell in ((r, c) for r, c in frame[name].dropna().items() if c != value):
+                raise ValueError(
+                    f"do sets {name!r} to {value!r}, but the new rows hold {plain(cell)!r} in row "
+                    f"{row!r}. If its value varied, or only some rows were set, use `targets`."
+                )
+    return without_target_column(frame, column), pd.DataFrame(mask, frame.index, nodes)
 
 
 def _aligned(targets: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
     if targets.index.equals(frame.index):
         return targets
-    if targets.index.is_unique and frame.index.isin(targets.index).all():
+    if targets.index.is_unique and frame.index.is_unique and frame.index.isin(targets.index).all():
         return targets.loc[frame.index]
     raise ValueError(
-        "The rows of targets cannot be matched to the rows of the data. Give both the same index."
+        "The rows of targets cannot be matched to the rows of the data. Give both the same index: "
+        "after pandas.concat, use reset_index(drop=True)."
     )
 
 

@@ -48,11 +48,11 @@ class Variable:
         return float(value)
 
     def encode(self, column: pd.Series) -> np.ndarray:
-        """The float64 codes of a column without missing cells."""
+        """The float64 codes of a column. A missing cell fits no family."""
         if self.labelled:
             positions, labels = _labels(column)
             lookup = {state: code for code, state in enumerate(self.states)}
-            codes = np.array([lookup.get(label, -1) for label in labels], float)[positions]
+            codes = np.array([*(lookup.get(label, -1) for label in labels), -1], float)[positions]
             _refuse_misfit(column, codes >= 0, f"its states are {listing(self.states)}")
             return codes
         numeric = pd.api.types.is_any_real_numeric_dtype(column)
@@ -71,10 +71,11 @@ class Variable:
 
     def extended(self, column: pd.Series) -> Variable:
         """This variable with the states that first appear in `column` appended, if it may grow."""
-        if not self.labelled or self.declared or self.family == "binomial":
+        full = self.family == "binomial" and len(self.states) == 2
+        if not self.labelled or self.declared or full:
             return self
         new = [state for state in _states(column) if state not in self.states]
-        spellings = {_spelling(state): state for state in self.states}
+        spellings = set(map(_spelling, self.states))
         whole = all(isinstance(s, numbers.Real) and float(s).is_integer() for s in self.states)
         for state in new:
             if whole and isinstance(state, float) and not state.is_integer():
@@ -82,11 +83,13 @@ class Variable:
                     f"Column {self.name!r} was read as categorical, but the new rows hold {state}. "
                     "Learn from all rows again, and name the column's family in `families`."
                 )
-            if _spelling(state) in spellings:
+            recoded = all(isinstance(old, str) != isinstance(state, str) for old in self.states)
+            if recoded or _spelling(state) in spellings:
                 raise ValueError(
-                    f"Column {self.name!r} has the new state {state!r} beside the known state "
-                    f"{spellings[_spelling(state)]!r}. Spell it, and type it, as in the old rows."
+                    f"Column {self.name!r} has the new state {state!r} beside the known states "
+                    f"{listing(self.states)}. Spell it, and type it, as in the old rows."
                 )
+        new = new[:1] if self.family == "binomial" else new
         _check_state_count(self.name, len(self.states) + len(new))
         return Variable(self.name, self.family, (*self.states, *new))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from ..checks import node_index, real_number, whole_number
@@ -20,7 +21,7 @@ MAX_ROWS = 100_000
 _QUANTILES = (0.1, 0.9)
 
 Do = dict[str, Any]
-CandidateList = Iterable[Mapping[str, Any] | str] | None
+DoList = Iterable[Mapping[str, Any] | str] | None
 Rows = int | Sequence[int] | Callable[[Do], int]
 Costs = Mapping[str | None, float] | Sequence[float] | Callable[[Do, int], float] | None
 
@@ -52,7 +53,7 @@ class Estimate:
 
 
 def list_experiments(
-    data: Dataset, candidates: CandidateList, rows: Rows, costs: Costs
+    data: Dataset, candidates: DoList, rows: Rows, costs: Costs
 ) -> list[Experiment]:
     """Check the user's candidates. A name stands for that variable at each of its values."""
     if isinstance(candidates, str | Mapping):
@@ -92,6 +93,8 @@ def _one_each(name: str, values: Any, count: int) -> list[Any]:
 def _prices(data: Dataset, dos: list[Do], counts: list[int], costs: Costs) -> list[float]:
     if callable(costs):
         return [costs(do, count) for do, count in zip(dos, counts, strict=True)]
+    if isinstance(costs, pd.Series) and not pd.api.types.is_integer_dtype(costs.index):
+        costs = dict(costs.items())
     if not isinstance(costs, Mapping):
         return _one_each("costs", 1 if costs is None else costs, len(dos))
     for name in costs.keys() - {None}:

@@ -21,6 +21,8 @@ Plan = Sequence[Experiment]
 """Experiments whose rows are judged together."""
 
 _CHUNK = 1 << 22
+# No graph loses this badly to another on rows that it made itself.
+_ABSURD_NATS = 1e4
 
 
 class GraphSample:
@@ -66,7 +68,13 @@ class GraphSample:
         by_part = [
             torch.cat(results[i : i + len(chunks)], 2) for i in range(0, len(results), len(chunks))
         ]
-        return [self._summary(terms, order % self.ladders) for terms in torch.cat(by_part)]
+        terms = torch.cat(by_part)
+        for position in (~(terms[:, 0].amin(1) > -_ABSURD_NATS)).nonzero()[:1, 0].tolist():
+            raise ValueError(
+                f"The rows of the candidate {plans[position][-1].do} would lie too far outside the "
+                "data for the models to judge them. Set values nearer to those observed."
+            )
+        return [self._summary(own, order % self.ladders) for own in terms]
 
     @torch.no_grad()
     def _terms(self, graphs: torch.Tensor, plans: list[Plan], rows: int, seed: int) -> torch.Tensor:

@@ -101,10 +101,8 @@ def _fold_losses(
         found = learn_graphs(train, settings).inference
     if found.interrupted:
         raise KeyboardInterrupt
-    ensemble, losses = (
-        Ensemble.fitted(train, settings.score, found.draws),
-        np.zeros(len(train.nodes)),
-    )
+    ensemble = Ensemble.fitted(train, settings.score, found.draws)
+    losses = np.zeros(len(train.nodes))
     families = found.draws.families()
     for node in targets:
         values = test.values[~test.intervened[:, node]]

@@ -14,7 +14,7 @@ from ..api import update
 from ..checks import real_number, whole_number
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, resolve_seed
-from .experiments import CandidateList, Costs, Do, Rows, list_experiments
+from .experiments import Costs, Do, DoList, Rows, list_experiments
 from .ranking import rank_interventions
 
 _DEFAULT_MIN_GAIN = 0.05
@@ -64,7 +64,7 @@ def run_experiments(
     rounds: int | None = None,
     budget: float | None = None,
     min_gain: float | None = None,
-    candidates: CandidateList = None,
+    candidates: DoList = None,
     costs: Costs = None,
     seed: int | None = None,
     progress: bool = True,
@@ -72,8 +72,8 @@ def run_experiments(
 ) -> History:
     """Call `perform(do, rows)` on the best experiment and learn its rows, again and again.
 
-    It stops after `rounds`, when `budget` pays for no candidate, or when none is expected to gain
-    `min_gain` (by default 0.05 nats; heuristics have no default). Other arguments go to
+    It stops after `rounds`, when no candidate is expected to gain `min_gain` (by default 0.05 nats;
+    heuristics have no default), or when `budget` pays for none that is. Other arguments go to
     `rank_interventions`. Once there are rows, an error or an interrupt does not raise: it warns,
     and the history comes back with all of them.
     """
@@ -91,21 +91,22 @@ def run_experiments(
 
     def one_round() -> str | None:
         """Why the loop ends, if it does."""
-        affordable = [e for e in experiments if history.spent + e.cost <= funds]
-        if not affordable:
+        if all(history.spent + experiment.cost > funds for experiment in experiments):
             return "budget"
         table = rank_interventions(
             history.posterior,
-            [experiment.rows for experiment in affordable],
-            candidates=[experiment.do for experiment in affordable],
-            costs=[experiment.cost for experiment in affordable],
+            [experiment.rows for experiment in experiments],
+            candidates=[experiment.do for experiment in experiments],
+            costs=[experiment.cost for experiment in experiments],
             seed=child_seed(seed, len(history.steps)),
             progress=progress,
             **ranking,
         )
         if (worthwhile := table[table["gain"] >= least]).empty:
             return "gain"
-        best = worthwhile.iloc[0]
+        if (affordable := worthwhile[history.spent + worthwhile["cost"] <= funds]).empty:
+            return "budget"
+        best = affordable.iloc[0]
         data = perform(dict(best["do"]), int(best["rows"]))
         step = Step(best["do"], float(best["gain"]), float(best["se"]), float(best["cost"]), data)
         history.steps.append(step)

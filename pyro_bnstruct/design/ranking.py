@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -11,11 +12,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from .. import progress as bar
-from ..checks import unknown, whole_number
+from ..checks import ConvergenceWarning, unknown, whole_number
 from ..graph.dag import Edge
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, resolve_seed
-from .experiments import CandidateList, Costs, Estimate, Experiment, Rows, list_experiments
+from .experiments import Costs, DoList, Estimate, Experiment, Rows, list_experiments
 from .gain import InformationGain
 from .likelihood_ratio import likelihood_ratios
 from .question import Question
@@ -35,7 +36,7 @@ def rank_interventions(
     posterior: GraphPosterior,
     rows: Rows,
     *,
-    candidates: CandidateList = None,
+    candidates: DoList = None,
     criterion: str = "information_gain",
     costs: Costs = None,
     edges: Iterable[Edge] | None = None,
@@ -69,6 +70,7 @@ def rank_interventions(
             raise ValueError(f"`{name}` does not apply to criterion={criterion!r}. Leave it out.")
     experiments = list_experiments(posterior.dataset, candidates, rows, costs)
     seed, simulations = resolve_seed(seed), _checked_simulations(simulations)
+    _warn_if_unconverged(posterior)
     with bar.shown(progress):
         if criterion == "information_gain":
             question = Question.from_names(posterior.nodes, edges, causes)
@@ -92,7 +94,7 @@ def choose_batch(
     rows: Rows,
     size: int,
     *,
-    candidates: CandidateList = None,
+    candidates: DoList = None,
     costs: Costs = None,
     edges: Iterable[Edge] | None = None,
     causes: Edge | Iterable[Edge] | None = None,
@@ -109,10 +111,9 @@ def choose_batch(
     """
     left = list_experiments(posterior.dataset, candidates, rows, costs)
     size = whole_number("size", size, most=len(left))
-    question, simulations = (
-        Question.from_names(posterior.nodes, edges, causes),
-        _checked_simulations(simulations),
-    )
+    question = Question.from_names(posterior.nodes, edges, causes)
+    simulations = _checked_simulations(simulations)
+    _warn_if_unconverged(posterior)
     gain = InformationGain(posterior, question, simulations, graphs, resolve_seed(seed), n_jobs)
     chosen: list[Experiment] = []
     joint: list[Estimate] = []
@@ -120,13 +121,22 @@ def choose_batch(
         for _ in range(size):
             found = gain.estimates([[*chosen, experiment] for experiment in left])
             so_far = joint[-1].gain if joint else 0
-            best = int(
-                np.argmax([(f.gain - so_far) / e.cost for f, e in zip(found, left, strict=True)])
-            )
+            merits = [(f.gain - so_far) / e.cost for f, e in zip(found, left, strict=True)]
+            best = int(np.argmax(merits))
             chosen.append(left.pop(best))
             joint.append(found[best])
     table = _table(chosen, joint, costs is not None).drop(columns="gain_per_cost", errors="ignore")
     return table.assign(added=np.diff(table["gain"], prepend=0))
+
+
+def _warn_if_unconverged(posterior: GraphPosterior) -> None:
+    if not posterior.converged:
+        warnings.warn(
+            "The posterior has not converged, so the gains that follow from it may be wrong. "
+            "See posterior.diagnostics.doubts.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
 
 
 def _checked_simulations(simulations: int | None) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 
 import torch
 
@@ -10,6 +11,7 @@ from ..graph.draws import GraphDraws
 from ..infer.exact.sums import SubsetSums
 from ..infer.mcmc.driver import Sampling
 from ..infer.mcmc.settings import HeatedMCMC
+from ..infer.result import not_converged
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed
 from .experiments import Experiment, possible_outcome
@@ -51,6 +53,8 @@ class Refit:
         found = Sampling(table, method, None, child_seed(seed, 1)).until(method)
         if found.interrupted:
             raise KeyboardInterrupt
+        if found.doubts:
+            warnings.warn(not_converged(found.doubts), stacklevel=1)
         before, after = changes(self._ensemble.draws), changes(found.draws)
         return max(0, float(after.mean()) - bridge_log_ratio(before, after))
 
@@ -62,8 +66,7 @@ def bridge_log_ratio(before: torch.Tensor, after: torch.Tensor) -> float:
     low, high = float(both.min()) - 1, float(both.max()) + 1
     for _ in range(60):
         middle = (low + high) / 2
-        excess = (before - middle + shift).sigmoid().sum() - (
-            middle - after - shift
-        ).sigmoid().sum()
+        gained, lost = before - middle + shift, middle - after - shift
+        excess = gained.sigmoid().sum() - lost.sigmoid().sum()
         low, high = (middle, high) if excess > 0 else (low, middle)
     return low

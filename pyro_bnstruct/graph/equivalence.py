@@ -39,21 +39,39 @@ def class_marks(adjacency: np.ndarray, pinned: np.ndarray, limits: np.ndarray) -
     """The class of a DAG, as a matrix that holds an undirected edge both ways.
 
     Colliders and the `pinned` edges are directed. The rest follows from Meek's four rules, and
-    from a node that is at its parent limit taking no further parent.
+    from the parent `limits`.
     """
     linked = adjacency | adjacency.T
     apart = ~linked & ~np.eye(len(linked), dtype=bool)
     directed = adjacency & (pinned | (apart.astype(np.float32) @ adjacency > 0))
     while True:
         loose = linked & ~directed & ~directed.T
-        forced = [
-            (u, v)
-            for u, v in np.argwhere(adjacency & loose)
-            if directed[:, u].sum() >= limits[u] or _meek(u, v, directed, loose, apart)
-        ]
-        if not forced:
-            return directed | loose
+        edges = np.argwhere(adjacency & loose)
+        if not (forced := [(u, v) for u, v in edges if _meek(u, v, directed, loose, apart)]):
+            break
         directed[tuple(np.transpose(forced))] = True
+    marks, sizes = directed | loose, adjacency.sum(0)
+    # Turning edges only exchanges parent counts between their nodes, so equal limits never bind.
+    if len(edges) and limits[edges].min() < sizes[edges].max() and (sizes <= limits).all():
+        for u, v in edges:
+            turned = directed | loose
+            turned[u, v] = False
+            marks[v, u] = _orientable(turned, apart, limits)
+    return marks
+
+
+def _orientable(marks: np.ndarray, apart: np.ndarray, limits: np.ndarray) -> bool:
+    """Whether a DAG within `limits` has these marks and no new collider: take off sinks in turn."""
+    left = np.ones(len(marks), bool)
+    while left.any():
+        before = left.sum()
+        for node in np.flatnonzero(left):
+            into, out = marks[:, node] & left, marks[node] & left
+            sink = not (out & ~into).any() and not apart[np.ix_(out, into)].any()
+            left[node] = not (sink and into.sum() <= limits[node])
+        if left.sum() == before:
+            return False
+    return True
 
 
 def _meek(u: int, v: int, directed: np.ndarray, loose: np.ndarray, apart: np.ndarray) -> bool:

@@ -19,6 +19,8 @@ from ..tensors import groups
 from .climb import Climber
 from .result import Inference
 
+_FEWEST_REPLICATES = 10
+
 
 @dataclass(frozen=True, kw_only=True)
 class Bootstrap:
@@ -58,7 +60,8 @@ def bootstrap(problem: Problem, settings: Bootstrap, seed: int) -> Inference:
     draws = GraphDraws.from_matrices(graphs)
     with progress.shown(False):
         scores = problem.local(draws.children, draws.parents).cpu()[draws.families()].sum(1)
-    found = Inference(draws, scores)
+    few = f"{len(graphs)} replicates are too few for frequencies (use {_FEWEST_REPLICATES} or more)"
+    found = Inference(draws, scores, doubts=(few,) if len(graphs) < _FEWEST_REPLICATES else ())
     return found if len(graphs) == settings.replicates else found.stopped_by("an interrupt", True)
 
 

@@ -22,8 +22,8 @@ from .bootstrap import Bootstrap, bootstrap
 from .climb import best_graph
 from .exact.method import Exact, check_exact_size, solve
 from .mcmc.driver import Sampling, check_draw_count
+from .mcmc.pilot import pilot
 from .mcmc.settings import HeatedMCMC
-from .mcmc.warmup import pilot
 from .result import Inference
 from .settings import Settings
 

@@ -20,8 +20,7 @@ from .cpd import CPD, SampleSite, log_gamma_draws, state_at
 from .normal_fit import needs_refit, variational_normal
 from .poisson import poisson_quantile
 
-# Rates stay where float64 can still count.
-_MAX_LOG_RATE = 36.0
+_RATE_RANGE = 10
 _CHUNK = 1 << 21
 
 
@@ -75,6 +74,19 @@ class AdditiveCPD(CPD):
 class GLMCPD(AdditiveCPD):
     """A binomial, multinomial or Poisson node. Parameters are the flattened coefficients."""
 
+    def __init__(self, data: Dataset, node: int, parents: tuple[int, ...]) -> None:
+        super().__init__(data, node, parents)
+        if self._variable.family == "poisson":
+            self.ceiling = _RATE_RANGE * (1 + float(data.values[:, node].max()))
+
+    def _rate(self, linear: torch.Tensor) -> torch.Tensor:
+        """exp(linear), levelling off smoothly above the ceiling.
+
+        Pure exponentials of exponentials, or of a vague prior, have means that no data resemble.
+        """
+        excess = linear[..., 0] - math.log(self.ceiling)
+        return self.ceiling * (excess.clamp(-700, 0).exp() + excess.clamp(min=0).log1p())
+
     def _fit(self, design: torch.Tensor, y: torch.Tensor, weights: torch.Tensor) -> None:
         self._likelihood = likelihood_of(self._variable)
         size = self._likelihood.outputs * design.shape[1]
@@ -104,7 +116,7 @@ class GLMCPD(AdditiveCPD):
     def distribution(self, parameters: torch.Tensor, parents: Sequence[torch.Tensor]) -> Any:
         linear = self._linear(parameters, parents)
         if self._variable.family == "poisson":
-            return dist.Poisson(linear[..., 0].clamp(-700, _MAX_LOG_RATE).exp())
+            return dist.Poisson(self._rate(linear))
         if self._variable.family == "binomial" and linear.shape[-1] == 1:
             return dist.Bernoulli(logits=linear[..., 0])
         return dist.Categorical(logits=torch.nn.functional.pad(linear, (1, 0)))
@@ -114,7 +126,7 @@ class GLMCPD(AdditiveCPD):
     ) -> torch.Tensor:
         linear = self._linear(parameters[:, None], parents)
         if self._variable.family == "poisson":
-            return poisson_quantile(linear[..., 0].clamp(max=_MAX_LOG_RATE).exp(), noise)
+            return poisson_quantile(self._rate(linear), noise)
         if linear.shape[-1] == 1:
             return state_at([(-linear[..., 0]).sigmoid()], noise)
         probs = torch.nn.functional.pad(linear, (1, 0)).softmax(-1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -20,6 +21,9 @@ class CPD(ABC):
     One set of parameters is one tensor. Methods that work on many worlds take `parameters` with a
     leading axis of worlds, and each parent's values as [worlds, rows].
     """
+
+    ceiling = math.inf
+    """Values above it are too far from the data for the model to speak about."""
 
     def __init__(self, node: int, parents: tuple[int, ...]) -> None:
         self.node, self.parents = node, parents

@@ -20,6 +20,7 @@ _MOST_SUBGRAPHS = 3000
 _ROWS_PER_WORLD = 512
 _CHUNK = 1 << 23
 _FEW_DRAWS = 100
+_FEW_OUT_OF_RANGE = 0.01
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _by_weighting(
     engine = torch.quasirandom.SobolEngine(nodes, scramble=True, seed=child_seed(seed, 0))
     points = engine.draw(_ROWS_PER_WORLD // 2, dtype=torch.float64).T.to(ensemble.device)
     parts: list[list[tuple[torch.Tensor, ...]]] = [[] for _ in dos]
-    width = max(nodes, states) * _ROWS_PER_WORLD
+    width, out_of_range = max(nodes, states) * _ROWS_PER_WORLD, 0.0
     for graphs in world_graphs(ensemble).split(max(1, _CHUNK // width)):
         families = ensemble.draws.families(graphs)
         needed = ensemble.ancestors(families, [node, *given], cut)
@@ -119,6 +120,7 @@ def _by_weighting(
         upstream = ensemble.ancestors(families, given, cut)[:, node].to(ensemble.device)
         for part, do in zip(parts, dos, strict=True):
             rows = worlds.simulate(noise, {**do, **given})
+            out_of_range = max(out_of_range, worlds.share_out_of_range(rows, {**do, **given}))
             values = rows[node, ..., None]
             if states:
                 values = (values == torch.arange(states, device=values.device)).double()
@@ -132,6 +134,14 @@ def _by_weighting(
             by_world = (within[:, None] @ values)[:, 0]
             part.append((by_world, log_weights.logsumexp(1), 1 / within.square().sum(1)))
 
+    if out_of_range > _FEW_OUT_OF_RANGE:
+        warnings.warn(
+            f"In {out_of_range:.0%} of the simulated rows a count is over ten times the largest in "
+            "the data, so the answer is an extrapolation. Set values nearer to those observed, and "
+            "set any count that was never left to itself.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     results = []
     for part in parts:
         by_world, log_evidence, worth = (
@@ -140,9 +150,8 @@ def _by_weighting(
         check_possible(bool(log_evidence.max() > -1e299))
         between = log_evidence.softmax(0)
         results.append(Outcome(between @ by_world, by_world, between))
-        warn_if_few(
-            min(effective_count(between), 10 * float(between @ worth)), "draws", "the answer"
-        )
+        count = min(effective_count(between), 10 * float(between @ worth))
+        warn_if_few(count, "draws", "the answer")
     return results
 
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import pandas as pd
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro import poutine
 
-from ..checks import whole_number
+from ..checks import node_index, whole_number
 from ..data.variables import Variable, encode_settings
 from ..graph.dag import DAG
 from .cpd import CPD
@@ -43,10 +44,16 @@ class LabelledModel(ABC):
     def __call__(self, rows: int = 1) -> Values:
         """Sample `rows` rows, and return each variable's values."""
 
-    def encode(self, labels: Labels) -> Values:
-        """Turn `{variable: label or number}` into data for `poutine.do` or `poutine.condition`."""
+    def encode(self, labels: Labels | pd.DataFrame) -> Values:
+        """Data for `poutine.do` or `poutine.condition`, from `{variable: value}` or from rows."""
+        codes: Mapping[int, Any]
+        if isinstance(labels, pd.DataFrame):
+            nodes = {node_index(list(self.sites), name, "the rows"): name for name in labels}
+            codes = {v: self.variables[v].encode(labels[name]) for v, name in nodes.items()}
+        else:
+            codes = encode_settings(self.variables, labels, "the values")
         encoded = {}
-        for node, code in encode_settings(self.variables, labels, "the values").items():
+        for node, code in codes.items():
             variable = self.variables[node]
             whole = variable.family in ("categorical", "multinomial")
             dtype = torch.int64 if whole else torch.float64
@@ -64,10 +71,14 @@ class LabelledModel(ABC):
         def natural(site: dict[str, Any]) -> bool:
             return site["name"] in setting and "_intervener_id" in site
 
+        plate_name = _unused("set " + self.plate_name, list(self.sites))
+
         def model(rows: int = 1) -> Values:
             values = poutine.do(poutine.block(self, hide_fn=natural), data=setting)(rows)
-            for name in do or {}:
-                values[name] = pyro.deterministic(self.sites[name], values[name].expand(rows))
+            with pyro.plate(plate_name, rows, device=self.device):
+                for name in do or {}:
+                    value = values[name].expand(rows)
+                    values[name] = pyro.deterministic(self.sites[name], value, event_dim=0)
             return values
 
         return model
@@ -124,8 +135,9 @@ class MixtureProgram(LabelledModel):
         graph = torch.as_tensor(pyro.sample(self.graph_site, dist.Categorical(logits=logits)))
         if graph.numel() != 1:
             raise ValueError(
-                "This model branches on its graph, so it takes one graph at a time. Call it "
-                "outside plates and with Predictive(parallel=False), or compile a single DAG."
+                "This model branches on its graph, so it takes one graph at a time, as an index "
+                "into posterior.dags. Call it outside plates and with Predictive(parallel=False), "
+                "or compile a single DAG."
             )
         families = tuple(draws.families(graph.long().cpu().view(1))[0].tolist())
         if families not in self._programs:

@@ -15,7 +15,7 @@ from .program import Program
 from .queries import Labels, encode_question
 from .worlds import Codes, Worlds
 
-MAX_CELLS = 1 << 27
+MAX_SIMULATED_VALUES = 1 << 27
 _CANDIDATE_WORLDS = 256
 _ROWS_PER_CANDIDATE = 128
 _MOST_PROPOSED_CELLS = 1 << 25
@@ -26,7 +26,7 @@ def simulate(
     ensemble: Ensemble, rows: int, do: Labels, given: Labels, seed: int | None
 ) -> pd.DataFrame:
     """Labelled rows. With evidence, both the world and the rows are conditioned on it."""
-    rows = whole_number("rows", rows, most=MAX_CELLS // len(ensemble.variables))
+    rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // len(ensemble.variables))
     setting, seen = encode_question(ensemble.variables, do, given)
     seed, device = resolve_seed(seed), ensemble.device
     generator = torch_generator(child_seed(seed, 0), device)
@@ -51,9 +51,8 @@ def _draw_world(ensemble: Ensemble, do: Codes, given: Codes, generator: torch.Ge
     worlds, world = Worlds(ensemble, families, generator), 0
     if given:
         noise = uniform(generator, worlds.nodes, count, _ROWS_PER_CANDIDATE)
-        evidence = worlds.log_likelihood(worlds.simulate(noise, {**do, **given}), given).logsumexp(
-            1
-        )
+        rows = worlds.simulate(noise, {**do, **given})
+        evidence = worlds.log_likelihood(rows, given).logsumexp(1)
         world = int(pick(evidence.clamp(min=-1e300).softmax(0), uniform(generator, 1)))
     parameters = worlds.parameters(world)
     cpds = [ensemble.cpd(family) for family in families[world].tolist()]

@@ -61,6 +61,14 @@ class Worlds:
                 values[node].index_copy_(0, group.worlds, drawn.to(values))
         return values
 
+    def share_out_of_range(self, values: torch.Tensor, fixed: Codes) -> float:
+        """Of the rows in which some simulated node is above its ceiling."""
+        beyond = torch.zeros_like(values[0], dtype=torch.bool)
+        for group in self._groups:
+            if group.cpd.ceiling < torch.inf and group.cpd.node not in fixed:
+                beyond[group.worlds] |= values[group.cpd.node, group.worlds] > group.cpd.ceiling
+        return float(beyond.double().mean())
+
     def log_likelihood(self, values: torch.Tensor, nodes: Codes) -> torch.Tensor:
         """[worlds, rows]: the log probability of these nodes' values, given their parents'."""
         total = torch.zeros_like(values[0])

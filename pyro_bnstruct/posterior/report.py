@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 
 from ..checks import listing
 from ..data.dataset import Dataset
@@ -41,7 +40,7 @@ def notes(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
         lines.append(f"Constant, and so left without edges: {listing(names[data.constant], 10)}.")
     if data.always_set:
         lines.append(
-            "Set in every row, so the edges into them follow the prior alone: "
+            "Set in every row, so their parents and distributions follow the prior alone: "
             f"{listing(names[data.always_set], 10)}."
         )
     return lines
@@ -49,10 +48,11 @@ def notes(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
 
 def overview(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
     """What was learned from what, and whether to trust it."""
-    found, families = (
-        learned.inference,
-        pd.Series(data.nodes).groupby([v.family for v in data.variables]),
-    )
+    found = learned.inference
+    families: dict[str, list[str]] = {}
+    for v in data.variables:
+        states = f" ({len(v.states)} states)" if len(v.states) > 2 else ""
+        families[v.family] = [*families.get(v.family, ()), f"{v.name!r}{states}"]
     score = repr(settings.score) if score_name(settings.score) else type(settings.score).__name__
     prior = settings.prior if isinstance(settings.prior, str) else "edge-belief"
     verdict = "NOT CONVERGED: " + "; ".join(found.doubts) + "."
@@ -60,7 +60,7 @@ def overview(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
         f"{_METHODS[settings.method_name]}: {len(found.draws):,} draws",
         f"Data: {len(data):,} rows ({int(data.intervened.any(1).sum()):,} interventional), "
         f"{len(data.nodes)} variables",
-        *(f"  {family}: {listing(names, 12)}" for family, names in families),
+        *(f"  {family}: {listing(names, 12, str)}" for family, names in families.items()),
         f"Model: {score}, {prior} prior, at most {_span(learned.space.limits)} parents",
         *notes(data, settings, learned),
         *([verdict] if found.doubts else ["Converged."] if found.runs else []),

@@ -23,7 +23,7 @@ from ..infer.mcmc.run import RunRecord
 from ..infer.result import Inference
 from ..infer.settings import Settings
 from ..space.constraints import Constraints
-from .labels import label_from_json, label_to_json
+from .stored_labels import label_from_json, label_to_json
 from .stored_settings import settings_from_json, settings_to_json
 
 FORMAT, VERSION = "pyro_bnstruct.posterior", 1

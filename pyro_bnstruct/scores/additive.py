@@ -19,7 +19,7 @@ from .predictors import COEFFICIENT_VARIANCE, Predictors
 from .tables import Penalty
 
 _CHUNK = 1 << 20
-MAX_COEFFICIENTS = 1000
+MAX_COEFFICIENTS, MAX_MULTINOMIAL_STATES = 1000, 100
 # Under separation the likelihood has no maximum. This ridge stops within 1e-4 of its supremum.
 _RIDGE = 1e-9
 
@@ -73,10 +73,11 @@ class AdditiveScore(Score):
         columns: torch.Tensor,
     ) -> torch.Tensor:
         size = likelihood.outputs * columns.shape[1]
-        if size > MAX_COEFFICIENTS or size * likelihood.outputs * len(y) > 1 << 28:
+        crowded = size > MAX_COEFFICIENTS or likelihood.outputs >= MAX_MULTINOMIAL_STATES
+        if crowded or size * likelihood.outputs * len(y) > 1 << 28:
             raise ValueError(
                 f"A model of {name!r} has {size:,} coefficients, too many to fit on these rows. "
-                "Merge states of it or of its parents, or lower max_parents."
+                "Check `families`, merge states of it or of its parents, or lower max_parents."
             )
         prior = torch.eye(size).to(x) * self._prior_precision
         scores = []

@@ -17,7 +17,7 @@ from .problem import MAX_PARENT_SETS, Problem, check_size
 # Budgets for scoring, in the nominal seconds of `Score.cost`, so that no clock is involved.
 _CHEAP, _WIDENING, _AFFORDABLE, _WHEN_ASKED = 0.4, 4.0, 25.0, 200.0
 _MOST_SETS = 5_000_000
-_FEW_SETS = 12_000
+_FEW_SETS = 120_000
 _FIRST_CANDIDATES = 20
 _WIDENS_AT = 0.01
 

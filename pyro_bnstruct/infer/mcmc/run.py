@@ -15,7 +15,7 @@ from .settings import HeatedMCMC
 from .warmup import Warmup
 
 _CPU_CHAINS = 160
-_GPU_CHAINS = 1024
+_GPU_CHAINS, _GPU_ADJACENCY_CELLS = 1024, 1 << 28
 _LEAST_DRAWS_PER_LADDER = 40
 
 
@@ -69,7 +69,9 @@ class Run:
         if settings.warmup is not None:
             sweeps = settings.warmup
         budget = Budget(sweeps, seconds)
-        chains = _GPU_CHAINS if sampler.table.device.type == "cuda" else _CPU_CHAINS
+        chains = _CPU_CHAINS
+        if sampler.table.device.type == "cuda":
+            chains = min(_GPU_CHAINS, _GPU_ADJACENCY_CELLS // sampler.table.nodes**2)
         warmup = Warmup(sampler, budget, chains, settings.ladders)
         warmup.run(settings.fixed_betas)
 

@@ -17,7 +17,6 @@ from .sampler import Sampler
 from .scan import Scan
 
 _LEAST_LADDERS = 16
-_PILOT_CHAINS = 32
 _ANNEALING_SWEEPS = 24
 _COLD_ROUNDS = (10, 15, 20, 30, 45, 70)
 _MELTING_SWEEPS = 16
@@ -147,7 +146,7 @@ class Warmup:
         That takes many chains which found the best mode on their own. If few did, a better one may
         be unfound, and it is left to heat to look for it.
         """
-        contending = _contenders(self._table, self._recent[-_RECENT_SWEEPS:])
+        contending = contenders(self._table, self._recent[-_RECENT_SWEEPS:])
         if not _LEAST_CONTENDERS <= contending.double().mean() < 1:
             return False
         graphs = self.sampler.graphs()
@@ -216,21 +215,7 @@ class Warmup:
             sweeps, number = sweeps * 3 // 2, number + 1
 
 
-@torch.inference_mode()
-def pilot(table: ScoreTable, seed: int) -> GraphDraws:
-    """Graphs from a few briefly annealed chains: enough to see where the posterior leans."""
-    sampler = Sampler(table, {"block": 1.0}, seed)
-    Warmup(sampler, Budget(75), _PILOT_CHAINS, None).run([1.0])
-    rows = []
-    for _ in range(_RECENT_SWEEPS):
-        sampler.sweep()
-        rows.append(sampler.chains.rows)
-    graphs = torch.stack(rows)
-    # A chain that froze in a poor mode asks for parents that the posterior has no use for.
-    return GraphDraws.from_rows(graphs[:, _contenders(table, graphs)], table.parents)
-
-
-def _contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
+def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
     """A mask of the chains of [draws, chains, nodes] whose mode is not far below the best."""
     log_weights = table.log_weights[graphs].sum(2)
     heights = log_weights.mean(0)
