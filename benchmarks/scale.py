@@ -17,7 +17,7 @@ def many_variables(shared, name):
         hits = len(found.correct) + len(found.reversed)
         record[f"F1, seed {seed}"] = 2 * hits / (2 * hits + len(found.false) + len(found.missing))
         probs.append(posterior.edge_probs().to_numpy())
-        posterior.summary()
+        print(name, *posterior.notes, f"Converged: {posterior.converged}", sep="\n  ")
         del posterior
     gaps = np.abs(probs[0] - probs[1])
     return record | {"largest gap": gaps.max(), "gaps > 0.1": int((gaps > 0.1).sum())}

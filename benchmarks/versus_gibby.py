@@ -48,7 +48,7 @@ def compare(args, name):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, gibby=None, seeds=5, patience=30.0, cases=CASES)
+    args = arguments(__doc__, gibby=None, seeds=3, patience=60.0, cases=CASES)
     records = [compare(args, name) for name in args.cases]
     show(records)
     if args.gibby:

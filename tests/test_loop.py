@@ -63,7 +63,7 @@ def test_the_loop_finds_the_graph_and_stops_when_nothing_is_left_to_gain(start, 
     history = loop(start, perform, rounds=8)
     assert history.stopped == "gain" and list(history.steps[0].do) == ["C"]
     assert history.posterior.prob(SPRINKLER.edges) > 0.95 > 0.5 > start.prob(SPRINKLER.edges)
-    assert history.posterior.targets.sum(axis=None) == 200 * len(history.to_frame())
+    assert history.posterior.targets.to_numpy().sum() == 200 * len(history.to_frame())
 
 
 def test_the_loop_stops_on_rounds_and_on_the_budget(start, perform):

@@ -51,7 +51,7 @@ def test_a_limit_that_still_binds_is_reported(monkeypatch):
 def test_small_tables_have_no_limit_to_hide_a_parity_behind():
     frame = noise(500, 13)
     found = learn(frame.assign(parity=frame.iloc[:, :5].sum(axis=1) % 2))
-    assert found.notes == [] and found.edge_probs().sum(axis=None) > 5
+    assert found.notes == [] and found.edge_probs().to_numpy().sum() > 5
 
 
 def test_a_stated_limit_is_kept_without_a_warning():
