@@ -77,14 +77,16 @@ def _meaning(cell: str) -> str:
 
 
 def _is_numeric(column: Column, cells: list[str]) -> bool:
-    words = [cell for cell in cells if not _marks(cell)]
+    numbers: list[str] = []
+    words: list[str] = []
+    for cell in cells:
+        (numbers if _marks(cell) else words).append(cell)
     gaps = [word for word in words if word.lower() in _NOT_A_NUMBER]
-    if words and gaps == words and len(words) < len(cells):
+    if words and numbers and gaps == words:
         raise ValueError(
             f"There is {column.where(gaps[0])}, among numbers. If it marks a missing value, pass "
             f"missing={gaps}; if it is a state, pass labels=[{column.name!r}]."
         )
-    numbers = [cell for cell in cells if _marks(cell)]
     if 0 < 2 * len(words) <= len(numbers) and any(map(looks_fractional, numbers)):
         raise ValueError(
             f"There is {column.where(words[0])}, among measurements. Write it as a plain number, "

@@ -52,7 +52,7 @@ def overview(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
     families: dict[str, list[str]] = {}
     for v in data.variables:
         states = f" ({len(v.states)} states)" if len(v.states) > 2 else ""
-        families[v.family] = [*families.get(v.family, ()), f"{v.name!r}{states}"]
+        families.setdefault(v.family, []).append(f"{v.name!r}{states}")
     score = repr(settings.score) if score_name(settings.score) else type(settings.score).__name__
     prior = settings.prior if isinstance(settings.prior, str) else "edge-belief"
     verdict = "NOT CONVERGED: " + "; ".join(found.doubts) + "."

@@ -34,11 +34,10 @@ class Restriction:
         if not isinstance(problem.score, LocalScores):
             self._cost = problem.score.cost(problem.data)
             self._budget = min(_MOST_SETS, _AFFORDABLE / self._cost)
-            self._share = 2 * self._budget / problem.nodes
             self.space = self._first_space()
             # Where scoring is slow, a widened node may cost no more than it did at first.
             spare = 2 * min(_MOST_SETS, _WIDENING / self._cost)
-            self._share = max(spare, sum(self.space.set_counts())) / problem.nodes
+            self._widening_budget = max(spare, sum(self.space.set_counts()))
 
     @property
     def narrows(self) -> bool:
@@ -63,8 +62,8 @@ class Restriction:
         if size(space) <= (asked if self._stated.any() else self._budget):
             return space
         counts = [
-            max(3 * space.room(v), min(_FIRST_CANDIDATES, self._most_candidates(space.room(v))))
-            for v in range(nodes)
+            max(3 * room, min(_FIRST_CANDIDATES, self._most_candidates(room, 2 * self._budget)))
+            for room in map(space.room, range(nodes))
         ]
         check_size(_with_best(space, np.zeros((nodes, nodes)), counts))
         return _with_best(space, self._pair_gains(), counts)
@@ -81,10 +80,10 @@ class Restriction:
         )
         return np.maximum(gains, gains.T)
 
-    def _most_candidates(self, room: int) -> int:
-        """How many candidates one node's share of the budget allows."""
-        count = 0
-        while count < self._problem.nodes and count_sets(count + 1, room) <= self._share:
+    def _most_candidates(self, room: int, budget: float) -> int:
+        """How many candidates one node's share of `budget` parent sets allows."""
+        nodes, count = self._problem.nodes, 0
+        while count < nodes and count_sets(count + 1, room) <= budget / nodes:
             count += 1
         return count
 
@@ -93,7 +92,7 @@ class Restriction:
 
     def widen(self, draws: GraphDraws) -> bool:
         """Make room where `draws` press, as far as the budget allows. Says if anything changed."""
-        user, space = self._problem.constraints, self.space
+        user, space, budget = self._problem.constraints, self.space, self._widening_budget
         pressure, edges = self.pressure(draws), draws.edge_probs().numpy()
         # To turn an edge round, its parent must be able to take on the child and its co-parents.
         nearby = edges.T + 0.5 * np.minimum(1, edges @ edges.T)
@@ -105,13 +104,13 @@ class Restriction:
         for node in range(self._problem.nodes):
             optional, room = user.optional(node), space.room(node)
             needed = min(len(optional), max(room + 3, (merit[optional, node] > _WIDENS_AT).sum()))
-            if goals[node] > limits[node] and self._most_candidates(room + 1) >= needed:
+            if goals[node] > limits[node] and self._most_candidates(room + 1, budget) >= needed:
                 limits[node], room = limits[node] + 1, room + 1
             if limits[node] > space.limits[node] or lacking[optional, node].any():
                 options = optional[wanted[optional, node]]
                 best = options[np.argsort(-merit[options, node], kind="stable")]
                 allowed[optional, node] = False
-                allowed[best[: max(room + 3, self._most_candidates(room))], node] = True
+                allowed[best[: max(room + 3, self._most_candidates(room, budget))], node] = True
         wider = replace(space, allowed=allowed, limits=limits)
         if sum(wider.set_counts()) > MAX_PARENT_SETS:
             return False
