@@ -132,3 +132,12 @@ def test_a_count_that_was_always_set_can_be_set_again_and_warns_when_left_alone(
     with pytest.warns(bns.ConvergenceWarning, match="extrapolation"):
         found.query("y")
     assert rank(found, 20, simulations=200)["se"].max() < 0.2
+
+
+def test_a_candidate_far_outside_the_data_is_refused():
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=80)
+    frame = pd.DataFrame({"dose": dose, "count": rng.poisson(np.exp(1 + dose / 5))})
+    found = learn(frame, families={"count": "poisson"}, method="exact")
+    with pytest.raises(ValueError, match="too far outside the data"):
+        rank(found, 20, candidates=[{"dose": 1e5}], simulations=100)

@@ -176,3 +176,8 @@ def test_networks_go_to_pgmpy_and_bif_and_back(tmp_path):
     text = str(BIFWriter(network))
     back = bns.CompiledModel.from_pgmpy(BIFReader(string=text).get_model())
     assert back.dag == model.dag and largest_gap(back.cpd("D"), model.cpd("D")) < 1e-6
+
+
+def test_rows_with_a_missing_cell_cannot_be_encoded(model):
+    with pytest.raises(ValueError, match="'C' holds nan in row 1"):
+        model.encode(pd.DataFrame({"C": [1, None]}))

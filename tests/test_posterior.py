@@ -103,3 +103,9 @@ def test_arviz_reads_the_draws(sachs_posterior):
     theirs = arviz.rhat(draws, method="split")["edge"].to_numpy()
     ours = [sachs_posterior.diagnostics.r_hat.loc[u, v] for u, v in links]
     assert ours == pytest.approx(theirs, abs=0.01)
+
+
+def test_a_threshold_is_a_probability(sachs_posterior):
+    assert (sachs_posterior.edges(1)["presence"] == 1).all()
+    with pytest.raises(ValueError, match="threshold"):
+        sachs_posterior.edges(95)

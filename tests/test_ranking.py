@@ -97,6 +97,15 @@ def test_bounds_that_stay_apart_get_a_warning(sachs_posterior):
     assert row["lower"] <= np.log(80) and row["upper"] > row["lower"] + 0.3
 
 
+@pytest.mark.filterwarnings("ignore:The bounds on the gain")
+def test_bounds_that_part_bring_in_more_graphs(sachs_posterior, monkeypatch):
+    options = {"candidates": [{"PKA": "LOW"}], "graphs": 20, "simulations": 1000}
+    more = rank(sachs_posterior, 500, **options).iloc[0]
+    monkeypatch.setattr("pyro_bnstruct.design.gain._GROWTH", 1)
+    same = rank(sachs_posterior, 500, **options).iloc[0]
+    assert more["upper"] - more["lower"] < (same["upper"] - same["lower"]) / 2
+
+
 def test_rows_and_costs_vary_by_candidate():
     found, candidates = learn(pair(), method="exact"), [{"X": 1}, {"X": 1}, {"Y": 1}, {}]
     table = rank(found, [1, 100, 100, 100], candidates=candidates, costs={"X": 4, None: 0.5})
