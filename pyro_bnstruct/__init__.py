@@ -2,7 +2,7 @@
 
 from . import datasets, plots
 from .api import compile_model, extend, learn, load, local_scores, score, search, update
-from .checks import ConvergenceWarning
+from .checks import ConvergenceWarning, ExtrapolationWarning
 from .data.reading import read_csv
 from .design.loop import History, run_experiments
 from .design.ranking import choose_batch, rank_interventions
@@ -19,6 +19,8 @@ from .posterior.posterior import GraphPosterior
 from .scores.additive import MLik
 from .scores.base import Score
 from .scores.bge import BGe
+from .scores.evidence import Evidence
+from .scores.mixed.score import Mixed
 from .scores.penalised import AIC, BIC, MDL, LogLik
 from .scores.stored import LocalScores, read_jkl
 from .scores.tables import K2, BDeu
@@ -42,13 +44,16 @@ __all__ = [
     "EdgePrior",
     "Effect",
     "EquivalenceClass",
+    "Evidence",
     "Exact",
+    "ExtrapolationWarning",
     "GraphPosterior",
     "HeatedMCMC",
     "History",
     "LocalScores",
     "LogLik",
     "MLik",
+    "Mixed",
     "Score",
     "choose_batch",
     "compare",

@@ -26,9 +26,9 @@ from .infer.settings import Method, Settings, checked_device
 from .models.compiled import CompiledModel, compile_dag
 from .posterior import storage
 from .posterior.posterior import GraphPosterior
+from .scores.evidence import Evidence
 from .scores.registry import ScoreLike, resolve_score, score_families
 from .scores.stored import LocalScores
-from .scores.tables import BDeu
 from .space.constraints import Candidates, Edges, ParentLimit, Tiers
 from .space.priors import Prior
 
@@ -57,9 +57,12 @@ def learn(
 
     targets: which variables were set by intervention in each row: the name of a column whose cells
         are empty, a name or a list of names; or a boolean DataFrame.
-    families: `{column: "categorical" | "binomial" | "multinomial" | "poisson" | "gaussian"}`.
-    score: "bdeu", "k2", "bic", "aic", "loglik", "bge", "mlik", "mdl", a `Score` such as
-        `BDeu(ess=10)`, stored `LocalScores`, or a function of (child, parents, rows).
+    families: `{column: family}`, where the evident one is wrong. "categorical", "ordinal" and
+        "numeric" leave the distribution to the data; "binomial", "multinomial", "gaussian",
+        "poisson" and "negative_binomial" fix it.
+    score: by default "mixed", for any columns. Or "evidence", "bdeu", "k2", "bge", "mlik", "bic",
+        "aic", "loglik", "mdl", a `Score` such as `BDeu(ess=10)`, stored `LocalScores`, or a
+        function of (child, parents, rows).
     prior: "koivisto", "uniform" or an `EdgePrior`.
     max_parents: a limit for all variables, or a dict for some. The rest are chosen automatically.
     required, forbidden: lists of `(parent, child)`.
@@ -151,7 +154,7 @@ def load(
     dataset, settings, learned = storage.read(path)
     settings = replace(settings, device=checked_device(device))
     if score is not None:
-        settings = replace(settings, score=resolve_score(score, dataset))
+        settings = replace(settings, score=resolve_score(score))
     return GraphPosterior(dataset, settings, learned)
 
 
@@ -191,9 +194,7 @@ def score(
     dataset = Dataset.from_frame(data, targets, families)
     adjacency = require_dag(dag).matrix(dataset.nodes)
     parents = pad_sets([np.flatnonzero(column).tolist() for column in adjacency.T], len(adjacency))
-    local = score_families(
-        resolve_score(score, dataset), dataset, torch.arange(len(parents)), parents
-    )
+    local = score_families(resolve_score(score), dataset, torch.arange(len(parents)), parents)
     return pd.Series(local.numpy(), list(dataset.nodes)) if by_node else float(local.sum())
 
 
@@ -235,7 +236,7 @@ def compile_model(
     Tables have BDeu's prior at `ess`. With `cpds="prior"` the sites hold the prior; with
     `cpds="mean"` there are none, and the CPDs are fixed at their posterior mean.
     """
-    return compile_dag(dag, Dataset.from_frame(data, targets, families), BDeu(ess), cpds)
+    return compile_dag(dag, Dataset.from_frame(data, targets, families), Evidence(ess).fit, cpds)
 
 
 def _posterior(dataset: Dataset, settings: Settings, learned: Learned) -> GraphPosterior:

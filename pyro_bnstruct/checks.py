@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import math
 import numbers
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,6 +15,18 @@ _NAMES_LISTED = 40
 
 class ConvergenceWarning(UserWarning):
     """A result cannot vouch for its own accuracy."""
+
+
+class ExtrapolationWarning(ConvergenceWarning):
+    """An answer rests on values far from those that its model was fitted on."""
+
+
+def warn_caller(warning: Warning) -> None:
+    """Warn at the line that called into the package, so that each such line gets its own."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(__package__):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
 
 
 def listing(items: Iterable[Any], most: int = _NAMES_LISTED, show: Callable = repr) -> str:

@@ -1,4 +1,4 @@
-"""Grouping and look-up on tensors."""
+"""Grouping, look-up and factoring on tensors."""
 
 from __future__ import annotations
 
@@ -41,3 +41,39 @@ def distinct_rows(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, tor
     found = np.unique(as_bytes, return_index=True, return_inverse=True, return_counts=True)
     first, inverse, counts = (torch.from_numpy(array).to(matrix.device) for array in found[1:])
     return first, inverse, counts
+
+
+def spans(starts: torch.Tensor, widths: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
+    """[sets, columns]: the columns of each set's members in turn, where member m has `widths[m]`
+    of them from `starts[m]` on. All sets must have equally many.
+    """
+    flat = members.flatten()
+    counts = widths[flat]
+    owner = torch.repeat_interleave(counts)
+    within = torch.arange(len(owner), device=flat.device) - (counts.cumsum(0) - counts)[owner]
+    return (starts[flat[owner]] + within).view(len(members), -1)
+
+
+def locate(knots: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The gap between rising knots that each value lies in, and how far along it, from 0 to 1."""
+    gap = torch.bucketize(values.contiguous(), knots[1:-1])
+    low = knots[gap]
+    return gap, ((values - low) / (knots[gap + 1] - low)).clamp(0, 1)
+
+
+def interpolate(knots: torch.Tensor, heights: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """The broken line through two or more points, level beyond its ends."""
+    gap, along = locate(knots, values)
+    return heights[gap].lerp(heights[gap + 1], along)
+
+
+def cholesky(matrix: torch.Tensor) -> torch.Tensor:
+    """Lower factors of matrices that collinear columns may have left singular to rounding."""
+    nudge = torch.diag_embed(1e-13 * matrix.diagonal(dim1=-2, dim2=-1))
+    factor, failed = torch.linalg.cholesky_ex(matrix + nudge)
+    return factor.masked_fill(failed[..., None, None] > 0, torch.nan)
+
+
+def half_logdet(factor: torch.Tensor) -> torch.Tensor:
+    """Half the log determinant of the matrices with these Cholesky factors."""
+    return factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)

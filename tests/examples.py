@@ -14,6 +14,11 @@ def learn(data, **options):
     return bns.learn(data, **{"seed": 0, "progress": False, **options})
 
 
+def learn_bdeu(data, **options):
+    """Under the score that the oracle and the references have."""
+    return learn(data, score="bdeu", **options)
+
+
 def rank(posterior, rows, **options):
     return bns.rank_interventions(posterior, rows, **{"seed": 0, "progress": False, **options})
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from examples import MIXED_FAMILIES, gaussian_chain, largest_gap, learn, mixed
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import logsumexp
 
 import pyro_bnstruct as bns
@@ -90,7 +90,7 @@ def test_bge_equals_the_chain_of_student_predictions():
         scatter = scatter + np.outer(row - mean, row - mean) * weight / (weight + 1)
         mean = mean + (row - mean) / (weight + 1)
     complete = bns.DAG.from_modelstring("[B][C|B][A|B:C]")
-    assert bns.score(complete, frame) == pytest.approx(total, abs=1e-8)
+    assert bns.score(complete, frame, "bge") == pytest.approx(total, abs=1e-8)
 
 
 @pytest.mark.parametrize("score", ["loglik", "bic"])
@@ -104,12 +104,43 @@ def test_rows_in_which_the_child_was_set_are_left_out(child, score):
 
 
 @pytest.mark.parametrize("score", ["bge", "mlik"])
-def test_marginal_likelihoods_ignore_how_a_set_value_pairs_with_its_parents(score):
+def test_a_set_value_has_no_part_in_its_own_nodes_marginal_likelihood(score):
     frame = gaussian_chain(60)[["A", "B"]]
-    targets, shuffled = pd.DataFrame({"B": frame.index < 30}), frame.copy()
-    shuffled.loc[:29, "B"] = frame["B"].to_numpy()[29::-1]
-    first, second = (family_score(f, "B", ["A"], score, targets=targets) for f in (frame, shuffled))
-    assert first == pytest.approx(second)
+    targets = pd.DataFrame({"B": frame.index < 30})
+    found = family_score(
+        frame.assign(B=frame["B"].mask(targets["B"], 1000)), "B", ["A"], score, targets=targets
+    )
+    assert found == pytest.approx(family_score(frame[30:], "B", ["A"], score))
+
+
+def test_the_scale_of_mliks_prior_enters_as_numerical_integration_says():
+    frame = mixed(40)
+    intercepts = np.linspace(-4, 5, 2001)
+    fit = stats.poisson.logpmf(frame["visits"], np.exp(intercepts)[:, None]).sum(1)
+    for scale in (0.2, 5):
+        terms = fit + stats.norm.logpdf(intercepts, scale=scale)
+        found = family_score(frame, "visits", [], bns.MLik(scale), families=MIXED_FAMILIES)
+        assert found == pytest.approx(logsumexp(terms) + math.log(9 / 2000), abs=0.01)
+
+
+def test_a_negative_binomial_likelihood_equals_its_numerical_maximum():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + x / 2)))
+
+    def loss(point):
+        size = math.exp(point[2])
+        return -stats.nbinom.logpmf(y, size, size / (size + np.exp(point[0] + point[1] * x))).sum()
+
+    frame, families = pd.DataFrame({"x": x, "y": y}), {"y": "negative_binomial"}
+    found = family_score(frame, "y", ["x"], "aic", families=families)
+    assert found == pytest.approx(-optimize.minimize(loss, [1, 0, 0]).fun - 3, abs=1e-4)
+
+
+def test_a_number_among_the_columns_leaves_the_penalised_scores_of_labels_as_they_were():
+    frame = mixed()
+    alone = family_score(frame[["ward", "sick"]], "sick", ["ward"], "bic")
+    assert family_score(frame, "sick", ["ward"], "bic") == pytest.approx(alone)
 
 
 @pytest.mark.parametrize("score", [None, "bic"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from examples import beliefs, largest_gap, learn, lopsided, pair, reference_case
+from examples import beliefs, largest_gap, learn, learn_bdeu, lopsided, pair, reference_case
 from oracle import Tables, all_dags
 
 import pyro_bnstruct as bns
@@ -12,7 +12,7 @@ from pyro_bnstruct.infer.bootstrap import resample
 def test_skeleton_strengths_equal_bnlearns(shared):
     frame, _, _ = reference_case(shared, "sachs_200")
     reference = pd.read_csv(shared / "reference/sachs_200.bootstrap_edges.csv", index_col=0)
-    probs = learn(frame, prior="uniform", method=bns.Bootstrap(replicates=500)).edge_probs()
+    probs = learn_bdeu(frame, prior="uniform", method=bns.Bootstrap(replicates=500)).edge_probs()
     assert largest_gap(probs + probs.T, reference + reference.T) < 0.1
 
 

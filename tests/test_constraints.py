@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import largest_gap, learn, lopsided, pair, sprinkler
+from examples import largest_gap, learn, learn_bdeu, lopsided, pair, sprinkler
 from oracle import Tables
 
 import pyro_bnstruct as bns
@@ -50,7 +50,9 @@ def test_no_temperature_breaks_a_constraint():
 
 def test_tiers_and_candidates_are_forbidden_edges():
     frame, _ = lopsided()
-    found = learn(frame, tiers=[["B"], ["A", "C"]], candidates={"D": ["A", "B"]}, method="exact")
+    found = learn_bdeu(
+        frame, tiers=[["B"], ["A", "C"]], candidates={"D": ["A", "B"]}, method="exact"
+    )
     expected = Tables(frame).edge_probs(forbidden=[("A", "B"), ("C", "B"), ("C", "D")])
     assert largest_gap(found.edge_probs(), expected) < 1e-10
 

@@ -32,14 +32,6 @@ def test_intervals_are_states():
     assert found.query("Y", do={"X": pd.Interval(0.5, 2.0)}).loc[1, "mean"] > 0.8
 
 
-def test_inferred_families_are_shown():
-    frame = mixed(50).assign(visits=lambda rows: rows["visits"] % 3).drop(columns="sick")
-    found = learn(frame)
-    assert found.families == {"ward": "multinomial", "age": "gaussian", "visits": "multinomial"}
-    assert "gaussian: 'age'" in repr(found)
-    assert set(learn(frame.drop(columns="age")).families.values()) == {"categorical"}
-
-
 @pytest.mark.parametrize("cell", [["X", "Y"], ("Y", "X"), "X, Y", "X;Y", "['X', 'Y']"])
 def test_a_row_may_have_several_targets(cell):
     frame = pair(4).assign(set=pd.Series([None, "", "Y", cell], dtype=object))
@@ -70,7 +62,7 @@ def with_cell(frame, column, value):
         (pair().assign(set="x"), {"targets": "set"}, "row 0.*Valid variables: 'X', 'Y'"),
         (pair(), {"targets": pd.DataFrame({"X": [True]})}, "same index"),
         (pd.concat([pair(5), pair(2)]), {"targets": pair(7) == 1}, "reset_index"),
-        (mixed(), {"families": {"age": "categorical", **MIXED_FAMILIES}}, "too many to fit"),
+        (mixed(), {"families": {"age": "categorical"}, "score": "mlik"}, "too many to fit"),
         (pair(), {"targets": pair() * 2}, "only True and False"),
     ],
 )

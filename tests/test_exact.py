@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import beliefs, largest_gap, learn, lopsided, reference_case, sprinkler
+from examples import beliefs, largest_gap, learn, learn_bdeu, lopsided, reference_case, sprinkler
 from oracle import Tables, fit_p_value, graph_counts
 from scipy.special import logsumexp
 
@@ -24,20 +24,24 @@ def test_edges_evidence_and_draws_equal_enumeration(model, device):
     oracle, options = Tables(frame, targets), dict(model)
     if isinstance(model.get("prior"), tuple):
         options["prior"] = bns.EdgePrior(*model["prior"])
-    found = learn(frame, targets=targets, method=bns.Exact(draws=30_000), device=device, **options)
+    found = learn_bdeu(
+        frame, targets=targets, method=bns.Exact(draws=30_000), device=device, **options
+    )
     priors = oracle.log_priors(**model)
     evidence = logsumexp(priors + oracle.graph_scores()) - logsumexp(priors)
     assert largest_gap(found.edge_probs(), oracle.edge_probs(**model)) < 1e-10
     assert found.log_evidence == pytest.approx(evidence, abs=1e-9)
     counts = graph_counts(found.draws.adjacency(torch.arange(30_000)).numpy())
     assert fit_p_value(counts, oracle.posterior(**model)) > 1e-4
-    assert found.scores[7] == pytest.approx(bns.score(found.dags[7], frame, targets=targets))
+    assert found.scores[7] == pytest.approx(
+        bns.score(found.dags[7], frame, "bdeu", targets=targets)
+    )
 
 
 def test_fifty_thousand_rows_stay_accurate():
     frame = sprinkler(50_000)
     frame["copy"] = frame["W"] ^ (np.random.default_rng(1).random(len(frame)) < 0.01)
-    found, expected = learn(frame, method="exact"), Tables(frame).edge_probs()
+    found, expected = learn_bdeu(frame, method="exact"), Tables(frame).edge_probs()
     assert largest_gap(found.edge_probs(), expected) < 1e-8
     assert largest_gap(found.draws.edge_probs().numpy(), expected) < 0.02
 

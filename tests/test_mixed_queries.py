@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from examples import MIXED_FAMILIES, gaussian_chain, largest_gap, learn, mixed, only, rank
 from scipy import stats
 
 import pyro_bnstruct as bns
-from pyro_bnstruct.models.poisson import poisson_quantile
 
 CHAIN = bns.DAG.from_modelstring("[A][B|A][C|B]")
 
@@ -46,13 +44,16 @@ def test_effects_cover_the_truth_at_about_their_stated_rate():
 
 def test_queries_follow_the_true_model(clinic):
     sick = 1 / (1 + np.exp(-1))
-    assert clinic.query("sick", do={"age": 56}).loc["yes", "mean"] == pytest.approx(sick, abs=0.02)
+    answer = clinic.query("sick", do={"age": 56}, seed=0)
+    assert answer.loc["yes", "mean"] == pytest.approx(sick, abs=0.02)
     visits = (1 - sick) * np.exp(0.5) + sick * np.exp(1.5)
-    assert clinic.query("visits", do={"age": 56}).iloc[0, 0] == pytest.approx(visits, abs=0.1)
+    assert clinic.query("visits", do={"age": 56}, seed=0).iloc[0, 0] == pytest.approx(
+        visits, abs=0.1
+    )
     wards = stats.norm.pdf(45, [40, 50, 60], 8)
     answer = clinic.query("ward", given={"age": 45}, seed=0)["mean"]
     assert answer.tolist() == pytest.approx(wards / wards.sum(), abs=0.02)
-    assert clinic.effect("age", do={"sick": "yes"}, versus={"sick": "no"}).prob_no_path == 1
+    assert clinic.effect("age", do={"sick": "yes"}, versus={"sick": "no"}, seed=0).prob_no_path == 1
 
 
 def test_simulated_rows_are_in_the_users_units_and_agree_with_the_query(clinic):
@@ -60,12 +61,13 @@ def test_simulated_rows_are_in_the_users_units_and_agree_with_the_query(clinic):
     assert rows.dtypes.map(str).tolist() == ["category", "float64", "category", "int64"]
     answer = clinic.query("age", do={"ward": "west"}, given={"visits": 1}, seed=0)
     assert rows["age"].mean() == pytest.approx(answer.iloc[0, 0], abs=0.7)
-    assert (clinic.simulate(3, do={"age": 33.5})["age"] == 33.5).all()
+    assert (clinic.simulate(3, do={"age": 33.5}, seed=0)["age"] == 33.5).all()
 
 
 def test_evidence_that_few_draws_reach_gets_a_warning(clinic):
-    with pytest.warns(bns.ConvergenceWarning, match="few draws count"):
+    with pytest.warns(bns.ConvergenceWarning) as caught:
         clinic.query("ward", given={"age": 900}, seed=0)
+    assert any("few draws count" in str(warning.message) for warning in caught)
 
 
 def test_separation_predicts_what_the_data_show():
@@ -74,28 +76,30 @@ def test_separation_predicts_what_the_data_show():
     assert model.query("twin", do={"sick": "yes"}, seed=0).loc["yes", "mean"] > 0.98
 
 
-@pytest.mark.parametrize("rate", [0.01, 3, 59, 61, 1e4])
-def test_the_poisson_quantile_equals_scipys(rate):
-    noise = torch.linspace(0.0005, 0.9995, 1000, dtype=torch.float64)
-    found = poisson_quantile(torch.tensor(rate).double(), noise).numpy()
-    errors = np.abs(found - stats.poisson.ppf(noise, rate))
-    assert errors.max() <= 1 and errors.mean() < 0.005
-
-
 def test_information_gain_picks_the_middle_of_a_chain():
     found = learn(gaussian_chain(500), targets="set")
     table = rank(found, 30)
     assert list(table["do"][0]) == ["B"] and len(table) == 7
     assert table["gain"][0] == pytest.approx(np.log(3), abs=0.25)
-    assert rank(found, 30, candidates=[{"B": 20.5}])["do"][0] == {"B": 20.5}
+    assert rank(found, 30, candidates=[{"B": 12.5}])["do"][0] == {"B": 12.5}
 
 
-def test_information_gain_on_mixed_data_agrees_with_refitting():
-    found = learn(mixed(100)[["age", "sick"]], families={"sick": "binomial"}, method="exact")
+@pytest.mark.parametrize("score", [None, "mlik"])
+def test_information_gain_on_mixed_data_agrees_with_refitting(score):
+    found = learn(mixed(100)[["age", "sick"]], score=score, method="exact")
     for do in ({"sick": "yes"}, {"age": 70.0}):
         quick = rank(found, 3, candidates=[do]).iloc[0]
         slow = rank(found, 3, candidates=[do], criterion="refit", simulations=150).iloc[0]
         assert abs(quick.gain - slow.gain) < 3 * np.hypot(quick.se, slow.se) < slow.gain
+
+
+@pytest.mark.parametrize("score", [None, "bge"])
+def test_observing_more_is_not_promised_to_orient_what_the_score_ties(score):
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=500)
+    frame = pd.DataFrame({"x": x, "y": x + rng.uniform(size=500)})
+    gains = rank(learn(frame, score=score, method="exact"), 100, candidates=[{"x": 2}, {}])["gain"]
+    assert gains.tolist() == pytest.approx([np.log(2), 0], abs=0.01)
 
 
 def test_an_update_equals_learning_from_all_rows():
@@ -128,12 +132,13 @@ def test_a_count_that_was_always_set_can_be_set_again_and_warns_when_left_alone(
     frame = pd.DataFrame({"dose": rng.poisson(3, 300), "z": rng.normal(size=300), "set": "dose"})
     frame["y"] = frame["dose"] / 2 + rng.normal(size=300)
     found = learn(frame, targets="set", families={"dose": "poisson"})
-    assert found.query("y", do={"dose": 4}).loc["y", "mean"] == pytest.approx(2, abs=0.2)
+    assert found.query("y", do={"dose": 4}, seed=0).loc["y", "mean"] == pytest.approx(2, abs=0.2)
     with pytest.warns(bns.ConvergenceWarning, match="extrapolation"):
-        found.query("y")
+        found.query("y", seed=0)
     assert rank(found, 20, simulations=200)["se"].max() < 0.2
 
 
+@pytest.mark.filterwarnings("ignore::pyro_bnstruct.ExtrapolationWarning")
 def test_a_candidate_far_outside_the_data_is_refused():
     rng = np.random.default_rng(0)
     dose = rng.normal(size=80)

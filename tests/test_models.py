@@ -12,7 +12,7 @@ from pyro.infer import SVI, Predictive, Trace_ELBO, TraceEnum_ELBO, config_enume
 from pyro.infer.autoguide import AutoNormal
 
 import pyro_bnstruct as bns
-from pyro_bnstruct.models.table_cpd import StableDirichlet
+from pyro_bnstruct.mechanisms.table import StableDirichlet
 
 ONE = torch.tensor(1)
 
@@ -152,7 +152,7 @@ def test_variables_may_have_the_names_of_other_sites():
 @pytest.mark.parametrize("parallel", [False, True])
 def test_additive_models_have_their_families_sites_in_the_datas_units(parallel):
     frame, dag = mixed(4000), bns.DAG.from_modelstring("[ward][age|ward][sick|age][visits|sick]")
-    model = bns.compile_model(dag, frame, families=MIXED_FAMILIES)
+    model = bns.compile_model(dag, frame, families={**MIXED_FAMILIES, "age": "gaussian"})
     trace = poutine.trace(model).get_trace(3)
     kinds = [type(trace.nodes[name]["fn"]) for name in frame]
     assert kinds == [dist.Categorical, dist.Normal, dist.Bernoulli, dist.Poisson]

@@ -31,7 +31,7 @@ class Experiment:
         frame, targets = lopsided()
         opinion, data = beliefs(list(frame)), Dataset.from_frame(frame, targets)
         settings = Settings.checked(
-            data, prior=bns.EdgePrior(opinion, 2), device=device, **RULES[rules]
+            data, score="bdeu", prior=bns.EdgePrior(opinion, 2), device=device, **RULES[rules]
         )
         problem = settings.problem(data)
         self.table = problem.table(problem.constraints, tolerance=0)

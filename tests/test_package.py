@@ -6,7 +6,19 @@ import pyro_bnstruct as bns
 PACKAGE = Path(bns.__file__).parent
 LAYERS = [
     *("checks", "tensors", "seeds", "progress", "files"),
-    *("data", "graph", "scores", "space", "infer", "models", "posterior", "api", "design"),
+    *(
+        "graph",
+        "variables",
+        "mechanisms",
+        "data",
+        "scores",
+        "space",
+        "infer",
+        "models",
+        "posterior",
+        "api",
+        "design",
+    ),
     *("datasets", "plots", "__init__"),
 ]
 

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from examples import SPRINKLER, largest_gap, learn, lopsided, pair, sprinkler
+from examples import SPRINKLER, largest_gap, learn, learn_bdeu, lopsided, pair, sprinkler
 from oracle import Tables, all_dags
 
 import pyro_bnstruct as bns
@@ -15,7 +15,7 @@ from pyro_bnstruct.space.constraints import Constraints
 
 def test_structural_summaries_equal_enumeration():
     frame, targets = lopsided()
-    found = learn(frame, targets=targets, method=bns.Exact(draws=40_000))
+    found = learn_bdeu(frame, targets=targets, method=bns.Exact(draws=40_000))
     graphs, weights = all_dags(4), Tables(frame, targets).posterior()
     edges, transposed = graphs.astype(int), graphs.transpose(0, 2, 1).astype(int)
     paths = edges + edges @ edges + edges @ edges @ edges > 0

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SPRINKLER, largest_gap, learn, lopsided, only, pair, sprinkler
+from examples import SPRINKLER, largest_gap, learn, learn_bdeu, lopsided, only, pair, sprinkler
 from oracle import Tables, all_dags
 
 import pyro_bnstruct as bns
@@ -24,7 +24,9 @@ QUESTIONS = [
 @pytest.fixture(scope="module")
 def small():
     frame, targets = lopsided()
-    return learn(frame, targets=targets, method=bns.Exact(draws=40_000)), Tables(frame, targets)
+    return learn_bdeu(frame, targets=targets, method=bns.Exact(draws=40_000)), Tables(
+        frame, targets
+    )
 
 
 @pytest.mark.parametrize(("node", "do", "given"), QUESTIONS)
@@ -51,7 +53,7 @@ def test_weighting_stands_in_for_tables_too_large_to_sum(small, node, do, given,
 def test_an_interval_is_that_of_the_beta_posterior():
     from scipy.stats import beta
 
-    found = learn(pd.DataFrame({"A": [0] * 5 + [1] * 15}), method="exact")
+    found = learn_bdeu(pd.DataFrame({"A": [0] * 5 + [1] * 15}), method="exact")
     answer = found.query("A", level=0.8, seed=0).loc[1]
     assert [answer["lower"], answer["upper"]] == pytest.approx(
         beta.ppf([0.1, 0.9], 15.5, 5.5), abs=0.015

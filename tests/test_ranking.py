@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from examples import learn, lopsided, only, pair, rank, reference_case, sprinkler
+from examples import learn, learn_bdeu, lopsided, only, pair, rank, reference_case, sprinkler
 from oracle import Tables, all_dags
 from scipy.stats import entropy
 
@@ -32,12 +32,12 @@ def true_gain(dos, answer=None):
 
 @pytest.fixture(scope="module")
 def tiny():
-    return learn(TINY, method=bns.Exact(draws=20_000))
+    return learn_bdeu(TINY, method=bns.Exact(draws=20_000))
 
 
 @pytest.mark.parametrize("do", [{}, {"A": 1}, {"C": 0}, {"A": 0, "E": 1}])
 def test_the_gain_is_the_mutual_information(do, device):
-    found = learn(TINY, method=bns.Exact(draws=20_000), device=device)
+    found = learn_bdeu(TINY, method=bns.Exact(draws=20_000), device=device)
     row = rank(found, 3, candidates=[do], simulations=8000, graphs=20_000).iloc[0]
     assert row["se"] < 0.01 and abs(row["gain"] - true_gain([do] * 3)) < 3 * row["se"]
     assert row["lower"] == row["gain"] <= row["upper"] < row["gain"] + 0.01
@@ -98,7 +98,8 @@ def test_bounds_that_stay_apart_get_a_warning(sachs_posterior):
 
 
 @pytest.mark.filterwarnings("ignore:The bounds on the gain")
-def test_bounds_that_part_bring_in_more_graphs(sachs_posterior, monkeypatch):
+def test_bounds_that_part_bring_in_more_graphs(sachs_rows, monkeypatch):
+    sachs_posterior = learn_bdeu(sachs_rows)
     options = {"candidates": [{"PKA": "LOW"}], "graphs": 20, "simulations": 1000}
     more = rank(sachs_posterior, 500, **options).iloc[0]
     monkeypatch.setattr("pyro_bnstruct.design.gain._GROWTH", 1)

@@ -89,8 +89,10 @@ def test_the_cost_follows_given_candidates_and_the_result_states_them():
 
 
 def test_many_rows_of_many_independent_states_give_no_edges():
-    found = learn(noise(25_000, 30, states=15))
+    found = learn(noise(25_000, 30, states=15).astype("category"))
     assert found.converged and found.edge_probs().max(axis=None) < 0.01
+    ordinal = learn(noise(25_000, 30, states=15))
+    assert ordinal.converged and not ordinal.consensus().edges
 
 
 @pytest.mark.parametrize(

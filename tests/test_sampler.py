@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import beliefs, largest_gap, learn, lopsided, parity_trap, reference_case
+from examples import beliefs, largest_gap, learn, learn_bdeu, lopsided, parity_trap, reference_case
 from oracle import Tables
 
 import pyro_bnstruct as bns
@@ -64,10 +64,12 @@ def test_every_configuration_meets_enumeration(method, device):
     frame, targets = lopsided()
     opinion, rules = beliefs(list(frame)), {"required": [("A", "C")], "max_parents": 2}
     prior = bns.EdgePrior(opinion, 2)
-    found = learn(frame, targets=targets, prior=prior, method=method, device=device, **rules)
+    found = learn_bdeu(frame, targets=targets, prior=prior, method=method, device=device, **rules)
     expected = Tables(frame, targets).edge_probs(prior=(opinion, 2), **rules)
     assert largest_gap(found.edge_probs(), expected) < 0.04
-    assert found.scores[-1] == pytest.approx(bns.score(found.dags[-1], frame, targets=targets))
+    assert found.scores[-1] == pytest.approx(
+        bns.score(found.dags[-1], frame, "bdeu", targets=targets)
+    )
 
 
 def test_defaults_meet_exact_inference_on_sachs(sachs_rows, device):
@@ -84,9 +86,9 @@ def test_defaults_meet_exact_inference_when_many_rows_make_deep_modes():
 def test_heat_frees_single_edge_moves_from_a_trap_that_unheated_ones_report():
     frame, moves = parity_trap(), {"edge": 1}
     with pytest.warns(bns.ConvergenceWarning, match="R-hat"):
-        cold = learn(frame, method=HeatedMCMC(moves=moves, temperatures=1, max_sweeps=300))
+        cold = learn_bdeu(frame, method=HeatedMCMC(moves=moves, temperatures=1, max_sweeps=300))
     assert not cold.converged and "NOT CONVERGED" in repr(cold)
-    heated = learn(frame, method=HeatedMCMC(moves=moves, precision=0.02))
+    heated = learn_bdeu(frame, method=HeatedMCMC(moves=moves, precision=0.02))
     assert len(heated.diagnostics.temperatures) > 2 and heated.diagnostics.round_trips.min() > 0
     assert largest_gap(heated.edge_probs(), Tables(frame).edge_probs()) < 0.08
 
@@ -95,7 +97,7 @@ def test_chains_that_share_a_start_do_not_vouch_for_its_mode():
     start = bns.DAG.from_modelstring("[A][B][C|A:B][D|A]")
     method = HeatedMCMC(moves={"edge": 1}, temperatures=1, start=start, max_sweeps=300)
     with pytest.warns(bns.ConvergenceWarning, match="random starts found modes"):
-        learn(parity_trap(), method=method)
+        learn_bdeu(parity_trap(), method=method)
 
 
 def test_standard_errors_match_the_spread_between_seeds(sachs_rows):

@@ -121,6 +121,19 @@ def test_the_version_1_file_opens():
     assert bns.update(loaded, loaded.data, progress=False).prob([("D", "A")]) == 0
 
 
+@pytest.mark.parametrize("name", ["version_1_mixed", "version_2"])
+def test_a_file_of_mixed_columns_answers_as_it_did_also_when_saved_again(name, tmp_path):
+    path = VERSION_1.with_name(f"{name}.bns")
+    loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
+    for posterior in (loaded, reloaded(loaded, tmp_path)):
+        assert posterior.families == expected["families"]
+        assert posterior.edge_probs().to_dict() == expected["edge_probs"]
+        for case in expected["queries"]:
+            answer = posterior.query(case["node"], do=case["do"], given=case["given"], seed=0)
+            assert answer.to_numpy() == pytest.approx(np.array(case["answer"]), rel=0.02, abs=0.01)
+    assert bns.update(loaded, loaded.data, progress=False).families == loaded.families
+
+
 def test_a_failed_write_leaves_the_old_file(sachs_posterior, tmp_path, monkeypatch):
     def full_disk(*args, **kwargs):
         raise OSError("No space left on device")

@@ -52,7 +52,7 @@ def test_unseen_configurations_and_states_count_as_in_bnlearn():
     assert bns.score(both, frame, "k2", by_node=True)["C"] == pytest.approx(-4.9698, abs=1e-4)
     frame["C"] = pd.Categorical(list("xyyx"), list("xyz"))
     one = bns.DAG.from_modelstring("[A][B][C|A]")
-    assert bns.score(one, frame, by_node=True)["C"] == pytest.approx(-6.5917, abs=1e-4)
+    assert bns.score(one, frame, "bdeu", by_node=True)["C"] == pytest.approx(-6.5917, abs=1e-4)
 
 
 @pytest.mark.parametrize("kind", [*TABLE_SCORES, "mlik", "mdl"])
@@ -65,7 +65,7 @@ def test_a_node_that_is_always_set_scores_zero(kind):
 
 def test_a_million_rows_lose_no_precision():
     frame = pd.DataFrame(np.random.default_rng(0).integers(3, size=(10**6, 2)), columns=["A", "B"])
-    found = bns.score(bns.DAG.from_modelstring("[A][B|A]"), frame, by_node=True)["B"]
+    found = bns.score(bns.DAG.from_modelstring("[A][B|A]"), frame, "bdeu", by_node=True)["B"]
     assert found == pytest.approx(Tables(frame).score(1, (0,)), abs=1e-6)
 
 

@@ -4,55 +4,45 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from ..checks import listing, node_index, unknown
+from ..checks import listing, unknown
+from ..mechanisms.rows import Rows
 from ..tensors import distinct_rows
+from ..variables.base import Variable
+from .columns import variables_of, with_new_rows
+from .frames import as_frame, check_columns
 from .targets import Targets, intervention_mask, without_target_column
-from .variables import Variable, infer_variable
-
-MAX_VARIABLES = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Complete rows. `values` is float64 [rows, nodes] and holds state codes or numbers;
-    `intervened` is boolean, of the same shape, and true where the value was set.
+    `intervened` is boolean, of the same shape, and true where the value was set. A resample
+    has the rows that it was drawn from as its `source`.
     """
 
     variables: tuple[Variable, ...]
     values: torch.Tensor
     intervened: torch.Tensor
+    source: Dataset | None = None
+    _views: dict[tuple[int, ...], Rows] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_frame(
-        cls, frame: pd.DataFrame, targets: Targets = None, families: Mapping[str, str] | None = None
+        cls, data: Any, targets: Targets = None, families: Mapping[str, str] | None = None
     ) -> Dataset:
-        columns = _variable_columns(frame, targets)
-        if families is not None and not isinstance(families, Mapping):
-            raise ValueError(f"families must be a dict of column: family, not {families!r}.")
-        families = families or {}
-        for name in families:
-            node_index(list(columns), name, "families")
-        variables = [infer_variable(c, columns[c], families.get(c)) for c in columns]
-        if any(variable.family != "categorical" for variable in variables):
-            variables = [
-                replace(v, family="multinomial") if v.family == "categorical" else v
-                for v in variables
-            ]
-        return cls._encode(variables, frame, targets)
-
-    @classmethod
-    def _encode(
-        cls, variables: Sequence[Variable], frame: pd.DataFrame, targets: Targets
-    ) -> Dataset:
-        values = np.stack([variable.encode(frame[variable.name]) for variable in variables], 1)
-        mask = intervention_mask(frame, targets, [variable.name for variable in variables])
+        frame = as_frame(data)
+        check_columns(columns := without_target_column(frame, targets))
+        mask = intervention_mask(frame, targets, list(columns))
+        variables = variables_of(columns, families, mask)
+        values = np.stack([variable.encode(columns[variable.name]) for variable in variables], 1)
         return cls(tuple(variables), torch.from_numpy(values), torch.from_numpy(mask))
 
     def __len__(self) -> int:
@@ -66,11 +56,6 @@ class Dataset:
     def device(self) -> torch.device:
         return self.values.device
 
-    @property
-    def categorical(self) -> bool:
-        """Whether the nodes have table CPDs, and not additive models."""
-        return self.variables[0].family == "categorical"
-
     @cached_property
     def constant(self) -> list[int]:
         """The nodes that have one value in all rows."""
@@ -82,20 +67,31 @@ class Dataset:
         return self.intervened.all(0).nonzero()[:, 0].tolist()
 
     @cached_property
-    def center_and_scale(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each Gaussian column's mean and n-1 deviation; 0 and 1 for the other columns."""
-        gaussian = torch.tensor([v.family == "gaussian" for v in self.variables]).to(self.device)
-        # Dividing by the largest value first keeps the squares of extreme units finite.
-        unit = self.values.abs().amax(0).clamp(min=torch.finfo(torch.float64).tiny)
-        scale = (self.values / unit).std(0, correction=min(1, len(self) - 1)) * unit
-        scale[self.constant] = 1
-        return self.values.mean(0) * gaussian, scale.where(gaussian, 1)
+    def ever_set(self) -> torch.Tensor:
+        """Boolean [nodes]."""
+        return self.intervened.any(0)
 
     @cached_property
     def distinct_rows(self) -> tuple[Dataset, torch.Tensor]:
         """The rows without repeats, and how often each occurs."""
         first, _, counts = distinct_rows(torch.cat([self.values, self.intervened], 1))
         return self.take(first), counts
+
+    def own_rows(self, node: int) -> Rows:
+        """The rows in which a node was not set. All nodes that were never set share them."""
+        return self._rows_without((node,) if self.ever_set[node] else ())
+
+    @property
+    def observational_rows(self) -> Rows:
+        """The rows in which nothing was set."""
+        return self._rows_without(tuple(self.ever_set.nonzero()[:, 0].tolist()))
+
+    def _rows_without(self, targets: tuple[int, ...]) -> Rows:
+        if targets not in self._views:
+            rows, counts = self.distinct_rows
+            weights = counts.double() * ~rows.intervened[:, list(targets)].any(1)
+            self._views[targets] = Rows(self.variables, rows.values, rows.intervened, weights)
+        return self._views[targets]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -130,18 +126,26 @@ class Dataset:
             torch.cat([self.intervened, intervened.to(self.device)]),
         )
 
-    def extended(self, frame: pd.DataFrame, targets: Targets = None) -> Dataset:
-        """These rows, followed by those of `frame`. Undeclared state lists grow as needed."""
-        columns = _variable_columns(frame, targets)
+    def extended(self, data: Any, targets: Targets = None) -> Dataset:
+        """These rows, followed by those of `data`. Variables grow to hold them, if they may."""
+        frame = as_frame(data)
+        check_columns(columns := without_target_column(frame, targets))
         for name in columns:
             if name not in self.nodes:
                 raise unknown("column", name, self.nodes, "the new rows")
         if absent := [name for name in self.nodes if name not in columns]:
             raise ValueError(f"The new rows lack the columns {listing(absent)}. Add them.")
-        # A category that the new rows declare but do not show is no reason to grow a list.
-        variables = [v.extended(columns[v.name].astype(object)) for v in self.variables]
-        new = self._encode(variables, frame, targets)
-        return replace(self, variables=new.variables).joined(new.values, new.intervened)
+        mask = np.vstack([self.intervened.numpy(), intervention_mask(frame, targets, self.nodes)])
+        variables, values = [], []
+        for old, codes, was_set in zip(self.variables, self.values.numpy().T, mask.T, strict=True):
+            variable = with_new_rows(old, codes, columns[old.name], was_set)
+            if variable.states != old.states:
+                codes = variable.encode(pd.Series(old.decode(codes), name=old.name))
+            variables.append(variable)
+            values.append(np.concatenate([codes, variable.encode(columns[old.name])]))
+        return Dataset(
+            tuple(variables), torch.from_numpy(np.stack(values, 1)), torch.from_numpy(mask)
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The rows in the user's labels and units."""
@@ -156,40 +160,3 @@ def decode_rows(variables: Sequence[Variable], values: torch.Tensor) -> pd.DataF
     """A frame of labels and numbers from [rows, nodes] codes."""
     codes = values.cpu().numpy()
     return pd.DataFrame({v.name: v.decode(codes[:, i]) for i, v in enumerate(variables)})
-
-
-def _variable_columns(frame: pd.DataFrame, targets: Targets) -> pd.DataFrame:
-    """The columns of `frame` that are variables, checked to be complete and well named."""
-    if not isinstance(frame, pd.DataFrame):
-        raise ValueError(
-            f"The data must be a pandas DataFrame, not {type(frame).__name__}. "
-            "Read a file with pyro_bnstruct.read_csv."
-        )
-    if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()].unique()
-        raise ValueError(f"Duplicate column names: {listing(twice)}. Rename or drop them.")
-    columns = without_target_column(frame, targets)
-    if odd := [name for name in columns if not isinstance(name, str)]:
-        raise ValueError(
-            f"Column names must be text, unlike {listing(odd)}. Use data.rename(columns=str)."
-        )
-    if columns.empty:
-        raise ValueError(f"The data have no {'rows' if len(columns) == 0 else 'columns'}.")
-    if columns.shape[1] > MAX_VARIABLES:
-        raise ValueError(
-            f"The data have {columns.shape[1]:,} variables, and the limit is {MAX_VARIABLES:,}. "
-            "Select fewer columns."
-        )
-    missing = columns.isna()
-    for name in columns.select_dtypes(exclude=["number", "bool"]):
-        missing[name] |= columns[name].isin([""])
-    if missing.any(axis=None):
-        rows = missing.any(axis=1)
-        raise ValueError(
-            f"Missing cells in {int(rows.sum())} of {len(rows)} rows (the first is row "
-            f"{rows.index[rows].tolist()[0]!r}), in the columns "
-            f"{listing(missing.columns[missing.any()])}. Rows must be complete: drop them "
-            "(data.dropna(subset=...)), impute them, or give the gap a label of its own. "
-            "If a column names the variables that were set, pass it as `targets`."
-        )
-    return columns

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ..checks import node_index, unknown
-from .variables import Variable, plain
+from ..variables.base import Variable, plain
+from .frames import as_frame
 
 Targets: TypeAlias = str | pd.DataFrame | None
 
 
 def without_target_column(frame: pd.DataFrame, targets: Targets) -> pd.DataFrame:
     """The columns of `frame` that are variables."""
-    if targets is None or isinstance(targets, pd.DataFrame):
+    if targets is None or _is_frame(targets):
         return frame
     if not isinstance(targets, str):
         raise ValueError(
@@ -30,10 +31,8 @@ def without_target_column(frame: pd.DataFrame, targets: Targets) -> pd.DataFrame
 def intervention_mask(frame: pd.DataFrame, targets: Targets, nodes: Sequence[str]) -> np.ndarray:
     """A boolean [rows, nodes] array, true where the value was set."""
     mask = np.zeros((len(frame), len(nodes)), bool)
-    if isinstance(targets, pd.DataFrame):
-        if targets.columns.has_duplicates:
-            raise ValueError("targets has duplicate columns. Give each variable one column.")
-        for name, column in _aligned(targets, frame).items():
+    if _is_frame(targets):
+        for name, column in _aligned(as_frame(targets), frame).items():
             if column.isna().any() or not column.isin([True, False]).all():
                 raise ValueError(f"Column {name!r} of targets must hold only True and False.")
             mask[:, node_index(nodes, name, "targets")] = column.to_numpy(bool)
@@ -46,7 +45,7 @@ def intervention_mask(frame: pd.DataFrame, targets: Targets, nodes: Sequence[str
 
 
 def targets_of_experiment(
-    frame: pd.DataFrame,
+    data: Any,
     do: Mapping[str, Any],
     variables: Sequence[Variable],
     target_column: str | None,
@@ -55,8 +54,7 @@ def targets_of_experiment(
 
     A set label must stand in every row. A set number may have been measured again.
     """
-    if not isinstance(frame, pd.DataFrame):
-        raise ValueError(f"The new rows must be a pandas DataFrame, not {type(frame).__name__}.")
+    frame = as_frame(data)
     if not isinstance(do, Mapping):
         raise ValueError(f"do must be a dict of variable: value, not {do!r}.")
     nodes = [variable.name for variable in variables]
@@ -72,6 +70,10 @@ def targets_of_experiment(
                     f"{row!r}. If its value varied, or only some rows were set, use `targets`."
                 )
     return without_target_column(frame, column), pd.DataFrame(mask, frame.index, nodes)
+
+
+def _is_frame(targets: Any) -> bool:
+    return isinstance(targets, pd.DataFrame) or hasattr(targets, "to_pandas")
 
 
 def _aligned(targets: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:

@@ -12,10 +12,10 @@ import torch
 
 from ..checks import node_index, real_number, whole_number
 from ..data.dataset import Dataset
-from ..data.variables import encode_settings
 from ..models.ensemble import Ensemble
 from ..models.worlds import Worlds
 from ..seeds import torch_generator, uniform
+from ..variables.base import encode_settings
 
 MAX_ROWS = 100_000
 _QUANTILES = (0.1, 0.9)

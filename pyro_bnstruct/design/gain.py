@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..checks import ConvergenceWarning, whole_number
 from ..graph.draws import GraphDraws
@@ -77,8 +77,9 @@ class InformationGain:
     def _sample(self, draws: GraphDraws, count: int) -> GraphSample:
         ensemble = self._posterior.ensemble
         if draws is not ensemble.draws or self._data.device != ensemble.device:
-            ensemble = Ensemble.fitted(self._data, self._posterior.settings.score, draws)
-        return GraphSample(ensemble, count, self._question)
+            ensemble = Ensemble.fitted(self._data, self._posterior.settings.fit, draws)
+        changes = partial(self._posterior.settings.score.changes, self._data)
+        return GraphSample(ensemble, changes, count, self._question)
 
     def _first_sample(self, rows: list[int]) -> GraphSample:
         """As many graphs as asked for, or as many as leave room for enough simulations."""

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
 
 from .. import progress
+from ..mechanisms.cpd import CPD
 from ..models.ensemble import Ensemble
 from ..models.worlds import Worlds
+from ..scores.change import ScoreChanges
 from ..seeds import child_seed, torch_generator
 from .experiments import Estimate, Experiment
 from .question import Question
@@ -26,9 +27,19 @@ _ABSURD_NATS = 1e4
 
 
 class GraphSample:
-    """At most `count` graphs of an ensemble, as [draws, ladders], to weigh rows against."""
+    """At most `count` graphs of an ensemble, as [draws, ladders], to weigh rows against.
 
-    def __init__(self, ensemble: Ensemble, count: int, question: Question | None) -> None:
+    Rows come from the graphs' CPDs, and are weighed by how they would change the score, since that
+    is what an update does with them.
+    """
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        changes: Callable[[list[CPD]], ScoreChanges],
+        count: int,
+        question: Question | None,
+    ) -> None:
         draws = ensemble.draws
         graphs = draws.spread(count)
         self.ensemble, self.ladders = ensemble, min(draws.ladders, len(graphs))
@@ -38,7 +49,10 @@ class GraphSample:
         # A node with the same parents in every graph tells none of them apart.
         varying = (self.families != self.families[0]).any(0)
         used, places = torch.unique(self.families[:, varying], return_inverse=True)
-        self._cpds = [ensemble.cpd(family) for family in used.tolist()]
+        self._changes = changes(list(map(ensemble.cpd, used.tolist()))) if len(used) else None
+        # Codes of labels are whole and small, and go twice as fast in half the bytes.
+        compact = all(variable.labelled for variable in ensemble.variables)
+        self._dtypes = (torch.float32, torch.int32) if compact else (torch.float64, torch.float64)
         self._places = places.to(ensemble.device)
 
     def __len__(self) -> int:
@@ -46,8 +60,9 @@ class GraphSample:
 
     def work(self, rows: int) -> float:
         """Roughly the nanoseconds of one simulation of that many rows."""
-        by_row = sum(cpd.evidence_cost for cpd in self._cpds) + 8 * self.families.shape[1]
-        return rows * by_row + len(self) * (3 + self._places.shape[1] / 8)
+        scoring = self._changes.work(rows) if self._changes else 0
+        drawing = rows * sum(8 if v.labelled else 40 for v in self.ensemble.variables)
+        return scoring + drawing + len(self) * (3 + self._places.shape[1] / 8)
 
     def estimates(
         self, plans: Sequence[Plan], simulations: int, seed: int, n_jobs: int | None
@@ -69,7 +84,7 @@ class GraphSample:
             torch.cat(results[i : i + len(chunks)], 2) for i in range(0, len(results), len(chunks))
         ]
         terms = torch.cat(by_part)
-        for position in (~(terms[:, 0].amin(1) > -_ABSURD_NATS)).nonzero()[:1, 0].tolist():
+        for position in terms[:, 0].isnan().any(1).nonzero()[:1, 0].tolist():
             raise ValueError(
                 f"The rows of the candidate {plans[position][-1].do} would lie too far outside the "
                 "data for the models to judge them. Set values nearer to those observed."
@@ -82,12 +97,11 @@ class GraphSample:
         device = self.ensemble.device
         generator = torch_generator(seed, device)
         worlds = Worlds(self.ensemble, self.families[graphs], generator)
-        dtype = torch.float32 if self.ensemble.categorical else torch.float64
         shape = (worlds.nodes, worlds.count, rows)
-        noise = torch.rand(shape, generator=generator, dtype=dtype, device=device)
+        noise = torch.rand(shape, generator=generator, dtype=self._dtypes[0], device=device)
         terms = []
         for plan in plans:
-            if self._cpds:
+            if self._changes:
                 terms.append(self._bounds(self._log_ratios(worlds, graphs, plan, noise), graphs))
             else:
                 terms.append(torch.zeros(2, worlds.count))
@@ -100,22 +114,14 @@ class GraphSample:
         """[graphs, worlds]: log p(rows | graph) - log p(rows | the world's own graph)."""
         sizes = [experiment.rows for experiment in plan]
         pieces = noise[..., : sum(sizes)].split(sizes, 2)
-        dtype = torch.int32 if self.ensemble.categorical else torch.float64
         outcomes = [
-            worlds.simulate(p, e.codes).to(dtype) for p, e in zip(pieces, plan, strict=True)
+            (worlds.simulate(piece, experiment.codes).to(self._dtypes[1]), experiment.codes)
+            for piece, experiment in zip(pieces, plan, strict=True)
         ]
-        evidence = noise.new_zeros((len(self._cpds), worlds.count), dtype=torch.float64)
-        joined: dict[tuple[bool, ...], torch.Tensor] = {}
-        for place, cpd in enumerate(self._cpds):
-            free = tuple(cpd.node not in experiment.codes for experiment in plan)
-            if any(free):
-                if free not in joined:
-                    counted = list(compress(outcomes, free))
-                    joined[free] = torch.cat(counted, 2) if len(counted) > 1 else counted[0]
-                values = joined[free]
-                evidence[place] = cpd.log_evidence(
-                    [values[p] for p in cpd.parents], values[cpd.node]
-                )
+        assert self._changes is not None
+        if not all(values.isfinite().all() for values, _ in outcomes):
+            return noise.new_full((len(self), worlds.count), math.nan)
+        evidence = self._changes(outcomes)
         # Measured from the world's own families, the sums are small enough for float32.
         own = evidence.gather(0, self._places[graphs].T)
         column = torch.empty_like(evidence[:, 0], dtype=torch.int64)
@@ -126,9 +132,15 @@ class GraphSample:
     def _bounds(self, log_ratios: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
         """With the world's own ladder in the sample, the graph is too easy to recognise by chance,
         and without it too hard: so the two averages lie on either side of the truth.
+
+        Both are then moved by how far the divergence of the reweighted sample exceeds the own
+        graph's share in it. On average that is 0 if the score is the CPDs' likelihood, and takes
+        out noise. Otherwise it makes the gain what an update would really bring about.
         """
         peak = log_ratios.amax(0)
-        weights = log_ratios.sub_(peak).clamp_(min=-80).exp_()
+        if not (peak < _ABSURD_NATS).all():
+            return log_ratios.new_full((2, len(graphs)), math.nan)
+        weights = log_ratios.sub_(peak).clamp_(min=-80).exp()
         own = (graphs % self.ladders).to(weights.device)[None]
 
         def totals(weights: torch.Tensor) -> torch.Tensor:
@@ -138,12 +150,18 @@ class GraphSample:
 
         if self.answers is None:
             counts = weights.new_tensor([[len(self)], [len(self) - len(self) // self.ladders]])
-            return -peak - (totals(weights) / counts).log()
+            sums = totals(weights)
+            return log_ratios.mul_(weights).sum(0) / sums[0] - (sums / counts).log()
         alike = (self.answers[:, None] == self.answers[graphs]).to(weights.device)
         before, after = alike.float().mean(0), totals(weights * alike) / totals(weights)
         # Any guess at the answer bounds the gain from below. This one never rules an answer out.
         guess = after[1].nan_to_num(0).lerp(before, 1 / len(self))
-        return (torch.stack([guess, after[0]]) / before).log()
+        answers = self.answers.to(weights.device)
+        shares = (torch.bincount(answers) / len(self))[:, None]
+        updated = weights.new_zeros(len(shares), len(graphs)).index_add_(0, answers, weights)
+        updated /= updated.sum(0)
+        divergence = torch.xlogy(updated, updated / shares).sum(0)
+        return divergence + torch.stack([(guess / after[0]).log(), torch.zeros_like(guess)])
 
     def _summary(self, terms: torch.Tensor, ladders: torch.Tensor) -> Estimate:
         lower, upper = terms.mean(1).clamp(min=0).tolist()

@@ -16,7 +16,7 @@ from ..graph.draws import GraphDraws
 from ..infer.learning import learn_graphs
 from ..infer.result import not_converged
 from ..infer.settings import Settings
-from ..models.cpd import CPD
+from ..mechanisms.cpd import CPD
 from ..models.ensemble import Ensemble
 from ..posterior.posterior import GraphPosterior
 from ..scores.penalised import LogLik
@@ -101,7 +101,7 @@ def _fold_losses(
         found = learn_graphs(train, settings).inference
     if found.interrupted:
         raise KeyboardInterrupt
-    ensemble = Ensemble.fitted(train, settings.score, found.draws)
+    ensemble = Ensemble.fitted(train, settings.fit, found.draws)
     losses = np.zeros(len(train.nodes))
     families = found.draws.families()
     for node in targets:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -38,7 +38,8 @@ def resample(data: Dataset, seed: int) -> Dataset:
     """Rows drawn with replacement within each experimental condition."""
     rng = np.random.default_rng(seed)
     strata = [rows.cpu().numpy() for _, rows in groups(data.conditions()[1])]
-    return data.take(torch.from_numpy(np.concatenate([rng.choice(s, len(s)) for s in strata])))
+    rows = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
+    return replace(data.take(torch.from_numpy(rows)), source=data)
 
 
 def bootstrap(problem: Problem, settings: Bootstrap, seed: int) -> Inference:

@@ -12,6 +12,8 @@ import torch
 from ..checks import name_list, unknown
 from ..data.dataset import Dataset
 from ..graph.dag import Edge
+from ..mechanisms.cpd import CPD
+from ..mechanisms.version_1 import fit_as_saved
 from ..scores.base import Score
 from ..scores.registry import ScoreLike, resolve_score
 from ..scores.stored import LocalScores
@@ -42,6 +44,7 @@ class Settings:
     seed: int
     device: str
     target_column: str | None = None
+    version_1_models: bool = False
 
     @classmethod
     def checked(
@@ -73,7 +76,7 @@ class Settings:
             limits = {name: int(limit) for name, limit in max_parents.items()}
         elif max_parents is not None:
             limits = int(max_parents)
-        score = resolve_score(score, data)
+        score = resolve_score(score)
         if isinstance(score, LocalScores) and limits is None:
             limits = score.limit()
         return cls(
@@ -94,6 +97,12 @@ class Settings:
     def method_name(self) -> str:
         return next(name for name, kind in METHODS.items() if isinstance(self.method, kind))
 
+    def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
+        """The CPD that answers queries about a family."""
+        if self.version_1_models:
+            return fit_as_saved(data.own_rows(node), node, parents, self.score.table_prior)
+        return self.score.fit(data, node, parents)
+
     def for_new_rows(self, seed: int | None = None) -> Settings:
         """These settings for other rows: stored scores give way to the score that made them."""
         score = self.score
@@ -103,7 +112,8 @@ class Settings:
                     "Scores from a .jkl file cannot score new rows. Learn with a named score."
                 )
             score = score.source
-        return replace(self, score=score, seed=self.seed if seed is None else resolve_seed(seed))
+        seed = self.seed if seed is None else resolve_seed(seed)
+        return replace(self, score=score, seed=seed, version_1_models=False)
 
     def constraints(self, nodes: tuple[str, ...]) -> Constraints:
         return Constraints.from_names(

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from ..checks import node_index, unknown
 from ..data.dataset import Dataset
 from ..graph.dag import DAG, require_dag
 from ..graph.draws import GraphDraws
-from ..scores.base import Score
+from ..mechanisms.cpd import CPD
 from . import pgmpy_networks, queries
-from .cpd import CPD
-from .ensemble import Ensemble, fit_cpd
+from .ensemble import Ensemble, Fit
 from .program import Program
 from .queries import Labels
 from .simulation import simulate
@@ -46,6 +43,11 @@ class CompiledModel(Program):
     def cpd(self, node: str) -> pd.DataFrame:
         """A node's mean table, or its mean coefficients in the data's units."""
         return self.cpds[node_index(self.dag.nodes, node, "cpd")].to_frame()
+
+    @property
+    def mechanisms(self) -> dict[str, str]:
+        """The kind of model that each variable has."""
+        return {name: cpd.kind for name, cpd in zip(self.dag.nodes, self.cpds, strict=True)}
 
     def query(
         self,
@@ -91,17 +93,17 @@ def _own_cpd(cpds: Sequence[CPD], node: int, parents: tuple[int, ...]) -> CPD:
     return cpds[node]
 
 
-def compile_dag(dag: DAG, data: Dataset, score: Score, cpds: str) -> CompiledModel:
+def compile_dag(dag: DAG, data: Dataset, fit: Fit, cpds: str) -> CompiledModel:
     """The model of a DAG, with CPDs from their "posterior" or "prior", or fixed at their "mean"."""
     if cpds not in CPD_CHOICES:
         raise unknown("choice", cpds, CPD_CHOICES, "cpds")
     adjacency = require_dag(dag).matrix(data.nodes)
-    if cpds == "prior":
-        data = replace(data, intervened=torch.ones_like(data.intervened))
     fitted = [
-        fit_cpd(data, score, node, tuple(np.flatnonzero(column).tolist()))
+        fit(data, node, tuple(np.flatnonzero(column).tolist()))
         for node, column in enumerate(adjacency.T)
     ]
+    if cpds == "prior":
+        fitted = [cpd.prior() for cpd in fitted]
     if cpds == "mean":
         fitted = [cpd.fixed_at(cpd.mean()) for cpd in fitted]
     return CompiledModel(data.variables, fitted)

@@ -8,14 +8,14 @@ import numpy as np
 import opt_einsum
 import torch
 
-from .cpd import CPD
+from ..mechanisms.cpd import CPD
 from .worlds import Codes
 
 _LARGEST_TABLE = 1 << 25
 
 
-class TooEntangled(Exception):
-    """Exact summation would need a table that memory does not hold."""
+class NotSummable(Exception):
+    """Exact summation would meet a number, or need a table that memory does not hold."""
 
 
 def joint_probs(
@@ -47,7 +47,7 @@ def joint_probs(
     path, plan = opt_einsum.contract_path(equation, *operands, optimize="greedy")
     per_world = int(plan.largest_intermediate) // worlds + 1
     if per_world > _LARGEST_TABLE:
-        raise TooEntangled
+        raise NotSummable
     size = _LARGEST_TABLE // per_world
     parts = [
         opt_einsum.contract(equation, *(o[first : first + size] for o in operands), optimize=path)

@@ -9,20 +9,12 @@ from functools import partial
 import torch
 
 from ..data.dataset import Dataset
-from ..data.variables import Variable
 from ..graph.draws import GraphDraws
-from ..scores.base import Score
-from .additive_cpd import GLMCPD, GaussianCPD
-from .cpd import CPD
-from .table_cpd import TableCPD
+from ..mechanisms.cpd import CPD
+from ..variables.base import Variable
 
-
-def fit_cpd(data: Dataset, score: Score, node: int, parents: tuple[int, ...]) -> CPD:
-    """The posterior of one family's parameters. `score` gives the prior of a table."""
-    if data.categorical:
-        return TableCPD.fit(data, node, parents, score)
-    kind = GaussianCPD if data.variables[node].family == "gaussian" else GLMCPD
-    return kind(data, node, parents)
+Fit = Callable[[Dataset, int, tuple[int, ...]], CPD]
+"""Gives the CPD of a node with these parents."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +28,8 @@ class Ensemble:
     _made: dict[tuple[int, tuple[int, ...]], CPD] = field(default_factory=dict)
 
     @classmethod
-    def fitted(cls, data: Dataset, score: Score, draws: GraphDraws) -> Ensemble:
-        return cls(data.variables, draws, partial(fit_cpd, data, score), data.device)
-
-    @property
-    def categorical(self) -> bool:
-        return self.variables[0].family == "categorical"
+    def fitted(cls, data: Dataset, fit: Fit, draws: GraphDraws) -> Ensemble:
+        return cls(data.variables, draws, partial(fit, data), data.device)
 
     def cpd_of(self, node: int, parents: tuple[int, ...]) -> CPD:
         if (node, parents) not in self._made:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from dataclasses import dataclass
 import torch
 
 from ..checks import ConvergenceWarning
+from ..mechanisms.cpd import CPD
 from ..seeds import child_seed, torch_generator, uniform
 from ..tensors import distinct_rows, groups
-from .contraction import TooEntangled, joint_probs
+from .contraction import NotSummable, joint_probs
 from .ensemble import Ensemble
 from .worlds import Codes, Worlds
 
@@ -20,7 +22,8 @@ _MOST_SUBGRAPHS = 3000
 _ROWS_PER_WORLD = 512
 _CHUNK = 1 << 23
 _FEW_DRAWS = 100
-_FEW_OUT_OF_RANGE = 0.01
+# A regression among labels is spelt out as a table up to this size, and simulated beyond.
+_MOST_TABULATED = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,10 @@ def outcomes(
 ) -> list[Outcome]:
     """The outcome under each intervention, in the same worlds: those of `world_graphs`."""
     always_cut = set.intersection(*(set(do) for do in dos))
-    if ensemble.categorical:
-        try:
-            return _by_summation(ensemble, node, dos, given, always_cut, seed)
-        except TooEntangled:
-            pass
-    return _by_weighting(ensemble, node, dos, given, always_cut, seed)
+    try:
+        return _by_summation(ensemble, node, dos, given, always_cut, seed)
+    except NotSummable:
+        return _by_weighting(ensemble, node, dos, given, always_cut, seed)
 
 
 def world_graphs(ensemble: Ensemble) -> torch.Tensor:
@@ -65,6 +66,8 @@ def _by_summation(
     def subgraphs(graphs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         families = draws.families(torch.cat([graphs, worlds]))
         relevant = ensemble.ancestors(families, [node, *given], cut)
+        if not all(ensemble.variables[v].labelled for v in relevant.any(0).nonzero()[:, 0]):
+            raise NotSummable
         relevant[:, list(cut)] = False
         families = families.where(relevant, -1).int()
         first, kinds, _ = distinct_rows(families)
@@ -84,7 +87,7 @@ def _by_summation(
     for kind, families in enumerate(kept.tolist()):
         own = members.get(kind, worlds[:0])
         cpds = [ensemble.cpd(family) for family in families if family >= 0]
-        tables = [torch.cat([cpd.mean()[None], cpd.draw(len(own), generator)]) for cpd in cpds]
+        tables = [_tables(cpd, len(own), generator) for cpd in cpds]
         for arm, do in enumerate(dos):
             joint = joint_probs(cpds, tables, node, states, do, given).expand(1 + len(own), -1)
             means[arm] += shares[kind] * joint[0]
@@ -99,6 +102,14 @@ def _by_summation(
     return results
 
 
+def _tables(cpd: CPD, worlds: int, generator: torch.Generator) -> torch.Tensor:
+    """The mean table, and then one for each world."""
+    if math.prod(cpd.table_shape) > max(_MOST_TABULATED, cpd.mean().numel()):
+        raise NotSummable
+    mean = cpd.mean_table()[None]
+    return torch.cat([mean, cpd.tables(cpd.draw(worlds, generator))]) if worlds else mean
+
+
 def _by_weighting(
     ensemble: Ensemble, node: int, dos: Sequence[Codes], given: Codes, cut: set[int], seed: int
 ) -> list[Outcome]:
@@ -110,7 +121,7 @@ def _by_weighting(
     engine = torch.quasirandom.SobolEngine(nodes, scramble=True, seed=child_seed(seed, 0))
     points = engine.draw(_ROWS_PER_WORLD // 2, dtype=torch.float64).T.to(ensemble.device)
     parts: list[list[tuple[torch.Tensor, ...]]] = [[] for _ in dos]
-    width, out_of_range = max(nodes, states) * _ROWS_PER_WORLD, 0.0
+    width = max(nodes, *(len(v.states) for v in ensemble.variables)) * _ROWS_PER_WORLD
     for graphs in world_graphs(ensemble).split(max(1, _CHUNK // width)):
         families = ensemble.draws.families(graphs)
         needed = ensemble.ancestors(families, [node, *given], cut)
@@ -120,7 +131,7 @@ def _by_weighting(
         upstream = ensemble.ancestors(families, given, cut)[:, node].to(ensemble.device)
         for part, do in zip(parts, dos, strict=True):
             rows = worlds.simulate(noise, {**do, **given})
-            out_of_range = max(out_of_range, worlds.share_out_of_range(rows, {**do, **given}))
+            worlds.warn_if_unlearned({**do, **given})
             values = rows[node, ..., None]
             if states:
                 values = (values == torch.arange(states, device=values.device)).double()
@@ -134,19 +145,12 @@ def _by_weighting(
             by_world = (within[:, None] @ values)[:, 0]
             part.append((by_world, log_weights.logsumexp(1), 1 / within.square().sum(1)))
 
-    if out_of_range > _FEW_OUT_OF_RANGE:
-        warnings.warn(
-            f"In {out_of_range:.0%} of the simulated rows a count is over ten times the largest in "
-            "the data, so the answer is an extrapolation. Set values nearer to those observed, and "
-            "set any count that was never left to itself.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
     results = []
     for part in parts:
         by_world, log_evidence, worth = (
             torch.cat(pieces).cpu() for pieces in zip(*part, strict=True)
         )
+        check_finite(by_world)
         check_possible(bool(log_evidence.max() > -1e299))
         between = log_evidence.softmax(0)
         results.append(Outcome(between @ by_world, by_world, between))
@@ -167,6 +171,14 @@ def warn_if_few(count: float, what: str, affected: str, needed: float = _FEW_DRA
             "is rough. Give less evidence, or less extreme values.",
             ConvergenceWarning,
             stacklevel=2,
+        )
+
+
+def check_finite(values: torch.Tensor) -> None:
+    if not values.isfinite().all():
+        raise ValueError(
+            "The model's values overflow this far outside the data. Set or observe values nearer "
+            "to those that the data hold."
         )
 
 

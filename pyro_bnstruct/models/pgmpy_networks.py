@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.variables import Variable, plain
+from ..checks import listing
 from ..graph.dag import DAG
-from .cpd import CPD
-from .table_cpd import TableCPD
+from ..mechanisms.cpd import CPD
+from ..mechanisms.table import TableCPD
+from ..variables.base import Variable, plain
+from ..variables.labels import Labels
 
 
 def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
@@ -24,8 +26,10 @@ def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
     network.check_model()
     names = DAG.from_pgmpy(network).nodes
     tables = [network.get_cpds(name) for name in names]
-    variables = [
-        Variable(name, "categorical", tuple(map(plain, table.state_names[name])), declared=True)
+    variables: list[Variable] = [
+        Labels(
+            name, "categorical", states=tuple(map(plain, table.state_names[name])), declared=True
+        )
         for name, table in zip(names, tables, strict=True)
     ]
     cpds: list[CPD] = []
@@ -34,7 +38,7 @@ def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
         axes = [table.variables.index(names[member]) for member in (*parents, node)]
         probs = torch.tensor(np.transpose(np.asarray(table.values, float), axes).copy())
         probs = probs / probs.sum(-1, keepdim=True)
-        cpds.append(TableCPD(variables, node, parents, probs).fixed_at(probs))
+        cpds.append(TableCPD(variables, node, parents, 1.0, probs).fixed_at(probs))
     return variables, cpds
 
 
@@ -43,8 +47,11 @@ def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) 
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
-    if not all(isinstance(cpd, TableCPD) for cpd in cpds):
-        raise ValueError("pgmpy's networks hold tables, and this model is additive. Use `.dag`.")
+    if numbers := [variable.name for variable in variables if not variable.labelled]:
+        raise ValueError(
+            f"pgmpy's networks hold tables, which the numbers {listing(numbers, 10)} do not fit. "
+            "Use `.dag`."
+        )
     network = DiscreteBayesianNetwork()
     network.add_nodes_from(dag.nodes)
     network.add_edges_from(dag.edges)
@@ -53,7 +60,7 @@ def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) 
         table = TabularCPD(
             child.name,
             len(child.states),
-            cpd.mean().reshape(-1, len(child.states)).T.cpu().numpy().copy(),
+            cpd.mean_table().reshape(-1, len(child.states)).T.cpu().numpy().copy(),
             evidence=[parent.name for parent in parents],
             evidence_card=[len(parent.states) for parent in parents],
             state_names={member.name: list(member.states) for member in (child, *parents)},

@@ -14,11 +14,13 @@ import torch
 from pyro import poutine
 
 from ..checks import node_index, whole_number
-from ..data.variables import Variable, encode_settings
 from ..graph.dag import DAG
-from .cpd import CPD
+from ..mechanisms.cpd import CPD
+from ..mechanisms.registry import FAMILIES
+from ..variables.base import Variable, encode_settings
 from .ensemble import Ensemble
 from .queries import Labels
+from .worlds import Codes
 
 Values = dict[str, torch.Tensor]
 
@@ -50,13 +52,18 @@ class LabelledModel(ABC):
         if isinstance(labels, pd.DataFrame):
             nodes = {node_index(list(self.sites), name, "the rows"): name for name in labels}
             codes = {v: self.variables[v].encode(labels[name]) for v, name in nodes.items()}
+            for node, column in codes.items():
+                self.variables[node].warn_if_far(column, "the rows")
         else:
             codes = encode_settings(self.variables, labels, "the values")
+        return self.at_sites(codes)
+
+    def at_sites(self, codes: Mapping[int, Any]) -> Values:
+        """Codes by position, as tensors by site."""
         encoded = {}
         for node, code in codes.items():
             variable = self.variables[node]
-            whole = variable.family in ("categorical", "multinomial")
-            dtype = torch.int64 if whole else torch.float64
+            dtype = FAMILIES[variable.family].mechanisms[0].site_dtype
             encoded[self.sites[variable.name]] = torch.tensor(code, dtype=dtype, device=self.device)
         return encoded
 
@@ -66,7 +73,11 @@ class LabelledModel(ABC):
         Plain `poutine.do` hands the set value to the children, but leaves a natural draw under the
         variable's name in traces and in `Predictive`.
         """
-        setting = self.encode(do)
+        return self.with_codes_set(encode_settings(self.variables, do, "do"))
+
+    def with_codes_set(self, do: Codes) -> Callable[[int], Values]:
+        """`intervened`, from codes by position."""
+        setting, names = self.at_sites(do), [self.variables[node].name for node in do]
 
         def natural(site: dict[str, Any]) -> bool:
             return site["name"] in setting and "_intervener_id" in site
@@ -76,7 +87,7 @@ class LabelledModel(ABC):
         def model(rows: int = 1) -> Values:
             values = poutine.do(poutine.block(self, hide_fn=natural), data=setting)(rows)
             with pyro.plate(plate_name, rows, device=self.device):
-                for name in do or {}:
+                for name in names:
                     value = values[name].expand(rows)
                     values[name] = pyro.deterministic(self.sites[name], value, event_dim=0)
             return values

@@ -11,8 +11,8 @@ import pandas as pd
 import torch
 
 from ..checks import listing, node_index, real_number
-from ..data.variables import Variable, encode_settings
 from ..seeds import resolve_seed
+from ..variables.base import Variable, encode_settings
 from .ensemble import Ensemble
 from .outcomes import outcomes, world_graphs
 from .worlds import Codes
@@ -64,7 +64,8 @@ def query(
     (outcome,) = outcomes(ensemble, position, [setting], seen, resolve_seed(seed))
     lower, upper = _interval(outcome.by_world, outcome.weights, level)
     index = variable.state_index().rename(node) if variable.labelled else pd.Index([node])
-    return pd.DataFrame({"mean": outcome.mean.numpy(), "lower": lower, "upper": upper}, index)
+    columns = {"mean": outcome.mean.numpy(), "lower": lower, "upper": upper}
+    return pd.DataFrame({name: variable.in_units(own) for name, own in columns.items()}, index)
 
 
 def effect(
@@ -79,7 +80,7 @@ def effect(
     """The node under `do` less the node under `versus`, world by world."""
     position, variable = _variable(ensemble, node)
     level = real_number("level", level, below=1)
-    column, quantity = _quantity(variable, state)
+    worth, quantity = _quantity(variable, state)
     first = encode_settings(ensemble.variables, do, "do")
     second = encode_settings(ensemble.variables, versus, "versus")
     treated, control = outcomes(ensemble, position, [first, second], {}, resolve_seed(seed))
@@ -89,15 +90,13 @@ def effect(
         families = ensemble.draws.families(graphs)
         return ensemble.ancestors(families, [position], {*first} & {*second})[:, changed].any(1)
 
-    changes = (treated.by_world - control.by_world).where(
-        has_path(world_graphs(ensemble))[:, None], 0
-    )
-    lower, upper = _interval(changes, treated.weights, level)
+    changes = (treated.by_world - control.by_world) @ worth
+    changes = changes.where(has_path(world_graphs(ensemble)), 0)
+    lower, upper = _interval(changes, treated.weights, level).tolist()
     graphs, counts = ensemble.draws.distinct
     no_path = float(counts[~has_path(graphs)].sum()) / len(ensemble.draws)
-    mean = float((treated.mean - control.mean)[column]) if no_path < 1 else 0.0
-    bounds = float(lower[column]), float(upper[column])
-    return Effect(quantity, changes[:, column].numpy(), mean, *bounds, level, no_path)
+    mean = float((treated.mean - control.mean) @ worth) if no_path < 1 else 0.0
+    return Effect(quantity, changes.numpy(), mean, lower, upper, level, no_path)
 
 
 def _variable(ensemble: Ensemble, node: str) -> tuple[int, Variable]:
@@ -105,19 +104,22 @@ def _variable(ensemble: Ensemble, node: str) -> tuple[int, Variable]:
     return position, ensemble.variables[position]
 
 
-def _quantity(variable: Variable, state: Hashable | None) -> tuple[int, str]:
-    """Which column of an outcome an effect is about, and its name."""
+def _quantity(variable: Variable, state: Hashable | None) -> tuple[torch.Tensor, str]:
+    """What each column of an outcome adds to the quantity that an effect is about, and its name."""
     if not variable.labelled:
         if state is not None:
             raise ValueError(f"{variable.name!r} is a number and has no states. Leave out `state`.")
-        return 0, f"E[{variable.name}]"
+        return torch.ones(1, dtype=torch.float64), f"E[{variable.name}]{variable.unit_note}"
+    if state is None and variable.levels and len(variable.states) > 2:
+        return torch.tensor(variable.levels, dtype=torch.float64), f"E[{variable.name}]"
     if state is None and len(variable.states) > 2:
         raise ValueError(
             f"Say which state of {variable.name!r} the effect is on, with `state`: "
             f"{listing(variable.states)}."
         )
     state = variable.states[-1] if state is None else state
-    return int(variable.code(state, "state")), f"P({variable.name} = {state})"
+    chosen = torch.arange(len(variable.states)) == variable.code(state, "state")
+    return chosen.double(), f"P({variable.name} = {state})"
 
 
 def _interval(values: torch.Tensor, weights: torch.Tensor, level: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from ..checks import whole_number
 from ..data.dataset import decode_rows
 from ..seeds import child_seed, pick, resolve_seed, torch_generator, uniform
 from .ensemble import Ensemble
-from .outcomes import check_possible, effective_count, warn_if_few
+from .outcomes import check_finite, check_possible, effective_count, warn_if_few
 from .program import Program
 from .queries import Labels, encode_question
 from .worlds import Codes, Worlds
@@ -37,9 +37,10 @@ def simulate(
         source = torch.cuda.default_generators[index] if device.type == "cuda" else None
         (source or torch.default_generator).manual_seed(child_seed(seed, 1))
         if seen:
-            values = _rows_given(program, rows, do, given, generator)
+            values = _rows_given(program, rows, setting, seen, generator)
         else:
-            values, _ = _weighted_rows(program, rows, do, None)
+            values, _ = _weighted_rows(program, rows, setting, {})
+    check_finite(values)
     return decode_rows(ensemble.variables, values)
 
 
@@ -54,17 +55,18 @@ def _draw_world(ensemble: Ensemble, do: Codes, given: Codes, generator: torch.Ge
         rows = worlds.simulate(noise, {**do, **given})
         evidence = worlds.log_likelihood(rows, given).logsumexp(1)
         world = int(pick(evidence.clamp(min=-1e300).softmax(0), uniform(generator, 1)))
+    worlds.warn_if_unlearned({**do, **given})
     parameters = worlds.parameters(world)
     cpds = [ensemble.cpd(family) for family in families[world].tolist()]
     return Program(ensemble.variables, [cpd.fixed_at(parameters[cpd.node]) for cpd in cpds])
 
 
 def _weighted_rows(
-    program: Program, rows: int, do: Labels, given: Labels
+    program: Program, rows: int, do: Codes, given: Codes
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """[rows, nodes] values with the evidence held, and each row's log probability of it."""
-    evidence = program.encode(given)
-    trace = poutine.trace(poutine.condition(program.intervened(do), evidence)).get_trace(rows)
+    evidence = program.at_sites(given)
+    trace = poutine.trace(poutine.condition(program.with_codes_set(do), evidence)).get_trace(rows)
     columns = [column.expand(rows).double() for column in trace.nodes["_RETURN"]["value"].values()]
     log_weights = torch.zeros_like(columns[0])
     for site, value in evidence.items():
@@ -73,7 +75,7 @@ def _weighted_rows(
 
 
 def _rows_given(
-    program: Program, rows: int, do: Labels, given: Labels, generator: torch.Generator
+    program: Program, rows: int, do: Codes, given: Codes, generator: torch.Generator
 ) -> torch.Tensor:
     """Resample from a pool of weighted rows that is worth many times the rows asked for."""
     most = max(rows, _MOST_PROPOSED_CELLS // len(program.variables))

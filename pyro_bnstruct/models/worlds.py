@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import torch
 
+from ..checks import ExtrapolationWarning, listing, warn_caller
+from ..mechanisms.cpd import CPD
 from ..tensors import groups
-from .cpd import CPD
 from .ensemble import Ensemble
 
 Codes = Mapping[int, float]
@@ -61,13 +62,16 @@ class Worlds:
                 values[node].index_copy_(0, group.worlds, drawn.to(values))
         return values
 
-    def share_out_of_range(self, values: torch.Tensor, fixed: Codes) -> float:
-        """Of the rows in which some simulated node is above its ceiling."""
-        beyond = torch.zeros_like(values[0], dtype=torch.bool)
-        for group in self._groups:
-            if group.cpd.ceiling < torch.inf and group.cpd.node not in fixed:
-                beyond[group.worlds] |= values[group.cpd.node, group.worlds] > group.cpd.ceiling
-        return float(beyond.double().mean())
+    def warn_if_unlearned(self, fixed: Codes) -> None:
+        """A label's prior keeps to its states, but nothing holds a number's near the data."""
+        cpds = (group.cpd for group in self._groups if group.cpd.node not in fixed)
+        free = (cpd.variables[cpd.node] for cpd in cpds if not cpd.has_rows)
+        if names := sorted({variable.name for variable in free if not variable.labelled}):
+            message = (
+                f"No row shows {listing(names, 10)} left to itself, so the answer is an "
+                "extrapolation from the prior. Set it in `do`."
+            )
+            warn_caller(ExtrapolationWarning(message))
 
     def log_likelihood(self, values: torch.Tensor, nodes: Codes) -> torch.Tensor:
         """[worlds, rows]: the log probability of these nodes' values, given their parents'."""
@@ -83,13 +87,7 @@ class Worlds:
         """
         expected = values.new_zeros(*values.shape[1:], max(1, states))
         for group, parents in self._with_parents(values, only=[node]):
-            site = group.cpd.distribution(group.parameters[:, None], parents)
-            if states:
-                expected[group.worlds] = (
-                    site.log_prob(site.enumerate_support()).exp().movedim(0, -1)
-                )
-            else:
-                expected[group.worlds] = site.mean[..., None]
+            expected[group.worlds] = group.cpd.expectations(group.parameters, parents)
         return expected
 
     def _with_parents(

@@ -44,7 +44,7 @@ class GraphPosterior:
         self.nodes = dataset.nodes
         self.dags = DAGSequence(self.nodes, self.draws)
         self.diagnostics = Diagnostics(self.nodes, learned.inference)
-        self.ensemble = Ensemble.fitted(dataset, settings.score, self.draws)
+        self.ensemble = Ensemble.fitted(dataset, settings.fit, self.draws)
 
     # What it is
 
@@ -210,7 +210,7 @@ class GraphPosterior:
 
     def compile(self, dag: DAG, *, cpds: str = "posterior") -> CompiledModel:
         """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
-        return compile_dag(dag, self.dataset, self.settings.score, cpds)
+        return compile_dag(dag, self.dataset, self.settings.fit, cpds)
 
     @cached_property
     def model(self) -> MixtureProgram:
@@ -244,8 +244,8 @@ class GraphPosterior:
     ) -> Effect:
         """How `node` differs under `do` from under `versus`, which by default sets nothing.
 
-        The effect is on the mean of a number, or on the probability of `state`. Of two states,
-        the second is the default.
+        The effect is on the probability of `state`. Without one it is on the mean of a number, also
+        of an ordinal one, or on the second of two states.
         """
         return queries.effect(self.ensemble, node, do, versus, state, level, seed)
 

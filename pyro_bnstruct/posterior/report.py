@@ -51,8 +51,7 @@ def overview(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
     found = learned.inference
     families: dict[str, list[str]] = {}
     for v in data.variables:
-        states = f" ({len(v.states)} states)" if len(v.states) > 2 else ""
-        families.setdefault(v.family, []).append(f"{v.name!r}{states}")
+        families.setdefault(v.family, []).append(v.describe())
     score = repr(settings.score) if score_name(settings.score) else type(settings.score).__name__
     prior = settings.prior if isinstance(settings.prior, str) else "edge-belief"
     verdict = "NOT CONVERGED: " + "; ".join(found.doubts) + "."
@@ -60,7 +59,7 @@ def overview(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
         f"{_METHODS[settings.method_name]}: {len(found.draws):,} draws",
         f"Data: {len(data):,} rows ({int(data.intervened.any(1).sum()):,} interventional), "
         f"{len(data.nodes)} variables",
-        *(f"  {family}: {listing(names, 12, str)}" for family, names in families.items()),
+        *(f"  {family}: {listing(names, show=str)}" for family, names in families.items()),
         f"Model: {score}, {prior} prior, at most {_span(learned.space.limits)} parents",
         *notes(data, settings, learned),
         *([verdict] if found.doubts else ["Converged."] if found.runs else []),

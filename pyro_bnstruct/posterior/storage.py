@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from ..data.dataset import Dataset
-from ..data.variables import FAMILIES, Variable
 from ..files import written_atomically
 from ..graph.draws import GraphDraws
 from ..infer.learning import Learned
@@ -23,10 +22,10 @@ from ..infer.mcmc.run import RunRecord
 from ..infer.result import Inference
 from ..infer.settings import Settings
 from ..space.constraints import Constraints
-from .stored_labels import label_from_json, label_to_json
 from .stored_settings import settings_from_json, settings_to_json
+from .stored_variables import variable_from_json, variable_to_json
 
-FORMAT, VERSION = "pyro_bnstruct.posterior", 1
+FORMAT, VERSION = "pyro_bnstruct.posterior", 2
 _RUN_ARRAYS = ("betas", "traces", "swap_rates", "round_trips", "step_acceptance")
 _PRECISION_ARRAYS = ("probs", "se", "ess", "r_hat", "dissent")
 _DAMAGE = (
@@ -57,15 +56,7 @@ def write(
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "variables": [
-            {
-                "name": v.name,
-                "family": v.family,
-                "states": [label_to_json(state) for state in v.states],
-                "declared": v.declared,
-            }
-            for v in data.variables
-        ],
+        "variables": list(map(variable_to_json, data.variables)),
         "settings": settings_to_json(settings, _table_shapes(data, draws)),
         "starts": draws.starts,
         "doubts": found.doubts,
@@ -97,7 +88,7 @@ def _table_shapes(data: Dataset, draws: GraphDraws) -> set[tuple[int, int]]:
     states = [len(variable.states) for variable in data.variables]
     families = zip(draws.children.tolist(), draws.parent_sets, strict=True)
     shapes = ((states[child], math.prod(states[p] for p in sets)) for child, sets in families)
-    return set(shapes) if data.categorical else set()
+    return {shape for shape in shapes if all(shape)}
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Dataset, Settings, Learned]:
@@ -108,7 +99,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Dataset, Settings, Learned]:
                 if header["format"] != FORMAT or zipped.testzip() is not None:
                     raise ValueError("wrong format name or checksum")
                 if header["version"] <= VERSION:
-                    return _read_version_1(header, zipped)
+                    return _read(_upgraded(header), zipped)
         except _DAMAGE as error:
             raise ValueError(
                 f"{path} is damaged, or is not a saved posterior ({error!r}). "
@@ -120,9 +111,15 @@ def read(path: str | os.PathLike[str]) -> tuple[Dataset, Settings, Learned]:
     )
 
 
-def _read_version_1(
-    header: dict[str, Any], zipped: zipfile.ZipFile
-) -> tuple[Dataset, Settings, Learned]:
+def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 fixed each column's family for good, and had other models behind its queries."""
+    if header["version"] == 1:
+        header["variables"] = [v | {"stated": True, "clock": None} for v in header["variables"]]
+        header["settings"]["version_1_models"] = True
+    return header
+
+
+def _read(header: dict[str, Any], zipped: zipfile.ZipFile) -> tuple[Dataset, Settings, Learned]:
     def array(name: str) -> np.ndarray:
         with zipped.open(f"{name}.npy") as member:
             return np.load(member, allow_pickle=False)
@@ -130,11 +127,10 @@ def _read_version_1(
     def tensor(name: str) -> torch.Tensor:
         return torch.from_numpy(array(name))
 
-    variables = tuple(
-        Variable(v["name"], v["family"], tuple(map(label_from_json, v["states"])), v["declared"])
-        for v in header["variables"]
-    )
-    data = Dataset(variables, tensor("values"), tensor("intervened"))
+    values = tensor("values")
+    columns = zip(header["variables"], values.numpy().T, strict=True)
+    variables = tuple(variable_from_json(stored, codes) for stored, codes in columns)
+    data = Dataset(variables, values, tensor("intervened"))
     settings, scores = settings_from_json(header["settings"], data), tensor("scores")
     draws = GraphDraws(tensor("choices"), tuple(header["starts"]), tensor("parents"), len(scores))
     runs = tuple(
@@ -170,8 +166,7 @@ def _check_consistent(data: Dataset, draws: GraphDraws, space: Constraints) -> N
     nodes = len(data.nodes)
     sizes = torch.tensor([len(v.states) if v.labelled else math.inf for v in data.variables])
     consistent = (
-        all(variable.family in FAMILIES for variable in data.variables)
-        and data.values.shape == data.intervened.shape == (len(data), nodes)
+        data.values.shape == data.intervened.shape == (len(data), nodes)
         and bool((data.values < sizes).all())
         and space.allowed.shape == (nodes, draws.nodes)
         and 0 < len(draws) <= draws.choices[..., 0].numel()

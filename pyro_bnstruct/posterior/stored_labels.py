@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.variables import plain
+from ..variables.base import plain
 
 
 def label_to_json(label: Any) -> Any:

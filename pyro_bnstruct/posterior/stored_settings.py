@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import pandas as pd
@@ -66,6 +66,7 @@ def settings_to_json(settings: Settings, table_shapes: set[tuple[int, int]]) -> 
         "candidates": settings.candidates,
         "seed": settings.seed,
         "targets": settings.target_column,
+        "version_1_models": settings.version_1_models,
     }
 
 
@@ -82,4 +83,6 @@ def settings_from_json(stored: dict[str, Any], data: Dataset) -> Settings:
     if isinstance(options.get("start"), dict):
         options["start"] = DAG(**options["start"])
     method = METHODS[stored["method"]["name"]](**options)
-    return Settings.checked(data, **{**stored, "score": score, "prior": prior, "method": method})
+    arguments = {**stored, "score": score, "prior": prior, "method": method}
+    version_1_models = arguments.pop("version_1_models")
+    return replace(Settings.checked(data, **arguments), version_1_models=version_1_models)

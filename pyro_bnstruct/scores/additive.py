@@ -1,146 +1,102 @@
-"""Scores of additive models, in which each node is a generalised linear model of its parents."""
+"""Scores in which each node is a generalised linear model of its parents."""
 
 from __future__ import annotations
 
-import math
-from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 
 from .. import progress
+from ..checks import real_number
 from ..data.dataset import Dataset
-from ..tensors import groups
+from ..mechanisms.cpd import CPD
+from ..mechanisms.linear import ABN_SCALE, fit_linear, linear_mechanism, linear_term
+from ..mechanisms.regression import Regression
+from ..tensors import groups, spans
 from .base import Score
-from .glm import Likelihood, Mode, find_modes, likelihood_of
-from .linear import linear_posterior, residual_squares
-from .predictors import COEFFICIENT_VARIANCE, Predictors
-from .tables import Penalty
+from .change import CPDChange, ScoreChanges
 
-_CHUNK = 1 << 20
-MAX_COEFFICIENTS, MAX_MULTINOMIAL_STATES = 1000, 100
-# Under separation the likelihood has no maximum. This ridge stops within 1e-4 of its supremum.
-_RIDGE = 1e-9
+MAX_COEFFICIENTS, MAX_OUTPUTS = 1000, 99
+
+Fits = Callable[[Regression, torch.Tensor, list[torch.Tensor]], Iterator[torch.Tensor]]
+"""Scores batches of regressions, given as to `Regression.linear_evidence`."""
 
 
-class AdditiveScore(Score):
-    """Fits each family on the distinct rows in which its child was not set."""
+def linear_scores(
+    score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor, fits: Fits
+) -> torch.Tensor:
+    """Fit each family on the rows in which its child was not set."""
+    scores, widths = data.values.new_zeros(len(children)), design_widths(data)
+    # The intercept's column comes first, as if of one more member of every set.
+    sizes = torch.cat([widths.new_ones(1), widths])
+    for child, positions in groups(children):
+        rows = data.own_rows(child)
+        mechanism = linear_mechanism(rows, child, score.table_prior)
+        certain = not mechanism.variable.labelled and mechanism.marginal.constant
+        if certain or rows.total == 0 or mechanism.outputs == 0:
+            continue
+        members = torch.nn.functional.pad(parents[positions].long() + 1, (1, 0))
+        by_width = [places for _, places in groups(sizes[members].sum(1))]
+        batches = [spans(sizes.cumsum(0) - sizes, sizes, members[places]) for places in by_width]
+        _check_size(mechanism, batches[-1].shape[1])
+        matrix = mechanism.design([linear_term(rows, node) for node in range(len(data.nodes))])
+        for places, own in zip(by_width, fits(mechanism, matrix, batches), strict=True):
+            scores[positions[places]] = own
+            progress.advance(len(places))
+    return scores
 
-    def cost(self, data: Dataset) -> float:
-        iterative = sum(v.family != "gaussian" for v in data.variables) / len(data.nodes)
-        return 5e-6 + iterative * (2e-5 + 3e-7 * len(data.distinct_rows[0]))
 
-    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        predictors, (rows, weights) = Predictors(data), data.distinct_rows
-        matrix = self._prepared(predictors.matrix(rows.values))
-        scores = data.values.new_zeros(len(children))
-        for child, positions in groups(children):
-            variable, observed = data.variables[child], ~rows.intervened[:, child]
-            certain = predictors.widths[child] == 0 or (
-                variable.family == "gaussian" and child in data.constant
-            )
-            if certain or not observed.any():
-                continue
-            x, y, w = matrix[:, observed], rows.values[observed, child], weights[observed].double()
-            if variable.family == "gaussian":
-                both = torch.cat([x, predictors.standardised(child, y)[None]])
-                fit = partial(self._gaussian_batch, data, child, (both * w) @ both.T)
-            else:
-                fit = partial(self._glm_batch, variable.name, likelihood_of(variable), x, y, w)
-            for places, columns in predictors.by_width(parents[positions]):
-                scores[positions[places]] = fit(columns)
-        return scores
+def design_widths(data: Dataset) -> torch.Tensor:
+    """The design columns that each node brings as a parent, and 0 for the padding."""
+    widths = [len(v.states) - 1 if v.labelled else 1 for v in data.variables]
+    return torch.tensor([*widths, 0], device=data.device)
 
-    def _gaussian_batch(
-        self, data: Dataset, child: int, gram: torch.Tensor, columns: torch.Tensor
-    ) -> torch.Tensor:
-        columns = torch.nn.functional.pad(columns, (0, 1), value=len(gram) - 1)
-        scores = [
-            self._gaussian(data, child, gram[part[:, :, None], part[:, None]])
-            for part in columns.split(max(1, _CHUNK // columns.shape[1] ** 2))
-        ]
-        progress.advance(len(columns))
-        return torch.cat(scores)
 
-    def _glm_batch(
-        self,
-        name: str,
-        likelihood: Likelihood,
-        x: torch.Tensor,
-        y: torch.Tensor,
-        weights: torch.Tensor,
-        columns: torch.Tensor,
-    ) -> torch.Tensor:
-        size = likelihood.outputs * columns.shape[1]
-        crowded = size > MAX_COEFFICIENTS or likelihood.outputs >= MAX_MULTINOMIAL_STATES
-        if crowded or size * likelihood.outputs * len(y) > 1 << 28:
-            raise ValueError(
-                f"A model of {name!r} has {size:,} coefficients, too many to fit on these rows. "
-                "Check `families`, merge states of it or of its parents, or lower max_parents."
-            )
-        prior = torch.eye(size).to(x) * self._prior_precision
-        scores = []
-        for part in columns.split(max(1, _CHUNK // (size * likelihood.outputs * len(y)))):
-            mode = find_modes(likelihood, x[part], y[None], weights, prior)
-            scores.append(self._glm(mode, int(weights.sum())))
-            progress.advance(len(part))
-        return torch.cat(scores)
+def linear_cost(score: Score, data: Dataset) -> float:
+    """Roughly the seconds that one family takes."""
+    rows, nodes = len(data.distinct_rows[0]), range(len(data.nodes))
+    kinds = [linear_mechanism(data.own_rows(node), node, score.table_prior) for node in nodes]
+    return sum(kind.linear_cost(rows) for kind in kinds) / len(kinds)
 
-    _prior_precision = 1 / COEFFICIENT_VARIANCE
 
-    def _prepared(self, matrix: torch.Tensor) -> torch.Tensor:
-        return matrix
-
-    @abstractmethod
-    def _gaussian(self, data: Dataset, child: int, gram: torch.Tensor) -> torch.Tensor:
-        """Score Gram matrices of (intercept, parents' columns, standardised child)."""
-
-    @abstractmethod
-    def _glm(self, mode: Mode, rows: int) -> torch.Tensor:
-        """Score fitted regressions."""
+def _check_size(mechanism: Regression, columns: int) -> None:
+    size = mechanism.outputs * columns
+    if size > MAX_COEFFICIENTS or mechanism.outputs > MAX_OUTPUTS:
+        raise ValueError(
+            f"A model of {mechanism.variable.name!r} has {size:,} coefficients, too many to fit "
+            "for every parent set. Use the default score, merge states of it or of its parents, "
+            "or lower max_parents."
+        )
 
 
 @dataclass(frozen=True)
-class MLik(AdditiveScore):
-    """The Laplace approximation of the marginal likelihood under abn's priors.
+class MLik(Score):
+    """The Laplace approximation of the marginal likelihood, by default under abn's priors.
 
-    Coefficients are Normal(0, variance 1000), a Gaussian precision is Gamma(1, rate 5e-5), and
+    Coefficients are Normal(0, deviation `scale`), a Gaussian precision is Gamma(1, rate 5e-5), and
     Gaussian columns are standardised.
     """
 
-    def _gaussian(self, data: Dataset, child: int, gram: torch.Tensor) -> torch.Tensor:
-        return linear_posterior(gram, float(gram[0, 0, 0])).log_marginal
+    scale: float = ABN_SCALE
 
-    def _glm(self, mode: Mode, rows: int) -> torch.Tensor:
-        return mode.log_marginal
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", real_number("scale", self.scale))
 
+    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        def fits(
+            mechanism: Regression, matrix: torch.Tensor, batches: list[torch.Tensor]
+        ) -> Iterator[torch.Tensor]:
+            return mechanism.linear_evidence(matrix, batches, self.scale)
 
-class AdditiveFit(AdditiveScore):
-    """The maximised log-likelihood in the data's units, for the penalised scores."""
+        return linear_scores(self, data, children, parents, fits)
 
-    _prior_precision = _RIDGE
+    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+        def linear(cpd: CPD) -> CPD:
+            mechanism = linear_mechanism(data.own_rows(cpd.node), cpd.node, self.table_prior)
+            return fit_linear(mechanism, cpd.parents, self.scale)
 
-    def __init__(self, penalty: Penalty) -> None:
-        self._penalty = penalty
+        return CPDChange(list(map(linear, cpds)))
 
-    def _prepared(self, matrix: torch.Tensor) -> torch.Tensor:
-        # The maximum ignores shifts and scales of the columns, and the arithmetic gains by them.
-        centred = matrix[1:] - matrix[1:].mean(1, keepdim=True)
-        return torch.cat([matrix[:1], centred / centred.abs().amax(1, keepdim=True).clamp(min=1)])
-
-    def _gaussian(self, data: Dataset, child: int, gram: torch.Tensor) -> torch.Tensor:
-        rows = round(float(gram[0, 0, 0]))
-        variance = residual_squares(gram) / rows
-        if not (variance > 1e-10).all():
-            raise ValueError(
-                f"{data.nodes[child]!r} is an exact linear function of other columns in its {rows} "
-                "rows, so its likelihood has no maximum. Drop a collinear column, lower "
-                "max_parents, or use score='mlik'."
-            )
-        log_scale = data.center_and_scale[1][child].log()
-        fit = -rows * (((2 * math.pi * variance).log() + 1) / 2 + log_scale)
-        return fit - gram.shape[1] * self._penalty(rows)
-
-    def _glm(self, mode: Mode, rows: int) -> torch.Tensor:
-        return mode.log_likelihood - mode.coefficients.shape[1] * self._penalty(rows)
+    def cost(self, data: Dataset) -> float:
+        return linear_cost(self, data)

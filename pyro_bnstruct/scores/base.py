@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 
 from ..data.dataset import Dataset
+from ..mechanisms.cpd import CPD
+from ..mechanisms.registry import fit_node
+from ..mechanisms.rows import Rows
 from ..tensors import groups
+from .change import CPDChange, ScoreChanges
 
 
 class Score(ABC):
@@ -27,23 +32,34 @@ class Score(ABC):
         """The Dirichlet concentration of each cell of a table CPD that goes with this score."""
         return 1 / (states * configurations)
 
+    def table_prior(self, rows: Rows, members: tuple[int, ...]) -> torch.Tensor | float:
+        """The same, for the table of (parents..., node)."""
+        *configurations, states = (len(rows.variables[member].states) for member in members)
+        return self.cell_prior(states, math.prod(configurations))
+
+    def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
+        """The CPD that answers queries about a family."""
+        return fit_node(data.own_rows(node), node, parents, self.table_prior)
+
+    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+        """How new rows would change the scores of these CPDs' families."""
+        return CPDChange(cpds)
+
     def cost(self, data: Dataset) -> float:
         """Roughly the seconds that one family takes. It sizes the automatic parent limit."""
         return 4e-7 + 5e-10 * len(data.distinct_rows[0])
 
 
-def by_observed_rows(
+def by_own_rows(
     data: Dataset, children: torch.Tensor
-) -> Iterator[tuple[torch.Tensor | slice, torch.Tensor]]:
-    """Group families by the rows that count for their child: (positions, mask over rows).
+) -> Iterator[tuple[torch.Tensor | slice, Rows]]:
+    """Group families by the rows that count for their child: (positions, rows).
 
     Families whose child was set in every row are left out.
     """
-    ever_set = data.intervened.any(0)
-    if not ever_set.any():
-        yield slice(None), torch.ones(len(data), dtype=torch.bool, device=data.device)
+    if not data.ever_set.any():
+        yield slice(None), data.own_rows(0)
         return
-    for child, positions in groups(children.where(ever_set[children.long()], -1)):
-        observed = ~data.intervened[:, child] | (child < 0)
-        if observed.any():
-            yield positions, observed
+    for _, positions in groups(children.where(data.ever_set[children.long()], -1)):
+        if (rows := data.own_rows(int(children[positions[0]]))).total:
+            yield positions, rows

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 from .. import progress
 from ..checks import listing
 from ..data.dataset import Dataset
-from ..tensors import groups
-from .base import Score, by_observed_rows
-from .glm import half_logdet
+from ..graph.families import pad_sets
+from ..mechanisms.cpd import CPD
+from ..mechanisms.rows import Rows
+from ..mechanisms.terms import as_numbers
+from ..tensors import groups, half_logdet
+from .base import Score, by_own_rows
+from .change import NewRows, ScoreChanges, by_free_rows
 
 # bnlearn's defaults: iss.mu = 1 and iss.w = variables + 2 give this prior scatter on the diagonal.
 _PRIOR_SCATTER = 0.5
@@ -27,33 +33,80 @@ class BGe(Score):
         return 1.5e-6
 
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        if others := [v.name for v in data.variables if v.family != "gaussian"]:
+        varying = (v for node, v in enumerate(data.variables) if node not in data.constant)
+        if labels := [v.name for v in varying if v.labelled and v.levels is None]:
             raise ValueError(
-                f"BGe scores Gaussian data, unlike the columns {listing(others, 10)}. "
-                "Use score='mlik', or change `families`."
+                f"BGe scores Gaussian data, unlike the columns {listing(labels, 10)}. "
+                "Use the default score, or change `families`."
             )
-        center, scale = data.center_and_scale
-        scores, nodes = data.values.new_zeros(len(children)), len(data.nodes)
-        for positions, observed in by_observed_rows(data, children):
-            values = (data.values[observed] - center) / scale
-            total = values.sum(0)
-            scatter = values.T @ values - total.outer(total) / (len(values) + 1)
-            scatter += _PRIOR_SCATTER * torch.eye(nodes).to(scatter)
-            own_children, own_parents = children[positions].long(), parents[positions]
-            own = scatter.new_empty(len(own_children))
-            for size, places in groups((own_parents < nodes).sum(1)):
-                for part in places.split(_CHUNK):
-                    family = torch.cat([own_parents[part, :size], own_children[part, None]], 1)
-                    block = scatter[family[:, :, None], family[:, None]]
-                    own[part] = _from_scatter(block, len(values))
-                    progress.advance(len(part))
-            scores[positions] = own
+        scores = data.values.new_zeros(len(children))
+        for positions, rows in by_own_rows(data, children):
+            moments = _Moments(rows)
+            scores[positions] = moments.scores(children[positions], parents[positions])
         return scores
+
+    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+        return _BGeChanges(data, cpds)
+
+
+class _Moments:
+    """Of the columns, standardised on these rows."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._variables, self._count = rows.variables, rows.total
+        self._marginals = [
+            rows.marginal(node).mapped(partial(as_numbers, variable))
+            for node, variable in enumerate(rows.variables)
+        ]
+        values = self._standardised(rows.values[rows.kept].T)
+        self._products = (values * rows.counts) @ values.T
+
+    def _standardised(self, codes: torch.Tensor) -> torch.Tensor:
+        """[..., nodes, rows] from [nodes, ..., rows]."""
+        parts = zip(self._variables, self._marginals, codes, strict=True)
+        return torch.stack([m.standardised(as_numbers(v, own)) for v, m, own in parts], -2)
+
+    def scores(
+        self, children: torch.Tensor, parents: torch.Tensor, more: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """[families], or [worlds, families] with `more` rows as [nodes, worlds, rows]."""
+        scatter, count, nodes = self._products, self._count, len(self._products)
+        if more is not None:
+            values, count = self._standardised(more), count + more.shape[2]
+            total = values.sum(2, keepdim=True)
+            scatter = scatter + values @ values.mT - total @ total.mT / (count + 1)
+        scatter = scatter + _PRIOR_SCATTER * torch.eye(nodes).to(scatter)
+        scores = scatter.new_empty(*scatter.shape[:-2], len(children))
+        for size, places in groups((parents < nodes).sum(1)):
+            for part in places.split(max(1, _CHUNK * nodes**2 // scatter.numel())):
+                family = torch.cat([parents[part, :size], children[part, None]], 1).long()
+                block = scatter[..., family[:, :, None], family[:, None]]
+                scores[..., part] = _from_scatter(block, count)
+                progress.advance(len(part) if more is None else 0)
+        return scores
+
+
+class _BGeChanges:
+    def __init__(self, data: Dataset, cpds: Sequence[CPD]) -> None:
+        self._data = data
+        self._children = torch.tensor([cpd.node for cpd in cpds], device=data.device)
+        self._parents = pad_sets([cpd.parents for cpd in cpds], len(data.nodes)).to(data.device)
+
+    def __call__(self, experiments: NewRows) -> torch.Tensor:
+        changes = self._data.values.new_zeros(len(self._children), experiments[0][0].shape[1])
+        for places, rows, values in by_free_rows(self._data, self._children, experiments):
+            moments = rows.once("moments", partial(_Moments, rows))
+            family = self._children[places], self._parents[places]
+            changes[places] = (moments.scores(*family, values) - moments.scores(*family)).T
+        return changes
+
+    def work(self, rows: int) -> float:
+        return 600 * len(self._children) + rows * len(self._data.nodes) ** 2 / 4
 
 
 def _from_scatter(scatter: torch.Tensor, rows: int) -> torch.Tensor:
     """Score posterior scatter matrices of (parents..., child)."""
-    parents, factor = scatter.shape[1] - 1, torch.linalg.cholesky(scatter)
+    parents, factor = scatter.shape[-1] - 1, torch.linalg.cholesky(scatter)
     freedom = 3 + parents
     constant = (
         math.lgamma((rows + freedom) / 2)
@@ -61,4 +114,6 @@ def _from_scatter(scatter: torch.Tensor, rows: int) -> torch.Tensor:
         - (rows * math.log(math.pi) + math.log(rows + 1)) / 2
         + (freedom + parents) * math.log(_PRIOR_SCATTER) / 2
     )
-    return constant - (rows + freedom) * factor[:, -1, -1].log() - half_logdet(factor[:, :-1, :-1])
+    return (
+        constant - (rows + freedom) * factor[..., -1, -1].log() - half_logdet(factor[..., :-1, :-1])
+    )

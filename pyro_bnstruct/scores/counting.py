@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
 
@@ -10,8 +10,10 @@ from .. import progress
 from ..graph.families import set_keys
 from ..tensors import distinct, groups
 
-CellTerm = Callable[[torch.Tensor, float], torch.Tensor]
-"""Maps float64 counts and the table's number of cells to each cell's term, 0 for an empty cell."""
+Cells = float | torch.Tensor
+"""One over each cell's share of its table: where all are equal, the number of cells."""
+CellTerm = Callable[[torch.Tensor, Cells], torch.Tensor]
+"""Maps float64 counts to each cell's term, 0 for an empty cell."""
 
 # Counting densely beats sorting until a table has about this many cells per row.
 _DENSE_CELLS_PER_ROW = 16
@@ -23,10 +25,16 @@ class Counter:
     """Sums a function of the counts over the cells of each set's table.
 
     `codes` is [rows, nodes], `weights` says how often each row occurs, and `states` lists each
-    node's number of states.
+    node's number of states. These share a table equally, but for the nodes in `shares`.
     """
 
-    def __init__(self, codes: torch.Tensor, weights: torch.Tensor, states: list[int]) -> None:
+    def __init__(
+        self,
+        codes: torch.Tensor,
+        weights: torch.Tensor,
+        states: list[int],
+        shares: Mapping[int, torch.Tensor] | None = None,
+    ) -> None:
         self._rows, self._nodes = codes.shape
         # The padding is one more column, with a single state.
         self._codes = torch.nn.functional.pad(codes.T, (0, 0, 0, 1)).int().contiguous()
@@ -34,6 +42,12 @@ class Counter:
         self._weights = weights.int()
         self._chunk = _GPU_CHUNK if codes.is_cuda else _CPU_CHUNK
         self.total = int(weights.sum())
+        self._uneven = torch.zeros_like(self._states, dtype=torch.bool)
+        self._inverse_shares = self._states.double()[:, None].repeat(
+            1, max(states) if shares else 0
+        )
+        for node, own in (shares or {}).items():
+            self._uneven[node], self._inverse_shares[node, : len(own)] = True, 1 / own
 
     def cells(self, sets: torch.Tensor) -> torch.Tensor:
         """The number of cells in the table of each padded set, as float64."""
@@ -50,29 +64,45 @@ class Counter:
         cells = self.cells(unique)
         sums = torch.empty_like(cells)
         # Positive floats sort as their bits do.
-        for _, positions in groups(cells.view(torch.int64)):
-            parts = self._equal_size_sums(unique[positions], float(cells[positions[0]]), term)
+        kinds = cells.view(torch.int64)
+        for kind, positions in groups(kinds.where(~self._uneven[unique].any(1), -kinds)):
+            size = float(cells[positions[0]])
+            parts = self._equal_size_sums(unique[positions], size, term, even=kind > 0)
             sums[positions] = torch.cat(list(parts))
             progress.advance(len(positions) * len(sets) // len(unique) // 2)
         return sums[inverse]
 
     def _equal_size_sums(
-        self, sets: torch.Tensor, cells: float, term: CellTerm
+        self, sets: torch.Tensor, cells: float, term: CellTerm, even: bool
     ) -> Iterator[torch.Tensor]:
         dense = cells <= _DENSE_CELLS_PER_ROW * self._rows
         width = int(cells) if dense else self._rows
         lookup = None
-        if len(sets) * width > self.total:
+        if even and len(sets) * width > self.total:
             counts = torch.arange(self.total + 1, dtype=torch.float64, device=sets.device)
             lookup = term(counts, cells)
         for part in sets.split(max(1, self._chunk // max(width, self._rows))):
             cell = self._cell_index(part) if dense else self._occupied_cell_index(part)
             counts = self._weights.new_zeros(len(part), width)
             counts.scatter_add_(1, cell.long(), self._weights.expand_as(cell))
-            if lookup is None:
+            if not even:
+                yield self._uneven_sums(part, cell, counts, term)
+            elif lookup is None:
                 yield term(counts.double(), cells).sum(1)
             else:
                 yield lookup.expand(len(part), -1).gather(1, counts.long()).sum(1)
+
+    def _uneven_sums(
+        self, sets: torch.Tensor, cell: torch.Tensor, counts: torch.Tensor, term: CellTerm
+    ) -> torch.Tensor:
+        """Each occupied cell's share follows from the states of any one of its rows."""
+        rows = torch.arange(self._rows, dtype=torch.int32, device=sets.device).expand_as(cell)
+        occupied = counts.nonzero(as_tuple=True)
+        row = torch.empty_like(counts).scatter_(1, cell.long(), rows)[occupied]
+        members = sets[occupied[0]]
+        cells = self._inverse_shares[members, self._codes[members, row[:, None]]].prod(1)
+        terms = torch.zeros_like(counts, dtype=torch.float64)
+        return terms.index_put_(occupied, term(counts[occupied].double(), cells)).sum(1)
 
     def _cell_index(self, sets: torch.Tensor) -> torch.Tensor:
         """Each row's cell in each set's full table: [sets, rows]."""

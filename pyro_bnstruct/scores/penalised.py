@@ -1,33 +1,69 @@
-"""The maximised log-likelihood less a cost per parameter, for tables and for additive models."""
+"""The maximised log-likelihood less a cost per parameter."""
 
 from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from ..data.dataset import Dataset
-from .additive import AdditiveFit
+from ..mechanisms.cpd import CPD
+from ..mechanisms.linear import fit_classical, linear_mechanism
+from ..mechanisms.registry import takes_table
+from ..mechanisms.regression import Regression
+from .additive import design_widths, linear_cost, linear_scores
 from .base import Score
-from .predictors import Predictors
+from .change import CPDChange, ScoreChanges
 from .tables import TableFit
 
 
 class PenalisedScore(Score):
+    """Of a table where the family allows one, and else of a generalised linear model."""
+
     @abstractmethod
     def penalty(self, rows: int) -> float:
         """The cost of one free parameter of a node that was not set in `rows` rows."""
 
-    def _fit(self, data: Dataset) -> Score:
-        return TableFit(self.penalty) if data.categorical else AdditiveFit(self.penalty)
+    def _tabled(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        """A mask of the families that have a table."""
+        labelled = torch.tensor([*(v.labelled for v in data.variables), True], device=data.device)
+        allowed = torch.tensor(list(map(takes_table, data.variables)), device=data.device)
+        return allowed[children.int()] & labelled[parents.int()].all(1)
 
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        return self._fit(data).local(data, children, parents)
+        tabled = self._tabled(data, children, parents)
+        scores = data.values.new_zeros(len(children))
+        if tabled.any():
+            scores[tabled] = TableFit(self.penalty).counted(data, children[tabled], parents[tabled])
+        scores[~tabled] = linear_scores(self, data, children[~tabled], parents[~tabled], self._fits)
+        return scores
+
+    def _fits(
+        self, mechanism: Regression, matrix: torch.Tensor, batches: list[torch.Tensor]
+    ) -> Iterator[torch.Tensor]:
+        # The maximum ignores shifts and scales of the columns, and the arithmetic gains by them.
+        centred = matrix[1:] - matrix[1:].mean(1, keepdim=True)
+        matrix = torch.cat([matrix[:1], centred / centred.abs().amax(1, keepdim=True).clamp(min=1)])
+        for fit, parameters in mechanism.linear_maxima(matrix, batches):
+            yield fit - parameters * self.penalty(mechanism.rows.total)
+
+    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+        def classical(cpd: CPD) -> CPD:
+            mechanism = linear_mechanism(data.own_rows(cpd.node), cpd.node, self.table_prior)
+            return fit_classical(mechanism, cpd.parents)
+
+        return CPDChange(list(map(classical, cpds)))
 
     def cost(self, data: Dataset) -> float:
-        return self._fit(data).cost(data)
+        """By the share of tables among the families of two parents."""
+        count = len(data.nodes)
+        children = torch.arange(count, device=data.device)
+        share = float(self._tabled(data, children, children.new_full((count, 1), count)).sum())
+        share = (share / count) ** 3
+        return share * super().cost(data) + (1 - share) * linear_cost(self, data)
 
 
 @dataclass(frozen=True)
@@ -58,10 +94,10 @@ class BIC(PenalisedScore):
 class MDL(BIC):
     """BIC of an additive model, less (1 + the parents' design columns) * log(variables) / 2."""
 
-    def _fit(self, data: Dataset) -> Score:
-        return AdditiveFit(self.penalty)
+    def _tabled(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        return torch.zeros_like(children, dtype=torch.bool)
 
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        columns = (1 + Predictors(data).width(parents)).double()
+        columns = (1 + design_widths(data)[parents.long()].sum(1)).double()
         columns *= ~data.intervened.all(0)[children.long()]
         return super().local(data, children, parents) - columns * math.log(len(data.nodes)) / 2

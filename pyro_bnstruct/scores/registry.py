@@ -10,10 +10,14 @@ from .additive import MLik
 from .base import Score
 from .bge import BGe
 from .custom import FamilyFunction, FunctionScore
+from .evidence import Evidence
+from .mixed.score import Mixed
 from .penalised import AIC, BIC, MDL, LogLik
 from .tables import K2, BDeu
 
 SCORES: dict[str, type[Score]] = {
+    "mixed": Mixed,
+    "evidence": Evidence,
     "bdeu": BDeu,
     "k2": K2,
     "bic": BIC,
@@ -27,11 +31,10 @@ SCORES: dict[str, type[Score]] = {
 ScoreLike = str | Score | FamilyFunction | None
 
 
-def resolve_score(score: ScoreLike, data: Dataset) -> Score:
-    """The score that the user named, or the default for these data."""
+def resolve_score(score: ScoreLike) -> Score:
+    """The score that the user named, or the default."""
     if score is None:
-        gaussian = all(variable.family == "gaussian" for variable in data.variables)
-        return BDeu() if data.categorical else BGe() if gaussian else MLik()
+        return Mixed()
     if isinstance(score, Score):
         return score
     if isinstance(score, type):

@@ -14,8 +14,11 @@ from ..checks import listing
 from ..data.dataset import Dataset
 from ..files import written_atomically
 from ..graph.families import family_keys, pad_sets, stack_sets
+from ..mechanisms.cpd import CPD
 from ..tensors import KeyIndex
 from .base import Score
+from .change import ScoreChanges
+from .tables import BDeu
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +57,11 @@ class LocalScores(Score):
         index, scores = self._lookup
         return scores[index.find(family_keys(children, parents, len(self.nodes)).cpu())]
 
-    def cell_prior(self, states: int, configurations: int) -> float:
-        if self.source is None:
-            return super().cell_prior(states, configurations)
-        return self.source.cell_prior(states, configurations)
+    def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
+        return (self.source or BDeu()).fit(data, node, parents)
+
+    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+        return (self.source or BDeu()).changes(data, cpds)
 
     @cached_property
     def _lookup(self) -> tuple[KeyIndex, torch.Tensor]:

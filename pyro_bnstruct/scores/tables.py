@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,38 +9,63 @@ from functools import partial
 
 import torch
 
-from ..checks import real_number
+from ..checks import listing, real_number
 from ..data.dataset import Dataset
+from ..mechanisms.cpd import CPD
+from ..mechanisms.registry import takes_table
+from ..mechanisms.table import Table
 from ..tensors import groups
-from .base import Score, by_observed_rows
-from .counting import Counter
+from .base import Score, by_own_rows
+from .counting import Cells, Counter
 
 Penalty = Callable[[int], float]
 """The cost of one free parameter, given the number of rows."""
 
 
-def log_rising(counts: torch.Tensor, concentration: float) -> torch.Tensor:
+def log_rising(counts: torch.Tensor, concentration: float | torch.Tensor) -> torch.Tensor:
     """lgamma(count + concentration) - lgamma(concentration), exactly 0 at count 0."""
-    return (torch.lgamma(counts + concentration) - math.lgamma(concentration)).where(counts > 0, 0)
+    prior = torch.as_tensor(concentration, dtype=counts.dtype, device=counts.device)
+    return ((counts + prior).lgamma() - prior.lgamma()).where(counts > 0, 0)
+
+
+def dirichlet_scores(counter: Counter, family: torch.Tensor, ess: float) -> torch.Tensor:
+    """The log marginal likelihoods of rows of (child, parents...), with `ess` prior rows."""
+
+    def term(counts: torch.Tensor, cells: Cells) -> torch.Tensor:
+        return log_rising(counts, ess / cells)
+
+    return counter.cell_sums(family, term) - counter.cell_sums(family[:, 1:], term)
 
 
 class TableScore(Score):
-    """A score of contingency tables."""
+    """A score of contingency tables. It takes ordered states as mere labels."""
 
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        if not data.categorical:
+        varying = (v for node, v in enumerate(data.variables) if node not in data.constant)
+        if numbers := [variable.name for variable in varying if not variable.labelled]:
             raise ValueError(
-                f"{type(self).__name__} scores categorical data, and these are not all "
-                "categorical. Use score='mlik', or change `families`."
+                f"{type(self).__name__} scores categorical data, unlike the columns "
+                f"{listing(numbers, 10)}. Use the default score, or change `families`."
             )
-        rows, weights = data.distinct_rows
-        states = [len(variable.states) for variable in data.variables]
+        return self.counted(data, children, parents)
+
+    def counted(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        """`local`, with every number taken for a constant."""
+        states = [max(1, len(variable.states)) for variable in data.variables]
+        labelled = data.values.new_tensor([variable.labelled for variable in data.variables])
         scores = data.values.new_zeros(len(children))
-        for positions, observed in by_observed_rows(rows, children):
-            counter = Counter(rows.values[observed], weights[observed], states)
+        for positions, rows in by_own_rows(data, children):
+            counter = Counter(rows.values[rows.kept] * labelled, rows.counts, states)
             family = torch.cat([children[positions, None].to(parents), parents[positions]], 1)
             scores[positions] = self._from_counts(counter, family)
         return scores
+
+    def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
+        """The table that was scored, even of ordered states."""
+        members = [data.variables[member] for member in (*parents, node)]
+        if takes_table(members[-1]) and all(member.labelled for member in members):
+            return Table(data.own_rows(node), node, self.table_prior).fit(parents)
+        return super().fit(data, node, parents)
 
     @abstractmethod
     def _from_counts(self, counter: Counter, family: torch.Tensor) -> torch.Tensor:
@@ -61,10 +85,7 @@ class BDeu(TableScore):
         return self.ess / (states * configurations)
 
     def _from_counts(self, counter: Counter, family: torch.Tensor) -> torch.Tensor:
-        def term(counts: torch.Tensor, cells: float) -> torch.Tensor:
-            return log_rising(counts, self.ess / cells)
-
-        return counter.cell_sums(family, term) - counter.cell_sums(family[:, 1:], term)
+        return dirichlet_scores(counter, family, self.ess)
 
 
 @dataclass(frozen=True)
@@ -75,7 +96,7 @@ class K2(TableScore):
         return 1.0
 
     def _from_counts(self, counter: Counter, family: torch.Tensor) -> torch.Tensor:
-        def term(counts: torch.Tensor, cells: float, concentration: float = 1) -> torch.Tensor:
+        def term(counts: torch.Tensor, cells: Cells, concentration: float = 1) -> torch.Tensor:
             return log_rising(counts, concentration)
 
         scores = counter.cell_sums(family, term)
@@ -92,7 +113,7 @@ class TableFit(TableScore):
         self._penalty = penalty
 
     def _from_counts(self, counter: Counter, family: torch.Tensor) -> torch.Tensor:
-        def term(counts: torch.Tensor, cells: float) -> torch.Tensor:
+        def term(counts: torch.Tensor, cells: Cells) -> torch.Tensor:
             return torch.xlogy(counts, counts)
 
         fit = counter.cell_sums(family, term) - counter.cell_sums(family[:, 1:], term)

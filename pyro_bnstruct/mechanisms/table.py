@@ -11,13 +11,46 @@ import pyro.distributions as dist
 import torch
 from pyro.ops.indexing import Vindex
 
-from ..data.dataset import Dataset
-from ..data.variables import Variable
-from ..scores.base import Score
-from .cpd import CPD, SampleSite, log_gamma_draws, state_at
+from ..variables.base import Variable
+from .base import Mechanism
+from .cpd import CPD, Bounds, Parents, SampleSite, log_gamma_draws, state_at, state_noise
 
 MAX_CELLS = 1 << 24
+_MAX_PARENTS = 23
 _CHUNK = 1 << 22
+
+
+class Table(Mechanism):
+    name = "table"
+    site_dtype = torch.int64
+
+    def suits(self, parents: tuple[int, ...]) -> bool:
+        """With order to go by, a table of more cells than rows stands no chance."""
+        members = [self.rows.variables[member] for member in (*parents, self.node)]
+        if not all(member.labelled for member in members):
+            return False
+        roomy = math.prod(len(member.states) for member in members) <= self.rows.total
+        return roomy or not parents or not any(member.ordered for member in members)
+
+    def fit(self, parents: tuple[int, ...]) -> TableCPD:
+        rows, members = self.rows, (*parents, self.node)
+        shape = [len(rows.variables[member].states) for member in members]
+        counts = count_cells(
+            self.variable.name, list(map(rows.column, members)), shape, rows.counts
+        )
+        return TableCPD(rows.variables, self.node, parents, self.table_prior(rows, members), counts)
+
+
+def count_cells(
+    name: str, codes: Sequence[torch.Tensor], shape: Sequence[int], weights: torch.Tensor
+) -> torch.Tensor:
+    """The float64 table of (parents..., node) codes."""
+    if (cells := math.prod(shape)) > MAX_CELLS or len(shape) - 1 > _MAX_PARENTS:
+        raise ValueError(
+            f"The table of {name!r} would have {cells:,} cells over {len(shape) - 1} parents; the "
+            f"limits are {MAX_CELLS:,} and {_MAX_PARENTS}. Give it fewer parents or states."
+        )
+    return torch.bincount(_cell_index(codes, shape).long(), weights, cells).view(*shape).double()
 
 
 class StableDirichlet(dist.Dirichlet):
@@ -41,24 +74,23 @@ class TableCPD(CPD):
         variables: Sequence[Variable],
         node: int,
         parents: tuple[int, ...],
-        concentration: torch.Tensor,
+        prior: torch.Tensor | float,
+        counts: torch.Tensor,
     ) -> None:
-        super().__init__(node, parents)
-        self._variables, self.concentration = variables, concentration
+        self._prior, self.concentration = prior, counts + prior
+        before = torch.as_tensor(prior, dtype=counts.dtype, device=counts.device)
+        evidence = _log_beta(self.concentration) - _log_beta(before.expand_as(counts))
+        super().__init__(Table.name, variables, node, parents, float(evidence.sum()))
 
-    @classmethod
-    def fit(cls, data: Dataset, node: int, parents: tuple[int, ...], score: Score) -> TableCPD:
-        """The posterior under the score's prior, given the rows in which the node was not set."""
-        shape = [len(data.variables[member].states) for member in (*parents, node)]
-        if (cells := math.prod(shape)) > MAX_CELLS or len(shape) > 24:
-            raise ValueError(
-                f"The table of {data.nodes[node]!r} would have {cells:,} cells over {len(parents)} "
-                f"parents; the limits are {MAX_CELLS:,} and 23. Give it fewer parents or states."
-            )
-        rows = data.values[:, [*parents, node]][~data.intervened[:, node]]
-        counts = torch.bincount(_cell_index(rows.unbind(1), shape).long(), minlength=cells)
-        prior = score.cell_prior(shape[-1], cells // shape[-1])
-        return cls(data.variables, node, parents, counts.view(shape).double() + prior)
+    def prior(self) -> TableCPD:
+        empty = torch.zeros_like(self.concentration)
+        return TableCPD(self.variables, self.node, self.parents, self._prior, empty)
+
+    def tables(self, parameters: torch.Tensor) -> torch.Tensor:
+        return parameters
+
+    def mean_table(self) -> torch.Tensor:
+        return self.mean()
 
     def _mean(self) -> torch.Tensor:
         return self.concentration / self.concentration.sum(-1, keepdim=True)
@@ -70,13 +102,13 @@ class TableCPD(CPD):
     def _sites(self, sample: SampleSite) -> torch.Tensor:
         return sample("", StableDirichlet(self.concentration).to_event(len(self.parents)))
 
-    def distribution(self, parameters: torch.Tensor, parents: Sequence[torch.Tensor]) -> Any:
+    def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
         index = (..., *(parent.long() for parent in parents), slice(None))
         # Given probabilities, Categorical would turn an impossible state into an unlikely one.
         return dist.Categorical(logits=Vindex(parameters)[index].log())
 
     def quantile(
-        self, parameters: torch.Tensor, parents: Sequence[torch.Tensor], noise: torch.Tensor
+        self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
     ) -> torch.Tensor:
         shape = self.concentration.shape
         bounds = parameters.reshape(len(noise), -1, shape[-1]).cumsum(2).to(noise).unbind(2)[:-1]
@@ -85,7 +117,10 @@ class TableCPD(CPD):
         row = _cell_index(parents, shape[:-1]).long()
         return state_at([bound.gather(1, row) for bound in bounds], noise)
 
-    def log_evidence(self, parents: Sequence[torch.Tensor], values: torch.Tensor) -> torch.Tensor:
+    def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
+        return state_noise(self.distribution(parameters[:, None], parents).probs, values)
+
+    def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         shape, cells = self.concentration.shape, self.concentration.numel()
         prior = self.concentration.view(-1, shape[-1])
         results = []
@@ -106,7 +141,7 @@ class TableCPD(CPD):
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each configuration of the parents, and one column for each state."""
-        variable, parents = self._variables[self.node], [self._variables[p] for p in self.parents]
+        variable, parents = self.variables[self.node], [self.variables[p] for p in self.parents]
         index = None
         if parents:
             names = [parent.name for parent in parents]
@@ -121,6 +156,10 @@ def _cell_index(codes: Sequence[torch.Tensor], shape: Sequence[int]) -> torch.Te
     for code, states in zip(codes[1:], shape[1:], strict=True):
         cell = torch.add(code.int(), cell, alpha=states)
     return cell
+
+
+def _log_beta(concentration: torch.Tensor) -> torch.Tensor:
+    return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
 
 
 def _log_rising_sums(prior: torch.Tensor, counts: torch.Tensor, most: int) -> torch.Tensor:

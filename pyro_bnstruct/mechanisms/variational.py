@@ -7,31 +7,43 @@ the data rule out. The normal that is closest in KL(q || posterior) stays clear 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import torch
 
-from ..scores.glm import Likelihood
-from ..scores.predictors import COEFFICIENT_VARIANCE
+from .beliefs import Belief, NormalBelief
+from .laplace import predictors
+from .regression import Regression
 
 _TRUSTED_DEVIATION = 2.0
 _POINTS = 256
 _MOST_STEPS = 60
 
 
-def needs_refit(design: torch.Tensor, root: torch.Tensor) -> bool:
-    """Whether the linear predictor of some row is too uncertain for a quadratic expansion."""
-    spread = design @ root.view(-1, design.shape[1], len(root))
-    return bool(spread.norm(dim=-1).max() > _TRUSTED_DEVIATION)
+def clear_of_walls(
+    mechanism: Regression, design: torch.Tensor, prior: Belief, laplace: Belief
+) -> Belief:
+    """`laplace`, unless some row's predictor is too uncertain for a quadratic expansion."""
+    if not isinstance(laplace, NormalBelief) or 0 in (len(laplace.center), design.shape[1]):
+        return laplace
+    deviation = predictors(mechanism.outputs, laplace.root.T, design)[0].norm(dim=0).max()
+    if not deviation > _TRUSTED_DEVIATION:
+        return laplace
+    center, root = _closest_normal(
+        mechanism, design, prior, laplace.center, laplace.root / deviation.sqrt()
+    )
+    return replace(laplace, center=center, precision=torch.cholesky_inverse(root))
 
 
-def variational_normal(
-    likelihood: Likelihood,
+def _closest_normal(
+    mechanism: Regression,
     design: torch.Tensor,
-    y: torch.Tensor,
-    weights: torch.Tensor,
+    prior: Belief,
     center: torch.Tensor,
     root: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The mean and covariance root, by natural-gradient steps from those of Laplace."""
+    """The mean and covariance root, by natural-gradient steps from the given ones."""
+    y, weights = mechanism.rows.column(mechanism.node)[None], mechanism.rows.counts
     size, count = len(center), max(_POINTS, 4 * len(center))
     half = torch.quasirandom.SobolEngine(size, scramble=True, seed=0).draw(count // 2)
     half = torch.special.ndtri(half.double().clamp(1e-6, 1 - 1e-6)).to(center)
@@ -40,15 +52,14 @@ def variational_normal(
 
     def evaluate(center: torch.Tensor, root: torch.Tensor) -> tuple[float, torch.Tensor]:
         """The evidence lower bound, and the gradient of the log posterior at each point."""
-        draws = center + points @ root.T
-        linear = draws.view(count, -1, design.shape[1]) @ design.T
-        height = likelihood.log_prob(linear, y[None]) @ weights
-        height = height - draws.square().sum(1) / (2 * COEFFICIENT_VARIANCE)
-        slope = ((likelihood.derivatives(linear, y[None])[0] * weights) @ design).flatten(1)
-        bound = float(height.mean() + root.diagonal().log().sum())
-        return bound, slope - draws / COEFFICIENT_VARIANCE
+        with torch.enable_grad():
+            draws = (center + points @ root.T).requires_grad_()
+            fit = mechanism.log_density(*predictors(mechanism.outputs, draws, design), y) @ weights
+            offsets = draws - prior.center
+            height = fit - (offsets @ prior.precision * offsets).sum(1) / 2
+            (slopes,) = torch.autograd.grad(height.sum(), draws)
+        return float(height.detach().mean() + root.diagonal().log().sum()), slopes
 
-    root = root / (design @ root.view(-1, design.shape[1], size)).norm(dim=-1).max().sqrt()
     (bound, slopes), rate = evaluate(center, root), 0.5
     for _ in range(_MOST_STEPS):
         # In the coordinates in which the present normal is standard.

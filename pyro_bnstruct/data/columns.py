@@ -1,0 +1,141 @@
+"""What each column of a table becomes."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..checks import node_index, unknown
+from ..mechanisms.registry import FAMILIES
+from ..variables.base import Variable, refuse_misfit
+from ..variables.labels import Labels, distinct_labels
+from ..variables.numbers import as_number
+from ..variables.times import Clock
+
+# Fewer whole numbers are mostly codes, and cheap as labels. More are counts or measurements.
+_FEWEST_ORDINAL_STATES, _MOST_ORDINAL_STATES = 5, 20
+# Text with more labels than this, and under ten rows for each, describes rows and not groups.
+_MANY_LABELS = 50
+_FEW_ROWS = 10
+# Where chance would repeat this many values, it repeats none in one table of a thousand.
+_EXPECTED_REPEATS = 7
+
+
+def variables_of(
+    frame: pd.DataFrame, families: Mapping[str, str] | None, was_set: np.ndarray
+) -> list[Variable]:
+    """Each column under its stated or evident family. One error names all that cannot be used."""
+    if families is not None and not isinstance(families, Mapping):
+        raise ValueError(f"families must be a dict of column: family, not {families!r}.")
+    families = families or {}
+    for name, family in families.items():
+        node_index(list(frame), name, "families")
+        if not isinstance(family, str) or family not in FAMILIES:
+            raise unknown("family name", family, FAMILIES, f"families for {name!r}")
+    variables, faults = [], []
+    for (name, column), own in zip(frame.items(), was_set.T, strict=True):
+        try:
+            family = families.get(name) or _evident_family(column, own)
+            variables.append(FAMILIES[family].variable.of_column(column, family, name in families))
+        except ValueError as fault:
+            faults.append(str(fault))
+    if len(faults) > 1:
+        faults.insert(0, f"{len(faults)} columns cannot be used as they are.")
+    if faults:
+        raise ValueError("\n- ".join(faults))
+    return variables
+
+
+def with_new_rows(
+    variable: Variable, old_codes: np.ndarray, new: pd.Series, was_set: np.ndarray
+) -> Variable:
+    """The variable of the old and the new rows together. `was_set` covers both.
+
+    Whole numbers that were taken as states are judged again, as they would be in one table.
+    """
+    if isinstance(new.dtype, pd.CategoricalDtype):
+        # A category that the new rows declare but do not show is no reason to grow a list.
+        new = new.astype(object)
+    open_list = isinstance(variable, Labels) and not (variable.stated or variable.declared)
+    if open_list and all(map(_is_number, [*variable.states, *distinct_labels(new)[1]])):
+        old = pd.Series(np.asarray(variable.decode(old_codes)), name=variable.name)
+        column = pd.concat([old, new.infer_objects()])
+        if (family := _family_of_numbers(column, was_set)) != variable.family:
+            return FAMILIES[family].variable.of_column(column, family, False)
+    return variable.extended(new)
+
+
+def _evident_family(column: pd.Series, was_set: np.ndarray) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "ordinal" if column.cat.ordered else "categorical"
+    labels = [] if column.dtype.kind in "iuf" else distinct_labels(column)[1]
+    if all(map(_is_number, labels)):
+        if _numbers_the_rows(column.to_numpy(float)):
+            raise ValueError(
+                f"Column {column.name!r} has another whole number in every row, like a row "
+                f"identifier. Drop it, or pass families={{{column.name!r}: 'numeric'}}."
+            )
+        return _family_of_numbers(column, was_set)
+    few_words = all(isinstance(x, str) for x in labels) and len(labels) <= _MOST_ORDINAL_STATES
+    if not few_words and Clock.of_column(column):
+        return "numeric"
+    _check_labels(column, labels)
+    return "categorical"
+
+
+def _is_number(label: Any) -> bool:
+    return isinstance(label, numbers.Real | Decimal)
+
+
+def _family_of_numbers(column: pd.Series, was_set: np.ndarray) -> str:
+    """Set values have no say in it, as long as they are whole and some values were not set."""
+    values = column.to_numpy(float)
+    if not (np.isfinite(values) & (values == np.floor(values))).all():
+        return "numeric"
+    count = len(np.unique(values if was_set.all() else values[~was_set]))
+    if count > _MOST_ORDINAL_STATES or len(np.unique(values)) > 2 * _MOST_ORDINAL_STATES:
+        return "numeric"
+    return "ordinal" if count >= _FEWEST_ORDINAL_STATES else "categorical"
+
+
+def _numbers_the_rows(values: np.ndarray) -> bool:
+    """Whether whole numbers never repeat, although they lie so close that measurements would."""
+    if not (np.isfinite(values) & (values == np.floor(values))).all():
+        return False
+    gaps = np.diff(np.sort(values))
+    if len(gaps) == 0 or gaps.min() == 0:
+        return False
+    return len(values) * math.log(2) / (2 * np.median(gaps)) > _EXPECTED_REPEATS
+
+
+def _check_labels(column: pd.Series, labels: list[Any]) -> None:
+    name, rows = column.name, len(column)
+    remedy = f"Drop it, or pass families={{{name!r}: 'categorical'}} if they are states"
+    if not all(isinstance(label, str | numbers.Real | pd.Interval) for label in labels):
+        raise ValueError(f"Column {name!r} holds neither text, numbers nor dates. {remedy}.")
+    _refuse_text_among_numbers(column, labels)
+    most = min(max(_MOST_ORDINAL_STATES, rows // 2), max(_MANY_LABELS, rows // 10))
+    if len(labels) > most or len(labels) == rows > _FEW_ROWS:
+        raise ValueError(
+            f"Column {name!r} has {len(labels):,} different labels in {rows:,} rows, like a row "
+            f"identifier or free text. {remedy}; convert dates with pandas.to_datetime."
+        )
+
+
+def _refuse_text_among_numbers(column: pd.Series, labels: list[Any]) -> None:
+    """A column of measurements with a stray word must not turn into a state per measurement."""
+    finite = [value for value in map(as_number, labels) if math.isfinite(value)]
+    fractional = any(not value.is_integer() for value in finite)
+    if len(finite) > _MOST_ORDINAL_STATES or (fractional and len(finite) > len(labels) / 2):
+        fits = np.isfinite([as_number(cell) for cell in column])
+        refuse_misfit(column, fits, "its other cells are numbers")
+        raise ValueError(
+            f"Column {column.name!r} holds numbers as text. Convert it with pandas.to_numeric, "
+            "name its family in `families`, or drop it if it is an identifier."
+        )

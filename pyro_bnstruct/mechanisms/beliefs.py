@@ -1,0 +1,87 @@
+"""The doubt about a regression's parameters."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyro.distributions as dist
+import torch
+
+from ..seeds import normal
+from ..tensors import cholesky
+from .cpd import SampleSite
+from .laplace import Likelihood, find_modes
+
+_CHUNK = 1 << 21
+# A fit fails only on rows that are astronomically unlikely under its family.
+_IMPOSSIBLE = -1e30
+
+
+@dataclass(frozen=True, eq=False)
+class Belief(ABC):
+    """A prior or a posterior. Its parameters are about normal, with this `center` and `precision`
+    matrix; there may be further ones after them.
+    """
+
+    center: torch.Tensor
+    precision: torch.Tensor
+
+    @cached_property
+    def root(self) -> torch.Tensor:
+        """The lower Cholesky factor of the covariance, without forming the inverse."""
+        upper = cholesky(self.precision.flip(0, 1)).flip(0, 1)
+        identity = torch.eye(len(upper)).to(upper)
+        return torch.linalg.solve_triangular(upper.T, identity, upper=False)
+
+    @abstractmethod
+    def mean(self) -> torch.Tensor: ...
+
+    @abstractmethod
+    def draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor: ...
+
+    @abstractmethod
+    def sites(self, sample: SampleSite) -> torch.Tensor: ...
+
+    @abstractmethod
+    def log_evidence(self, design: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """[worlds]: of [worlds, rows] new responses at a [worlds, columns, rows] design."""
+
+    @property
+    @abstractmethod
+    def evidence_cost(self) -> float:
+        """As `CPD.evidence_cost`."""
+
+
+@dataclass(frozen=True, eq=False)
+class NormalBelief(Belief):
+    likelihood: Likelihood
+
+    def mean(self) -> torch.Tensor:
+        return self.center
+
+    def draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor:
+        return self.center + normal(generator, worlds, len(self.center)) @ self.root.T
+
+    def sites(self, sample: SampleSite) -> torch.Tensor:
+        if len(self.center) == 0:
+            return self.center
+        return sample("", dist.MultivariateNormal(self.center, scale_tril=self.root))
+
+    def log_evidence(self, design: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        if len(self.center) == 0:
+            return self.center.new_zeros(len(y))
+        weights, size = self.center.new_ones(y.shape[1]), len(self.center)
+        size = max(1, _CHUNK // (size * max(size, len(weights))))
+        prior = self.center, self.precision
+        modes = (
+            find_modes(self.likelihood, x, own, weights, *prior, self.center, tolerance=1e-3)
+            for x, own in zip(design.split(size), y.double().split(size), strict=True)
+        )
+        evidence = torch.cat([mode.log_marginal for mode in modes])
+        return evidence.nan_to_num(_IMPOSSIBLE, neginf=_IMPOSSIBLE)
+
+    @property
+    def evidence_cost(self) -> float:
+        return 120 + 30 * len(self.center) * self.likelihood.outputs

@@ -1,0 +1,171 @@
+"""The protocol of a fitted mechanism: a conditional distribution with uncertain parameters."""
+
+from __future__ import annotations
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..seeds import torch_generator
+from ..variables.base import Variable
+
+SampleSite = Callable[[str, Any], torch.Tensor]
+"""Makes a parameter site from a prefix for its name and a Pyro distribution."""
+Parents = Sequence[torch.Tensor]
+"""The values of each parent."""
+Bounds = tuple[torch.Tensor, torch.Tensor]
+
+# Their mean is off by a thirtieth of the posterior's own deviation.
+_TABLE_DRAWS = 1024
+_CHUNK = 1 << 22
+
+
+class CPD(ABC):
+    """The distribution of `node` given `parents`, and the posterior of its parameters.
+
+    One set of parameters is one tensor. Methods that work on many worlds take `parameters` with a
+    leading axis of worlds, and each parent's values as [worlds, rows]. `kind` names the mechanism,
+    and `log_marginal` is the log probability of the rows that it was fitted on.
+    """
+
+    has_rows = True
+    """Whether any row has spoken about its parameters."""
+
+    def __init__(
+        self,
+        kind: str,
+        variables: Sequence[Variable],
+        node: int,
+        parents: tuple[int, ...],
+        log_marginal: float,
+    ) -> None:
+        self.kind, self.variables, self.node, self.parents = kind, variables, node, parents
+        self.log_marginal = log_marginal
+        self._fixed: torch.Tensor | None = None
+        self._mean_table: torch.Tensor | None = None
+
+    def fixed_at(self, parameters: torch.Tensor) -> Self:
+        """A copy with no doubt about its parameters."""
+        fixed = copy.copy(self)
+        fixed._fixed, fixed._mean_table = parameters, None
+        return fixed
+
+    def mean(self) -> torch.Tensor:
+        return self._mean() if self._fixed is None else self._fixed
+
+    def draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor:
+        """Parameters for each of several worlds."""
+        if self._fixed is None:
+            return self._draw(worlds, generator)
+        return self._fixed.expand(worlds, *self._fixed.shape)
+
+    def sites(self, sample: SampleSite) -> torch.Tensor:
+        """Parameters drawn through Pyro sample sites."""
+        return self._sites(sample) if self._fixed is None else self._fixed
+
+    def log_prob(
+        self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor
+    ) -> torch.Tensor:
+        """[worlds, rows]."""
+        return self.distribution(parameters[:, None], parents).log_prob(values)
+
+    def expectations(self, parameters: torch.Tensor, parents: Parents) -> torch.Tensor:
+        """[worlds, rows, columns]: the chance of each state, or in one column a number's mean."""
+        site = self.distribution(parameters[:, None], parents)
+        if not self.variables[self.node].labelled:
+            return site.mean[..., None]
+        return site.log_prob(site.enumerate_support()).exp().movedim(0, -1)
+
+    @property
+    def table_shape(self) -> list[int]:
+        """The state counts of (parents..., node). A number has none."""
+        return [len(self.variables[member].states) for member in (*self.parents, self.node)]
+
+    def tables(self, parameters: torch.Tensor) -> torch.Tensor:
+        """[worlds, *table_shape] probabilities, where the whole family is labelled."""
+        shape, device = self.table_shape, parameters.device
+        cells = torch.arange(math.prod(shape[:-1]), device=device)
+        grid = (
+            [codes[None] for codes in torch.unravel_index(cells, shape[:-1])] if shape[1:] else []
+        )
+        parts = parameters.split(max(1, _CHUNK // math.prod(shape)))
+        return torch.cat([self.expectations(part, grid) for part in parts]).view(-1, *shape)
+
+    def mean_table(self) -> torch.Tensor:
+        """The posterior mean of `tables`, the same in every call."""
+        if self._mean_table is None:
+            draws = self.draw(_TABLE_DRAWS, torch_generator(0, self.mean().device))
+            self._mean_table = self.tables(draws).mean(0)
+        return self._mean_table
+
+    @abstractmethod
+    def _mean(self) -> torch.Tensor: ...
+
+    @abstractmethod
+    def _draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor: ...
+
+    @abstractmethod
+    def _sites(self, sample: SampleSite) -> torch.Tensor: ...
+
+    @abstractmethod
+    def prior(self) -> CPD:
+        """The same model, with the prior of its parameters in the posterior's place."""
+
+    @abstractmethod
+    def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
+        """The node's Pyro distribution. The parameters' batch broadcasts with the parents."""
+
+    @abstractmethod
+    def quantile(
+        self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
+    ) -> torch.Tensor:
+        """The node's [worlds, rows] values at uniform `noise`. They never fall as it rises."""
+
+    @abstractmethod
+    def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
+        """The lowest and the highest noise at which `quantile` gives `values`."""
+
+    @abstractmethod
+    def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
+        """[worlds]: the log probability of each world's rows, parameters integrated out."""
+
+    @property
+    @abstractmethod
+    def evidence_cost(self) -> float:
+        """The work of `log_evidence` per row, where counting a small table is 1."""
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """The mean parameters, labelled."""
+
+
+def log_gamma_draws(shapes: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """Logs of Gamma(shapes, 1) draws, as log Gamma(a + 1) + log(U) / a, which cannot underflow."""
+    noise = torch.rand(shapes.shape, generator=generator, dtype=shapes.dtype, device=shapes.device)
+    return torch._standard_gamma(shapes + 1, generator).log() + (-noise).log1p() / shapes
+
+
+def state_at(cumulative: Sequence[torch.Tensor], noise: torch.Tensor) -> torch.Tensor:
+    """The state at which noise falls, given the cumulative chances of all but the last."""
+    state = torch.zeros_like(noise)
+    for bound in cumulative:
+        state += noise >= bound
+    return state
+
+
+def state_noise(probs: torch.Tensor, states: torch.Tensor) -> Bounds:
+    """The noise that leads to `states`, given [..., all states] chances."""
+    upper = entry(probs.cumsum(-1), states)
+    return (upper - entry(probs, states)).clamp(min=0), upper
+
+
+def entry(table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    """table[..., index], with the leading axes of the two broadcast."""
+    shape = np.broadcast_shapes(table.shape[:-1], index.shape)
+    return table.expand(*shape, -1).gather(-1, index.long().expand(shape)[..., None])[..., 0]

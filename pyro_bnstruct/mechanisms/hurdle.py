@@ -1,0 +1,151 @@
+"""Amounts that are often zero: one model of whether there is any, and one of how much."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import torch
+
+from ..tensors import groups
+from ..variables.labels import Labels
+from .base import Mechanism, best_fit
+from .cpd import CPD, Bounds, Parents, SampleSite
+from .gaussian import Gaussian
+from .histogram import Histogram
+from .logistic import Binomial
+from .lognormal import LogNormal
+from .negative_binomial import NegativeBinomial
+from .outcome import Outcome, Support
+from .regression import RegressionCPD
+from .rows import Marginal, Rows
+from .weibull import Weibull
+
+# Each of the two models needs this many rows to say anything.
+_FEWEST_ROWS = 10
+_AMOUNTS = (Gaussian, NegativeBinomial, LogNormal, Weibull, Histogram)
+
+
+class Hurdle(Mechanism):
+    """The amounts of a whole number are counted from 1, so that a count's law fits them."""
+
+    name = "hurdle"
+
+    def suits(self, parents: tuple[int, ...]) -> bool:
+        data = self.rows.marginal(self.node)
+        zeros = float(data.counts[0]) if data.low == 0 else 0
+        return min(zeros, self.rows.total - zeros) >= _FEWEST_ROWS
+
+    def _parts(self) -> tuple[Rows, Rows]:
+        rows, node = self.rows, self.node
+        values, gate = rows.values[:, node], Labels(self.variable.name, "binomial", states=(0, 1))
+        amounts = values - int(rows.marginal(node).whole)
+        return (
+            rows.part(node, gate, (values > 0).double(), rows.weights),
+            rows.part(node, self.variable, amounts, rows.weights * (values > 0)),
+        )
+
+    def fit(self, parents: tuple[int, ...]) -> HurdleCPD:
+        data, prior = self.rows.marginal(self.node), self.table_prior
+        gates, amounts = self.rows.once(("hurdle", self.node), self._parts)
+        gate = Binomial(gates, self.node, prior).fit(parents)
+        amount = best_fit([kind(amounts, self.node, prior) for kind in _AMOUNTS], parents)
+        assert isinstance(amount, RegressionCPD)
+        return HurdleCPD(gate, amount, data)
+
+
+class HurdleCPD(CPD):
+    """Parameters are those of the gate, and then those of the amount.
+
+    To compare the evidence with that of densities, zero is as wide as the spacing of the `data`.
+    """
+
+    def __init__(self, gate: RegressionCPD, amount: RegressionCPD, data: Marginal) -> None:
+        self._gate, self._amount, self._data, self._least = gate, amount, data, int(data.whole)
+        evidence = gate.log_marginal + amount.log_marginal
+        evidence -= float(data.counts[0]) * math.log(data.spacing)
+        kind = f"{Hurdle.name} ({amount.kind})"
+        super().__init__(kind, amount.variables, amount.node, amount.parents, evidence)
+
+    def prior(self) -> HurdleCPD:
+        return HurdleCPD(self._gate.prior(), self._amount.prior(), self._data)
+
+    def _mean(self) -> torch.Tensor:
+        return torch.cat([self._gate.mean(), self._amount.mean()])
+
+    def _draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor:
+        return torch.cat([part.draw(worlds, generator) for part in (self._gate, self._amount)], 1)
+
+    def _sites(self, sample: SampleSite) -> torch.Tensor:
+        gate = self._gate.sites(lambda role, prior: sample(f"nonzero/{role}", prior))
+        amount = self._amount.sites(sample)
+        batch = torch.broadcast_shapes(gate.shape[:-1], amount.shape[:-1])
+        return torch.cat([gate.expand(*batch, -1), amount.expand(*batch, -1)], -1)
+
+    def _predict(self, parameters: torch.Tensor, parents: Parents) -> tuple[torch.Tensor, ...]:
+        """The log odds of any amount, and the amount's predictor and shape."""
+        size = len(self._gate.mean())
+        log_odds, _ = self._gate.predict(parameters[..., :size], parents)
+        return log_odds[..., 0], *self._amount.predict(parameters[..., size:], parents)
+
+    def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
+        log_odds, linear, shape = self._predict(parameters, parents)
+        amount, zero = self._amount.mechanism, (-log_odds).sigmoid()
+
+        def quantile(noise: torch.Tensor) -> torch.Tensor:
+            beyond = ((noise - zero) / (1 - zero)).nan_to_num(0).clamp(0, 1)
+            return (amount.quantile(linear, shape, beyond) + self._least).where(noise >= zero, 0)
+
+        def log_prob(y: torch.Tensor) -> torch.Tensor:
+            gate = torch.nn.functional.logsigmoid(log_odds.where(y > 0, -log_odds))
+            return gate + amount.log_prob(linear, shape, y - self._least).where(y > 0, 0)
+
+        def mean() -> torch.Tensor:
+            return (1 - zero) * (amount.distribution(linear, shape).mean + self._least)
+
+        return Outcome(log_odds, Support(0.0, whole=self._data.whole), quantile, log_prob, mean)
+
+    def quantile(
+        self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
+    ) -> torch.Tensor:
+        return self.distribution(parameters[:, None], parents).icdf(noise)
+
+    def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
+        log_odds, linear, shape = self._predict(parameters[:, None], parents)
+        zero, amounts = (-log_odds).sigmoid(), (values.double() - self._least).clamp(min=0)
+        low, high = (
+            zero + (1 - zero) * u for u in self._amount.mechanism.noise(linear, shape, amounts)
+        )
+        return low.where(values > 0, 0), high.where(values > 0, zero)
+
+    def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
+        """Worlds with equally many amounts are judged together."""
+        some = values > 0
+        evidence = self._gate.log_evidence(parents, some.double())
+        evidence -= (~some).sum(1).double() * math.log(self._data.spacing)
+        for count, worlds in groups(some.sum(1)):
+            if count:
+                pick = partial(_picked, worlds, some[worlds])
+                own = self._amount.log_evidence(
+                    list(map(pick, parents)), pick(values) - self._least
+                )
+                evidence[worlds] += own
+        return evidence
+
+    @property
+    def evidence_cost(self) -> float:
+        return self._gate.evidence_cost + self._amount.evidence_cost
+
+    def to_frame(self) -> pd.DataFrame:
+        """One column for the log odds of any amount, and one for the amount's predictor."""
+        size = len(self._gate.mean())
+        gate = self._gate.fixed_at(self.mean()[:size]).to_frame().iloc[:, 0]
+        amount = self._amount.fixed_at(self.mean()[size:]).to_frame()
+        amount = amount.add_suffix(" of the amount" + " less 1" * self._least)
+        return pd.concat([gate.rename("log odds of any"), amount], axis=1)
+
+
+def _picked(worlds: torch.Tensor, mask: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    return values[worlds][mask].view(len(worlds), -1)

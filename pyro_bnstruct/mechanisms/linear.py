@@ -1,0 +1,54 @@
+"""The generalised linear models of abn, which the classical scores fit."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from ..variables.numbers import Counts
+from .base import TablePrior
+from .cpd import CPD
+from .registry import FAMILIES, takes_table
+from .regression import Regression, RegressionCPD
+from .rows import Rows
+from .selection import Predictor
+from .table import Table
+from .terms import States, Term, Trend
+from .variational import clear_of_walls
+
+ABN_SCALE = math.sqrt(1000)
+
+
+def linear_term(rows: Rows, parent: int) -> Term:
+    """Indicators for a label's states but the first, a count as it is, or a number standardised."""
+    variable = rows.variables[parent]
+    if variable.labelled:
+        return States(parent, variable, first=1)
+    if isinstance(variable, Counts):
+        return Trend(parent, variable)
+    return Trend(parent, variable, rows.marginal(parent).mean, rows.marginal(parent).scale)
+
+
+def linear_mechanism(rows: Rows, node: int, table_prior: TablePrior) -> Regression:
+    return FAMILIES[rows.variables[node].family].linear(rows, node, table_prior)
+
+
+def fit_linear(mechanism: Regression, parents: tuple[int, ...], scale: float) -> RegressionCPD:
+    """The posterior under a prior of Normal(0, scale) on every coefficient."""
+    terms = [linear_term(mechanism.rows, parent) for parent in parents]
+    columns = 1 + sum(len(term.sizes) for term in terms)
+    prior = mechanism.vague_prior(columns, scale)
+    predictor = Predictor(terms, torch.full((columns,), scale))
+    # Under a vague prior the surface can be so flat that a long step promises little.
+    cpd = mechanism.fit_predictor(parents, predictor, prior, tolerance=1e-8)
+    cpd.posterior = clear_of_walls(mechanism, mechanism.design(terms), prior, cpd.posterior)
+    return cpd
+
+
+def fit_classical(mechanism: Regression, parents: tuple[int, ...]) -> CPD:
+    """A table where the family allows one, and else abn's regression."""
+    rows = mechanism.rows
+    if takes_table(mechanism.variable) and all(rows.variables[p].labelled for p in parents):
+        return Table(rows, mechanism.node, mechanism.table_prior).fit(parents)
+    return fit_linear(mechanism, parents, ABN_SCALE)

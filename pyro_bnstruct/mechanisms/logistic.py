@@ -1,0 +1,91 @@
+"""Labels whose log odds against the first state are the predictors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import pyro.distributions as dist
+import torch
+
+from .cpd import Bounds, entry, state_at, state_noise
+from .laplace import Expansion, expand_rows
+from .newton import NewtonRegression
+
+_CHUNK = 1 << 23
+
+
+class Logistic(NewtonRegression):
+    name = "logistic"
+    site_dtype = torch.int64
+    effect_scale = 2.0
+
+    def suits(self, parents: tuple[int, ...]) -> bool:
+        """Among labels without order, the score has judged a table."""
+        return any(self.rows.variables[parent].ordered for parent in parents)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.variable.states) - 1
+
+    def _logits(self, linear: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.pad(linear, (1, 0))
+
+    def log_density(
+        self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
+    ) -> torch.Tensor:
+        if self.outputs == 1:
+            return torch.nn.functional.logsigmoid(linear[..., 0] * (2 * y - 1))
+        return entry(self._logits(linear).log_softmax(-1), y)
+
+    def expansion(
+        self,
+        design: torch.Tensor,
+        weights: torch.Tensor,
+        linear: torch.Tensor,
+        shape: torch.Tensor,
+        y: torch.Tensor,
+    ) -> Expansion:
+        if self.outputs == 1:
+            mean = linear[..., 0].sigmoid()
+            return expand_rows(design, weights, [y - mean], [[mean * (1 - mean)]])
+        fits, columns, rows = design.shape
+        mean = torch.nn.functional.pad(linear.mT, (0, 0, 1, 0)).softmax(1)[:, 1:]
+        seen = y[:, None] == torch.arange(1, self.outputs + 1, device=y.device)[:, None]
+        gradient = (((seen.double() - mean) * weights) @ design.mT).flatten(1)
+        information = design.new_zeros(fits, self.outputs, columns, self.outputs, columns)
+        step = max(1, _CHUNK // gradient.numel())
+        for part in (slice(first, first + step) for first in range(0, rows, step)):
+            spread = (mean[:, :, None, part] * design[:, None, :, part]).flatten(1, 2)
+            weighted = spread * weights[part]
+            information -= (weighted @ spread.mT).view_as(information)
+            own = (weighted @ design[..., part].mT).view(fits, self.outputs, columns, columns)
+            information.diagonal(dim1=1, dim2=3).add_(own.movedim(1, -1))
+        return gradient, information.view(fits, gradient.shape[1], -1)
+
+    def distribution(self, linear: torch.Tensor, shape: torch.Tensor) -> Any:
+        return dist.Categorical(logits=self._logits(linear))
+
+    def quantile(
+        self, linear: torch.Tensor, shape: torch.Tensor, noise: torch.Tensor
+    ) -> torch.Tensor:
+        if self.outputs == 1:
+            return state_at([(-linear[..., 0]).sigmoid()], noise)
+        return state_at(self._logits(linear).softmax(-1).cumsum(-1).unbind(-1)[:-1], noise)
+
+    def noise(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> Bounds:
+        return state_noise(self._logits(linear).softmax(-1), y)
+
+    def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:
+        return coefficients.set_axis(self.variable.state_index()[1:], axis=1)
+
+
+class Binomial(Logistic):
+    """Two states, at a Bernoulli site."""
+
+    site_dtype = torch.float64
+
+    def distribution(self, linear: torch.Tensor, shape: torch.Tensor) -> Any:
+        if self.outputs == 0:
+            return super().distribution(linear, shape)
+        return dist.Bernoulli(logits=linear[..., 0])

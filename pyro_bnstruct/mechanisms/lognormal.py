@@ -1,0 +1,47 @@
+"""Normal noise around the predictor, on the log scale."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import pandas as pd
+import torch
+
+from .gaussian import Gaussian
+from .rows import Marginal
+
+# With fewer rows the log scale's deviation is so unsure that the mean, its exponential, is wild.
+_FEWEST_ROWS = 20
+# Within a narrower ratio of the largest value to the smallest, a logarithm is a straight line.
+_LEAST_RATIO = 1.5
+
+
+def suits_logs(data: Marginal, rows: int) -> bool:
+    return rows >= _FEWEST_ROWS and 0 < _LEAST_RATIO * data.low < data.high
+
+
+class LogNormal(Gaussian):
+    name = "log-normal"
+    multiplies = True
+
+    def suits(self, parents: tuple[int, ...]) -> bool:
+        return suits_logs(self.marginal, self.rows.total)
+
+    @cached_property
+    def regressed(self) -> Marginal:
+        return self.marginal.mapped(torch.log)
+
+    def response(self, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        logs = y.double().clamp(min=1e-300).log()
+        standard, log_slopes = super().response(logs)
+        return standard, log_slopes - logs
+
+    def value(self, linear: torch.Tensor, shape: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
+        return super().value(linear, shape, z).exp()
+
+    def unrecorded_mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
+        variance = self.regressed.scale**2 / shape[..., 0]
+        return (super().unrecorded_mean(linear, shape) + variance / 2).exp()
+
+    def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:
+        return super().in_units(coefficients, shape).set_axis(["mean log"], axis=1)

@@ -1,0 +1,62 @@
+"""The families that a column can have, and the mechanisms of each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..variables.base import Variable
+from ..variables.labels import Labels, OrderedLabels, TwoLabels
+from ..variables.numbers import Counts, Numbers
+from .base import Mechanism, TablePrior, best_fit
+from .cpd import CPD
+from .cumulative import Cumulative
+from .gaussian import Gaussian, UnboundedGaussian
+from .histogram import Histogram
+from .hurdle import Hurdle
+from .logistic import Binomial, Logistic
+from .lognormal import LogNormal
+from .negative_binomial import NegativeBinomial
+from .poisson import Poisson
+from .regression import Regression
+from .rows import Rows
+from .skewed import Skewed
+from .table import Table
+from .weibull import Weibull
+
+
+@dataclass(frozen=True)
+class Family:
+    """The values that a column takes, the `mechanisms` that its evidence chooses among, plainest
+    first, and the regression that the `linear` scores fit.
+    """
+
+    variable: type[Variable]
+    mechanisms: tuple[type[Mechanism], ...]
+    linear: type[Regression]
+
+
+_ANY_SHAPE = (Gaussian, NegativeBinomial, LogNormal, Weibull, Skewed, Hurdle, Histogram)
+
+FAMILIES = {
+    "categorical": Family(Labels, (Table, Logistic), Logistic),
+    "ordinal": Family(OrderedLabels, (Table, Cumulative), Logistic),
+    "numeric": Family(Numbers, _ANY_SHAPE, UnboundedGaussian),
+    "binomial": Family(TwoLabels, (Binomial,), Binomial),
+    "multinomial": Family(Labels, (Logistic,), Logistic),
+    "gaussian": Family(Numbers, (UnboundedGaussian,), UnboundedGaussian),
+    "poisson": Family(Counts, (Poisson,), Poisson),
+    "negative_binomial": Family(Counts, (NegativeBinomial,), NegativeBinomial),
+}
+
+
+def fit_node(rows: Rows, node: int, parents: tuple[int, ...], table_prior: TablePrior) -> CPD:
+    """The best of the mechanisms of the node's family."""
+    kinds = FAMILIES[rows.variables[node].family].mechanisms
+    if not all(rows.variables[member].labelled for member in (*parents, node)):
+        rows = rows.merged((*parents, node))
+    return best_fit([kind(rows, node, table_prior) for kind in kinds], parents)
+
+
+def takes_table(variable: Variable) -> bool:
+    """Whether its family allows a table, given parents that are all labelled."""
+    return Table in FAMILIES[variable.family].mechanisms

@@ -1,0 +1,239 @@
+"""Mechanisms in which the parents act through an additive predictor."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import pandas as pd
+import torch
+
+from .base import Mechanism
+from .beliefs import Belief
+from .cpd import CPD, Bounds, Parents, SampleSite
+from .rows import Marginal
+from .selection import Predictor, narrowed, widest
+from .terms import Offer, Term, design_matrix, offer
+
+MAX_COEFFICIENTS = 4000
+# Choosing among more than this takes seconds, and the rows seldom bear so many.
+_MOST_WITH_BENDS = 400
+# The nats that a last step may promise: in a fit that only chooses terms, and in the final one.
+_ROUGH, _FINE = 1.0, 0.01
+
+
+class Regression(Mechanism):
+    """A kind gives its outcome's distribution from `linear` predictors, [..., outputs], and from
+    the parameters of its `shape`, [..., shapes]. Both broadcast with the node's values `y`.
+    """
+
+    effect_scale: ClassVar[float] = 1.0
+    """A large effect of a standardised parent on the predictor. It sizes the priors."""
+    multiplies: ClassVar[bool] = False
+    """Whether the predictor is the logarithm of the node's size."""
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        return self.rows.marginal(self.node)
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @abstractmethod
+    def log_density(
+        self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
+    ) -> torch.Tensor:
+        """The log-likelihood of each value."""
+
+    @abstractmethod
+    def distribution(self, linear: torch.Tensor, shape: torch.Tensor) -> Any:
+        """The Pyro distribution."""
+
+    @abstractmethod
+    def quantile(
+        self, linear: torch.Tensor, shape: torch.Tensor, noise: torch.Tensor
+    ) -> torch.Tensor:
+        """As `CPD.quantile`."""
+
+    @abstractmethod
+    def noise(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> Bounds:
+        """As `CPD.noise`."""
+
+    @abstractmethod
+    def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:
+        """Name the predictors, which are the columns, and add rows for the shape."""
+
+    def log_prob(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """The log probability of any value that the user may observe."""
+        return self.log_density(linear, shape, y)
+
+    def log_widths(self, y: torch.Tensor) -> torch.Tensor:
+        """Where `log_density` is of a range around `y`, the logarithm of that range's width."""
+        return torch.zeros_like(y)
+
+    def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
+        offers = self.offers(parents)
+        predictor, start = widest(offers, self.effect_scale), None
+        if any(len(own.trends) > 1 or own.bends for own in offers):
+            rough, _ = self.posterior(predictor, self.prior(predictor), None, _ROUGH)
+            predictor, start = narrowed(offers, self.effect_scale, rough, self.outputs)
+        return self.fit_predictor(parents, predictor, self.prior(predictor), start)
+
+    def fit_predictor(
+        self,
+        parents: tuple[int, ...],
+        predictor: Predictor,
+        prior: Belief,
+        start: torch.Tensor | None = None,
+        tolerance: float = _FINE,
+    ) -> RegressionCPD:
+        posterior, log_marginal = self.posterior(predictor, prior, start, tolerance)
+        widths = self.log_widths(self.rows.column(self.node)) @ self.rows.counts
+        log_marginal += predictor.log_prior - float(widths)
+        return RegressionCPD(self, parents, predictor.terms, prior, posterior, log_marginal)
+
+    def offers(self, parents: tuple[int, ...]) -> list[Offer]:
+        rows, multiplies = self.rows, self.multiplies
+        offers = [rows.once((p, multiplies), partial(offer, rows, p, multiplies)) for p in parents]
+        if self.outputs * len(widest(offers, 1).deviations) > _MOST_WITH_BENDS:
+            offers = [Offer(own.trends[-1:]) for own in offers]
+        if (size := self.outputs * len(widest(offers, 1).deviations)) > MAX_COEFFICIENTS:
+            raise ValueError(
+                f"A model of {self.variable.name!r} has {size:,} coefficients, and the limit is "
+                f"{MAX_COEFFICIENTS:,}. Merge states of it or of its parents, or make it a cause "
+                "of the others with `tiers`."
+            )
+        return offers
+
+    def design(self, terms: list[Term]) -> torch.Tensor:
+        """[columns, rows]."""
+        codes = [self.rows.column(term.node) for term in terms]
+        return design_matrix(terms, codes, self.rows.counts)
+
+    @abstractmethod
+    def prior(self, predictor: Predictor) -> Belief:
+        """Weakly informative on the standardised scale."""
+
+    @abstractmethod
+    def vague_prior(self, columns: int, scale: float) -> Belief:
+        """Every coefficient is Normal(0, scale)."""
+
+    @abstractmethod
+    def posterior(
+        self, predictor: Predictor, prior: Belief, start: torch.Tensor | None, tolerance: float
+    ) -> tuple[Belief, float]:
+        """With the log marginal likelihood. An iteration stops within `tolerance` nats."""
+
+    @abstractmethod
+    def linear_evidence(
+        self, matrix: torch.Tensor, batches: Sequence[torch.Tensor], scale: float
+    ) -> Iterator[torch.Tensor]:
+        """The log marginal likelihoods of many regressions under `vague_prior`.
+
+        Each batch is [fits, columns], and picks the fits' designs from the rows of `matrix`.
+        """
+
+    @abstractmethod
+    def linear_cost(self, rows: int) -> float:
+        """Roughly the seconds of one such fit."""
+
+    @abstractmethod
+    def linear_maxima(
+        self, matrix: torch.Tensor, batches: Sequence[torch.Tensor]
+    ) -> Iterator[tuple[torch.Tensor, int]]:
+        """Their maximised log-likelihoods, and the number of parameters in each fit."""
+
+
+class RegressionCPD(CPD):
+    """Parameters are the flattened [outputs, columns] coefficients, and then the shape."""
+
+    def __init__(
+        self,
+        mechanism: Regression,
+        parents: tuple[int, ...],
+        terms: list[Term],
+        prior: Belief,
+        posterior: Belief,
+        log_marginal: float,
+    ) -> None:
+        variables = mechanism.rows.variables
+        super().__init__(mechanism.name, variables, mechanism.node, parents, log_marginal)
+        self.mechanism, self.terms, self._prior, self.posterior = mechanism, terms, prior, posterior
+        self.has_rows = mechanism.rows.total > 0
+        self._widths = [1, *(len(term.sizes) for term in terms)]
+
+    def prior(self) -> RegressionCPD:
+        return RegressionCPD(self.mechanism, self.parents, self.terms, self._prior, self._prior, 0)
+
+    def _mean(self) -> torch.Tensor:
+        return self.posterior.mean()
+
+    def _draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor:
+        return self.posterior.draw(worlds, generator)
+
+    def _sites(self, sample: SampleSite) -> torch.Tensor:
+        return self.posterior.sites(sample)
+
+    def _split(self, parameters: torch.Tensor) -> tuple[tuple[torch.Tensor, ...], torch.Tensor]:
+        """The intercept's and each term's [..., outputs, columns] coefficients, and the shape."""
+        layout = self.mechanism.outputs, sum(self._widths)
+        size = layout[0] * layout[1]
+        coefficients = parameters[..., :size].unflatten(-1, layout)
+        return coefficients.split(self._widths, -1), parameters[..., size:]
+
+    def _codes(self, parents: Parents) -> list[torch.Tensor]:
+        return [parents[self.parents.index(term.node)] for term in self.terms]
+
+    def predict(self, parameters: torch.Tensor, parents: Parents) -> Bounds:
+        """The linear predictors and the shape."""
+        (intercept, *by_term), shape = self._split(parameters)
+        linear = intercept[..., 0]
+        for term, own, codes in zip(self.terms, by_term, self._codes(parents), strict=True):
+            linear = linear + term.effect(own, codes)
+        return linear, shape
+
+    def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
+        return self.mechanism.distribution(*self.predict(parameters, parents))
+
+    def log_prob(
+        self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor
+    ) -> torch.Tensor:
+        return self.mechanism.log_prob(*self.predict(parameters[:, None], parents), values.double())
+
+    def quantile(
+        self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
+    ) -> torch.Tensor:
+        return self.mechanism.quantile(*self.predict(parameters[:, None], parents), noise.double())
+
+    def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
+        return self.mechanism.noise(*self.predict(parameters[:, None], parents), values.double())
+
+    def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
+        design = design_matrix(self.terms, self._codes(parents), values)
+        widths = self.mechanism.log_widths(values.double()).sum(1)
+        return self.posterior.log_evidence(design, values) - widths
+
+    @property
+    def evidence_cost(self) -> float:
+        return self.posterior.evidence_cost
+
+    def to_frame(self) -> pd.DataFrame:
+        """Coefficients per unit of each parent, and against each label's first state."""
+        (intercept, *by_term), shape = self._split(self.mean())
+        names, parts = ["(intercept)"], [intercept.clone()]
+        for term, own in zip(self.terms, by_term, strict=True):
+            labels, values, shift = term.labelled(own)
+            names, parts = [*names, *labels], [*parts, values]
+            parts[0] += shift[:, None]
+        frame = pd.DataFrame(torch.cat(parts, 1).T.cpu().numpy(), names)
+        return self.mechanism.in_units(frame, shape.cpu())
+
+
+def with_shape(coefficients: pd.DataFrame, predictor: str, shape: dict[str, Any]) -> pd.DataFrame:
+    """One named predictor's coefficients, with a row for each named part of the shape."""
+    rows = {f"({name})": float(value) for name, value in shape.items()}
+    column = pd.Series([*coefficients[0], *rows.values()], [*coefficients.index, *rows])
+    return column.to_frame(predictor)

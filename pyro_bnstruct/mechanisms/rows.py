@@ -1,0 +1,155 @@
+"""The rows that a node is fitted on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+
+from ..tensors import distinct_rows
+from ..variables.base import Variable
+
+T = TypeVar("T")
+# Below this, the time of a fit hardly depends on its rows.
+_MANY_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """A column's distinct `values`, rising, and how often each occurs."""
+
+    values: torch.Tensor
+    counts: torch.Tensor
+
+    @classmethod
+    def of(cls, column: torch.Tensor, weights: torch.Tensor) -> Marginal:
+        values, inverse = torch.unique(column, return_inverse=True)
+        return cls(values, torch.bincount(inverse, weights))
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.counts.sum())
+
+    @cached_property
+    def low(self) -> float:
+        return float(self.values[0])
+
+    @cached_property
+    def high(self) -> float:
+        return float(self.values[-1])
+
+    @property
+    def constant(self) -> bool:
+        return len(self.values) == 1
+
+    @cached_property
+    def whole(self) -> bool:
+        return bool((self.values == self.values.round()).all())
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.values @ (self.counts / self.total))
+
+    @cached_property
+    def scale(self) -> float:
+        """The n - 1 deviation, or 1 for a constant."""
+        if self.constant:
+            return 1.0
+        # Dividing by the range first keeps the squares of extreme units finite.
+        unit = self.high - self.low
+        squares = ((self.values - self.mean) / unit).square() @ self.counts
+        return unit * float(squares / (self.total - 1)) ** 0.5
+
+    @cached_property
+    def ranks(self) -> torch.Tensor:
+        """Each value's middle rank, between 0 and 1."""
+        return (self.counts.cumsum(0) - self.counts / 2) / self.total
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual gap between neighbouring values: how finely the column was recorded."""
+        return 1.0 if self.constant else float(self.values.diff().median())
+
+    @cached_property
+    def commonest_share(self) -> float:
+        return float(self.counts.max()) / self.total
+
+    def standardised(self, values: torch.Tensor) -> torch.Tensor:
+        return (values.double() - self.mean) / self.scale
+
+    def quantile(self, share: float) -> float:
+        return float(self.values[int((self.counts.cumsum(0) < share * self.total).sum())])
+
+    def mapped(self, rising: Callable[[torch.Tensor], torch.Tensor]) -> Marginal:
+        return Marginal.of(rising(self.values), self.counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A view of a table's distinct rows. `weights` says how often each counts, which may be never.
+
+    `values` and `intervened` are [rows, nodes], as in a `Dataset`. `recoded` holds columns that
+    take the place of those in `values`.
+    """
+
+    variables: tuple[Variable, ...]
+    values: torch.Tensor
+    intervened: torch.Tensor
+    weights: torch.Tensor
+    recoded: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def kept(self) -> torch.Tensor:
+        """The positions of the rows that count."""
+        return self.weights.nonzero()[:, 0]
+
+    @cached_property
+    def counts(self) -> torch.Tensor:
+        """The weights of the rows that count."""
+        return self.weights[self.kept]
+
+    @cached_property
+    def total(self) -> int:
+        return int(self.weights.sum())
+
+    def column(self, node: int) -> torch.Tensor:
+        """A node's codes in the rows that count."""
+        return self.recoded.get(node, self.values[:, node])[self.kept]
+
+    def marginal(self, node: int) -> Marginal:
+        """Where no row counts, the others lend the column a scale."""
+
+        def tabulate() -> Marginal:
+            if self.total:
+                return Marginal.of(self.column(node), self.counts)
+            return Marginal.of(self.values[:, node], torch.ones_like(self.weights))
+
+        return self.once(("marginal", node), tabulate)
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What `compute` derives from these rows, kept under `key`."""
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]
+
+    def merged(self, members: tuple[int, ...]) -> Rows:
+        """The same for these columns, with rows that agree on them counted as one where it pays."""
+        if len(self.kept) < _MANY_ROWS or 2 * max(
+            len(self.marginal(m).values) for m in members
+        ) > len(self.kept):
+            return self
+        first, inverse, _ = distinct_rows(torch.stack(list(map(self.column, members)), 1))
+        weights = torch.zeros_like(self.weights)
+        weights[self.kept[first]] = torch.bincount(inverse, self.counts)
+        return replace(self, weights=weights)
+
+    def part(
+        self, node: int, variable: Variable, column: torch.Tensor, weights: torch.Tensor
+    ) -> Rows:
+        """Other weights, and another variable in a node's place. Both tensors cover all rows."""
+        variables = (*self.variables[:node], variable, *self.variables[node + 1 :])
+        return replace(self, variables=variables, weights=weights, recoded={node: column})

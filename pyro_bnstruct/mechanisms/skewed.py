@@ -1,0 +1,163 @@
+"""Skewed or heavy-tailed noise around the predictor: Jones and Pewsey's sinh-arcsinh law."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from .beliefs import Belief
+from .continuous import LEAST_NOISE, MOST_TIED, Continuous
+from .cpd import Bounds
+from .deviates import log_normal_density
+from .laplace import Expansion, expand_rows
+from .newton import NewtonRegression
+from .regression import RegressionCPD, with_shape
+
+_FEWEST_ROWS = 30
+# Jarque and Bera's statistic, which normal residuals exceed about once in a hundred times.
+_NOT_NORMAL = 10.0
+# A residual of this many widths is a slip, such as -999, and counts for no more.
+_FENCE = 11.0
+_STEP = 1e-4
+# Gauss and Hermite's rule for an even function of asinh(z).
+_Z, _WEIGHTS = (half[16:] for half in np.polynomial.hermite_e.hermegauss(32))
+_POINTS, _SHARES = np.arcsinh(_Z), _WEIGHTS / _WEIGHTS.sum()
+
+
+class Skewed(Continuous, NewtonRegression):
+    """The noise is sinh((asinh(z) + skew) / lightness), moved to mean 0 and scaled.
+
+    The shape is (log width, skew, log lightness), where the width is half the range of the central
+    two thirds of the standardised node's noise. At 0 for the last two, the noise is normal.
+    """
+
+    name = "skewed"
+
+    @property
+    def shape_prior(self) -> list[tuple[float, float]]:
+        return [(-1.0, 2.0), (0.0, 1.0), (0.0, 0.5)]
+
+    def suits(self, parents: tuple[int, ...]) -> bool:
+        if self.rows.total < _FEWEST_ROWS or self.marginal.commonest_share > MOST_TIED:
+            return False
+        y = self.marginal.standardised(self.rows.column(self.node))
+        deviation, skewness, kurtosis = self.residual_moments(parents, y)
+        excess = skewness**2 + (kurtosis - 3) ** 2 / 4
+        return deviation > LEAST_NOISE and self.rows.total / 6 * excess > _NOT_NORMAL
+
+    def first_guess(self, design: torch.Tensor) -> torch.Tensor:
+        y = self.marginal.standardised(self.rows.column(self.node))
+        coefficients, residuals = self.least_squares(design, y)
+        log_scale = math.log(float(residuals.square() @ self.rows.counts) / self.rows.total) / 2
+        return torch.cat([coefficients, design.new_tensor([log_scale - 0.3, 0, -0.3])])
+
+    def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
+        cpd = super().fit(parents)
+        cpd.posterior = self._aimed_at_the_mean(cpd)
+        return cpd
+
+    def _aimed_at_the_mean(self, cpd: RegressionCPD) -> Belief:
+        """The posterior, with the coefficients of least squares in the place of its own.
+
+        The likelihood follows the bulk of the rows. Queries ask for means, and on real data a
+        cause often moves the tail further than the bulk.
+        """
+        design, fitted, weights = self.design(cpd.terms), cpd.posterior, self.rows.counts
+        size = len(design)
+        mean, shape = fitted.center[:size] @ design, fitted.center[size:]
+        residuals = self.marginal.standardised(self.rows.column(self.node)) - mean
+        y = mean + residuals.clamp(-_FENCE * shape[0].exp(), _FENCE * shape[0].exp())
+        squares = self.least_squares(design, y)[1].square() @ weights
+        weighted = design * weights * max(1, self.rows.total - size) / squares
+        precision = weighted @ design.T + cpd.prior().posterior.precision[:size, :size]
+        center = torch.cat([torch.linalg.solve(precision, weighted @ y), shape])
+        of_shape = (fitted.root[size:] @ fitted.root[size:].T).inverse()
+        return replace(fitted, center=center, precision=torch.block_diag(precision, of_shape))
+
+    def _placing(self, shape: torch.Tensor) -> Bounds:
+        """The offset and the log scale that give the sinh its mean of 0 and its width."""
+        heaviness = (-shape[..., 2]).exp()
+        lean = shape[..., 1] * heaviness
+        log_scale = shape[..., 0] - (lean.cosh() * (math.asinh(1) * heaviness).sinh()).log()
+        even = (heaviness[..., None] * shape.new_tensor(_POINTS)).cosh() @ shape.new_tensor(_SHARES)
+        return -log_scale.exp() * lean.sinh() * even, log_scale
+
+    def _stages(
+        self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        """The asinh of the scaled residual and of the deviate, and the log scale."""
+        offset, log_scale = self._placing(shape)
+        residual = self.marginal.standardised(y) - linear[..., 0] - offset
+        inner = (residual * (-log_scale).exp()).asinh()
+        return inner, shape[..., 2].exp() * inner - shape[..., 1], log_scale
+
+    def value(self, linear: torch.Tensor, shape: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
+        offset, log_scale = self._placing(shape)
+        noise = log_scale.exp() * ((z.asinh() + shape[..., 1]) * (-shape[..., 2]).exp()).sinh()
+        return self.unrecorded_mean(linear, shape) + self.marginal.scale * (offset + noise)
+
+    def deviate(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return self._stages(linear, shape, y)[1].sinh()
+
+    def unrecorded_mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
+        return self.marginal.mean + self.marginal.scale * linear[..., 0]
+
+    def log_density(
+        self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
+    ) -> torch.Tensor:
+        inner, outer, log_scale = self._stages(linear, shape, y)
+        log_slope = (outer.cosh() / inner.cosh()).log() + shape[..., 2] - log_scale
+        return log_normal_density(outer.sinh()) + log_slope - math.log(self.marginal.scale)
+
+    def expansion(
+        self,
+        design: torch.Tensor,
+        weights: torch.Tensor,
+        linear: torch.Tensor,
+        shape: torch.Tensor,
+        y: torch.Tensor,
+    ) -> Expansion:
+        """By the chain rule through `outer` = lightness * `inner` - skew."""
+        (inner, outer, log_scale), light = self._stages(linear, shape, y), shape[..., 2].exp()
+        tanh, sech = inner.tanh(), 1 / inner.cosh()
+        rise = outer.tanh() - (2 * outer).sinh() / 2
+        bend = (2 * outer).cosh() - outer.cosh() ** -2
+        inner_rise, inner_bend = light * rise - tanh, light**2 * bend + sech**2
+        # Minus the derivatives of `inner` by the predictor and the log scale are `pull` and `tanh`.
+        pull, stretched = sech * (-log_scale).exp(), light * inner
+        with_skew, with_light = light * bend, light * (rise - stretched * bend)
+        slopes = [-inner_rise * pull, -inner_rise * tanh - 1, -rise, rise * stretched + 1]
+        with_scale = inner_bend * tanh - inner_rise * sech**2
+        curvatures = [
+            [(inner_bend + inner_rise * tanh) * pull**2],
+            [with_scale * pull, with_scale * tanh],
+            [with_skew * pull, with_skew * tanh, bend],
+            [with_light * pull, with_light * tanh, -bend * stretched, -with_light * inner],
+        ]
+        return self._by_shape(*expand_rows(design, weights, slopes, curvatures), shape[:, 0])
+
+    def _by_shape(
+        self, gradient: torch.Tensor, information: torch.Tensor, shape: torch.Tensor
+    ) -> Expansion:
+        """From derivatives by the offset and the log scale, through differences of `_placing`."""
+        steps, moved = _STEP * torch.eye(3).to(shape), [0, -3]
+        signs = shape.new_tensor([1, -1])[:, None, None]
+        pairs = (signs * steps)[:, None, :, None] + (signs * steps)[:, None]
+        placed = torch.stack(self._placing(shape[:, None, None, None, None] + pairs), 1)
+        (both, first), (second, neither) = (side.unbind(2) for side in placed.unbind(2))
+        chain = torch.eye(gradient.shape[1]).to(shape).repeat(len(shape), 1, 1)
+        chain[:, moved, -3:] = (both - neither).diagonal(dim1=2, dim2=3) / (4 * _STEP)
+        bends = (both - first - second + neither) / (4 * _STEP**2)
+        information = chain.mT @ information @ chain
+        information[:, -3:, -3:] -= (gradient[:, moved, None, None] * bends).sum(1)
+        return (gradient[:, None] @ chain)[:, 0], information
+
+    def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:
+        coefficients = coefficients * self.marginal.scale
+        coefficients.iloc[0] += self.marginal.mean
+        width, tail = self.marginal.scale * shape[0].exp(), (-shape[2]).exp()
+        return with_shape(coefficients, "mean", {"width": width, "skew": shape[1], "tail": tail})

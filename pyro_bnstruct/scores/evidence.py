@@ -1,0 +1,42 @@
+"""Each node's marginal likelihood under the mechanism that answers queries about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from .. import progress
+from ..checks import real_number
+from ..data.dataset import Dataset
+from ..mechanisms.registry import FAMILIES
+from .base import Score
+
+
+@dataclass(frozen=True)
+class Evidence(Score):
+    """Tables have BDeu's prior at `ess`. Equivalent graphs need not tie: the direction whose
+    mechanisms fit better wins, rightly or not. Every family is a fit of its own, so it is slow.
+    """
+
+    ess: float = 5.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ess", real_number("ess", self.ess))
+
+    def cell_prior(self, states: int, configurations: int) -> float:
+        return self.ess / (states * configurations)
+
+    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        scores, nodes = [], len(data.nodes)
+        for child, members in zip(children.tolist(), parents.tolist(), strict=True):
+            own = tuple(member for member in members if member < nodes)
+            scores.append(
+                0.0 if child in data.always_set else self.fit(data, child, own).log_marginal
+            )
+            progress.advance()
+        return data.values.new_tensor(scores)
+
+    def cost(self, data: Dataset) -> float:
+        fits = sum(len(FAMILIES[v.family].mechanisms) for v in data.variables) / len(data.nodes)
+        return fits * (2e-3 + 1e-6 * len(data.distinct_rows[0]))

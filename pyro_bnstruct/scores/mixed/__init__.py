@@ -1,0 +1,1 @@
+"""The default score, for any mix of columns."""

@@ -1,0 +1,181 @@
+"""Each variable as a block of standardised columns, and the dependence within sets of them."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property, partial
+from itertools import combinations
+
+import torch
+
+from ... import progress
+from ...checks import listing
+from ...data.dataset import Dataset
+from ...graph.families import set_keys
+from ...mechanisms.rows import Rows
+from ...tensors import cholesky, distinct, groups, half_logdet, spans
+from .curves import CurveScreen, NumberBlock, straight_block
+from .labels import LabelBlock
+from .scales import conditions_of, scale_of
+
+MAX_COLUMNS = 10_000
+# The prior variance of a partial correlation: most are within 0.3 of zero.
+_EFFECT_VARIANCE = 0.1
+# Curves mend a misfit only in part, and what is left grows with the rows as evidence does. A link
+# with curves must beat this many nats per row and extra parameter, or else this share of what the
+# pair has in common, so that a weak link with nothing to explain it away is never lost.
+_MISFIT_PER_ROW, _MISFIT_SHARE = 1e-3, 0.07
+# It keeps an exact copy's evidence finite, and lies far below any recorded noise.
+_RIDGE = 1e-10
+# Fewer rows show neither a skew nor a curve.
+_FEWEST_BASE_ROWS = 20
+_CHUNK = 1 << 21
+
+
+class Blocks:
+    """`labels` and `numbers` hold the blocks by node. Their columns lie in that order.
+
+    Direction is judged between nodes that count different rows, so a scale or a curve that came
+    and went with a few rows would pass for evidence. The choices of a `base`, made on the
+    observational rows, therefore stand unless the further rows overturn them clearly. So do
+    those of a resample's source, whose repeated rows would pass for evidence too.
+    """
+
+    def __init__(self, rows: Rows, base: Blocks | None = None) -> None:
+        self.rows, self.nodes = rows, len(rows.variables)
+        found = {node: LabelBlock.of(rows, node) for node in range(self.nodes)}
+        self.labels = {node: block for node, block in found.items() if block is not None}
+        self.numbers = self._number_blocks(
+            [node for node in found if node not in self.labels], base
+        )
+        self._blocks: dict[int, LabelBlock | NumberBlock] = {**self.labels, **self.numbers}
+        as_tensor = partial(torch.tensor, device=rows.weights.device)
+        self.is_label = as_tensor([node in self.labels for node in range(self.nodes + 1)])
+        # From here on, a variable goes by its place in the layout, and the padding comes last.
+        self._places = as_tensor([*self._blocks, self.nodes]).argsort()
+        self._widths = as_tensor([*(block.width for block in self._blocks.values()), 0])
+        self._starts = self._widths.cumsum(0) - self._widths
+        self._label_columns = sum(block.width for block in self.labels.values())
+
+    @classmethod
+    def of(cls, data: Dataset, rows: Rows) -> Blocks:
+        """The blocks of some of the data's rows."""
+        plain = (data.source or data).observational_rows
+        based = plain is not rows and plain.total >= _FEWEST_BASE_ROWS
+        return rows.once(
+            "blocks", lambda: cls(rows, cls.of(data.source or data, plain) if based else None)
+        )
+
+    @property
+    def width(self) -> int:
+        return int(self._widths.sum())
+
+    def _number_blocks(self, nodes: list[int], base: Blocks | None) -> dict[int, NumberBlock]:
+        if not nodes:
+            return {}
+        rows, shares = self.rows, self.rows.counts / self.rows.counts.sum()
+        widths = {rows.variables[node].name: block.width for node, block in self.labels.items()}
+        if (count := sum(widths.values())) > MAX_COLUMNS:
+            raise ValueError(
+                f"Beside numbers, labels may have {MAX_COLUMNS:,} states in all, not {count:,}. "
+                f"Merge states of {listing(sorted(widths, key=lambda n: -widths[n]), 5)}."
+            )
+        parts = [block.columns(rows.column(node)) for node, block in self.labels.items()]
+        indicators = torch.cat([shares.new_empty(len(shares), 0), *parts], 1)
+        conditions, straight = conditions_of(rows), {}
+        known, caution = (base.numbers, 1 + base.rows.total / rows.total) if base else ({}, 1)
+        for node in nodes:
+            least = known[node].scale.remove if node in known else 0
+            scale = scale_of(rows, node, conditions, indicators, least, caution)
+            straight[node] = straight_block(scale, rows.column(node), shares)
+        parts = [block.columns(rows.column(node)) for node, block in straight.items()]
+        screen = CurveScreen(torch.cat([*parts, indicators], 1), rows.counts, caution)
+        return {
+            node: screen.curved(block, rows.column(node), own, known.get(node, block).waves)
+            for own, (node, block) in enumerate(straight.items())
+        }
+
+    def _columns(self, codes: torch.Tensor) -> torch.Tensor:
+        """[..., rows, columns] from [nodes, ..., rows]."""
+        return torch.cat([block.columns(codes[node]) for node, block in self._blocks.items()], -1)
+
+    @cached_property
+    def covariance(self) -> torch.Tensor:
+        rows, total = self.rows, self.rows.weights.new_zeros(self.width, self.width)
+        for part in rows.kept.split(max(1, _CHUNK // self.width)):
+            columns = self._columns(rows.values[part].T)
+            total.addmm_(columns.T * (rows.weights[part] / rows.total), columns)
+        return total + _RIDGE * torch.eye(self.width).to(total)
+
+    def covariance_with(self, more: torch.Tensor) -> torch.Tensor:
+        """[worlds, columns, columns]: of these rows and [nodes, worlds, rows] further codes."""
+        columns, count = self._columns(more), self.rows.total + more.shape[2]
+        mean = columns.sum(1, keepdim=True) / count
+        products = (self.rows.total * self.covariance + columns.mT @ columns) / count
+        return products - mean.mT @ mean + _RIDGE * torch.eye(self.width).to(mean)
+
+    def gains(
+        self, children: torch.Tensor, parents: torch.Tensor, covariance: torch.Tensor, count: int
+    ) -> torch.Tensor:
+        """[..., families]: what the numbers add to each family's score, as dependence with the
+        child less dependence without it. `covariance` is that of `count` rows.
+        """
+        without = torch.nn.functional.pad(parents, (1, 0), value=self.nodes)
+        sets = torch.cat([torch.cat([children[:, None].to(parents), parents], 1), without])
+        holders, inverse = distinct(set_keys(sets, self.nodes))
+        members = self._places[sets[holders].int()].sort(1).values
+        with_child, alone = self._dependence(members, covariance, count)[..., inverse].chunk(2, -1)
+        return with_child - alone
+
+    def _dependence(
+        self, members: torch.Tensor, covariance: torch.Tensor, count: int
+    ) -> torch.Tensor:
+        """The log Bayes factor of each set's numbers depending on its labels and on each other.
+
+        With l columns, p coefficients and information I per row, it is
+        g / (1 + g) * (count - l - 1) * I - p / 2 * log(1 + g), where g = count * _EFFECT_VARIANCE.
+        """
+        widths, numeric = self._widths[members], members >= len(self.labels)
+        total = widths.sum(1)
+        own = (widths * numeric).square().sum(1) + (widths * ~numeric).sum(1).square()
+        g = count * _EFFECT_VARIANCE
+        fit = g / (1 + g) * (count - 1 - total).clamp(min=0).double()
+        cost = (total.square() - own).double() / 4 * math.log1p(g)
+        for first, second in combinations(members.unbind(1), 2):
+            cost += count * self._misfits[first, second]
+        return fit * self._information(members, covariance) - cost
+
+    def _information(self, members: torch.Tensor, covariance: torch.Tensor) -> torch.Tensor:
+        """The mutual information within each set under a normal law, less that among its labels."""
+        widths, worlds = self._widths[members], covariance.shape[:-2]
+        alone = covariance.new_zeros(*worlds, self.nodes + 1)
+        for place in range(len(self.labels), self.nodes):
+            own = slice(int(self._starts[place]), int(self._starts[place + 1]))
+            alone[..., place] = half_logdet(cholesky(covariance[..., own, own]))
+        information = covariance.new_zeros(*worlds, len(members))
+        has_numbers = ((members >= len(self.labels)) & (members < self.nodes)).any(1)
+        for width, places in groups(widths.sum(1) * has_numbers):
+            for part in (
+                places.split(max(1, _CHUNK // (worlds.numel() * width**2))) if width else ()
+            ):
+                columns = spans(self._starts, self._widths, members[part])
+                entries = columns[:, :, None] * self.width + columns[:, None]
+                block = covariance.flatten(-2).index_select(-1, entries.flatten())
+                factor, _ = torch.linalg.cholesky_ex(block.view(*worlds, -1, width, width))
+                logs = factor.diagonal(dim1=-2, dim2=-1).clamp(min=_RIDGE**0.5).log()
+                together = (logs * (columns >= self._label_columns)).sum(-1)
+                information[..., part] = alone[..., members[part]].sum(-1) - together
+                progress.advance(0 if worlds else len(part))
+        return information
+
+    @cached_property
+    def _misfits(self) -> torch.Tensor:
+        """[places, places]: the nats per row that a link must beat on account of its curves."""
+        widths = self._widths.double()
+        curves = widths.where(torch.arange(len(widths)).to(widths) >= len(self.labels), 1)
+        extra = widths.outer(widths) * (1 - 1 / curves.outer(curves).clamp(min=1))
+        pairs = extra.triu(1).nonzero()
+        misfits = torch.zeros_like(extra)
+        with progress.shown(False):
+            misfits[pairs.unbind(1)] = _MISFIT_SHARE * self._information(pairs, self.covariance)
+        return misfits.minimum(_MISFIT_PER_ROW * extra)
