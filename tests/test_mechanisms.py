@@ -209,7 +209,7 @@ def test_hand_written_derivatives_equal_automatic_ones(family, kind):
 
 
 @pytest.mark.parametrize("outcome", [name for name in OUTCOMES if "states" not in name])
-def test_the_evidence_picks_the_law_that_made_the_data_and_simulates_its_like(outcome, device):
+def test_the_evidence_picks_the_law_that_made_the_data_and_simulates_its_like(outcome):
     frame = table(outcome, 3000)
     model = bns.compile_model(bns.DAG.from_modelstring("[group][x][y|group:x]"), frame)
     assert model.mechanisms["y"].startswith(outcome)
@@ -265,6 +265,10 @@ def test_a_poisson_rate_is_exponential_without_end_and_is_the_one_that_was_score
         simulated = model.simulate(100, do={"x": 20}, seed=0)["y"].mean()
     assert queried == pytest.approx(math.exp(intercept + 20 * slope))
     assert simulated == pytest.approx(queried, rel=0.01)
+
+    for ask in (lambda **far: model.query("y", **far), lambda **far: model.simulate(5, **far)):
+        with pytest.warns(bns.ExtrapolationWarning), pytest.raises(ValueError, match="overflow"):
+            ask(do={"x": 1e4}, seed=0)
 
     standard = (x - x.mean()) / x.std(ddof=1)
     a, b = (grid[..., None] for grid in np.meshgrid(*[np.linspace(0.2, 1.3, 221)] * 2))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from examples import MIXED_FAMILIES, gaussian_chain, largest_gap, learn, mixed, only, rank
+from regimes import simulate
 from scipy import stats
 
 import pyro_bnstruct as bns
@@ -100,6 +101,21 @@ def test_observing_more_is_not_promised_to_orient_what_the_score_ties(score):
     frame = pd.DataFrame({"x": x, "y": x + rng.uniform(size=500)})
     gains = rank(learn(frame, score=score, method="exact"), 100, candidates=[{"x": 2}, {}])["gain"]
     assert gains.tolist() == pytest.approx([np.log(2), 0], abs=0.01)
+
+
+@pytest.mark.parametrize("score", [None, "evidence", "bic"])
+def test_gains_on_every_kind_of_column_are_the_same_on_any_device(score, device):
+    frame = simulate("mixed", 2, rows=150, nodes=4, edges=3)[0]
+    frame["spent"] = frame["v0"].rank().where(frame.index % 2 == 0, 0) / 7
+    targets = pd.DataFrame({"v1": frame.index < 30})
+    options = {"score": score, "targets": targets, "max_parents": 2, "method": "exact"}
+    here, there = (learn(frame, device=own, **options) for own in ("cpu", device))
+    assert largest_gap(here.edge_probs(), there.edge_probs()) < 1e-4
+    first, second = (
+        rank(found, 10, candidates=[{}], simulations=300, seed=seed).iloc[0]
+        for seed, found in enumerate((here, there))
+    )
+    assert abs(first.gain - second.gain) < 4 * np.hypot(first.se, second.se) < first.gain
 
 
 def test_an_update_equals_learning_from_all_rows():

@@ -36,9 +36,9 @@ def count_quantile(
             state = left, term, steady, fading, reached, places
             left, term, steady, fading, reached, places = (part[going] for part in state)
             if len(places) == 0:
-                return counts.view(shape)
+                break
     counts[places] = _large(mean[places], excess[places], noise[places]).clamp(min=_COUNTED + 1)
-    return counts.view(shape)
+    return counts.where(mean.isfinite(), mean).view(shape)
 
 
 def _large(mean: torch.Tensor, excess: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:

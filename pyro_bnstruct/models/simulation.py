@@ -40,7 +40,8 @@ def simulate(
             values = _rows_given(program, rows, setting, seen, generator)
         else:
             values, _ = _weighted_rows(program, rows, setting, {})
-    check_finite(values)
+    # torch's counts wrap round at the end of its integers.
+    check_finite(values.masked_fill(values.abs() == 2.0**63, torch.inf))
     return decode_rows(ensemble.variables, values)
 
 
