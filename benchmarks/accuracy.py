@@ -11,7 +11,7 @@ CASES = ["sachs_200", "sachs_interventional", "child_1000", "insurance16_5000", 
 def measure(shared, name, method, seeds):
     frame, options, reference = reference_case(shared, name)
     if method == "bootstrap":
-        method, options = bns.Bootstrap(replicates=500), {"prior": "uniform"}
+        method, options = bns.Bootstrap(replicates=500), {"score": "bdeu", "prior": "uniform"}
         reference = bns.read_csv(shared / f"reference/{name}.bootstrap_edges.csv")
         reference = reference.set_index(reference.columns)
     runs = [timed(bns.learn, frame, method=method, seed=seed, **options) for seed in range(seeds)]

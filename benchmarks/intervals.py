@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from harness import arguments, show
+from joblib import Parallel, delayed
 
 import pyro_bnstruct as bns
 
@@ -77,6 +78,16 @@ class Network:
         return pd.DataFrame(values)
 
 
+def covers(model, node, do, truth, seed):
+    if node in model.states:
+        # Against the node held at its first state, an effect is the mean less that state.
+        first = model.states[node][0]
+        effect = model.effect(node, do=do, versus={node: first}, seed=seed)
+        return effect.lower <= truth - first <= effect.upper
+    _, lower, upper = model.query(node, do=do, seed=seed).iloc[0]
+    return lower <= truth <= upper
+
+
 def covered(kind, seed, rows):
     """For the last node, with each of its parents set at its 10% and 90% quantile."""
     network, last = Network(kind, seed), str(NODES - 1)
@@ -85,16 +96,13 @@ def covered(kind, seed, rows):
     for cause in network.dag.parents(last):
         for value in frame[cause].quantile([0.1, 0.9], interpolation="nearest").tolist():
             truth = network.simulate(TRUTH_ROWS, seed + 1, {cause: value})[last]
-            answer = model.query(last, do={cause: value}, seed=seed)
-            if last in model.states:
-                state = answer["mean"].idxmax()
-                truth, answer = truth == state, answer.loc[[state]]
-            hits.append(answer["lower"].iloc[0] <= truth.mean() <= answer["upper"].iloc[0])
+            hits.append(covers(model, last, {cause: value}, truth.mean(), seed))
     return hits
 
 
 if __name__ == "__main__":
     args = arguments(__doc__, seeds=25, rows=[1000], networks=NETWORKS)
     for kind in args.networks:
-        hits = {n: [covered(kind, seed, n) for seed in range(args.seeds)] for n in args.rows}
+        jobs = {n: [delayed(covered)(kind, s, n) for s in range(args.seeds)] for n in args.rows}
+        hits = {rows: Parallel(2)(own) for rows, own in jobs.items()}
         show([{"network": kind} | {f"{n} rows": np.mean(own) for n, own in hits.items()}])

@@ -18,6 +18,7 @@ from ..graph.dag import DAG, dag_from_matrix
 from ..seeds import child_seed
 from .learning import prepare_sampler, restriction_doubts
 from .mcmc.driver import Sampling, default_sweep_cap
+from .mcmc.run import Run
 from .mcmc.settings import HeatedMCMC
 from .result import not_converged
 from .settings import Settings
@@ -69,7 +70,9 @@ class DAGKernel(MCMCKernel):
             seed = child_seed(self._seed, self._chains_started)
         self._chains_started += 1
         self._sampling = Sampling(self._table, self._method, self._start, seed)
-        (self._run,) = self._sampling.runs
+        (run,) = self._sampling.runs
+        assert isinstance(run, Run)
+        self._run = run
         self._run.warm_up(default_sweep_cap(len(self.nodes)) // 2, self._method.time_limit)
 
     def sample(self, params: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

@@ -22,6 +22,8 @@ _FEWEST_ROWS = 30
 _NOT_NORMAL = 10.0
 # A residual of this many widths is a slip, such as -999, and counts for no more.
 _FENCE = 11.0
+# The share of each row's variance that is the common one, so that no small group claims none.
+_COMMON_SPREAD = 0.2
 _STEP = 1e-4
 # Gauss and Hermite's rule for an even function of asinh(z).
 _Z, _WEIGHTS = (half[16:] for half in np.polynomial.hermite_e.hermegauss(32))
@@ -64,17 +66,21 @@ class Skewed(Continuous, NewtonRegression):
         """The posterior, with the coefficients of least squares in the place of its own.
 
         The likelihood follows the bulk of the rows. Queries ask for means, and on real data a
-        cause often moves the tail further than the bulk.
+        cause often moves the tail further than the bulk. Their doubt is the sandwich estimate,
+        since such tails often come of a spread that changes with the parents.
         """
         design, fitted, weights = self.design(cpd.terms), cpd.posterior, self.rows.counts
         size = len(design)
         mean, shape = fitted.center[:size] @ design, fitted.center[size:]
         residuals = self.marginal.standardised(self.rows.column(self.node)) - mean
         y = mean + residuals.clamp(-_FENCE * shape[0].exp(), _FENCE * shape[0].exp())
-        squares = self.least_squares(design, y)[1].square() @ weights
-        weighted = design * weights * max(1, self.rows.total - size) / squares
-        precision = weighted @ design.T + cpd.prior().posterior.precision[:size, :size]
-        center = torch.cat([torch.linalg.solve(precision, weighted @ y), shape])
+        squares, free = self.least_squares(design, y)[1].square(), max(1, self.rows.total - size)
+        variance = squares @ weights / free
+        own = (squares * self.rows.total / free).lerp(variance, _COMMON_SPREAD) / variance
+        weighted, ridge = design * weights / variance, cpd.prior().posterior.precision[:size, :size]
+        bread, meat = weighted @ design.T + ridge, (weighted * own) @ design.T + ridge
+        precision = bread @ torch.linalg.solve(meat, bread)
+        center = torch.cat([torch.linalg.solve(bread, weighted @ y), shape])
         of_shape = (fitted.root[size:] @ fitted.root[size:].T).inverse()
         return replace(fitted, center=center, precision=torch.block_diag(precision, of_shape))
 

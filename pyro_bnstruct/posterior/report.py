@@ -36,6 +36,8 @@ def notes(data: Dataset, settings: Settings, learned: Learned) -> list[str]:
                 f"{marked.sum()} variables are restricted to {_span(space.allowed.sum(0)[marked])} "
                 f"candidate parents each, {origin}."
             )
+    if any(run.exact for run in learned.inference.runs):
+        lines.append("The chains were slow, so the run finished with exact, independent draws.")
     if data.constant:
         lines.append(f"Constant, and so left without edges: {listing(names[data.constant], 10)}.")
     if data.always_set:
@@ -86,7 +88,7 @@ def details(learned: Learned, diagnostics: Diagnostics) -> list[str]:
         f"{precision.largest_r_hat:.3f}, smallest effective sample size "
         f"{precision.ess.where(common, len(found.draws)).min():,.0f}",
     ]
-    for run in found.runs:
+    for run in (run for run in found.runs if not run.exact):
         _, ladders, levels = run.traces.shape
         heat = (
             f"{levels} levels down to {run.betas[-1]:.3g}" if levels > 1 else "one unheated level"

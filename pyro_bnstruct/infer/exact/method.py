@@ -14,9 +14,8 @@ from ...seeds import torch_generator
 from ...space.table import ScoreTable
 from ..result import Inference
 from .draws import draw_graphs
-from .sums import SubsetSums
+from .sums import MAX_VARIABLES, SubsetSums
 
-MAX_VARIABLES = 20
 # Independent draws need no ladders, but error bars treat any grouping of them alike.
 _GROUPS = 100
 

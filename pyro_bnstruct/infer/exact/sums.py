@@ -16,6 +16,7 @@ import torch
 from ... import progress
 from ...space.table import ScoreTable
 
+MAX_VARIABLES = 20
 _CHUNK = 1 << 18
 
 

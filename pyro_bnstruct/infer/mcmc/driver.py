@@ -14,8 +14,10 @@ from ...graph.draws import GraphDraws
 from ...seeds import child_seed
 from ...space.table import ScoreTable
 from ..result import Inference
+from .exact_run import ExactRun, allowance
 from .precision import EdgePrecision
 from .run import Run, RunRecord
+from .sampler import Overworked
 from .settings import HeatedMCMC
 
 MAX_R_HAT = 1.1
@@ -24,6 +26,7 @@ _MOST_DRAWS = 60_000
 _FIRST_LOOK = 40
 _HOPELESS_R_HAT = 3.0
 _SCOUT_GAP = 0.15
+_EXACT_SEED = 1 << 20
 
 
 class Sampling:
@@ -33,11 +36,29 @@ class Sampling:
         self, table: ScoreTable, settings: HeatedMCMC, start: torch.Tensor | None, seed: int
     ) -> None:
         check_draw_count(settings.draws, table.nodes)
-        self.table = table
-        self.runs = [Run(table, settings, start, child_seed(seed, i)) for i in range(settings.runs)]
+        self.table, self._seed = table, seed
+        self.runs: list[Run | ExactRun] = [
+            Run(table, settings, start, child_seed(seed, i)) for i in range(settings.runs)
+        ]
 
     def until(self, settings: HeatedMCMC) -> Inference:
         """Sample until a stopping rule of `settings` holds, or the user interrupts."""
+        if isinstance(chains := self.runs[0], Run):
+            limited = settings.may_finish_exactly
+            chains.sampler.allowance = allowance(self.table) if limited else math.inf
+        try:
+            try:
+                return self._sample(settings)
+            except Overworked:
+                assert isinstance(chains, Run)
+                progress.stage("Summing over graphs", 2 * 3**self.table.nodes)
+                seed = child_seed(self._seed, _EXACT_SEED)
+                self.runs = [ExactRun(self.table, seed, chains.sampler.sweeps)]
+                return self._sample(settings)
+        except KeyboardInterrupt:
+            return self.assess(settings)[0].stopped_by("an interrupt", interrupted=True)
+
+    def _sample(self, settings: HeatedMCMC) -> Inference:
         check_draw_count(settings.draws, self.table.nodes)
         began = time.monotonic()
         cap = settings.max_sweeps or default_sweep_cap(self.table.nodes)
@@ -46,7 +67,7 @@ class Sampling:
             limit = settings.time_limit
             return limit and share * (began + limit - time.monotonic())
 
-        def each_run(work: Callable[..., Run], amount: int, share: float = 1.0) -> None:
+        def each_run(work: Callable[..., Run | ExactRun], amount: int, share: float = 1.0) -> None:
             if settings.n_jobs in (None, 1) and len(self.runs) == 1:
                 work(self.runs[0], amount, seconds_left(share))
             else:
@@ -56,24 +77,21 @@ class Sampling:
                 ]
                 self.runs = Parallel(settings.n_jobs)(tasks)
 
-        try:
-            progress.stage("Warming up", settings.warmup)
-            each_run(Run.warm_up, cap // 2, share=0.5)
-            cap += min(run.sweeps or -run.warmup_sweeps for run in self.runs)
-            progress.stage("Sampling")
-            length = self._first_length(settings, cap)
-            while True:
-                each_run(Run.advance, length)
-                found, shortfall = self.assess(settings)
-                if self._length < length:
-                    return found.stopped_by("the time limit") if found.doubts else found
-                if settings.draws is not None or not found.doubts:
-                    return found
-                length = self._next_length(shortfall, found, cap)
-                if length <= self._length:
-                    return found.stopped_by("the limit on sweeps")
-        except KeyboardInterrupt:
-            return self.assess(settings)[0].stopped_by("an interrupt", interrupted=True)
+        progress.stage("Warming up", settings.warmup)
+        each_run(type(self.runs[0]).warm_up, cap // 2, share=0.5)
+        cap += min(run.sweeps or -run.warmup_sweeps for run in self.runs)
+        progress.stage("Sampling")
+        length = self._first_length(settings, cap)
+        while True:
+            each_run(type(self.runs[0]).advance, length)
+            found, shortfall = self.assess(settings)
+            if self._length < length:
+                return found.stopped_by("the time limit") if found.doubts else found
+            if settings.draws is not None or not found.doubts:
+                return found
+            length = self._next_length(shortfall, found, cap)
+            if length <= self._length:
+                return found.stopped_by("the limit on sweeps")
 
     @property
     def _length(self) -> int:
@@ -137,7 +155,7 @@ class Sampling:
             doubts.append("fewer than one graph per ladder went to the hot end and back")
         if not isinstance(settings.start, str) or settings.start != "random":
             doubts += _scout_doubts(precision, [run.scouts for run in self.runs])
-        if not doubts and min(record.warmup_sweeps for record in records) < 10:
+        if not doubts and any(r.warmup_sweeps < 10 and not r.exact for r in records):
             doubts.append("the warm-up was too short to spread the chains over the modes")
         return tuple(doubts)
 

@@ -14,6 +14,7 @@ from .sampler import Sampler
 from .settings import HeatedMCMC
 from .warmup import Warmup
 
+EXACT_MOVE = "exact"
 _CPU_CHAINS = 160
 _GPU_CHAINS, _GPU_ADJACENCY_CELLS = 1024, 1 << 28
 _LEAST_DRAWS_PER_LADDER = 40
@@ -37,6 +38,11 @@ class RunRecord:
     step_acceptance: np.ndarray
     warmup_sweeps: int
     sweeps: int
+
+    @property
+    def exact(self) -> bool:
+        """Whether its chains gave way to exact, independent draws."""
+        return EXACT_MOVE in self.acceptance
 
 
 class Run:

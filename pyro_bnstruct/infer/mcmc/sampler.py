@@ -19,6 +19,12 @@ from .target import Target
 
 # About how many nodes a move stirs. A sweep is as many steps as stir each node once.
 _REACH = {"edge": 0.5, "rev": 1.0, "mbr": 1.0, "block": 4.0}
+# The nominal seconds of a step: of its dispatch, and for each chain and parent set on offer.
+_PER_STEP, _PER_OFFER = 7e-4, 1.2e-8
+
+
+class Overworked(Exception):
+    """The sampler has used up its allowance of work."""
 
 
 @dataclass
@@ -40,7 +46,10 @@ class Tally:
 
 
 class Sampler:
-    """Chains on ladders, with the mix of moves that advances them."""
+    """Chains on ladders, with the mix of moves that advances them.
+
+    `work` is in nominal seconds, counted without a clock so that a seed fixes where it runs out.
+    """
 
     def __init__(self, table: ScoreTable, moves: Mapping[str, float], seed: int) -> None:
         self.table = table
@@ -51,6 +60,7 @@ class Sampler:
         self._thresholds = shares.cumsum()[:-1]
         self.steps_per_sweep = math.ceil(table.nodes / (shares @ [_REACH[m] for m in moves]))
         self._parity = 0
+        self.sweeps, self.work, self.allowance = 0, 0.0, math.inf
 
     def place(self, rows: torch.Tensor, betas: np.ndarray) -> None:
         """Start from the graphs in `rows`, [..., nodes], which go ladder by ladder."""
@@ -70,6 +80,11 @@ class Sampler:
         return self.chains.rows[self.ladders.slots]
 
     def sweep(self) -> None:
+        if self.work > self.allowance:
+            raise Overworked
+        offers = len(self.chains) * self.scan.offers_per_sweep
+        self.work += _PER_STEP * self.steps_per_sweep + _PER_OFFER * offers
+        self.sweeps += 1
         for _ in range(self.steps_per_sweep):
             self.step()
 

@@ -71,6 +71,14 @@ class Scan:
             self, short_menus=tuple(menus), full_rates=tuple(rates), offer_rates=offer_rates
         )
 
+    @property
+    def offers_per_sweep(self) -> float:
+        """How many parent sets a chain weighs, on average, while each node moves once."""
+        menus = zip(self.full_menus, self.short_menus, self.full_rates, strict=True)
+        return sum(
+            rate * len(full.rows) + (1 - rate) * len(short.rows) for full, short, rate in menus
+        )
+
     def menu(self, node: int, rarity: float) -> Menu:
         """The rows of the node whose offer rate is above `rarity`."""
         return (self.full_menus if rarity < self.full_rates[node] else self.short_menus)[node]

@@ -34,6 +34,9 @@ class HeatedMCMC:
     tolerance: the total variation that pruning the score table may cost.
     runs, n_jobs: independently tuned runs to pool, and the joblib workers that they spread over.
     record_steps: also keep the acceptance of every step.
+
+    Up to 20 variables, chains that have cost as much as exact draws would give way to those. Any
+    setting but draws, thin, precision and tolerance keeps the chains to the end.
     """
 
     moves: Mapping[str, float] = field(default_factory=lambda: {"block": 1.0})
@@ -73,6 +76,12 @@ class HeatedMCMC:
             raise unknown("start", self.start, [*STARTS, "a DAG"], "HeatedMCMC")
         if (self.ladders or 1) * len(self.fixed_betas or [1]) > MAX_CHAINS:
             raise ValueError(f"ladders times temperatures may be at most {MAX_CHAINS:,}.")
+
+    @property
+    def may_finish_exactly(self) -> bool:
+        """Whether the user has said what result is wanted, and nothing of how to get it."""
+        wanted = {name: getattr(self, name) for name in ("draws", "thin", "precision", "tolerance")}
+        return self == HeatedMCMC(**wanted)
 
     @property
     def fixed_betas(self) -> list[float] | None:

@@ -11,9 +11,11 @@ from .scales import Scale
 
 # Candidates are cos(j pi rank) for these j, likeliest first: the first is nearly the score itself.
 _WAVES = (2, 3, 1, 4, 5, 6, 7, 8)
-# The t^2 / 2 that admits a curve. Chance passes it for about one number in seventy, in a table of
+# The t^2 / 2 that admits a curve. Chance passes it for about one number in 200, in a table of
 # ten. It rises with the logarithm of the tests from twice that size on.
 _ADMITS_AT, _USUAL_COLUMNS = 7.0, 20
+# Real curves mostly show in one of the slowest waves. A faster one alone needs this share more.
+_SLOWEST_FEW, _LONE_RIPPLE = 3, 0.5
 # A near copy of a variable must not hide the curve that both follow.
 _RIDGE = 0.05
 # With fewer rows for each column, the variables are tried one by one.
@@ -87,7 +89,9 @@ class CurveScreen:
         while untried:
             curves = identity[:, untried] - basis @ (basis.T @ gram[:, untried])
             variances = (curves * (gram @ curves)).sum(0)
-            passing = self._strengths(features @ curves, own) > self._threshold
+            lone = [len(used) == 2 and _WAVES[i - 2] > _SLOWEST_FEW for i in untried]
+            needed = self._threshold * (1 + _LONE_RIPPLE * gram.new_tensor(lone))
+            passing = self._strengths(features @ curves, own) > needed
             passing |= passing.new_tensor([_WAVES[i - 2] in granted for i in untried])
             passing &= variances > _NOTHING_NEW
             if not passing.any():
