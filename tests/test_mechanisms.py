@@ -27,6 +27,7 @@ from pyro_bnstruct.seeds import torch_generator
 OUTCOMES = {
     "normal": lambda rng, eta: eta + rng.normal(size=len(eta)),
     "skewed": lambda rng, eta: eta + rng.gamma(2, size=len(eta)) - 2,
+    "fanning": lambda rng, eta: eta + rng.normal(size=len(eta)) * np.exp(np.tanh(eta) / 2),
     "log-normal": lambda rng, eta: np.exp((eta + rng.normal(size=len(eta))) / 2),
     "Weibull": lambda rng, eta: np.exp(eta / 2) * rng.weibull(1.5, len(eta)),
     "negative binomial": lambda rng, eta: rng.negative_binomial(2, 2 / (2 + np.exp(3 + eta / 2))),
@@ -151,7 +152,7 @@ def test_new_rows_have_the_evidence_that_averaging_over_parameters_gives(family,
 @every_kind
 def test_the_marginal_likelihood_meets_importance_sampling(family, kind):
     """The proposal is the posterior, whose density and the prior's are those of the Pyro sites."""
-    for data, fitted in fits(family, kind, choices=((0,), (1,))):
+    for data, fitted in fits(family, kind, rows=1600, choices=((0,), (1,))):
         cpd = by_likelihood(fitted)
         pyro.set_rng_seed(0)
         drawn, log_weights = {}, []

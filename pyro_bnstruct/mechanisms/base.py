@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -16,6 +17,8 @@ TablePrior = Callable[[Rows, tuple[int, ...]], torch.Tensor | float]
 
 # A mechanism must beat all plainer ones by this many nats, so that chance seldom picks it.
 _MARGIN = 2.0
+# So many rows tell the laws of a number apart. Of far more, only the winner sees all.
+_ROWS_TO_CHOOSE = 5000
 
 
 class Mechanism(ABC):
@@ -24,6 +27,8 @@ class Mechanism(ABC):
     name: ClassVar[str]
     site_dtype: ClassVar[torch.dtype] = torch.float64
     """The type of the values at the node's Pyro site."""
+    last_resort: ClassVar[bool] = False
+    """Whether it is costly, and only worth a fit for a column that plainer laws miss by itself."""
 
     def __init__(self, rows: Rows, node: int, table_prior: TablePrior) -> None:
         self.rows, self.node, self.table_prior = rows, node, table_prior
@@ -42,9 +47,26 @@ class Mechanism(ABC):
 
 def best_fit(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> CPD:
     """The fit that the evidence chooses among mechanisms listed from the plainest on."""
-    suitable = mechanisms if len(mechanisms) == 1 else [m for m in mechanisms if m.suits(parents)]
-    best, *others = (mechanism.fit(parents) for mechanism in suitable)
-    for cpd in others:
-        if cpd.log_marginal > best.log_marginal + _MARGIN:
-            best = cpd
-    return best
+    if len(mechanisms) == 1:
+        return mechanisms[0].fit(parents)
+    rows = mechanisms[0].rows
+    if len(rows.kept) > 2 * _ROWS_TO_CHOOSE and not mechanisms[0].variable.labelled:
+        sample = rows.once("sample", partial(rows.sample, _ROWS_TO_CHOOSE))
+        trials = [type(m)(sample, m.node, m.table_prior) for m in mechanisms]
+        ranked = (mechanisms[place] for place, _ in _ranked(trials, parents))
+        return next((m for m in ranked if m.suits(parents)), mechanisms[-1]).fit(parents)
+    if parents and mechanisms[-1].last_resort:
+        alone = rows.once(("alone", mechanisms[0].node), partial(_ranked, mechanisms, ()))
+        mechanisms = mechanisms if alone[0][0] == len(mechanisms) - 1 else mechanisms[:-1]
+    return _ranked(mechanisms, parents)[0][1]
+
+
+def _ranked(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> list[tuple[int, CPD]]:
+    """The places and fits of those that suit, the chosen one first."""
+    fits: list[tuple[int, CPD]] = []
+    for place, mechanism in enumerate(mechanisms):
+        if mechanism.suits(parents):
+            cpd = mechanism.fit(parents)
+            wins = not fits or cpd.log_marginal > fits[0][1].log_marginal + _MARGIN
+            fits.insert(0 if wins else len(fits), (place, cpd))
+    return fits

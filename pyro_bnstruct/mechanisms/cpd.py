@@ -80,7 +80,9 @@ class CPD(ABC):
         site = self.distribution(parameters[:, None], parents)
         if not self.variables[self.node].labelled:
             return site.mean[..., None]
-        return site.log_prob(site.enumerate_support()).exp().movedim(0, -1)
+        # A Bernoulli site holds the chance of the second state alone.
+        probs = site.probs
+        return probs if probs.dim() > 2 else torch.stack([1 - probs, probs], -1)
 
     @property
     def table_shape(self) -> list[int]:

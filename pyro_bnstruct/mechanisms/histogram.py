@@ -59,6 +59,7 @@ class Histogram(Cumulative):
 
     name = "histogram"
     site_dtype = torch.float64
+    last_resort = True
 
     def suits(self, parents: tuple[int, ...]) -> bool:
         return True

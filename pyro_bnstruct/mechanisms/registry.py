@@ -8,8 +8,10 @@ from ..variables.base import Variable
 from ..variables.labels import Labels, OrderedLabels, TwoLabels
 from ..variables.numbers import Counts, Numbers
 from .base import Mechanism, TablePrior, best_fit
+from .count_states import CountStates
 from .cpd import CPD
 from .cumulative import Cumulative
+from .fanning import Fanning
 from .gaussian import Gaussian, UnboundedGaussian
 from .histogram import Histogram
 from .hurdle import Hurdle
@@ -35,11 +37,11 @@ class Family:
     linear: type[Regression]
 
 
-_ANY_SHAPE = (Gaussian, NegativeBinomial, LogNormal, Weibull, Skewed, Hurdle, Histogram)
+_ANY_SHAPE = (Gaussian, NegativeBinomial, LogNormal, Weibull, Fanning, Skewed, Hurdle, Histogram)
 
 FAMILIES = {
     "categorical": Family(Labels, (Table, Logistic), Logistic),
-    "ordinal": Family(OrderedLabels, (Table, Cumulative), Logistic),
+    "ordinal": Family(OrderedLabels, (Table, CountStates, Cumulative), Logistic),
     "numeric": Family(Numbers, _ANY_SHAPE, UnboundedGaussian),
     "binomial": Family(TwoLabels, (Binomial,), Binomial),
     "multinomial": Family(Labels, (Logistic,), Logistic),

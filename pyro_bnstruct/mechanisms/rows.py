@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from ..seeds import torch_generator
 from ..tensors import distinct_rows
 from ..variables.base import Variable
 
@@ -146,6 +147,12 @@ class Rows:
         weights = torch.zeros_like(self.weights)
         weights[self.kept[first]] = torch.bincount(inverse, self.counts)
         return replace(self, weights=weights)
+
+    def sample(self, size: int) -> Rows:
+        """About `size` of the rows that count, the same in every call."""
+        generator = torch_generator(0, self.weights.device)
+        chance = torch.full_like(self.weights, size / self.total)
+        return replace(self, weights=torch.binomial(self.weights, chance, generator))
 
     def part(
         self, node: int, variable: Variable, column: torch.Tensor, weights: torch.Tensor

@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 
 from .beliefs import Belief
-from .continuous import LEAST_NOISE, MOST_TIED, Continuous
+from .continuous import LEAST_NOISE, MOST_TIED
 from .cpd import Bounds
 from .deviates import log_normal_density
 from .laplace import Expansion, expand_rows
-from .newton import NewtonRegression
+from .location import Location
 from .regression import RegressionCPD, with_shape
 
 _FEWEST_ROWS = 30
@@ -30,7 +30,7 @@ _Z, _WEIGHTS = (half[16:] for half in np.polynomial.hermite_e.hermegauss(32))
 _POINTS, _SHARES = np.arcsinh(_Z), _WEIGHTS / _WEIGHTS.sum()
 
 
-class Skewed(Continuous, NewtonRegression):
+class Skewed(Location):
     """The noise is sinh((asinh(z) + skew) / lightness), moved to mean 0 and scaled.
 
     The shape is (log width, skew, log lightness), where the width is half the range of the central
@@ -46,16 +46,10 @@ class Skewed(Continuous, NewtonRegression):
     def suits(self, parents: tuple[int, ...]) -> bool:
         if self.rows.total < _FEWEST_ROWS or self.marginal.commonest_share > MOST_TIED:
             return False
-        y = self.marginal.standardised(self.rows.column(self.node))
+        y = self.standardised_column
         deviation, skewness, kurtosis = self.residual_moments(parents, y)
         excess = skewness**2 + (kurtosis - 3) ** 2 / 4
         return deviation > LEAST_NOISE and self.rows.total / 6 * excess > _NOT_NORMAL
-
-    def first_guess(self, design: torch.Tensor) -> torch.Tensor:
-        y = self.marginal.standardised(self.rows.column(self.node))
-        coefficients, residuals = self.least_squares(design, y)
-        log_scale = math.log(float(residuals.square() @ self.rows.counts) / self.rows.total) / 2
-        return torch.cat([coefficients, design.new_tensor([log_scale - 0.3, 0, -0.3])])
 
     def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
         cpd = super().fit(parents)
@@ -72,7 +66,7 @@ class Skewed(Continuous, NewtonRegression):
         design, fitted, weights = self.design(cpd.terms), cpd.posterior, self.rows.counts
         size = len(design)
         mean, shape = fitted.center[:size] @ design, fitted.center[size:]
-        residuals = self.marginal.standardised(self.rows.column(self.node)) - mean
+        residuals = self.standardised_column - mean
         y = mean + residuals.clamp(-_FENCE * shape[0].exp(), _FENCE * shape[0].exp())
         squares, free = self.least_squares(design, y)[1].square(), max(1, self.rows.total - size)
         variance = squares @ weights / free
@@ -108,9 +102,6 @@ class Skewed(Continuous, NewtonRegression):
 
     def deviate(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return self._stages(linear, shape, y)[1].sinh()
-
-    def unrecorded_mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
-        return self.marginal.mean + self.marginal.scale * linear[..., 0]
 
     def log_density(
         self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
@@ -163,7 +154,6 @@ class Skewed(Continuous, NewtonRegression):
         return (gradient[:, None] @ chain)[:, 0], information
 
     def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:
-        coefficients = coefficients * self.marginal.scale
-        coefficients.iloc[0] += self.marginal.mean
+        coefficients = self.means_in_units(coefficients)
         width, tail = self.marginal.scale * shape[0].exp(), (-shape[2]).exp()
         return with_shape(coefficients, "mean", {"width": width, "skew": shape[1], "tail": tail})

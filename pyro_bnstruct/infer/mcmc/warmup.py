@@ -18,6 +18,10 @@ from .scan import Scan
 
 _LEAST_LADDERS = 16
 _ANNEALING_SWEEPS = 24
+# Below this boiling point, the parent sets that hot chains visit are not those that cold ones
+# need, and short menus freeze every chain in a mode of its own. So fewer chains anneal on full
+# menus, with this many sweeps for each factor of e in temperature.
+SHARP, _SHARP_SCOUTS, _SWEEPS_PER_COOLING = 2e-3, 48, 7
 _COLD_ROUNDS = (10, 15, 20, 30, 45, 70)
 _MELTING_SWEEPS = 16
 _FIRST_HEATED_ROUND = 24
@@ -63,9 +67,10 @@ class Warmup:
         count = self._ladder_count(len(betas))
         if len(betas) == 1:
             count = max(count, self.chains)
-        sampler.place(table.random_graphs(count * len(betas), sampler.noise.uniform), betas)
-        hottest = self._boiling_point()
-        sweeps = max(_ANNEALING_SWEEPS, table.nodes // 2)
+        hottest, sweeps = boiling_point(table), annealing_sweeps(table)
+        sharp = hottest < SHARP
+        scouts = min(count, _SHARP_SCOUTS) if sharp else count
+        sampler.place(table.random_graphs(scouts * len(betas), sampler.noise.uniform), betas)
         for sweep in range(sweeps):
             cooled = max(sweep / sweeps, 3 * self.budget.share_used)
             if cooled >= 1 or not self.budget.spend():
@@ -74,11 +79,13 @@ class Warmup:
             sampler.place(sampler.graphs(), betas.clip(max=hottest ** ((1 - cooled) ** 1.5)))
             sampler.sweep()
             sampler.scan = sampler.scan.along(self._present_edges(), memory=0.5)
-            self._visits += self._present_rows()
-            if sweep % 8 == 3:
+            self._visits += self._present_rows() * (not sharp or cooled > 0.5)
+            if sweep % 8 == 3 and not sharp:
                 sampler.scan = sampler.scan.shortened(table, self._visits)
+        if sharp:
+            sampler.scan = sampler.scan.shortened(table, self._visits)
         self._visits //= 4
-        sampler.place(sampler.graphs(), betas)
+        sampler.place(sampler.graphs()[torch.arange(count) % scouts], betas)
 
     def _present_rows(self) -> torch.Tensor:
         return torch.bincount(self.sampler.chains.rows.flatten(), minlength=len(self._visits))
@@ -86,13 +93,6 @@ class Warmup:
     def _present_edges(self) -> torch.Tensor:
         """The share of all chains, hot and cold, that have each edge now."""
         return self._table.edge_sums(self._present_rows().double()).cpu() / len(self.sampler.chains)
-
-    def _boiling_point(self) -> float:
-        """An inverse temperature at which the strongest parent sets gain only a few nats."""
-        table = self._table
-        best = table.log_weights[list(table.starts[:-1])]
-        gains = best - table.log_weights[table.sparsest_graph()]
-        return min(0.25, 4 / (1e-9 + float(gains.quantile(0.75))))
 
     def _round(self, sweeps: int) -> tuple[EdgePrecision, float] | None:
         """Sweep on. Returns how the coldest level did and how much a chain's log weight varies
@@ -179,7 +179,7 @@ class Warmup:
             rejections.append(math.log(2) * betas[-1] * outcome[1] / math.sqrt(math.pi))
             stages.append(sampler.graphs())
             melted = bool((outcome[0].telling_r_hat[:, trapped] < _MELTED).all())
-            melted |= betas[-1] < self._boiling_point() / 8
+            melted |= betas[-1] < boiling_point(self._table) / 8
         if not melted:
             sampler.scan = cold_scan
             sampler.place(stages[0], np.ones(1))
@@ -213,6 +213,19 @@ class Warmup:
             elif adapt:
                 sampler.place(sampler.graphs(), evenly_spaced(betas, rejections, len(betas)))
             sweeps, number = sweeps * 3 // 2, number + 1
+
+
+def boiling_point(table: ScoreTable) -> float:
+    """An inverse temperature at which the strongest parent sets gain only a few nats."""
+    best = table.log_weights[list(table.starts[:-1])]
+    gains = best - table.log_weights[table.sparsest_graph()]
+    return min(0.25, 4 / (1e-9 + float(gains.quantile(0.75))))
+
+
+def annealing_sweeps(table: ScoreTable) -> int:
+    hottest = boiling_point(table)
+    for_heat = -_SWEEPS_PER_COOLING * math.log(hottest) if hottest < SHARP else 0
+    return max(_ANNEALING_SWEEPS, table.nodes // 2, round(for_heat))
 
 
 def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:

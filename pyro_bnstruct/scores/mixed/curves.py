@@ -105,7 +105,8 @@ class CurveScreen:
         """Each curve's largest t^2. Its variance comes from the same products, so that a few
         extreme rows cannot pass.
         """
-        weighted = curves.T * self._weights
-        squares = (weighted @ self._partial).square() / ((weighted * curves.T) @ self._squares)
+        curves = curves.T.contiguous()
+        weighted = curves * self._weights
+        squares = (weighted @ self._partial).square() / ((weighted * curves) @ self._squares)
         squares[:, own] = 0
         return squares.nan_to_num(0).amax(1)

@@ -93,7 +93,9 @@ class Mixed(Score):
         if rows.total == 0 or not (blocks := Blocks.of(data, rows)).numbers:
             return super().cost(data)
         labels = len(blocks.labels) / blocks.nodes
-        return labels**3 * super().cost(data) + 4e-7 + 3e-9 * (4 * blocks.width / blocks.nodes) ** 2
+        return (
+            labels**3 * super().cost(data) + 1e-6 + 1.2e-8 * (4 * blocks.width / blocks.nodes) ** 2
+        )
 
 
 def _counter(blocks: Blocks) -> Counter:
