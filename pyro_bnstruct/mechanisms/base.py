@@ -34,6 +34,10 @@ class Mechanism(ABC):
         self.rows, self.node, self.table_prior = rows, node, table_prior
         self.variable = rows.variables[node]
 
+    def for_parents(self, parents: tuple[int, ...]) -> Mechanism:
+        """The same mechanism, on as few rows as give the same fit with these parents."""
+        return self
+
     @abstractmethod
     def suits(self, parents: tuple[int, ...]) -> bool:
         """Whether it can produce these rows and is worth a fit. A family's only mechanism is
@@ -48,12 +52,12 @@ class Mechanism(ABC):
 def best_fit(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> CPD:
     """The fit that the evidence chooses among mechanisms listed from the plainest on."""
     if len(mechanisms) == 1:
-        return mechanisms[0].fit(parents)
+        return mechanisms[0].for_parents(parents).fit(parents)
     rows = mechanisms[0].rows
     if len(rows.kept) > 2 * _ROWS_TO_CHOOSE and not mechanisms[0].variable.labelled:
         sample = rows.once("sample", partial(rows.sample, _ROWS_TO_CHOOSE))
         trials = [type(m)(sample, m.node, m.table_prior) for m in mechanisms]
-        ranked = (mechanisms[place] for place, _ in _ranked(trials, parents))
+        ranked = (mechanisms[place].for_parents(parents) for place, _ in _ranked(trials, parents))
         return next((m for m in ranked if m.suits(parents)), mechanisms[-1]).fit(parents)
     if parents and mechanisms[-1].last_resort:
         alone = rows.once(("alone", mechanisms[0].node), partial(_ranked, mechanisms, ()))
@@ -64,7 +68,7 @@ def best_fit(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> CPD:
 def _ranked(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> list[tuple[int, CPD]]:
     """The places and fits of those that suit, the chosen one first."""
     fits: list[tuple[int, CPD]] = []
-    for place, mechanism in enumerate(mechanisms):
+    for place, mechanism in enumerate(m.for_parents(parents) for m in mechanisms):
         if mechanism.suits(parents):
             cpd = mechanism.fit(parents)
             wins = not fits or cpd.log_marginal > fits[0][1].log_marginal + _MARGIN

@@ -50,9 +50,9 @@ class Hurdle(Mechanism):
     def fit(self, parents: tuple[int, ...]) -> HurdleCPD:
         data, prior = self.rows.marginal(self.node), self.table_prior
         gates, amounts = self.rows.once(("hurdle", self.node), self._parts)
-        gate = Binomial(gates, self.node, prior).fit(parents)
+        gate = best_fit([Binomial(gates, self.node, prior)], parents)
         amount = best_fit([kind(amounts, self.node, prior) for kind in _AMOUNTS], parents)
-        assert isinstance(amount, RegressionCPD)
+        assert isinstance(gate, RegressionCPD) and isinstance(amount, RegressionCPD)
         return HurdleCPD(gate, amount, data)
 
 

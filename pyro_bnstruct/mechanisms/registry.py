@@ -54,8 +54,6 @@ FAMILIES = {
 def fit_node(rows: Rows, node: int, parents: tuple[int, ...], table_prior: TablePrior) -> CPD:
     """The best of the mechanisms of the node's family."""
     kinds = FAMILIES[rows.variables[node].family].mechanisms
-    if not all(rows.variables[member].labelled for member in (*parents, node)):
-        rows = rows.merged((*parents, node))
     return best_fit([kind(rows, node, table_prior) for kind in kinds], parents)
 
 

@@ -74,13 +74,23 @@ class Regression(Mechanism):
         """Where `log_density` is of a range around `y`, the logarithm of that range's width."""
         return torch.zeros_like(y)
 
+    def for_parents(self, parents: tuple[int, ...]) -> Regression:
+        members = (*parents, self.node)
+        rows = self.rows.once(("merged", members), partial(self.rows.merged, members))
+        return type(self)(rows, self.node, self.table_prior)
+
     def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
-        offers = self.offers(parents)
-        predictor, start = widest(offers, self.effect_scale), None
-        if any(len(own.trends) > 1 or own.bends for own in offers):
-            rough, _ = self.posterior(predictor, self.prior(predictor), None, _ROUGH)
-            predictor, start = narrowed(offers, self.effect_scale, rough, self.outputs)
+        predictor, start = self.choose_terms(parents)
         return self.fit_predictor(parents, predictor, self.prior(predictor), start)
+
+    def choose_terms(self, parents: tuple[int, ...]) -> tuple[Predictor, torch.Tensor | None]:
+        """The predictor that the evidence favours, and any start for its fit."""
+        offers = self.offers(parents)
+        predictor = widest(offers, self.effect_scale)
+        if not any(len(own.trends) > 1 or own.bends for own in offers):
+            return predictor, None
+        rough, _ = self.posterior(predictor, self.prior(predictor), None, _ROUGH)
+        return narrowed(offers, self.effect_scale, rough, self.outputs)
 
     def fit_predictor(
         self,

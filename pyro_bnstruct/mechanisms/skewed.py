@@ -13,9 +13,11 @@ from .beliefs import Belief
 from .continuous import LEAST_NOISE, MOST_TIED
 from .cpd import Bounds
 from .deviates import log_normal_density
+from .gaussian import Gaussian
 from .laplace import Expansion, expand_rows
 from .location import Location
 from .regression import RegressionCPD, with_shape
+from .selection import Predictor
 
 _FEWEST_ROWS = 30
 # Jarque and Bera's statistic, which normal residuals exceed about once in a hundred times.
@@ -50,6 +52,10 @@ class Skewed(Location):
         deviation, skewness, kurtosis = self.residual_moments(parents, y)
         excess = skewness**2 + (kurtosis - 3) ** 2 / 4
         return deviation > LEAST_NOISE and self.rows.total / 6 * excess > _NOT_NORMAL
+
+    def choose_terms(self, parents: tuple[int, ...]) -> tuple[Predictor, None]:
+        """As for least squares, which gives the coefficients."""
+        return Gaussian(self.rows, self.node, self.table_prior).choose_terms(parents)[0], None
 
     def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
         cpd = super().fit(parents)

@@ -79,7 +79,9 @@ class Sampling:
 
         progress.stage("Warming up", settings.warmup)
         each_run(type(self.runs[0]).warm_up, cap // 2, share=0.5)
-        cap += min(run.sweeps or -run.warmup_sweeps for run in self.runs)
+        # A warm-up of stated length comes on top of the default cap.
+        free = settings.warmup is not None and settings.max_sweeps is None
+        cap += min(run.sweeps or -run.warmup_sweeps * (not free) for run in self.runs)
         progress.stage("Sampling")
         length = self._first_length(settings, cap)
         while True:
