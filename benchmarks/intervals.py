@@ -101,7 +101,7 @@ def covered(kind, seed, rows):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, seeds=25, rows=[1000], networks=NETWORKS)
+    args = arguments(__doc__, seeds=20, rows=[1000], networks=NETWORKS)
     for kind in args.networks:
         jobs = {n: [delayed(covered)(kind, s, n) for s in range(args.seeds)] for n in args.rows}
         hits = {rows: Parallel(2)(own) for rows, own in jobs.items()}

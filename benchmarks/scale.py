@@ -1,4 +1,4 @@
-"""Hundreds of variables, many rows and many states, with default settings."""
+"""Hundreds of variables, many rows and many states, under BDeu with automatic limits."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ def many_variables(shared, name):
     truth = true_network(shared, name).dag
     record, probs = {"case": name}, []
     for seed in range(2):
-        posterior, record[f"s, seed {seed}"] = timed(bns.learn, frame, seed=seed)
+        posterior, record[f"s, seed {seed}"] = timed(bns.learn, frame, score="bdeu", seed=seed)
         found = posterior.compare(truth)
         hits = len(found.correct) + len(found.reversed)
         record[f"F1, seed {seed}"] = 2 * hits / (2 * hits + len(found.false) + len(found.missing))
@@ -24,7 +24,7 @@ def many_variables(shared, name):
 
 
 def learned(case, frame, **options):
-    posterior, seconds = timed(bns.learn, frame, seed=0, **options)
+    posterior, seconds = timed(bns.learn, frame, score="bdeu", seed=0, **options)
     return {
         "case": case,
         "s": seconds,

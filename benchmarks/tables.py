@@ -40,6 +40,6 @@ def ancestor_counts(truth):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, tables=list(QUERIES), seeds=3)
+    args = arguments(__doc__, tables=list(QUERIES), seeds=2)
     for name in args.tables:
         show([isolated(measure, args.shared, name, seed) for seed in range(args.seeds)])

@@ -220,6 +220,13 @@ def test_rare_events_that_come_together_are_linked():
     assert 0 < found.query("amount", seed=0).iloc[0, 0] < 0.01
 
 
+def test_one_tight_pair_is_found_among_more_columns_than_rows():
+    frame = named(np.random.default_rng(0).normal(size=(15, 25)))
+    found = learn(frame.assign(v1=frame["v0"] + frame["v1"] / 10))
+    assert found.converged and sure_links(found) == {(0, 1)}
+    assert "chosen automatically: 2." in repr(found)
+
+
 @pytest.mark.parametrize("rows", [1, 2, 4, 8])
 def test_more_columns_than_rows_give_no_sure_link_and_finite_answers(rows):
     frame = named(np.random.default_rng(0).normal(size=(rows, 9)))

@@ -20,6 +20,8 @@ _MOST_SETS = 5_000_000
 _FEW_SETS = 120_000
 _FIRST_CANDIDATES = 20
 _WIDENS_AT = 0.01
+# The usual rule of regression. Up to so few nodes, all parent sets are affordable without it.
+_ROWS_PER_PARENT, _FEW_NODES = 10, 14
 
 
 class Restriction:
@@ -32,6 +34,7 @@ class Restriction:
         self._problem, self._stated = problem, stated
         self.space = problem.constraints
         if not isinstance(problem.score, LocalScores):
+            problem.constraints = self._within_the_rows()
             self._cost = problem.score.cost(problem.data)
             self._budget = min(_MOST_SETS, _AFFORDABLE / self._cost)
             self.space = self._first_space()
@@ -42,6 +45,12 @@ class Restriction:
     @property
     def narrows(self) -> bool:
         return self.space.set_counts() != self._problem.constraints.set_counts()
+
+    def _within_the_rows(self) -> Constraints:
+        """More parents than the rows can judge would follow the prior, and press on any limit."""
+        if self._problem.nodes <= _FEW_NODES:
+            return self._problem.constraints
+        return self._limited(max(2, len(self._problem.data) // _ROWS_PER_PARENT))
 
     def _limited(self, limit: int) -> Constraints:
         user = self._problem.constraints
