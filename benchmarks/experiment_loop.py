@@ -18,7 +18,7 @@ def trial(network, seed, simulations):
     warnings.simplefilter("ignore", bns.ConvergenceWarning)
     rng = np.random.default_rng(seed)
     observed, *noise = rng.integers(2**31, size=1 + ROUNDS).tolist()
-    first = bns.learn(network.simulate(200, seed=observed), seed=seed, progress=False)
+    first = bns.learn(network.simulate(200, seed=observed), score="bdeu", seed=seed, progress=False)
     # Shuffled, because the likelihood ratio ties over a variable's states.
     settings = [{name: state} for name, states in network.states.items() for state in states]
     settings = [settings[i] for i in rng.permutation(len(settings))]

@@ -21,7 +21,7 @@ def arguments(description, **options):
     parser.add_argument("--shared", type=Path, default=default, help="holds data/ and reference/")
     for name, value in options.items():
         many = isinstance(value, list)
-        kind = type(value[0] if many else value or "")
+        kind = type(value[0] if many else "" if value is None else value)
         parser.add_argument(f"--{name}", default=value, type=kind, nargs="+" if many else None)
     return parser.parse_args()
 

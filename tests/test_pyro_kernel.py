@@ -1,3 +1,6 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pyro
 import pytest
 import torch
@@ -40,6 +43,29 @@ def test_sequential_chains_differ(monkeypatch):
     mcmc = run(bns.DAGKernel(lopsided()[0], seed=0), 60, num_chains=2)
     first, second = mcmc.get_samples(group_by_chain=True)["graph"]
     assert not torch.equal(first, second)
+
+
+def seeded_graphs():
+    before = torch.get_rng_state()
+    kernel = bns.DAGKernel(lopsided()[0], seed=0)
+    kernel.setup(0)
+    assert torch.equal(before, torch.get_rng_state())
+    return [kernel.sample({})["graph"].tolist() for _ in range(10)]
+
+
+def test_a_seed_fixes_the_draws_in_a_worker_process_too():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(seeded_graphs).result() == seeded_graphs()
+
+
+@pytest.mark.filterwarnings("ignore:num_chains")
+def test_parallel_chains_equal_sequential_ones(monkeypatch):
+    def graphs(cores):
+        monkeypatch.setattr(pyro.infer.mcmc.api.mp, "cpu_count", lambda: cores)
+        mcmc = run(bns.DAGKernel(lopsided()[0], seed=0), 60, num_chains=2, mp_context="spawn")
+        return mcmc.get_samples(group_by_chain=True)["graph"]
+
+    assert torch.equal(graphs(3), graphs(1))
 
 
 def test_a_short_run_warns():

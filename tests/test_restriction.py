@@ -48,6 +48,18 @@ def test_a_limit_that_still_binds_is_reported(monkeypatch):
         assert not learn(crowded(), method="exact").converged
 
 
+def test_a_limit_that_binds_is_reported_after_an_interrupted_run_goes_on(monkeypatch):
+    def interrupt(run, *budget):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("pyro_bnstruct.infer.learning._MOST_WIDENINGS", 0)
+    with monkeypatch.context() as patch, pytest.warns(bns.ConvergenceWarning, match="interrupt"):
+        patch.setattr("pyro_bnstruct.infer.mcmc.run.Run.advance", interrupt)
+        found = learn(crowded())
+    with pytest.warns(bns.ConvergenceWarning, match="still bind at"):
+        assert not bns.extend(found, progress=False).converged
+
+
 def test_small_tables_have_no_limit_to_hide_a_parity_behind():
     frame = noise(500, 13)
     found = learn(frame.assign(parity=frame.iloc[:, :5].sum(axis=1) % 2))

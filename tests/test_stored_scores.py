@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 import torch
-from examples import largest_gap, learn, lopsided
+from examples import largest_gap, learn, lopsided, pair
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,6 +40,15 @@ def test_an_update_scores_the_new_rows_with_the_original_score(stored):
         for model in ({"score": stored}, {"score": bns.BDeu(5), "max_parents": 2})
     )
     assert largest_gap(first.edge_probs(), second.edge_probs()) < 1e-12
+
+
+def test_an_edge_that_stored_scores_exclude_stays_out_after_an_update(tmp_path):
+    frame = pair()
+    stored = bns.local_scores(frame, max_parents=1, candidates={"X": []}, progress=False)
+    found = learn(frame, score=stored, method="exact")
+    found.save(tmp_path / "pair.bns")
+    for posterior in (found, bns.load(tmp_path / "pair.bns")):
+        assert bns.update(posterior, pair(50), progress=False).prob([("Y", "X")]) == 0
 
 
 @st.composite

@@ -38,21 +38,19 @@ _SPACE_SEED, _START_SEED, _METHOD_SEED = range(3)
 class Learned:
     """A result, and the `space` of parent sets that it holds for.
 
-    `restriction_doubts` are those of the result's doubts that more sampling cannot remove.
-    `sampling` is the live sampler, where there is one.
+    Until it is saved, it has the `restriction` that chose its space, and any live `sampling`.
     """
 
     inference: Inference
     space: Constraints
-    restriction_doubts: tuple[str, ...] = ()
+    restriction: Restriction | None = None
     sampling: Sampling | None = None
 
     def continued(self, method: HeatedMCMC) -> Learned:
         """The result of sampling on under new stopping rules. This one stays as it is."""
-        assert self.sampling is not None
+        assert self.sampling is not None and self.restriction is not None
         sampling = copy.deepcopy(self.sampling, {id(self.sampling.table): self.sampling.table})
-        found = sampling.until(method)
-        found = replace(found, doubts=found.doubts + self.restriction_doubts)
+        found = _checked(sampling.until(method), self.restriction)
         return replace(self, inference=found, sampling=sampling)
 
 
@@ -72,11 +70,17 @@ def learn_graphs(data: Dataset, settings: Settings) -> Learned:
         restriction, table, start = prepare_sampler(problem, settings, method)
         sampling = Sampling(table, method, start, seed)
         found = sampling.until(method)
-    doubts = () if found.interrupted else restriction_doubts(restriction, found, data.nodes)
     space = restriction.space
     if isinstance(problem.score, LocalScores):
         space = _listed_space(problem, space)
-    return Learned(replace(found, doubts=found.doubts + doubts), space, doubts, sampling)
+    problem.forget_scores()
+    return Learned(_checked(found, restriction), space, restriction, sampling)
+
+
+def _checked(found: Inference, restriction: Restriction) -> Inference:
+    """With any doubt about the restriction. A user who interrupted is not kept waiting for that."""
+    doubts = () if found.interrupted else restriction_doubts(restriction, found)
+    return replace(found, doubts=found.doubts + doubts)
 
 
 def settle_space(problem: Problem, settings: Settings) -> Restriction:
@@ -111,13 +115,11 @@ def prepare_sampler(
     return restriction, table, rows
 
 
-def restriction_doubts(
-    restriction: Restriction, found: Inference, nodes: tuple[str, ...]
-) -> tuple[str, ...]:
+def restriction_doubts(restriction: Restriction, found: Inference) -> tuple[str, ...]:
     if not restriction.narrows:
         return ()
     pressure = restriction.pressure(found.draws).total
-    pressed = [nodes[node] for node in np.flatnonzero(pressure.max(0) > _BINDS_AT)]
+    pressed = [restriction.names[node] for node in np.flatnonzero(pressure.max(0) > _BINDS_AT)]
     if not pressed:
         return ()
     return (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -50,6 +51,7 @@ class DAGKernel(MCMCKernel):
         self.nodes = dataset.nodes
         self.transforms: dict[str, Any] = {}
         self._method, self._seed, self._chains_started = settings.method, seed, 0
+        self._home = os.getpid()
         problem = settings.problem(dataset)
         self._restriction, self._table, self._start = prepare_sampler(
             problem, settings, self._method
@@ -64,10 +66,13 @@ class DAGKernel(MCMCKernel):
         raise ValueError("Give a DAGKernel its start as method=HeatedMCMC(start=dag).")
 
     def setup(self, warmup_steps: int, *args: Any, **kwargs: Any) -> None:
-        seed = int(torch.randint(2**53, ()))
-        # Chains in worker processes all start from a copy, and differ only in the global seed.
-        if self._seed is not None and multiprocessing.parent_process() is None:
-            seed = child_seed(self._seed, self._chains_started)
+        chain, worker = self._chains_started, multiprocessing.current_process().name
+        if os.getpid() != self._home and worker.isdecimal():
+            # Parallel chains all start from a copy, in a process that Pyro names by its chain.
+            chain += int(worker)
+        seed = (
+            int(torch.randint(2**53, ())) if self._seed is None else child_seed(self._seed, chain)
+        )
         self._chains_started += 1
         self._sampling = Sampling(self._table, self._method, self._start, seed)
         (run,) = self._sampling.runs
@@ -88,7 +93,7 @@ class DAGKernel(MCMCKernel):
     def diagnostics(self) -> dict[str, Any]:
         """The verdict on all ladders. Pyro asks for it at the end of each chain."""
         found, _ = self._sampling.assess(replace(self._method, draws=None))
-        doubts = found.doubts + restriction_doubts(self._restriction, found, self.nodes)
+        doubts = found.doubts + restriction_doubts(self._restriction, found)
         if doubts:
             warnings.warn(not_converged(doubts), stacklevel=2)
         return {"converged": not doubts}

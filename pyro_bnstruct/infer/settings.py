@@ -77,8 +77,11 @@ class Settings:
         elif max_parents is not None:
             limits = int(max_parents)
         score = resolve_score(score)
-        if isinstance(score, LocalScores) and limits is None:
-            limits = score.limit()
+        if isinstance(score, LocalScores):
+            score.check_data(data)
+            # What the list leaves out must stay out when new rows are scored afresh.
+            limits = score.limit() if limits is None else limits
+            candidates = _among(score.candidates(), candidates or {}, required)
         return cls(
             score=score,
             prior=prior,
@@ -128,6 +131,15 @@ class Settings:
 
     def problem(self, data: Dataset) -> Problem:
         return Problem(data.to(self.device), self.score, self.prior, self.constraints(data.nodes))
+
+
+def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:
+    """The candidates that both allow. A required parent stays, to be refused as unscored."""
+    both = dict(given)
+    for child, parents in listed.items():
+        kept = [parent for parent in parents if parent in given.get(child, parents)]
+        both[child] = [*kept, *(u for u, v in required if v == child and u not in kept)]
+    return both
 
 
 def checked_device(device: str | torch.device | None) -> str:

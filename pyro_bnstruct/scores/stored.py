@@ -42,6 +42,14 @@ class LocalScores(Score):
         """The size of the largest parent set."""
         return max(int((sets < len(self.nodes)).sum(1).max()) for sets in self.parents)
 
+    def candidates(self) -> dict[str, list[str]]:
+        """The parents that the sets hold, for each variable whose sets do not hold all others."""
+        count = len(self.nodes)
+        used = (
+            [self.nodes[p] for p in sets.unique().tolist() if p < count] for sets in self.parents
+        )
+        return {n: own for n, own in zip(self.nodes, used, strict=True) if len(own) < count - 1}
+
     def check_data(self, data: Dataset) -> None:
         """Refuse data that these scores cannot have come from."""
         if self.nodes != data.nodes:

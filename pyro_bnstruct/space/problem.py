@@ -44,6 +44,10 @@ class Problem:
         other.constraints = self.constraints.isolating(data.constant)
         return other
 
+    def forget_scores(self) -> None:
+        """Free the memory of the scored parent sets."""
+        self._scored = {}
+
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """The scores of any families."""
         device = self.data.device

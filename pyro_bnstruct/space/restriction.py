@@ -32,7 +32,7 @@ class Restriction:
 
     def __init__(self, problem: Problem, stated: np.ndarray) -> None:
         self._problem, self._stated = problem, stated
-        self.space = problem.constraints
+        self.space, self.names = problem.constraints, problem.data.nodes
         if not isinstance(problem.score, LocalScores):
             problem.constraints = self._within_the_rows()
             self._cost = problem.score.cost(problem.data)
