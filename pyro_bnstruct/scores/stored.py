@@ -18,7 +18,6 @@ from ..mechanisms.cpd import CPD
 from ..tensors import KeyIndex
 from .base import Score
 from .change import ScoreChanges
-from .tables import BDeu
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +65,10 @@ class LocalScores(Score):
         return scores[index.find(family_keys(children, parents, len(self.nodes)).cpu())]
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
-        return (self.source or BDeu()).fit(data, node, parents)
+        return (self.source or super()).fit(data, node, parents)
 
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
-        return (self.source or BDeu()).changes(data, cpds)
+        return (self.source or super()).changes(data, cpds)
 
     @cached_property
     def _lookup(self) -> tuple[KeyIndex, torch.Tensor]:
