@@ -65,10 +65,10 @@ class LocalScores(Score):
         return scores[index.find(family_keys(children, parents, len(self.nodes)).cpu())]
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
-        return (self.source or super()).fit(data, node, parents)
+        return (self.source.fit if self.source else super().fit)(data, node, parents)
 
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
-        return (self.source or super()).changes(data, cpds)
+        return (self.source.changes if self.source else super().changes)(data, cpds)
 
     @cached_property
     def _lookup(self) -> tuple[KeyIndex, torch.Tensor]:
