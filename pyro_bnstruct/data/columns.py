@@ -93,10 +93,14 @@ def _is_number(label: Any) -> bool:
     return isinstance(label, numbers.Real | Decimal)
 
 
+def _all_whole(values: np.ndarray) -> bool:
+    return bool((np.isfinite(values) & (values == np.floor(values))).all())
+
+
 def _family_of_numbers(column: pd.Series, was_set: np.ndarray) -> str:
     """Set values have no say in it, as long as they are whole and some values were not set."""
     values = column.to_numpy(float)
-    if not (np.isfinite(values) & (values == np.floor(values))).all():
+    if not _all_whole(values):
         return "numeric"
     count = len(np.unique(values if was_set.all() else values[~was_set]))
     if count > _MOST_ORDINAL_STATES or len(np.unique(values)) > 2 * _MOST_ORDINAL_STATES:
@@ -106,7 +110,7 @@ def _family_of_numbers(column: pd.Series, was_set: np.ndarray) -> str:
 
 def _numbers_the_rows(values: np.ndarray) -> bool:
     """Whether whole numbers never repeat, although they lie so close that measurements would."""
-    if not (np.isfinite(values) & (values == np.floor(values))).all():
+    if not _all_whole(values):
         return False
     gaps = np.diff(np.sort(values))
     if len(gaps) == 0 or gaps.min() == 0:

@@ -49,6 +49,6 @@ def fit_linear(mechanism: Regression, parents: tuple[int, ...], scale: float) ->
 def fit_classical(mechanism: Regression, parents: tuple[int, ...]) -> CPD:
     """A table where the family allows one, and else abn's regression."""
     rows = mechanism.rows
-    if takes_table(mechanism.variable) and all(rows.variables[p].labelled for p in parents):
+    if takes_table(mechanism.variable, (rows.variables[p] for p in parents)):
         return Table(rows, mechanism.node, mechanism.table_prior).fit(parents)
     return fit_linear(mechanism, parents, ABN_SCALE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..variables.base import Variable
@@ -57,6 +58,6 @@ def fit_node(rows: Rows, node: int, parents: tuple[int, ...], table_prior: Table
     return best_fit([kind(rows, node, table_prior) for kind in kinds], parents)
 
 
-def takes_table(variable: Variable) -> bool:
-    """Whether its family allows a table, given parents that are all labelled."""
-    return Table in FAMILIES[variable.family].mechanisms
+def takes_table(variable: Variable, parents: Iterable[Variable] = ()) -> bool:
+    """Whether its family allows a table, and these parents are all labelled."""
+    return Table in FAMILIES[variable.family].mechanisms and all(p.labelled for p in parents)

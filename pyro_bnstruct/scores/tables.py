@@ -62,8 +62,7 @@ class TableScore(Score):
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
         """The table that was scored, even of ordered states."""
-        members = [data.variables[member] for member in (*parents, node)]
-        if takes_table(members[-1]) and all(member.labelled for member in members):
+        if takes_table(data.variables[node], (data.variables[p] for p in parents)):
             return Table(data.own_rows(node), node, self.table_prior).fit(parents)
         return super().fit(data, node, parents)
 

@@ -14,7 +14,7 @@ from .run import EXACT_MOVE, RunRecord
 # So many independent draws pin an even edge down to 0.006, and are made at a time.
 _LADDERS, _BATCH = 160, 40
 # In the nominal seconds of `Sampler.work`: for each of the 3^n terms, and each table row.
-_PER_TERM, _PER_ROW = 2.5e-8, 2e-5
+_PER_TERM, _PER_ROW = 2.5e-8, 5e-6
 # No one minds this long a run, and its chains have more to show than independent draws.
 _ALWAYS_ALLOWED = 2.0
 
@@ -23,7 +23,7 @@ def allowance(table: ScoreTable) -> float:
     """The work after which chains give way to exact draws."""
     if table.nodes > MAX_VARIABLES:
         return np.inf
-    return max(_ALWAYS_ALLOWED, _PER_TERM * 3**table.nodes + _PER_ROW * len(table.scores) / 4)
+    return max(_ALWAYS_ALLOWED, _PER_TERM * 3**table.nodes + _PER_ROW * len(table.scores))
 
 
 class ExactRun:
