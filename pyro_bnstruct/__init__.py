@@ -11,7 +11,7 @@ from .graph.dag import DAG
 from .graph.equivalence import EquivalenceClass
 from .infer.bootstrap import Bootstrap
 from .infer.exact.method import Exact
-from .infer.mcmc.settings import HeatedMCMC
+from .infer.mcmc.method import HeatedMCMC
 from .infer.pyro_kernel import DAGKernel
 from .models.compiled import CompiledModel
 from .models.queries import Effect

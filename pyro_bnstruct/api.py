@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,15 +19,16 @@ from .data.targets import Targets, targets_of_experiment
 from .graph.dag import DAG, dag_from_matrix, require_dag
 from .graph.families import pad_sets
 from .infer.climb import best_graph
-from .infer.learning import Learned, learn_graphs
-from .infer.mcmc.settings import HeatedMCMC
-from .infer.result import not_converged
-from .infer.settings import Method, Settings, checked_device
+from .infer.mcmc.method import HeatedMCMC
+from .infer.mcmc.moves.own import MoveFunction
+from .infer.mcmc.result import ChainResult
+from .infer.result import Method, Result, not_converged
+from .infer.settings import Settings, checked_device
 from .models.compiled import CompiledModel, compile_dag
 from .posterior import storage
 from .posterior.posterior import GraphPosterior
 from .scores.evidence import Evidence
-from .scores.registry import ScoreLike, resolve_score, score_families
+from .scores.registry import ScoreLike
 from .scores.stored import LocalScores
 from .space.constraints import Candidates, Edges, ParentLimit, Tiers
 from .space.priors import Prior
@@ -41,7 +42,7 @@ def learn(
     *,
     targets: Targets = None,
     families: Families = None,
-    score: ScoreLike = None,
+    score: ScoreLike | LocalScores = None,
     prior: Prior = "koivisto",
     max_parents: ParentLimit = None,
     required: Edges = (),
@@ -88,7 +89,7 @@ def learn(
         targets=targets,
     )
     with bar.shown(progress):
-        return _posterior(dataset, settings, learn_graphs(dataset, settings))
+        return _posterior(dataset, settings, settings.infer(dataset))
 
 
 def update(
@@ -115,7 +116,7 @@ def update(
         targets = settings.target_column
     dataset = posterior.dataset.extended(data, targets)
     with bar.shown(progress):
-        return _posterior(dataset, settings, learn_graphs(dataset, settings))
+        return _posterior(dataset, settings, settings.infer(dataset))
 
 
 def extend(
@@ -132,10 +133,11 @@ def extend(
     They make `draws` more draws, or else run until `precision` (by default the old one) is reached,
     for at most `max_sweeps` further sweeps and `time_limit` seconds.
     """
-    method = posterior.settings.method
-    if not isinstance(method, HeatedMCMC) or posterior.learned.sampling is None:
+    method, found = posterior.settings.method, posterior.result
+    if not (isinstance(method, HeatedMCMC) and isinstance(found, ChainResult) and found.checkpoint):
         raise ValueError(
-            "Only an MCMC run that is still in memory can be extended. Learn again with more draws."
+            "Only an MCMC run can be extended, and from a file only if that has format version 3 "
+            "or later. Learn again with more draws."
         )
     total = None if draws is None else len(posterior.dags) + whole_number("draws", draws)
     precision = method.precision if precision is None else precision
@@ -144,18 +146,30 @@ def extend(
     )
     settings = replace(posterior.settings, method=method)
     with bar.shown(progress):
-        return _posterior(posterior.dataset, settings, posterior.learned.continued(method))
+        found = method.resumed(settings.problem(posterior.dataset), found.checkpoint)
+    return _posterior(posterior.dataset, settings, found)
 
 
 def load(
-    path: str | os.PathLike[str], *, score: ScoreLike = None, device: Device = None
+    path: str | os.PathLike[str],
+    *,
+    score: ScoreLike | LocalScores = None,
+    moves: Iterable[MoveFunction] = (),
+    device: Device = None,
 ) -> GraphPosterior:
-    """Read what `GraphPosterior.save` wrote. To update it, pass again any `score` of your own."""
-    dataset, settings, learned = storage.read(path)
-    settings = replace(settings, device=checked_device(device))
+    """Read what `GraphPosterior.save` wrote.
+
+    To update or extend it, pass again any `score` or `moves` of your own.
+    """
+    dataset, settings, result = storage.read(path, checked_device(device))
     if score is not None:
-        settings = replace(settings, score=resolve_score(score))
-    return GraphPosterior(dataset, settings, learned)
+        given = Settings.checked(dataset, score=score)
+        settings = replace(settings, score=given.score, stored=given.stored)
+    if moves := list(moves):
+        if not isinstance(settings.method, HeatedMCMC):
+            raise ValueError(f"{path} holds no MCMC run, so it takes no moves.")
+        settings = replace(settings, method=settings.method.with_own_moves(moves))
+    return GraphPosterior(dataset, settings, result)
 
 
 def search(
@@ -184,7 +198,7 @@ def search(
 def score(
     dag: DAG,
     data: pd.DataFrame,
-    score: ScoreLike = None,
+    score: ScoreLike | LocalScores = None,
     *,
     targets: Targets = None,
     families: Families = None,
@@ -194,13 +208,14 @@ def score(
     dataset = Dataset.from_frame(data, targets, families)
     adjacency = require_dag(dag).matrix(dataset.nodes)
     parents = pad_sets([np.flatnonzero(column).tolist() for column in adjacency.T], len(adjacency))
-    local = score_families(resolve_score(score), dataset, torch.arange(len(parents)), parents)
+    problem = Settings.checked(dataset, score=score).problem(dataset)
+    local = problem.local(torch.arange(len(parents)), parents)
     return pd.Series(local.numpy(), list(dataset.nodes)) if by_node else float(local.sum())
 
 
 def local_scores(
     data: pd.DataFrame,
-    score: ScoreLike = None,
+    score: ScoreLike | LocalScores = None,
     *,
     max_parents: ParentLimit,
     targets: Targets = None,
@@ -239,7 +254,7 @@ def compile_model(
     return compile_dag(dag, Dataset.from_frame(data, targets, families), Evidence(ess).fit, cpds)
 
 
-def _posterior(dataset: Dataset, settings: Settings, learned: Learned) -> GraphPosterior:
-    if doubts := learned.inference.doubts:
+def _posterior(dataset: Dataset, settings: Settings, result: Result) -> GraphPosterior:
+    if doubts := result.doubts:
         warnings.warn(not_converged(doubts), stacklevel=3)
-    return GraphPosterior(dataset, settings, learned)
+    return GraphPosterior(dataset, settings, result)

@@ -54,6 +54,14 @@ def spans(starts: torch.Tensor, widths: torch.Tensor, members: torch.Tensor) -> 
     return (starts[flat[owner]] + within).view(len(members), -1)
 
 
+def log_sums_over_subsets(logs: torch.Tensor, bits: range, supersets: bool = False) -> torch.Tensor:
+    """In place: the zeta transform of log weights whose positions are sets, in these bits."""
+    for bit in bits:
+        without, holding = logs.view(-1, 2, 1 << bit).unbind(1)
+        torch.logaddexp(without, holding, out=without if supersets else holding)
+    return logs
+
+
 def locate(knots: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The gap between rising knots that each value lies in, and how far along it, from 0 to 1."""
     gap = torch.bucketize(values.contiguous(), knots[1:-1])

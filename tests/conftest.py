@@ -7,6 +7,7 @@ import torch
 from examples import learn
 
 import pyro_bnstruct as bns
+from pyro_bnstruct.infer.mcmc import compiled
 
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,6 +27,18 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
     return request.param
+
+
+@pytest.fixture(params=["compiled", "torch", "cuda"])
+def loops(request, monkeypatch):
+    """Each form of the sampler's inner loops in turn. Gives the device."""
+    if request.param == "compiled" and compiled.loops is None:
+        pytest.skip("the package was installed without a C compiler")
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    if request.param != "compiled":
+        monkeypatch.setattr(compiled, "loops", None)
+    return "cuda" if request.param == "cuda" else "cpu"
 
 
 @pytest.fixture(scope="session")

@@ -105,3 +105,11 @@ def parity_trap(rows=1500, seed=0):
     a, b = rng.integers(2, size=(2, rows))
     flips = rng.random((2, rows)) < 0.05
     return pd.DataFrame({"A": a, "B": b, "C": a ^ b ^ flips[0], "D": a ^ flips[1]})
+
+
+def dense(nodes, rows=1000, seed=0):
+    """Linear and normal, with more than half of all pairs linked."""
+    rng = np.random.default_rng(seed)
+    slopes = np.triu(rng.uniform(0.4, 1, (nodes, nodes)) * (rng.random((nodes, nodes)) < 0.6), 1)
+    values = rng.normal(size=(rows, nodes)) @ np.linalg.inv(np.eye(nodes) - slopes)
+    return pd.DataFrame(values).rename(columns=str)

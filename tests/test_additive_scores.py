@@ -181,3 +181,15 @@ def test_an_exact_linear_function_is_linked_or_refused():
         assert probs.loc["A", "twice"] + probs.loc["twice", "A"] > 0.99
     with pytest.raises(ValueError, match="exact linear function"):
         learn(frame, score="bic")
+
+
+@pytest.mark.parametrize(("score", "oriented"), [("mlik", True), ("bic", True), ("mixed", False)])
+def test_edges_class_and_plot_agree_on_a_gaussian_cause_of_a_count(score, oriented):
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=500)
+    frame = pd.DataFrame({"x": cause, "y": rng.poisson(np.exp(0.5 + 0.8 * cause))})
+    found = learn(frame, families={"x": "gaussian", "y": "poisson"}, score=score)
+    assert (found.edges()["direction"][0] > 0.9) == oriented
+    assert found.equivalence_class().directed == ((("x", "y"),) if oriented else ())
+    legend = bns.plots.consensus(found).get_legend().get_texts()
+    assert [text.get_text() for text in legend] == ["oriented" if oriented else "not orientable"]

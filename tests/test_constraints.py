@@ -6,6 +6,7 @@ from examples import largest_gap, learn, learn_bdeu, lopsided, pair, sprinkler
 from oracle import Tables
 
 import pyro_bnstruct as bns
+from pyro_bnstruct.infer.mcmc.run import sweep
 
 RULES = {
     "required": [("A", "B")],
@@ -41,10 +42,11 @@ def test_no_temperature_breaks_a_constraint():
     method = bns.HeatedMCMC(moves=moves, temperatures=[1, 0.1, 1e-4], draws=50, warmup=10)
     with pytest.warns(bns.ConvergenceWarning):
         found = learn(lopsided()[0].assign(K=0), method=method, **RULES)
-    sampler = found.learned.sampling.runs[0].sampler
+    checkpoint = found.result.checkpoint
+    (run,), target = checkpoint.runs, checkpoint.target
     for _ in range(30):
-        sampler.sweep()
-        parents = sampler.table.parents[sampler.chains.rows].numpy()
+        run = sweep(run, target)
+        parents = target.table.parents[run.state.chains.rows].numpy()
         assert obeys((parents[..., None] == np.arange(5)).any(2).transpose(0, 2, 1))
 
 

@@ -52,7 +52,7 @@ def test_edges_and_summed_weight_equal_the_reference(shared, name):
     found = learn(frame, method="exact", **options)
     summed = json.loads((shared / "reference/settings.json").read_text())[name]["log_summed_weight"]
     assert largest_gap(found.edge_probs(), reference) < 1e-5
-    total = found.log_evidence + found.learned.inference.log_prior_total
+    total = found.log_evidence + found.result.log_prior_total
     assert total == pytest.approx(summed, abs=1e-5)
 
 

@@ -188,3 +188,17 @@ def test_gains_from_an_unconverged_posterior_get_a_warning():
         found = learn(pair(), method=bns.HeatedMCMC(draws=1))
     with pytest.warns(bns.ConvergenceWarning, match="gains that follow"):
         rank(found, 5)
+
+
+def test_a_criterion_of_ones_own_ranks_and_is_checked(sachs_posterior):
+    def uncertain_children(posterior, experiments, seed, n_jobs):
+        doubt = (lambda p: p * (1 - p))(posterior.edge_probs()).sum(axis=1)
+        return [(doubt[list(experiment.do)].sum(), 0) for experiment in experiments]
+
+    probs = sachs_posterior.edge_probs()
+    table = rank(sachs_posterior, 10, criterion=uncertain_children)
+    assert list(table["do"][0]) == [(probs * (1 - probs)).sum(axis=1).idxmax()]
+    with pytest.raises(ValueError, match="`folds` does not apply"):
+        rank(sachs_posterior, 10, criterion=uncertain_children, folds=3)
+    with pytest.raises(ValueError, match="34 pairs"):
+        rank(sachs_posterior, 10, criterion=lambda *_: [1.0] * 34)

@@ -25,7 +25,12 @@ def crowded():
     return frame.assign(vote=frame.iloc[:, :5].sum(axis=1) > 2)
 
 
-def test_the_limit_rises_while_the_posterior_presses_against_it():
+def test_a_limit_that_is_far_too_low_goes_where_that_is_affordable():
+    assert learn(crowded(), method="exact").notes == []
+
+
+def test_the_limit_rises_while_the_posterior_presses_against_it(monkeypatch):
+    monkeypatch.setattr(restriction, "_PRESSED_HARD", 2)
     found = learn(crowded())
     assert found.max_parents["vote"] >= 5 > min(found.max_parents.values())
     assert found.consensus().parents("vote") == ("v0", "v1", "v2", "v3", "v4")
@@ -43,7 +48,7 @@ def test_a_parent_that_the_limit_forces_to_stand_as_a_child_raises_it():
 
 
 def test_a_limit_that_still_binds_is_reported(monkeypatch):
-    monkeypatch.setattr("pyro_bnstruct.infer.learning._MOST_WIDENINGS", 0)
+    monkeypatch.setattr("pyro_bnstruct.infer.widening._MOST_WIDENINGS", 0)
     with pytest.warns(bns.ConvergenceWarning, match="still bind at"):
         assert not learn(crowded(), method="exact").converged
 
@@ -52,9 +57,9 @@ def test_a_limit_that_binds_is_reported_after_an_interrupted_run_goes_on(monkeyp
     def interrupt(run, *budget):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pyro_bnstruct.infer.learning._MOST_WIDENINGS", 0)
+    monkeypatch.setattr("pyro_bnstruct.infer.widening._MOST_WIDENINGS", 0)
     with monkeypatch.context() as patch, pytest.warns(bns.ConvergenceWarning, match="interrupt"):
-        patch.setattr("pyro_bnstruct.infer.mcmc.run.Run.advance", interrupt)
+        patch.setattr("pyro_bnstruct.infer.mcmc.run.sweep", interrupt)
         found = learn(crowded())
     with pytest.warns(bns.ConvergenceWarning, match="still bind at"):
         assert not bns.extend(found, progress=False).converged

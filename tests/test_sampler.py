@@ -1,15 +1,26 @@
+import io
 import random
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import beliefs, largest_gap, learn, learn_bdeu, lopsided, parity_trap, reference_case
+from examples import (
+    beliefs,
+    dense,
+    largest_gap,
+    learn,
+    learn_bdeu,
+    lopsided,
+    parity_trap,
+    reference_case,
+)
 from oracle import Tables
 
 import pyro_bnstruct as bns
 from pyro_bnstruct import HeatedMCMC
-from pyro_bnstruct.infer.mcmc.sampler import Sampler
+from pyro_bnstruct.infer.mcmc import compiled, thresholds
 
 ALL_MOVES = {"edge": 0.6, "rev": 0.1, "mbr": 0.1, "block": 0.2}
 unchecked = pytest.mark.filterwarnings("ignore::pyro_bnstruct.ConvergenceWarning")
@@ -27,7 +38,7 @@ def test_defaults_meet_the_exact_references(shared, name, seed):
 
 
 def test_the_tuned_ladder_meets_the_reference_that_traps_unheated_chains(shared, monkeypatch):
-    monkeypatch.setattr("pyro_bnstruct.infer.mcmc.warmup._LEAST_CONTENDERS", 1)
+    monkeypatch.setattr(thresholds, "LEAST_CONTENDERS", 1)
     frame, options, reference = reference_case(shared, "insurance16_5000")
     found = learn(frame, method=HeatedMCMC(max_sweeps=8000), **options)
     assert len(found.diagnostics.temperatures) > 4
@@ -47,11 +58,41 @@ def test_unheated_chains_that_are_trapped_say_so(shared, start):
         learn(frame, method=HeatedMCMC(temperatures=1, start=start, max_sweeps=600), **options)
 
 
-def test_a_dense_table_finishes_with_exact_draws_that_extend_and_save(tmp_path, device):
-    rng = np.random.default_rng(0)
-    slopes = np.triu(rng.uniform(0.4, 1, (10, 10)) * (rng.random((10, 10)) < 0.6), 1)
-    frame = pd.DataFrame(rng.normal(size=(1000, 10)) @ np.linalg.inv(np.eye(10) - slopes))
-    frame = frame.rename(columns=str)
+def test_orders_carry_chains_between_the_modes_of_a_dense_table(loops):
+    frame, method = dense(10), HeatedMCMC(max_sweeps=8000, precision=0.012)
+    found, exact = (learn(frame, score="bge", method=m, device=loops) for m in (method, "exact"))
+    assert found.converged and found.diagnostics.acceptance["exchange"].iloc[0] > 0.1
+    assert largest_gap(found.edge_probs(), exact.edge_probs()) < 0.04
+    with pytest.warns(bns.ConvergenceWarning, match="R-hat"):
+        learn(frame, score="bge", method=HeatedMCMC(temperatures=1, max_sweeps=100))
+
+
+@unchecked
+def test_the_compiled_loops_draw_the_same_graphs_as_torch(monkeypatch):
+    if compiled.loops is None:
+        pytest.skip("the package was installed without a C compiler")
+    monkeypatch.setattr(thresholds, "PATIENCE_PER_PAIR", 0)
+    wide = pd.DataFrame(np.random.default_rng(0).random((60, 70)).cumsum(1)).rename(columns=str)
+    method = HeatedMCMC(ladders=16, draws=80, warmup=90)
+    cases = [(dense(11, seed=2), None), (wide, 1)]
+    in_c = [learn(rows, score="bge", max_parents=k, method=method) for rows, k in cases]
+    assert "order" in in_c[0].diagnostics.acceptance
+    monkeypatch.setattr(compiled, "loops", None)
+    for found, (rows, k) in zip(in_c, cases, strict=True):
+        assert learn(rows, score="bge", max_parents=k, method=method).dags == found.dags
+
+
+def test_a_run_that_cannot_converge_stops_and_says_why(monkeypatch):
+    monkeypatch.setattr(thresholds, "MOST_WORK_PER_NODE", 0)
+    monkeypatch.setattr(thresholds, "MOST_WORK", 1.0)
+    with pytest.warns(bns.ConvergenceWarning, match="R-hat.*ended by"):
+        found = learn(dense(24), score="bge", max_parents=3)
+    assert found.result.checkpoint.runs[0].work < 1.2
+
+
+def test_slow_chains_finish_with_exact_draws_that_extend_and_save(tmp_path, device, monkeypatch):
+    monkeypatch.setattr(thresholds, "ALWAYS_ALLOWED", 0.1)
+    frame = dense(10)
     found, exact = (learn(frame, method=method, device=device) for method in ("mcmc", "exact"))
     assert found.converged and "exact, independent draws" in repr(found)
     assert largest_gap(found.edge_probs(), exact.edge_probs()) < 0.04
@@ -59,7 +100,9 @@ def test_a_dense_table_finishes_with_exact_draws_that_extend_and_save(tmp_path, 
     longer = bns.extend(found, draws=8000, progress=False)
     assert longer.dags[: len(found.dags)] == list(found.dags) != longer.dags[-len(found.dags) :]
     found.save(tmp_path / "dense.bns")
-    assert bns.load(tmp_path / "dense.bns").notes == found.notes
+    loaded = bns.load(tmp_path / "dense.bns", device=device)
+    assert loaded.notes == found.notes
+    assert bns.extend(loaded, draws=8000, progress=False).dags == longer.dags
 
 
 def test_many_rows_of_copies_converge():
@@ -74,7 +117,7 @@ def test_many_rows_of_copies_converge():
 
 
 def test_a_long_warm_up_leaves_room_for_draws(monkeypatch):
-    monkeypatch.setattr("pyro_bnstruct.infer.mcmc.driver.default_sweep_cap", lambda nodes: 300)
+    monkeypatch.setattr(thresholds, "MOST_SWEEPS", 300)
     assert learn(lopsided()[0], method=HeatedMCMC(warmup=300)).converged
 
 
@@ -146,7 +189,7 @@ def test_the_result_keeps_what_was_asked_for(capsys):
         moves=ALL_MOVES, temperatures=3, heating=0.5, ladders=4, draws=202, thin=3, warmup=20
     )
     found = learn(lopsided()[0], method=HeatedMCMC(**{**vars(method), "record_steps": True}))
-    record, (run,) = found.diagnostics, found.learned.inference.runs
+    record, (run,) = found.diagnostics, found.result.records
     assert len(found.dags) == len(found.scores) == 202
     assert (run.warmup_sweeps, run.sweeps) == (20, 51 * 3)
     assert record.temperatures.tolist() == pytest.approx([1, 1 / 1.5, 1 / 2])
@@ -158,46 +201,6 @@ def test_the_result_keeps_what_was_asked_for(capsys):
     printed = capsys.readouterr().out
     for word in ("median", "autocorrelation", "R-hat", "effective", "Swap", "round trips", "mbr"):
         assert word in printed
-
-
-@unchecked
-def test_an_extended_run_equals_an_uninterrupted_one(sachs_rows):
-    def run(draws):
-        return learn(sachs_rows, method=HeatedMCMC(temperatures=[1, 0.5], ladders=8, draws=draws))
-
-    short = run(160)
-    extended = bns.extend(short, draws=240, progress=False)
-    assert extended.dags == run(400).dags
-    assert len(short.dags) == 160
-    assert bns.extend(short, draws=240, progress=False).dags == extended.dags
-
-
-def test_extending_reaches_a_finer_precision(sachs_posterior):
-    finer = bns.extend(sachs_posterior, precision=0.004, progress=False)
-    assert finer.converged and finer.diagnostics.se.max(axis=None) <= 0.004
-
-
-def test_a_time_limit_ends_the_run_unconverged(sachs_rows):
-    with pytest.warns(bns.ConvergenceWarning, match="time limit"):
-        found = learn(sachs_rows, method=HeatedMCMC(time_limit=0.05, precision=1e-5))
-    assert not found.converged and len(found.dags) > 0
-
-
-@pytest.mark.parametrize("sweeps", [1, 30, 65])
-def test_an_interrupted_run_returns_its_draws_and_can_go_on(sachs_rows, monkeypatch, sweeps):
-    sweep, left = Sampler.sweep, iter(range(sweeps, -(10**6), -1))
-
-    def interrupted(self):
-        if next(left) == 0:
-            raise KeyboardInterrupt
-        sweep(self)
-
-    monkeypatch.setattr(Sampler, "sweep", interrupted)
-    with pytest.warns(bns.ConvergenceWarning, match="interrupt"):
-        found = learn(sachs_rows, max_parents=3)
-    assert not found.converged and found.diagnostics.interrupted and len(found.dags) > 0
-    found.summary()
-    assert bns.extend(found, progress=False).converged
 
 
 def test_the_callers_data_and_random_state_are_untouched():
@@ -214,11 +217,15 @@ def test_the_callers_data_and_random_state_are_untouched():
     assert frame.equals(lopsided()[0]) and targets.equals(lopsided()[1])
 
 
-def test_progress_is_shown_unless_switched_off(capsys):
-    learn(lopsided()[0])
-    assert capsys.readouterr().err == ""
-    learn(lopsided()[0], progress=True)
-    assert "Sampling" in capsys.readouterr().err
+def test_a_terminal_sees_how_far_a_run_is_from_its_precision_and_a_log_nothing(monkeypatch):
+    def printed(terminal, progress):
+        monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
+        stream.isatty = lambda: terminal
+        learn(lopsided()[0], method=HeatedMCMC(precision=0.004), progress=progress)
+        return stream.getvalue()
+
+    assert printed(terminal=False, progress=True) == printed(terminal=True, progress=False) == ""
+    assert "(goal 0.004)" in printed(terminal=True, progress=True)
 
 
 @pytest.mark.parametrize("method", ["mcmc", "exact", bns.Bootstrap(replicates=10)])
@@ -235,6 +242,9 @@ def test_the_smallest_tables_work(columns, method):
         ({"moves": {"rev": 1, "mbr": 1}}, "'block' or 'edge'"),
         ({"moves": {"flip": 1}}, "Valid moves"),
         ({"moves": {"edge": -1}}, "weight of 'edge'"),
+        ({"moves": {"block": 1, lambda *_: None: 1}}, r"must return \(graphs"),
+        ({"moves": {"block": 1, lambda _, graphs, weigh: (graphs[0], 0): 1}}, "a tensor of"),
+        ({"moves": {"block": 1, lambda *_: 1: 1, lambda *_: 2: 1}}, "Rename your function"),
         ({"temperatures": [1, 2]}, "start at 1 and fall"),
         ({"temperatures": 4}, "needs a heating"),
         ({"draws": 0}, "draws"),

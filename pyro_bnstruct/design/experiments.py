@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,8 +36,7 @@ class Experiment:
     cost: float
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """A criterion's value for one experiment. Only information gain has bounds."""
 
     gain: float
@@ -50,6 +49,10 @@ class Estimate:
         """From independent values."""
         se = np.std(values, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
         return cls(float(np.mean(values)), float(se))
+
+
+def checked_simulations(simulations: int) -> int:
+    return whole_number("simulations", simulations, least=2, most=1_000_000)
 
 
 def list_experiments(

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 from ..checks import ConvergenceWarning, whole_number
+from ..graph.dag import Edge
 from ..graph.draws import GraphDraws
-from ..infer.bootstrap import Bootstrap
-from ..infer.learning import learn_graphs
-from ..infer.mcmc.settings import HeatedMCMC
 from ..models.ensemble import Ensemble
 from ..posterior.posterior import GraphPosterior
-from ..posterior.stored_settings import UnsavedScore
+from ..scores.absent import AbsentScore
 from ..seeds import child_seed
-from .experiments import Estimate
+from .experiments import Estimate, Experiment, checked_simulations
 from .information import GraphSample, Plan
 from .question import Question
 
@@ -25,6 +23,22 @@ _SIMULATIONS, _FEWEST_SIMULATIONS = 1600, 128
 # What the first pass may take, in the nominal nanoseconds of `GraphSample.work`.
 _WORK = 2.5e10
 _GAP_NATS, _GAP_SHARE = 0.2, 0.1
+
+
+def information_gain(
+    posterior: GraphPosterior,
+    experiments: Sequence[Experiment],
+    seed: int,
+    n_jobs: int | None,
+    *,
+    edges: Iterable[Edge] | None = None,
+    causes: Edge | Iterable[Edge] | None = None,
+    simulations: int | None = None,
+    graphs: int | None = None,
+) -> list[Estimate]:
+    question = Question.from_names(posterior.nodes, edges, causes)
+    gain = InformationGain(posterior, question, simulations, graphs, seed, n_jobs)
+    return gain.estimates([[experiment] for experiment in experiments])
 
 
 class InformationGain:
@@ -40,7 +54,8 @@ class InformationGain:
         n_jobs: int | None,
     ) -> None:
         self._posterior, self._question, self._seed = posterior, question, seed
-        self._simulations, self._n_jobs = simulations, n_jobs
+        self._simulations = None if simulations is None else checked_simulations(simulations)
+        self._n_jobs = n_jobs
         self._graphs = graphs and whole_number("graphs", graphs, least=2, most=250_000)
         self._data = posterior.dataset.to(posterior.settings.device)
 
@@ -99,15 +114,12 @@ class InformationGain:
         """The posterior's own draws if they suffice, and else those of a fresh, longer run."""
         posterior, count = self._posterior, _GROWTH * self._graph_count
         settings, method = posterior.settings, posterior.settings.method
-        stuck = isinstance(method, Bootstrap) or isinstance(settings.score, UnsavedScore)
-        if len(posterior.draws) >= count or stuck:
+        scored = settings.stored is not None or not isinstance(settings.score, AbsentScore)
+        longer = method.drawing(count) if scored else None
+        if len(posterior.draws) >= count or longer is None:
             return posterior.draws
-        assert not isinstance(method, Bootstrap)
-        method = replace(method, draws=count)
-        if isinstance(method, HeatedMCMC):
-            method = replace(method, thin=max(2, method.thin), record_steps=False)
-        settings = replace(settings, method=method, seed=child_seed(self._seed, 1 << 20))
-        found = learn_graphs(posterior.dataset, settings).inference
+        settings = replace(settings, method=longer, seed=child_seed(self._seed, 1 << 20))
+        found = settings.infer(posterior.dataset)
         if found.interrupted:
             raise KeyboardInterrupt
         return found.draws

@@ -13,7 +13,6 @@ from .. import progress
 from ..checks import unknown, whole_number
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
-from ..infer.learning import learn_graphs
 from ..infer.result import not_converged
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
@@ -27,13 +26,14 @@ from .experiments import Estimate, Experiment
 LOSSES = ("log_likelihood", "classification")
 
 
-def likelihood_ratios(
+def likelihood_ratio(
     posterior: GraphPosterior,
     experiments: Sequence[Experiment],
-    folds: int | None,
-    loss: str,
     seed: int,
     n_jobs: int | None,
+    *,
+    folds: int | None = None,
+    loss: str = "log_likelihood",
 ) -> list[Estimate]:
     """In sample, or summed over held-out `folds`. The state that is set plays no part."""
     data = posterior.dataset
@@ -98,7 +98,7 @@ def _fold_losses(
     train: Dataset, test: Dataset, settings: Settings, targets: list[int], loss: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     with progress.shown(False):
-        found = learn_graphs(train, settings).inference
+        found = settings.infer(train)
     if found.interrupted:
         raise KeyboardInterrupt
     ensemble = Ensemble.fitted(train, settings.fit, found.draws)

@@ -4,31 +4,42 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Sequence
 
 import torch
 
 from ..graph.draws import GraphDraws
 from ..infer.exact.sums import SubsetSums
-from ..infer.mcmc.driver import Sampling
-from ..infer.mcmc.settings import HeatedMCMC
+from ..infer.mcmc.driver import first_checkpoint, sample
+from ..infer.mcmc.method import HeatedMCMC
 from ..infer.result import not_converged
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed
-from .experiments import Experiment, possible_outcome
+from .averaging import averaged
+from .experiments import Estimate, Experiment, possible_outcome
 
 _EXACT_UP_TO = 16
+
+
+def refit(
+    posterior: GraphPosterior,
+    experiments: Sequence[Experiment],
+    seed: int,
+    n_jobs: int | None,
+    *,
+    simulations: int = 50,
+) -> list[Estimate]:
+    return averaged(Refit(posterior), experiments, simulations, seed, n_jobs)
 
 
 class Refit:
     """One call gives KL(updated posterior || present posterior) for one simulated outcome."""
 
-    simulations = 50
-
     def __init__(self, posterior: GraphPosterior) -> None:
         if posterior.method == "bootstrap":
             raise ValueError("criterion='refit' needs a posterior from method='mcmc' or 'exact'.")
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
-        self._ensemble, self._space = posterior.ensemble, posterior.learned.space
+        self._ensemble, self._space = posterior.ensemble, posterior.result.space
         self.exact = self._problem.nodes <= _EXACT_UP_TO
         if self.exact:
             self._table = self._problem.table(self._space, 0)
@@ -50,7 +61,7 @@ class Refit:
 
         method = HeatedMCMC(precision=0.02)
         table = updated.table(self._space, method.tolerance)
-        found = Sampling(table, method, None, child_seed(seed, 1)).until(method)
+        found = sample(first_checkpoint(table, self._space, method, child_seed(seed, 1)), method)
         if found.interrupted:
             raise KeyboardInterrupt
         if found.doubts:

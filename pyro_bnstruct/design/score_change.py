@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 
 from ..graph.draws import GraphDraws
 from ..infer.bootstrap import climb_on_resample
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed
-from .experiments import Experiment, possible_outcome
+from .averaging import averaged
+from .experiments import Estimate, Experiment, possible_outcome
+
+
+def score_change(
+    posterior: GraphPosterior,
+    experiments: Sequence[Experiment],
+    seed: int,
+    n_jobs: int | None,
+    *,
+    simulations: int = 20,
+) -> list[Estimate]:
+    return averaged(ScoreChange(posterior), experiments, simulations, seed, n_jobs)
 
 
 class ScoreChange:
     """One call gives, for one simulated outcome, (the score on all rows of a graph climbed on a
     resample of them - the drawn graph's score on the old rows) / all rows.
     """
-
-    simulations = 20
 
     def __init__(self, posterior: GraphPosterior) -> None:
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)

@@ -12,19 +12,21 @@ from .. import progress
 from ..checks import whole_number
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
-from ..scores.stored import LocalScores
 from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
 from .climb import Climber
-from .result import Inference
+from .result import Method, Result
 
 _FEWEST_REPLICATES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bootstrap:
+class Bootstrap(Method):
     """One climb from a random DAG on each of `replicates` resamples, over `n_jobs` workers."""
+
+    name = "bootstrap"
+    title = "Bootstrap of hill climbs (stability, not posterior probability)"
 
     replicates: int = 200
     n_jobs: int | None = None
@@ -33,6 +35,31 @@ class Bootstrap:
         count = whole_number("replicates", self.replicates, most=1_000_000)
         object.__setattr__(self, "replicates", count)
 
+    def run(self, problem: Problem, seed: int) -> Result:
+        """The result's scores are those of its graphs on the original rows."""
+        progress.stage("Bootstrapping", self.replicates)
+        tasks = (
+            delayed(climb_on_resample)(problem, child_seed(seed, i)) for i in range(self.replicates)
+        )
+        graphs = []
+        try:
+            for graph in Parallel(self.n_jobs, return_as="generator")(tasks):
+                graphs.append(graph)
+                progress.advance()
+        except KeyboardInterrupt:
+            if not graphs:
+                raise
+        draws = GraphDraws.from_matrices(graphs)
+        with progress.shown(False):
+            scores = problem.local(draws.children, draws.parents).cpu()[draws.families()].sum(1)
+        few = (
+            f"{len(graphs)} replicates are too few for frequencies "
+            f"(use {_FEWEST_REPLICATES} or more)"
+        )
+        found = Result(draws=draws, scores=scores, space=problem.constraints)
+        found = found.doubting(few) if len(graphs) < _FEWEST_REPLICATES else found
+        return found if len(graphs) == self.replicates else found.stopped_by("an interrupt", True)
+
 
 def resample(data: Dataset, seed: int) -> Dataset:
     """Rows drawn with replacement within each experimental condition."""
@@ -40,30 +67,6 @@ def resample(data: Dataset, seed: int) -> Dataset:
     strata = [rows.cpu().numpy() for _, rows in groups(data.conditions()[1])]
     rows = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
     return replace(data.take(torch.from_numpy(rows)), source=data)
-
-
-def bootstrap(problem: Problem, settings: Bootstrap, seed: int) -> Inference:
-    """The result's scores are those of its graphs on the original rows."""
-    if isinstance(problem.score, LocalScores):
-        raise ValueError("The bootstrap scores every resample, so stored scores cannot serve it.")
-    progress.stage("Bootstrapping", settings.replicates)
-    tasks = (
-        delayed(climb_on_resample)(problem, child_seed(seed, i)) for i in range(settings.replicates)
-    )
-    graphs = []
-    try:
-        for graph in Parallel(settings.n_jobs, return_as="generator")(tasks):
-            graphs.append(graph)
-            progress.advance()
-    except KeyboardInterrupt:
-        if not graphs:
-            raise
-    draws = GraphDraws.from_matrices(graphs)
-    with progress.shown(False):
-        scores = problem.local(draws.children, draws.parents).cpu()[draws.families()].sum(1)
-    few = f"{len(graphs)} replicates are too few for frequencies (use {_FEWEST_REPLICATES} or more)"
-    found = Inference(draws, scores, doubts=(few,) if len(graphs) < _FEWEST_REPLICATES else ())
-    return found if len(graphs) == settings.replicates else found.stopped_by("an interrupt", True)
 
 
 def climb_on_resample(problem: Problem, seed: int) -> np.ndarray:

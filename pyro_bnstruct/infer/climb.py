@@ -13,7 +13,6 @@ import torch
 
 from .. import progress
 from ..graph.families import pad_sets
-from ..scores.stored import LocalScores
 from ..seeds import child_seed
 from ..space.constraints import Constraints
 from ..space.problem import Problem
@@ -36,11 +35,10 @@ class Climber:
     def _prefetch(self) -> None:
         """Score all small parent sets in one batch, if that is quick."""
         problem, user = self._problem, self._constraints
-        affordable = _PREFETCH_SECONDS / problem.score.cost(problem.data)
         for limit in (4, 3, 2):
             limits = np.minimum(user.limits, np.maximum(limit, user.required.sum(0)))
             space = replace(user, limits=limits)
-            if sum(space.set_counts()) <= affordable or isinstance(problem.score, LocalScores):
+            if sum(space.set_counts()) * problem.cost <= _PREFETCH_SECONDS:
                 for child, (sets, scores) in enumerate(
                     zip(*problem.scored_sets(space), strict=True)
                 ):

@@ -17,12 +17,13 @@ from ..data.dataset import Dataset
 from ..data.targets import Targets
 from ..graph.dag import DAG, dag_from_matrix
 from ..seeds import child_seed
-from .learning import prepare_sampler, restriction_doubts
-from .mcmc.driver import Sampling, default_sweep_cap
-from .mcmc.run import Run
-from .mcmc.settings import HeatedMCMC
+from .mcmc.driver import assessed, warmed
+from .mcmc.method import HeatedMCMC
+from .mcmc.run import Limits, Run, advance
+from .mcmc.thresholds import MOST_SWEEPS
 from .result import not_converged
 from .settings import Settings
+from .widening import with_space_doubts
 
 
 class DAGKernel(MCMCKernel):
@@ -50,12 +51,13 @@ class DAGKernel(MCMCKernel):
             raise ValueError("A DAGKernel's method is a HeatedMCMC of one run. Use num_chains.")
         self.nodes = dataset.nodes
         self.transforms: dict[str, Any] = {}
-        self._method, self._seed, self._chains_started = settings.method, seed, 0
+        # Pyro ends the run, so no exact draws can.
+        sweeps = settings.method.max_sweeps or MOST_SWEEPS
+        self._method = replace(settings.method, max_sweeps=sweeps)
+        self._seed, self._chains_started = seed, 0
         self._home = os.getpid()
-        problem = settings.problem(dataset)
-        self._restriction, self._table, self._start = prepare_sampler(
-            problem, settings, self._method
-        )
+        self._problem = settings.problem(dataset)
+        self._prepared = self._method.prepared(self._problem, settings.seed)
 
     @property
     def initial_params(self) -> dict[str, torch.Tensor]:
@@ -74,26 +76,30 @@ class DAGKernel(MCMCKernel):
             int(torch.randint(2**53, ())) if self._seed is None else child_seed(self._seed, chain)
         )
         self._chains_started += 1
-        self._sampling = Sampling(self._table, self._method, self._start, seed)
-        (run,) = self._sampling.runs
-        assert isinstance(run, Run)
-        self._run = run
-        self._run.warm_up(default_sweep_cap(len(self.nodes)) // 2, self._method.time_limit)
+        unstarted = replace(self._prepared, runs=(replace(self._prepared.runs[0], seed=seed),))
+        self._run = self._checked(warmed(unstarted, self._method).runs[0])
+
+    @staticmethod
+    def _checked(run: Run) -> Run:
+        if run.interrupted:
+            raise KeyboardInterrupt
+        return run
 
     def sample(self, params: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        run, nodes = self._run, len(self.nodes)
-        run.advance(len(run.draws) + 1)
-        rows = run.draws[-1][0][len(run.draws) % run.ladders]
-        graph = torch.zeros(nodes + 1, nodes).scatter_(0, self._table.parents[rows].T.cpu(), 1)
+        target, nodes, length = self._prepared.target, len(self.nodes), len(self._run.draws) + 1
+        self._run = run = self._checked(advance(self._run, target, length, Limits()))
+        rows = run.draws[-1][0][length % run.state.ladders.count]
+        graph = torch.zeros(nodes + 1, nodes).scatter_(0, target.table.parents[rows].T.cpu(), 1)
         return {"graph": graph[:-1]}
 
     def logging(self) -> dict[str, Any]:
-        return {"levels": len(self._run.sampler.betas)}
+        return {"levels": len(self._run.tuning.betas)}
 
     def diagnostics(self) -> dict[str, Any]:
         """The verdict on all ladders. Pyro asks for it at the end of each chain."""
-        found, _ = self._sampling.assess(replace(self._method, draws=None))
-        doubts = found.doubts + restriction_doubts(self._restriction, found)
+        checkpoint = replace(self._prepared, runs=(self._run,))
+        found = assessed(checkpoint, replace(self._method, draws=None))
+        doubts = (with_space_doubts(found, self._problem) if checkpoint.narrowed else found).doubts
         if doubts:
             warnings.warn(not_converged(doubts), stacklevel=2)
         return {"converged": not doubts}

@@ -1,43 +1,81 @@
-"""What every method of inference returns."""
+"""What every method of inference is, and what it returns."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
+import numpy as np
 import torch
 
 from ..checks import ConvergenceWarning
 from ..graph.draws import GraphDraws
-from .mcmc.precision import EdgePrecision
-from .mcmc.run import RunRecord
+from ..space.constraints import Constraints
+from ..space.problem import Problem
 
 
-@dataclass(frozen=True, eq=False)
-class Inference:
-    """Graphs with their `scores`, and the `doubts` that keep them from counting as converged.
-
-    MCMC adds `precision` and `runs`. Exact inference adds `exact_edge_probs` and `log_evidence`,
-    the latter under the prior weights divided by exp(`log_prior_total`).
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """Graphs with their `scores`, the `space` of parent sets that they are from, and the `doubts`
+    that keep them from counting as converged. A method's own kind of result adds its report.
     """
 
     draws: GraphDraws
     scores: torch.Tensor
+    space: Constraints
     doubts: tuple[str, ...] = ()
     interrupted: bool = False
     pruning_bound: float = 0.0
-    exact_edge_probs: torch.Tensor | None = None
-    log_evidence: float | None = None
-    log_prior_total: float = 0.0
-    precision: EdgePrecision | None = None
-    runs: tuple[RunRecord, ...] = ()
 
     def edge_probs(self) -> torch.Tensor:
         """[parent, child]."""
-        return self.draws.edge_probs() if self.exact_edge_probs is None else self.exact_edge_probs
+        return self.draws.edge_probs()
 
-    def stopped_by(self, cause: str, interrupted: bool = False) -> Inference:
-        doubts = (*self.doubts, f"the run was ended by {cause}")
-        return replace(self, doubts=doubts, interrupted=interrupted)
+    def edge_errors(self) -> torch.Tensor:
+        """The standard errors of `edge_probs`."""
+        probs = self.edge_probs()
+        return (probs * (1 - probs) / len(self.draws)).sqrt()
+
+    @property
+    def chains(self) -> int:
+        """How many sequences the draws form. Independent draws are one."""
+        return 1
+
+    def notes(self) -> list[str]:
+        """What a reader of the posterior should know about how it was made."""
+        return []
+
+    def verdict(self) -> list[str]:
+        return ["NOT CONVERGED: " + "; ".join(self.doubts) + "."] if self.doubts else []
+
+    def details(self) -> list[str]:
+        """The diagnostics that matter."""
+        quantiles = np.quantile(self.scores.numpy(), [0, 0.05, 0.5, 0.95, 1])
+        lines = ["Score (min, 5%, median, 95%, max): " + ", ".join(f"{q:.1f}" for q in quantiles)]
+        if self.pruning_bound:
+            lines.append(f"Pruning changed no probability by more than {self.pruning_bound:.4f}")
+        return lines
+
+    def doubting(self, *doubts: str) -> Self:
+        return replace(self, doubts=self.doubts + doubts)
+
+    def stopped_by(self, cause: str, interrupted: bool = False) -> Self:
+        return replace(self.doubting(f"the run was ended by {cause}"), interrupted=interrupted)
+
+
+class Method(ABC):
+    """A way from a problem to graphs. `name` stands for it in `learn` and in files."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+
+    @abstractmethod
+    def run(self, problem: Problem, seed: int) -> Result: ...
+
+    def drawing(self, count: int) -> Method | None:
+        """This method, set to make `count` draws from the posterior. None if it makes none."""
+        return None
 
 
 def not_converged(doubts: tuple[str, ...]) -> ConvergenceWarning:

@@ -14,6 +14,7 @@ from ..data.dataset import Dataset
 from ..graph.dag import Edge
 from ..mechanisms.cpd import CPD
 from ..mechanisms.version_1 import fit_as_saved
+from ..scores.absent import AbsentScore
 from ..scores.base import Score
 from ..scores.registry import ScoreLike, resolve_score
 from ..scores.stored import LocalScores
@@ -21,17 +22,21 @@ from ..seeds import resolve_seed
 from ..space.constraints import Candidates, Constraints, Edges, ParentLimit, Tiers
 from ..space.priors import Prior
 from ..space.problem import Problem
+from ..space.stored_problem import StoredProblem
 from .bootstrap import Bootstrap
 from .exact.method import Exact
-from .mcmc.settings import HeatedMCMC
+from .mcmc.method import HeatedMCMC
+from .result import Method, Result
 
-Method = HeatedMCMC | Exact | Bootstrap
-METHODS: dict[str, type[Method]] = {"mcmc": HeatedMCMC, "exact": Exact, "bootstrap": Bootstrap}
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (HeatedMCMC, Exact, Bootstrap)}
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """Checked, and copied from the caller's containers."""
+    """Checked, and copied from the caller's containers.
+
+    With `stored` scores, `score` is the one that made them.
+    """
 
     score: Score
     prior: Prior
@@ -45,13 +50,14 @@ class Settings:
     device: str
     target_column: str | None = None
     version_1_models: bool = False
+    stored: LocalScores | None = None
 
     @classmethod
     def checked(
         cls,
         data: Dataset,
         *,
-        score: ScoreLike = None,
+        score: ScoreLike | LocalScores = None,
         prior: Prior = "koivisto",
         max_parents: ParentLimit = None,
         required: Edges = (),
@@ -76,14 +82,16 @@ class Settings:
             limits = {name: int(limit) for name, limit in max_parents.items()}
         elif max_parents is not None:
             limits = int(max_parents)
-        score = resolve_score(score)
+        stored = None
         if isinstance(score, LocalScores):
-            score.check_data(data)
+            stored, score = score, score.source
+            stored.check_data(data)
             # What the list leaves out must stay out when new rows are scored afresh.
-            limits = score.limit() if limits is None else limits
-            candidates = _among(score.candidates(), candidates or {}, required)
+            limits = stored.limit() if limits is None else limits
+            candidates = _among(stored.candidates(), candidates or {}, required)
         return cls(
-            score=score,
+            score=resolve_score(score),
+            stored=stored,
             prior=prior,
             max_parents=limits,
             required=tuple((parent, child) for parent, child in required),
@@ -96,9 +104,8 @@ class Settings:
             target_column=targets if isinstance(targets, str) else None,
         )
 
-    @property
-    def method_name(self) -> str:
-        return next(name for name, kind in METHODS.items() if isinstance(self.method, kind))
+    def infer(self, data: Dataset) -> Result:
+        return self.method.run(self.problem(data), self.seed)
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
         """The CPD that answers queries about a family."""
@@ -108,29 +115,24 @@ class Settings:
 
     def for_new_rows(self, seed: int | None = None) -> Settings:
         """These settings for other rows: stored scores give way to the score that made them."""
-        score = self.score
-        if isinstance(score, LocalScores):
-            if score.source is None:
-                raise ValueError(
-                    "Scores from a .jkl file cannot score new rows. Learn with a named score."
-                )
-            score = score.source
+        if isinstance(self.score, AbsentScore):
+            raise ValueError(self.score.why)
         seed = self.seed if seed is None else resolve_seed(seed)
-        return replace(self, score=score, seed=seed, version_1_models=False)
+        return replace(self, stored=None, seed=seed, version_1_models=False)
 
     def constraints(self, nodes: tuple[str, ...]) -> Constraints:
         return Constraints.from_names(
             nodes, self.required, self.forbidden, self.tiers, self.max_parents, self.candidates
         )
 
-    def stated_limits(self, nodes: tuple[str, ...]) -> np.ndarray:
-        """A mask of the nodes whose parent limit the user gave."""
-        if isinstance(self.max_parents, dict):
-            return np.array([node in self.max_parents for node in nodes])
-        return np.full(len(nodes), self.max_parents is not None)
-
     def problem(self, data: Dataset) -> Problem:
-        return Problem(data.to(self.device), self.score, self.prior, self.constraints(data.nodes))
+        data, constraints = data.to(self.device), self.constraints(data.nodes)
+        if self.stored is not None:
+            return StoredProblem(data, self.stored, self.prior, constraints)
+        fixed = np.full(len(data.nodes), self.max_parents is not None)
+        if isinstance(self.max_parents, dict):
+            fixed = np.array([node in self.max_parents for node in data.nodes])
+        return Problem(data, self.score, self.prior, constraints, fixed)
 
 
 def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:

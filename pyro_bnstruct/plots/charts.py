@@ -65,7 +65,7 @@ def swap_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = Non
 
 
 def acceptance_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = None) -> Axes:
-    """How often each move changes the graph, at each temperature."""
+    """How often each move changes its chain, at each temperature."""
     rates = posterior.diagnostics.acceptance.loc[run]
     ax = axes(ax, 5.5, 3.2)
     looks = cycle(zip((BLUE, ORANGE, GREEN, PURPLE), "os^D", strict=True))

@@ -4,54 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
 import pandas as pd
 import torch
 
-from ..infer.mcmc.precision import EdgePrecision
-from ..infer.mcmc.run import RunRecord
-from ..infer.result import Inference
+from ..infer.mcmc.record import RunRecord
+from ..infer.mcmc.result import ChainResult
+from ..infer.result import Result
 
 
 class Diagnostics:
     """Level 0 is the cold one. Tables of the ladder have a `run` level or column."""
 
-    def __init__(self, nodes: tuple[str, ...], inference: Inference) -> None:
-        self._nodes, self._inference = list(nodes), inference
+    def __init__(self, nodes: tuple[str, ...], result: Result) -> None:
+        self._nodes, self._result = list(nodes), result
 
     @property
     def doubts(self) -> tuple[str, ...]:
         """Why the posterior does not count as converged."""
-        return self._inference.doubts
+        return self._result.doubts
 
     @property
     def interrupted(self) -> bool:
-        return self._inference.interrupted
+        return self._result.interrupted
 
     @property
     def pruning_bound(self) -> float:
         """The most that pruning can have changed any probability."""
-        return self._inference.pruning_bound
+        return self._result.pruning_bound
 
     @property
     def se(self) -> pd.DataFrame:
         """Each edge probability's Monte Carlo standard error, row = parent."""
-        found = self._inference
-        if found.precision is not None:
-            return self._labelled(found.precision.se)
-        probs = found.edge_probs()
-        sampled = found.exact_edge_probs is None
-        return self._labelled((probs * (1 - probs) / len(found.draws)).sqrt() * sampled)
+        return self._labelled(self._result.edge_errors())
 
     @property
     def ess(self) -> pd.DataFrame:
         """Each edge's effective sample size."""
-        return self._labelled(self._precision.ess)
+        return self._labelled(self._chains.precision.ess)
 
     @property
     def r_hat(self) -> pd.DataFrame:
         """Each edge's split R-hat across ladders."""
-        return self._labelled(self._precision.r_hat)
+        return self._labelled(self._chains.precision.r_hat)
 
     @property
     def temperatures(self) -> pd.Series:
@@ -60,7 +54,7 @@ class Diagnostics:
 
     @property
     def acceptance(self) -> pd.DataFrame:
-        """The share of each move's tries that changed the graph, by level."""
+        """The share of each move's tries that changed the chain, at the levels where it is made."""
         return self._by_run(lambda run: pd.DataFrame(run.acceptance), "level")
 
     @property
@@ -76,7 +70,7 @@ class Diagnostics:
     @property
     def steps(self) -> pd.DataFrame:
         """Each step's move, and the share of chains that it changed at each level."""
-        if not any(run.step_moves for run in self._runs):
+        if not any(run.step_moves for run in self._chains.records):
             raise ValueError("Steps were not recorded. Use HeatedMCMC(record_steps=True).")
         return self._by_run(
             lambda run: pd.DataFrame(run.step_acceptance).assign(move=run.step_moves), "step"
@@ -84,30 +78,24 @@ class Diagnostics:
 
     def score_trace(self, ladder: int = 0, run: int = 0) -> pd.DataFrame:
         """One ladder's scores: a row for each draw, and a column for each inverse temperature."""
-        record = self._runs[run]
+        record = self._chains.records[run]
         trace = pd.DataFrame(record.traces[:, ladder], columns=record.betas, copy=True)
         return trace.rename_axis(index="draw", columns="beta")
 
     def autocorrelation(self, lags: int = 10) -> pd.Series:
         """Of the cold score along a ladder, by lag in draws, averaged over the ladders."""
-        scores = np.concatenate([run.traces[..., 0] for run in self._runs], 1)
-        centred, steps = scores - scores.mean(), range(min(lags + 1, len(scores)))
-        products = pd.Series([(centred[k:] * centred[: len(scores) - k]).mean() for k in steps])
-        varies = products[0] > 1e-12
-        return (products / (products[0] if varies else np.nan)).rename_axis("lag")
+        return pd.Series(self._chains.autocorrelation(lags)).rename_axis("lag")
 
     @property
-    def _precision(self) -> EdgePrecision:
-        if self._inference.precision is None:
+    def _chains(self) -> ChainResult:
+        if not isinstance(self._result, ChainResult):
             raise ValueError("This diagnostic describes MCMC, and this posterior is not from MCMC.")
-        return self._inference.precision
-
-    @property
-    def _runs(self) -> tuple[RunRecord, ...]:
-        return self._inference.runs if self._precision else ()
+        return self._result
 
     def _by_run(self, table: Callable[[RunRecord], pd.DataFrame], rows: str) -> pd.DataFrame:
-        return pd.concat(dict(enumerate(map(table, self._runs))), names=["run", rows]).copy()
+        return pd.concat(
+            dict(enumerate(map(table, self._chains.records))), names=["run", rows]
+        ).copy()
 
     def _labelled(self, matrix: torch.Tensor) -> pd.DataFrame:
         return labelled_matrix(matrix, self._nodes)

@@ -19,7 +19,8 @@ from ..graph.comparison import Comparison, compare, expected_distance, hamming_d
 from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
 from ..graph.equivalence import EquivalenceClass, class_marks, split_by_conditions
-from ..infer.learning import Learned
+from ..infer.exact.method import ExactResult
+from ..infer.result import Result
 from ..infer.settings import Settings
 from ..models import queries
 from ..models.compiled import CompiledModel, compile_dag
@@ -39,23 +40,23 @@ class GraphPosterior:
     Matrices have row = parent and column = child, and edges are `(parent, child)`.
     """
 
-    def __init__(self, dataset: Dataset, settings: Settings, learned: Learned) -> None:
-        self.dataset, self.settings, self.learned = dataset, settings, learned
+    def __init__(self, dataset: Dataset, settings: Settings, result: Result) -> None:
+        self.dataset, self.settings, self.result = dataset, settings, result
         self.nodes = dataset.nodes
         self.dags = DAGSequence(self.nodes, self.draws)
-        self.diagnostics = Diagnostics(self.nodes, learned.inference)
+        self.diagnostics = Diagnostics(self.nodes, result)
         self.ensemble = Ensemble.fitted(dataset, settings.fit, self.draws)
 
     # What it is
 
     @property
     def draws(self) -> GraphDraws:
-        return self.learned.inference.draws
+        return self.result.draws
 
     @property
     def method(self) -> str:
         """One of "mcmc", "exact" and "bootstrap"."""
-        return self.settings.method_name
+        return self.settings.method.name
 
     @property
     def converged(self) -> bool:
@@ -65,12 +66,12 @@ class GraphPosterior:
     @property
     def scores(self) -> np.ndarray:
         """The score of each of `dags`, without the structure prior."""
-        return self.learned.inference.scores.numpy().copy()
+        return self.result.scores.numpy().copy()
 
     @property
     def log_evidence(self) -> float | None:
         """From exact inference: log p(data), under the prior normalised over the allowed DAGs."""
-        return self.learned.inference.log_evidence
+        return self.result.log_evidence if isinstance(self.result, ExactResult) else None
 
     @property
     def data(self) -> pd.DataFrame:
@@ -93,24 +94,24 @@ class GraphPosterior:
     @property
     def max_parents(self) -> dict[str, int]:
         """The parent limit that each variable had, given or chosen."""
-        return dict(zip(self.nodes, self.learned.space.limits.tolist(), strict=True))
+        return dict(zip(self.nodes, self.result.space.limits.tolist(), strict=True))
 
     @property
     def candidates(self) -> dict[str, list[str]]:
         """The parents that each variable could have had."""
-        names, allowed = np.array(self.nodes, object), self.learned.space.allowed
+        names, allowed = np.array(self.nodes, object), self.result.space.allowed
         return {node: names[allowed[:, v]].tolist() for v, node in enumerate(self.nodes)}
 
     @property
     def notes(self) -> list[str]:
         """What was restricted, or could not be learned."""
-        return report.notes(self.dataset, self.settings, self.learned)
+        return report.notes(self.dataset, self.settings, self.result)
 
     # Structure
 
     @cached_property
     def _probs(self) -> torch.Tensor:
-        return self.learned.inference.edge_probs()
+        return self.result.edge_probs()
 
     def edge_probs(self) -> pd.DataFrame:
         """P(row -> column)."""
@@ -168,11 +169,11 @@ class GraphPosterior:
     def consensus(self, threshold: float = 0.5) -> DAG:
         """The DAG of the edges that are present with a probability above `threshold`."""
         threshold = real_number("threshold", threshold, zero=True, below=1)
-        found = structure.consensus(self._probs.numpy(), self.draws, self.learned.space, threshold)
+        found = structure.consensus(self._probs.numpy(), self.draws, self.result.space, threshold)
         return dag_from_matrix(self.nodes, found)
 
     def equivalence_class(self, dag: DAG | None = None) -> EquivalenceClass:
-        """Which edges of `dag` (by default the consensus) these data and constraints orient."""
+        """Which edges of `dag` (by default the consensus) the data, score and constraints orient."""
         dag = self.consensus() if dag is None else require_dag(dag)
         return EquivalenceClass.from_marks(self.nodes, self._marks(dag.matrix(self.nodes)))
 
@@ -201,6 +202,8 @@ class GraphPosterior:
     def _orientation_rules(self) -> tuple[np.ndarray, np.ndarray]:
         rules = self.settings.constraints(self.nodes)
         split = split_by_conditions(self.dataset.conditions()[0].numpy())
+        if not self.settings.score.ties(self.dataset):
+            split |= structure.sure_of_direction(self._probs.numpy())
         return split | rules.required | ~rules.allowed.T, rules.limits
 
     def _marks(self, adjacency: np.ndarray) -> np.ndarray:
@@ -259,20 +262,20 @@ class GraphPosterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, without pickle, that `load` reads."""
-        storage.write(path, self.dataset, self.settings, self.learned)
+        storage.write(path, self.dataset, self.settings, self.result)
 
     def to_xarray(self) -> Any:
         """An `xarray.Dataset` for ArviZ, with each ladder as a chain: `score`, `edge_count`, and
         `edge`, the 0/1 draws of each edge whose probability is between 0.01 and 0.99.
         """
-        return to_xarray(self.nodes, self.learned.inference)
+        return to_xarray(self.nodes, self.result)
 
     def summary(self) -> None:
         """Print the settings, the verdict and the diagnostics that matter."""
-        print("\n".join([*self._overview(), *report.details(self.learned, self.diagnostics)]))
+        print("\n".join([*self._overview(), *self.result.details()]))
 
     def _overview(self) -> list[str]:
-        return report.overview(self.dataset, self.settings, self.learned)
+        return report.overview(self.dataset, self.settings, self.result)
 
     def __repr__(self) -> str:
         edges = self.edges(0.5)

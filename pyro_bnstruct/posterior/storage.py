@@ -7,81 +7,44 @@ import math
 import os
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..data.dataset import Dataset
 from ..files import written_atomically
 from ..graph.draws import GraphDraws
-from ..infer.learning import Learned
-from ..infer.mcmc.precision import EdgePrecision
-from ..infer.mcmc.run import RunRecord
-from ..infer.result import Inference
+from ..infer.result import Result
 from ..infer.settings import Settings
 from ..space.constraints import Constraints
+from .archive import Archive
+from .stored_results import read_result, write_result
 from .stored_settings import settings_from_json, settings_to_json
 from .stored_variables import variable_from_json, variable_to_json
 
-FORMAT, VERSION = "pyro_bnstruct.posterior", 2
-_RUN_ARRAYS = ("betas", "traces", "swap_rates", "round_trips", "step_acceptance")
-_PRECISION_ARRAYS = ("probs", "se", "ess", "r_hat", "dissent")
+FORMAT, VERSION = "pyro_bnstruct.posterior", 3
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(LookupError, TypeError, AttributeError, ValueError),
 )
 
 
-def write(
-    path: str | os.PathLike[str], data: Dataset, settings: Settings, learned: Learned
-) -> None:
-    found, draws = learned.inference, learned.inference.draws
-    arrays: dict[str, Any] = {
-        "values": data.values,
-        "intervened": data.intervened,
-        "choices": draws.choices,
-        "parents": draws.parents,
-        "scores": found.scores,
-        "allowed": learned.space.allowed,
-        "limits": learned.space.limits,
-    }
-    if found.exact_edge_probs is not None:
-        arrays["exact_edge_probs"] = found.exact_edge_probs
-    if found.precision is not None:
-        arrays |= {f"edges/{name}": getattr(found.precision, name) for name in _PRECISION_ARRAYS}
-    for number, run in enumerate(found.runs):
-        arrays |= {f"run{number}/{name}": getattr(run, name) for name in _RUN_ARRAYS}
+def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, result: Result) -> None:
     header = {
         "format": FORMAT,
         "version": VERSION,
         "variables": list(map(variable_to_json, data.variables)),
-        "settings": settings_to_json(settings, _table_shapes(data, draws)),
-        "starts": draws.starts,
-        "doubts": found.doubts,
-        "interrupted": found.interrupted,
-        "pruning_bound": found.pruning_bound,
-        "log_evidence": found.log_evidence,
-        "log_prior_total": found.log_prior_total,
-        "runs": [
-            {
-                "acceptance": {move: rates.tolist() for move, rates in run.acceptance.items()},
-                "step_moves": run.step_moves,
-                "warmup_sweeps": run.warmup_sweeps,
-                "sweeps": run.sweeps,
-            }
-            for run in found.runs
-        ],
+        "settings": settings_to_json(settings, _table_shapes(data, result.draws)),
     }
     with (
         written_atomically(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped,
     ):
+        Archive(zipped).put(values=data.values, intervened=data.intervened)
+        header |= write_result(Archive(zipped), result)
         zipped.writestr("header.json", json.dumps(header, allow_nan=False))
-        for name, array in arrays.items():
-            with zipped.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.asarray(array), allow_pickle=False)
 
 
 def _table_shapes(data: Dataset, draws: GraphDraws) -> set[tuple[int, int]]:
@@ -91,7 +54,7 @@ def _table_shapes(data: Dataset, draws: GraphDraws) -> set[tuple[int, int]]:
     return {shape for shape in shapes if all(shape)}
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Dataset, Settings, Learned]:
+def read(path: str | os.PathLike[str], device: str) -> tuple[Dataset, Settings, Result]:
     with open(Path(path).expanduser(), "rb") as file:
         try:
             with zipfile.ZipFile(file) as zipped:
@@ -99,7 +62,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Dataset, Settings, Learned]:
                 if header["format"] != FORMAT or zipped.testzip() is not None:
                     raise ValueError("wrong format name or checksum")
                 if header["version"] <= VERSION:
-                    return _read(_upgraded(header), zipped)
+                    return _read(_upgraded(header), Archive(zipped), device)
         except _DAMAGE as error:
             raise ValueError(
                 f"{path} is damaged, or is not a saved posterior ({error!r}). "
@@ -112,54 +75,27 @@ def read(path: str | os.PathLike[str]) -> tuple[Dataset, Settings, Learned]:
 
 
 def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 fixed each column's family for good, and had other models behind its queries."""
+    """Version 1 fixed each column's family for good, and had other models behind its queries.
+    Versions 1 and 2 kept no chains.
+    """
+    header.setdefault("chains", None)
     if header["version"] == 1:
         header["variables"] = [v | {"stated": True, "clock": None} for v in header["variables"]]
         header["settings"]["version_1_models"] = True
     return header
 
 
-def _read(header: dict[str, Any], zipped: zipfile.ZipFile) -> tuple[Dataset, Settings, Learned]:
-    def array(name: str) -> np.ndarray:
-        with zipped.open(f"{name}.npy") as member:
-            return np.load(member, allow_pickle=False)
-
-    def tensor(name: str) -> torch.Tensor:
-        return torch.from_numpy(array(name))
-
-    values = tensor("values")
+def _read(
+    header: dict[str, Any], archive: Archive, device: str
+) -> tuple[Dataset, Settings, Result]:
+    values = archive.tensor("values")
     columns = zip(header["variables"], values.numpy().T, strict=True)
     variables = tuple(variable_from_json(stored, codes) for stored, codes in columns)
-    data = Dataset(variables, values, tensor("intervened"))
-    settings, scores = settings_from_json(header["settings"], data), tensor("scores")
-    draws = GraphDraws(tensor("choices"), tuple(header["starts"]), tensor("parents"), len(scores))
-    runs = tuple(
-        RunRecord(
-            **{name: array(f"run{number}/{name}") for name in _RUN_ARRAYS}
-            | run
-            | {"acceptance": {move: np.array(rates) for move, rates in run["acceptance"].items()}}
-        )
-        for number, run in enumerate(header["runs"])
-    )
-    found = Inference(
-        draws,
-        scores,
-        doubts=tuple(header["doubts"]),
-        interrupted=header["interrupted"],
-        pruning_bound=header["pruning_bound"],
-        exact_edge_probs=tensor("exact_edge_probs") if settings.method_name == "exact" else None,
-        log_evidence=header["log_evidence"],
-        log_prior_total=header["log_prior_total"],
-        precision=EdgePrecision(*(tensor(f"edges/{n}") for n in _PRECISION_ARRAYS))
-        if runs
-        else None,
-        runs=runs,
-    )
-    space = Constraints(
-        settings.constraints(data.nodes).required, array("allowed"), array("limits")
-    )
-    _check_consistent(data, draws, space)
-    return data, settings, Learned(found, space)
+    data = Dataset(variables, values, archive.tensor("intervened"))
+    settings = replace(settings_from_json(header["settings"], data), device=device)
+    result = read_result(archive, header, settings.constraints(data.nodes).required, device)
+    _check_consistent(data, result.draws, result.space)
+    return data, settings, result
 
 
 def _check_consistent(data: Dataset, draws: GraphDraws, space: Constraints) -> None:

@@ -2,46 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import pandas as pd
-import torch
 
 from ..data.dataset import Dataset
 from ..graph.dag import DAG
+from ..infer.mcmc.moves import MOVES
+from ..infer.mcmc.moves.own import UnsavedMove, name_of
 from ..infer.settings import METHODS, Settings
-from ..scores.base import Score
+from ..scores.absent import AbsentScore
 from ..scores.registry import SCORES, score_name
-from ..scores.stored import LocalScores
 from ..space.priors import EdgePrior
 
-
-@dataclass(frozen=True)
-class UnsavedScore(Score):
-    """Stands for the user's own score, whose code a file cannot hold.
-
-    `cell_priors` keeps its Dirichlet prior for the tables of the saved graphs.
-    """
-
-    cell_priors: dict[tuple[int, int], float]
-
-    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        raise ValueError(
-            "This posterior was learned with a score of your own, which its file cannot hold. "
-            "Pass it again: load(path, score=...)."
-        )
-
-    def cell_prior(self, states: int, configurations: int) -> float:
-        default = super().cell_prior(states, configurations)
-        return self.cell_priors.get((states, configurations), default)
+_UNSAVED = (
+    "This posterior was learned with a score of your own, which its file cannot hold. "
+    "Pass it again: load(path, score=...)."
+)
 
 
 def settings_to_json(settings: Settings, table_shapes: set[tuple[int, int]]) -> dict[str, Any]:
     """`table_shapes` lists the (states, parent configurations) of the graphs' tables."""
     score, prior = settings.score, settings.prior
-    if isinstance(score, LocalScores) and score.source is not None:
-        score = score.source
     stored_score: dict[str, Any] = {"name": score_name(score)}
     if stored_score["name"]:
         stored_score["options"] = asdict(score)  # type: ignore[call-overload]
@@ -49,7 +32,9 @@ def settings_to_json(settings: Settings, table_shapes: set[tuple[int, int]]) -> 
         stored_score["cell_priors"] = [
             [*s, float(score.cell_prior(*s))] for s in sorted(table_shapes)
         ]
-    options = {f.name: getattr(settings.method, f.name) for f in fields(settings.method)}
+    options = {f.name: getattr(settings.method, f.name) for f in fields(settings.method)}  # type: ignore[arg-type]
+    if "moves" in options:
+        options["moves"] = {name_of(move): weight for move, weight in options["moves"].items()}
     if isinstance(start := options.get("start"), DAG):
         options["start"] = {"nodes": start.nodes, "edges": start.edges}
     stored_prior: Any = prior
@@ -58,7 +43,7 @@ def settings_to_json(settings: Settings, table_shapes: set[tuple[int, int]]) -> 
     return {
         "score": stored_score,
         "prior": stored_prior,
-        "method": {"name": settings.method_name, "options": options},
+        "method": {"name": settings.method.name, "options": options},
         "max_parents": settings.max_parents,
         "required": settings.required,
         "forbidden": settings.forbidden,
@@ -75,13 +60,16 @@ def settings_from_json(stored: dict[str, Any], data: Dataset) -> Settings:
     if score["name"]:
         score = SCORES[score["name"]](**score["options"])
     else:
-        score = UnsavedScore(
-            {(states, rows): value for states, rows, value in score["cell_priors"]}
+        score = AbsentScore(
+            _UNSAVED, {(states, rows): value for states, rows, value in score["cell_priors"]}
         )
     if isinstance(prior, dict):
         prior = EdgePrior(pd.DataFrame(**prior["beliefs"]), prior["strength"])
     if isinstance(options.get("start"), dict):
         options["start"] = DAG(**options["start"])
+    if "moves" in options:
+        moves = options["moves"].items()
+        options["moves"] = {m if m in MOVES else UnsavedMove(m): weight for m, weight in moves}
     method = METHODS[stored["method"]["name"]](**options)
     arguments = {**stored, "score": score, "prior": prior, "method": method}
     version_1_models = arguments.pop("version_1_models")

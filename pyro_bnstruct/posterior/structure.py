@@ -12,6 +12,8 @@ from ..space.constraints import Constraints
 
 # Below this share of an edge's probability, a direction is too close to call on its own.
 _CLEAR_DIRECTION = 0.6
+# What the manual calls sure.
+_SURE = 0.9
 
 
 def ancestor_probs(draws: GraphDraws) -> torch.Tensor:
@@ -29,6 +31,11 @@ def blanket_probs(draws: GraphDraws) -> torch.Tensor:
         edges = adjacency.float()
         total += torch.tensordot(shares, (edges + edges.mT + edges @ edges.mT > 0).double(), 1)
     return total.fill_diagonal_(0).clamp(max=1)
+
+
+def sure_of_direction(probs: np.ndarray) -> np.ndarray:
+    """[node, node]: the pairs whose link, if there is one, surely points one way."""
+    return np.maximum(probs, probs.T) > _SURE * (probs + probs.T)
 
 
 def consensus(

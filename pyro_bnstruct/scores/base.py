@@ -45,6 +45,10 @@ class Score(ABC):
         """How new rows would change the scores of these CPDs' families."""
         return CPDChange(cpds)
 
+    def ties(self, data: Dataset) -> bool:
+        """Whether equivalent graphs score the same. If not, the fit alone can orient an edge."""
+        return False
+
     def cost(self, data: Dataset) -> float:
         """Roughly the seconds that one family takes. It sizes the automatic parent limit."""
         return 4e-7 + 5e-10 * len(data.distinct_rows[0])

@@ -29,6 +29,9 @@ _CHUNK = 1 << 16
 class BGe(Score):
     """The marginal likelihood under a normal-Wishart prior, on standardised columns."""
 
+    def ties(self, data: Dataset) -> bool:
+        return True
+
     def cost(self, data: Dataset) -> float:
         return 1.5e-6
 

@@ -57,6 +57,9 @@ class PenalisedScore(Score):
 
         return CPDChange(list(map(classical, cpds)))
 
+    def ties(self, data: Dataset) -> bool:
+        return all(map(takes_table, data.variables))
+
     def cost(self, data: Dataset) -> float:
         """By the share of tables among the families of two parents."""
         count = len(data.nodes)

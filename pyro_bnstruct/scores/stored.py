@@ -14,14 +14,17 @@ from ..checks import listing
 from ..data.dataset import Dataset
 from ..files import written_atomically
 from ..graph.families import family_keys, pad_sets, stack_sets
-from ..mechanisms.cpd import CPD
 from ..tensors import KeyIndex
+from .absent import AbsentScore
 from .base import Score
-from .change import ScoreChanges
+
+_FROM_A_FILE = AbsentScore(
+    "Scores from a .jkl file cannot score new rows. Learn with a named score."
+)
 
 
 @dataclass(frozen=True, eq=False)
-class LocalScores(Score):
+class LocalScores:
     """Each node's parent sets with their scores: unpruned, and without a prior.
 
     Pass it to `learn` as `score`. A parent set that it does not list is ruled out. `source` is the
@@ -31,7 +34,7 @@ class LocalScores(Score):
     nodes: tuple[str, ...]
     parents: tuple[torch.Tensor, ...] = field(repr=False)
     scores: tuple[torch.Tensor, ...] = field(repr=False)
-    source: Score | None = None
+    source: Score = _FROM_A_FILE
     fingerprint: str | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -59,16 +62,10 @@ class LocalScores(Score):
         if self.fingerprint not in (None, data.fingerprint):
             raise ValueError("The stored scores come from other rows or targets. Score again.")
 
-    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        self.check_data(data)
+    def look_up(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        """The scores of a batch of families, or minus infinity."""
         index, scores = self._lookup
-        return scores[index.find(family_keys(children, parents, len(self.nodes)).cpu())]
-
-    def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
-        return (self.source.fit if self.source else super().fit)(data, node, parents)
-
-    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
-        return (self.source.changes if self.source else super().changes)(data, cpds)
+        return scores[index.find(family_keys(children.cpu(), parents.cpu(), len(self.nodes)))]
 
     @cached_property
     def _lookup(self) -> tuple[KeyIndex, torch.Tensor]:

@@ -80,6 +80,9 @@ class BDeu(TableScore):
     def __post_init__(self) -> None:
         object.__setattr__(self, "ess", real_number("ess", self.ess))
 
+    def ties(self, data: Dataset) -> bool:
+        return True
+
     def cell_prior(self, states: int, configurations: int) -> float:
         return self.ess / (states * configurations)
 

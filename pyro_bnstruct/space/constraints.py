@@ -70,6 +70,11 @@ class Constraints:
         allowed[nodes, :] = allowed[:, nodes] = False
         return replace(self, allowed=allowed | self.required)
 
+    def limited(self, limit: int, fixed: np.ndarray) -> Constraints:
+        """With at most `limit` parents, or one beside the required, but for the `fixed` nodes."""
+        automatic = np.minimum(self.limits, np.maximum(limit, self.required.sum(0) + 1))
+        return replace(self, limits=np.where(fixed, self.limits, automatic))
+
     def optional(self, child: int) -> np.ndarray:
         """The nodes that may, but need not, be parents of `child`."""
         return np.flatnonzero(self.allowed[:, child] & ~self.required[:, child])

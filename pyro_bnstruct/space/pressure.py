@@ -69,7 +69,7 @@ class _DrawnFamilies:
 
     def gains(self, asked: torch.Tensor) -> torch.Tensor:
         """[families, nodes]: of one more parent, where it is `asked` for and the user allows it."""
-        user, children = self._problem.constraints, self.children
+        user, children = self._problem.widest_space, self.children
         room = self.sizes < torch.from_numpy(user.limits)[children]
         learnable = ~self._problem.data.intervened.all(0).cpu()[children]
         asked = asked & torch.from_numpy(user.allowed).T[children] & (room & learnable)[:, None]

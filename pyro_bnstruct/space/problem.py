@@ -13,25 +13,55 @@ from ..data.dataset import Dataset
 from ..graph.families import stack_sets
 from ..scores.base import Score
 from ..scores.registry import score_families
-from ..scores.stored import LocalScores
 from .constraints import Constraints
 from .parent_sets import ParentSets
 from .priors import Prior, PriorWeights
 from .table import ScoreTable
 
 MAX_PARENT_SETS = 12_000_000
+# The usual rule of regression. Up to so few nodes, all parent sets are affordable without it.
+_ROWS_PER_PARENT, _FEW_NODES = 10, 14
+
+ScoredSets = tuple[ParentSets, torch.Tensor]
 
 
 class Problem:
-    """It remembers each node's scores, so that widening one node rescores no other."""
+    """It remembers each node's scores, so that widening one node rescores no other.
 
-    def __init__(self, data: Dataset, score: Score, prior: Prior, constraints: Constraints) -> None:
-        self.data, self.score = data, score
+    `stated` are the user's constraints, and `constraints` also leave constants without edges.
+    `fixed_limits` marks the nodes whose parent limit the user gave.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        score: Score,
+        prior: Prior,
+        constraints: Constraints,
+        fixed_limits: np.ndarray | None = None,
+    ) -> None:
+        self.data, self.score, self.stated = data, score, constraints
         self.prior = PriorWeights(prior, data.nodes, data.device)
         self.constraints = constraints.isolating(data.constant)
-        self._scored: dict[int, tuple[object, ParentSets, torch.Tensor]] = {}
-        if isinstance(score, LocalScores):
-            score.check_data(data)
+        self.fixed_limits = np.ones(self.nodes, bool) if fixed_limits is None else fixed_limits
+        self._scored: dict[int, tuple[object, ScoredSets]] = {}
+
+    @property
+    def cost(self) -> float:
+        """Roughly the seconds that one family takes."""
+        return self.score.cost(self.data)
+
+    @property
+    def widest_space(self) -> Constraints:
+        """More parents than the rows can judge would follow the prior, and press on any limit."""
+        if self.nodes <= _FEW_NODES:
+            return self.constraints
+        limit = max(2, len(self.data) // _ROWS_PER_PARENT)
+        return self.constraints.limited(limit, self.fixed_limits)
+
+    def listed_space(self) -> Constraints | None:
+        """The parents and set sizes that have a score, if not all do."""
+        return None
 
     @property
     def nodes(self) -> int:
@@ -80,37 +110,19 @@ class Problem:
         """Each node's parent sets in `space`, and their scores."""
         keys = [(space.allowed[:, v].tobytes(), space.room(v)) for v in range(self.nodes)]
         stale = [v for v in range(self.nodes) if self._scored.get(v, [None])[0] != keys[v]]
-        if isinstance(self.score, LocalScores):
-            for node in stale:
-                self._scored[node] = (keys[node], *self._listed_sets(self.score, space, node))
-        elif stale:
-            check_size(space)
-            sets = [ParentSets.complete(space, node, self.data.device) for node in stale]
-            counts = torch.tensor([len(options.members) for options in sets])
-            progress.stage("Scoring", int(counts.sum()))
-            children = torch.tensor(stale, dtype=torch.int16).repeat_interleave(counts)
-            scores = self.local(children, stack_sets([s.members for s in sets], self.nodes))
-            for node, options, own in zip(stale, sets, scores.split(counts.tolist()), strict=True):
-                self._scored[node] = (keys[node], options, own)
-        entries = [self._scored[node] for node in range(self.nodes)]
-        return [entry[1] for entry in entries], [entry[2] for entry in entries]
+        for node, scored in zip(stale, self._score(space, stale) if stale else (), strict=True):
+            self._scored[node] = (keys[node], scored)
+        entries = [self._scored[node][1] for node in range(self.nodes)]
+        return [sets for sets, _ in entries], [scores for _, scores in entries]
 
-    def _listed_sets(
-        self, stored: LocalScores, space: Constraints, node: int
-    ) -> tuple[ParentSets, torch.Tensor]:
-        members = stored.parents[node].numpy()
-        valid = np.append(space.allowed[:, node], True)[members].all(1)
-        needed = np.append(space.required[:, node], False)
-        valid &= needed[members].sum(1) == needed.sum()
-        valid &= (members < self.nodes).sum(1) <= space.limits[node]
-        if not valid.any():
-            raise ValueError(
-                f"The stored scores list no parent set of {self.data.nodes[node]!r} that meets the "
-                "constraints. Score again with these constraints."
-            )
-        kept = torch.from_numpy(valid)
-        sets = ParentSets.listed(stored.parents[node][kept].to(self.data.device), self.nodes)
-        return sets, stored.scores[node][kept].to(self.data.device)
+    def _score(self, space: Constraints, nodes: list[int]) -> list[ScoredSets]:
+        check_size(space)
+        sets = [ParentSets.complete(space, node, self.data.device) for node in nodes]
+        counts = torch.tensor([len(options.members) for options in sets])
+        progress.stage("Scoring", int(counts.sum()))
+        children = torch.tensor(nodes, dtype=torch.int16).repeat_interleave(counts)
+        scores = self.local(children, stack_sets([s.members for s in sets], self.nodes))
+        return list(zip(sets, scores.split(counts.tolist()), strict=True))
 
 
 def check_size(space: Constraints) -> None:

@@ -9,7 +9,6 @@ import torch
 
 from .. import progress
 from ..graph.draws import GraphDraws
-from ..scores.stored import LocalScores
 from .constraints import Constraints, count_sets
 from .pressure import Pressure, pressure_on
 from .problem import MAX_PARENT_SETS, Problem, check_size
@@ -20,55 +19,40 @@ _MOST_SETS = 5_000_000
 _FEW_SETS = 120_000
 _FIRST_CANDIDATES = 20
 _WIDENS_AT = 0.01
-# The usual rule of regression. Up to so few nodes, all parent sets are affordable without it.
-_ROWS_PER_PARENT, _FEW_NODES = 10, 14
+# A limit that holds back this much is far too low, so it goes at once where that is affordable.
+_PRESSED_HARD = 0.3
 
 
 class Restriction:
-    """A `space` within the problem's constraints that is small enough to score.
+    """A `space` within the problem's constraints that is small enough to score."""
 
-    `stated` marks the nodes whose parent limit the user gave; it is never changed.
-    """
-
-    def __init__(self, problem: Problem, stated: np.ndarray) -> None:
-        self._problem, self._stated = problem, stated
-        self.space, self.names = problem.constraints, problem.data.nodes
-        if not isinstance(problem.score, LocalScores):
-            problem.constraints = self._within_the_rows()
-            self._cost = problem.score.cost(problem.data)
-            self._budget = min(_MOST_SETS, _AFFORDABLE / self._cost)
-            self.space = self._first_space()
-            # Where scoring is slow, a widened node may cost no more than it did at first.
-            spare = 2 * min(_MOST_SETS, _WIDENING / self._cost)
-            self._widening_budget = max(spare, sum(self.space.set_counts()))
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._cost, self._widest = problem, problem.cost, problem.widest_space
+        self._budget = min(_MOST_SETS, _AFFORDABLE / self._cost)
+        self.space = self._first_space()
+        # Where scoring is slow, a widened node may cost no more than it did at first.
+        spare = 2 * min(_MOST_SETS, _WIDENING / self._cost)
+        self._widening_budget = max(spare, sum(self.space.set_counts()))
 
     @property
     def narrows(self) -> bool:
-        return self.space.set_counts() != self._problem.constraints.set_counts()
-
-    def _within_the_rows(self) -> Constraints:
-        """More parents than the rows can judge would follow the prior, and press on any limit."""
-        if self._problem.nodes <= _FEW_NODES:
-            return self._problem.constraints
-        return self._limited(max(2, len(self._problem.data) // _ROWS_PER_PARENT))
+        return self.space.set_counts() != self._widest.set_counts()
 
     def _limited(self, limit: int) -> Constraints:
-        user = self._problem.constraints
-        automatic = np.minimum(user.limits, np.maximum(limit, user.required.sum(0) + 1))
-        return replace(user, limits=np.where(self._stated, user.limits, automatic))
+        return self._widest.limited(limit, self._problem.fixed_limits)
 
     def _first_space(self) -> Constraints:
         def size(space: Constraints) -> int:
             return sum(space.set_counts())
 
         nodes, cheap = self._problem.nodes, _CHEAP / self._cost
-        if nodes < 100 and size(self._problem.constraints) <= min(_FEW_SETS, cheap):
-            return self._problem.constraints
+        if nodes < 100 and size(self._widest) <= min(_FEW_SETS, cheap):
+            return self._widest
         if size(self._limited(4)) <= cheap:
             return self._limited(4)
         space = self._limited(3)
         asked = min(MAX_PARENT_SETS, _WHEN_ASKED / self._cost)
-        if size(space) <= (asked if self._stated.any() else self._budget):
+        if size(space) <= (asked if self._problem.fixed_limits.any() else self._budget):
             return space
         counts = [
             max(3 * room, min(_FIRST_CANDIDATES, self._most_candidates(room, 2 * self._budget)))
@@ -79,7 +63,7 @@ class Restriction:
 
     def _pair_gains(self) -> np.ndarray:
         """[parent, child]: what each edge gains on its own, in its better direction."""
-        nodes, allowed = self._problem.nodes, self._problem.constraints.allowed
+        nodes, allowed = self._problem.nodes, self._widest.allowed
         parents, children = map(torch.from_numpy, allowed.nonzero())
         progress.stage("Choosing candidates", len(children))
         alone = self._problem.log_weights(torch.arange(nodes), torch.full((nodes, 1), nodes)).cpu()
@@ -96,13 +80,13 @@ class Restriction:
             count += 1
         return count
 
-    def pressure(self, draws: GraphDraws) -> Pressure:
-        return pressure_on(self.space, self._problem, draws)
-
     def widen(self, draws: GraphDraws) -> bool:
         """Make room where `draws` press, as far as the budget allows. Says if anything changed."""
-        user, space, budget = self._problem.constraints, self.space, self._widening_budget
-        pressure, edges = self.pressure(draws), draws.edge_probs().numpy()
+        user, space, budget = self._widest, self.space, self._widening_budget
+        pressure, edges = pressure_on(space, self._problem, draws), draws.edge_probs().numpy()
+        if pressure.at_limit.max() > _PRESSED_HARD and sum(user.set_counts()) <= budget / 2:
+            self.space = user
+            return True
         # To turn an edge round, its parent must be able to take on the child and its co-parents.
         nearby = edges.T + 0.5 * np.minimum(1, edges @ edges.T)
         wanted = space.allowed | (pressure.total > _WIDENS_AT / 4) | (nearby > 0.1)

@@ -126,6 +126,12 @@ class ScoreTable:
             [rank[self.rows(v)].argmax() + self.starts[v] for v in range(self.nodes)]
         )
 
+    def edge_shares(self, graphs: torch.Tensor) -> torch.Tensor:
+        """The share of these [graphs, nodes] rows with each edge."""
+        rows = graphs.flatten()
+        shares = self.scores.new_full(rows.shape, 1 / len(graphs))
+        return edge_sums(self.children[rows], self.parents[rows], shares, self.nodes)
+
     def edge_sums(self, row_weights: torch.Tensor) -> torch.Tensor:
         """Add each row's weight to its edges: [nodes, nodes], row = parent."""
         return edge_sums(self.children, self.parents, row_weights, self.nodes)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from ... import progress
 from ...checks import real_number, whole_number
 from ...graph.draws import GraphDraws
-from ...seeds import torch_generator
-from ...space.table import ScoreTable
-from ..result import Inference
+from ...seeds import child_seed, torch_generator
+from ...space.problem import Problem
+from ..result import Method, Result
+from ..widening import settled_space, with_space_doubts
 from .draws import draw_graphs
 from .sums import MAX_VARIABLES, SubsetSums
 
@@ -20,13 +21,34 @@ from .sums import MAX_VARIABLES, SubsetSums
 _GROUPS = 100
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExactResult(Result):
+    """`log_evidence` is under the prior weights divided by exp(`log_prior_total`)."""
+
+    exact_edge_probs: torch.Tensor
+    log_evidence: float
+    log_prior_total: float
+
+    def edge_probs(self) -> torch.Tensor:
+        return self.exact_edge_probs
+
+    def edge_errors(self) -> torch.Tensor:
+        return torch.zeros_like(self.exact_edge_probs)
+
+    def details(self) -> list[str]:
+        return [*super().details(), f"Log evidence: {self.log_evidence:.3f}"]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Exact:
+class Exact(Method):
     """Sums over all DAGs on up to 20 variables. Each further variable triples the time.
 
     draws: how many independent graphs to draw, for queries and joint probabilities.
     tolerance: the total variation that pruning the score table may cost.
     """
+
+    name = "exact"
+    title = "Posterior over DAGs, exact"
 
     draws: int = 10_000
     tolerance: float = 0.0
@@ -36,30 +58,36 @@ class Exact:
         tolerance = real_number("tolerance", self.tolerance, zero=True, below=1)
         object.__setattr__(self, "tolerance", tolerance)
 
+    def drawing(self, count: int) -> Exact:
+        return replace(self, draws=count)
 
-def check_exact_size(nodes: int) -> None:
-    if nodes > MAX_VARIABLES:
-        raise ValueError(
-            f"Exact inference handles at most {MAX_VARIABLES} variables, not {nodes}. "
-            "Use method='mcmc'."
+    def run(self, problem: Problem, seed: int) -> ExactResult:
+        if problem.nodes > MAX_VARIABLES:
+            raise ValueError(
+                f"Exact inference handles at most {MAX_VARIABLES} variables, not {problem.nodes}. "
+                "Use method='mcmc'."
+            )
+        space, narrowed = settled_space(problem, child_seed(seed, 0))
+        table, prior = problem.table(space, self.tolerance), problem.prior_table(space)
+        problem.forget_scores()
+        ladders = min(_GROUPS, self.draws)
+        count = math.ceil(self.draws / ladders) * ladders
+        progress.stage("Summing over graphs", 3 * 3**table.nodes)
+        with torch.inference_mode():
+            log_prior_total, sums = SubsetSums(prior).log_total, SubsetSums(table)
+            row_probs = sums.row_probs()
+            progress.stage("Drawing graphs")
+            generator = torch_generator(child_seed(seed, 2), table.device)
+            rows = draw_graphs(sums, row_probs, count, generator)
+        found = ExactResult(
+            draws=GraphDraws.from_rows(
+                rows.view(-1, ladders, table.nodes), table.parents, self.draws
+            ),
+            scores=table.scores[rows[: self.draws]].sum(1).cpu(),
+            space=space,
+            pruning_bound=table.pruning_bound,
+            exact_edge_probs=table.edge_sums(row_probs).clamp(max=1).cpu(),
+            log_evidence=sums.log_total - log_prior_total,
+            log_prior_total=log_prior_total,
         )
-
-
-@torch.inference_mode()
-def solve(table: ScoreTable, prior: ScoreTable, settings: Exact, seed: int) -> Inference:
-    """`prior` holds the prior weights alone, whose sum normalises the evidence."""
-    progress.stage("Summing over graphs", 3 * 3**table.nodes)
-    log_prior_total, sums = SubsetSums(prior).log_total, SubsetSums(table)
-    row_probs = sums.row_probs()
-    ladders = min(_GROUPS, settings.draws)
-    count = math.ceil(settings.draws / ladders) * ladders
-    progress.stage("Drawing graphs")
-    rows = draw_graphs(sums, row_probs, count, torch_generator(seed, table.device))
-    return Inference(
-        GraphDraws.from_rows(rows.view(-1, ladders, table.nodes), table.parents, settings.draws),
-        table.scores[rows[: settings.draws]].sum(1).cpu(),
-        pruning_bound=table.pruning_bound,
-        exact_edge_probs=table.edge_sums(row_probs).clamp(max=1).cpu(),
-        log_evidence=sums.log_total - log_prior_total,
-        log_prior_total=log_prior_total,
-    )
+        return with_space_doubts(found, problem) if narrowed else found

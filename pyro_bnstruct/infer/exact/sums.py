@@ -15,6 +15,7 @@ import torch
 
 from ... import progress
 from ...space.table import ScoreTable
+from ...tensors import log_sums_over_subsets
 
 MAX_VARIABLES = 20
 _CHUNK = 1 << 18
@@ -34,7 +35,7 @@ class SubsetSums:
         self.log_weights = table.log_weights - best[table.children]
         self.within = best.new_full((self.nodes, 1 << self.nodes), -math.inf)
         self.within[table.children, self.masks] = self.log_weights
-        _accumulate(self.within, source=0)
+        log_sums_over_subsets(self.within, range(self.nodes))
 
         everything = torch.arange(1 << self.nodes, device=table.device)
         sizes = sum((everything >> node & 1 for node in range(self.nodes)), everything * 0)
@@ -101,12 +102,5 @@ class SubsetSums:
         shares = (above.clamp_(min=0).log_() - self.within).where(
             self.within > -math.inf, -math.inf
         )
-        _accumulate(shares, source=1)
+        log_sums_over_subsets(shares, range(self.nodes), supersets=True)
         return (shares[self.table.children, self.masks] + self.log_weights).exp().clamp(max=1)
-
-
-def _accumulate(logs: torch.Tensor, source: int) -> None:
-    """In place, log-sum each row over the subsets (source 0) or supersets (1) of every set."""
-    for bit in range(len(logs)):
-        pairs = logs.view(len(logs), -1, 2, 1 << bit)
-        pairs[:, :, 1 - source] = torch.logaddexp(pairs[:, :, 0], pairs[:, :, 1])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import cycle
 
 import torch
 
@@ -10,33 +12,32 @@ from ...graph.paths import paths
 from ...space.table import ScoreTable
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chains:
-    """`rows` is [chains, nodes] and points into the table.
+    """`rows` is [chains, nodes] and points into the table. It is never changed in place."""
 
-    `parents` is [width, chains, nodes + 1] and repeats those rows' parents. Its last column is the
-    padding node, its own only parent. Neither is ever changed in place, so an interrupt cannot
-    leave a half-made move.
-    """
-
+    table: ScoreTable
     rows: torch.Tensor
-    parents: torch.Tensor
-
-    @classmethod
-    def at(cls, table: ScoreTable, rows: torch.Tensor) -> Chains:
-        parents = table.parents[rows].permute(2, 0, 1)
-        return cls(rows, torch.nn.functional.pad(parents, (0, 1), value=table.nodes).contiguous())
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def moved(self, table: ScoreTable, nodes: torch.Tensor, rows: torch.Tensor) -> Chains:
+    @cached_property
+    def parents(self) -> torch.Tensor:
+        """[width, chains, nodes + 1]. The last column is the padding node, its own only parent."""
+        parents = torch.embedding(self.table.parents, self.rows).permute(2, 0, 1)
+        return torch.nn.functional.pad(parents, (0, 1), value=self.table.nodes).contiguous()
+
+    def adjacency(self) -> torch.Tensor:
+        """Boolean [chains, parent, child]."""
+        return _padded_adjacency(self.parents)[:, :-1, :-1].contiguous()
+
+    def moved(self, nodes: torch.Tensor, rows: torch.Tensor) -> Chains:
         """These chains, with `nodes` given `rows`: both are [chains, changes]."""
-        parents = torch.embedding(table.parents, rows).permute(2, 0, 1)
-        return Chains(
-            self.rows.scatter(1, nodes, rows),
-            self.parents.scatter(2, nodes.expand_as(parents), parents),
-        )
+        moved = Chains(self.table, self.rows.scatter(1, nodes, rows))
+        parents = torch.embedding(self.table.parents, rows).permute(2, 0, 1)
+        vars(moved)["parents"] = self.parents.scatter(2, nodes.expand_as(parents), parents)
+        return moved
 
 
 def without_parents(parents: torch.Tensor, nodes: torch.Tensor) -> torch.Tensor:
@@ -46,26 +47,36 @@ def without_parents(parents: torch.Tensor, nodes: torch.Tensor) -> torch.Tensor:
 
 def descent_codes(parents: torch.Tensor, nodes: torch.Tensor) -> torch.Tensor:
     """uint8 [chains, nodes + 1]. Bit i marks `nodes[chain, i]` and its descendants."""
-    bits = 1 << torch.arange(nodes.shape[1], dtype=torch.uint8, device=nodes.device)
+    bits = _bits(nodes.shape[1], nodes.device)
     codes = bits.new_zeros(parents.shape[1:]).scatter_(1, nodes, bits.expand_as(nodes))
     return (spread_by_squaring if nodes.is_cuda else spread_by_generation)(parents, codes)
 
 
+@cache
+def _bits(count: int, device: torch.device) -> torch.Tensor:
+    return 1 << torch.arange(count, dtype=torch.uint8, device=device)
+
+
 def spread_by_generation(parents: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
     """Hand each code on to the children until nothing changes: the least arithmetic."""
-    slots = parents.unbind(0)
-    while True:
-        spread = codes
-        for slot in slots:
-            spread = spread.gather(1, slot).bitwise_or_(spread)
-        if torch.equal(spread, codes):
-            return codes
-        codes = spread
+    slots, last, still = parents.unbind(0), b"", 0
+    for slot in cycle(slots):
+        codes = codes.gather(1, slot).bitwise_or_(codes)
+        # Bytes compare many times faster than tensors do.
+        now = codes.numpy().tobytes()
+        last, still = now, (still + 1) * (now == last)
+        if still == len(slots):
+            break
+    return codes
 
 
 def spread_by_squaring(parents: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
     """The same codes in a fixed number of steps, so that a GPU never waits for the host."""
-    size = codes.shape[1]
-    adjacency = torch.zeros(len(codes), size, size, dtype=torch.bool, device=codes.device)
-    adjacency.scatter_(1, parents.transpose(0, 1), True)
-    return codes | (paths(adjacency) * codes[:, :, None]).sum(1, dtype=torch.uint8)
+    reach = paths(_padded_adjacency(parents))
+    return codes | (reach * codes[:, :, None]).sum(1, dtype=torch.uint8)
+
+
+def _padded_adjacency(parents: torch.Tensor) -> torch.Tensor:
+    _, count, size = parents.shape
+    adjacency = torch.zeros(count, size, size, dtype=torch.bool, device=parents.device)
+    return adjacency.scatter_(1, parents.transpose(0, 1), True)

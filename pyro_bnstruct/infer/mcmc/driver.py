@@ -4,178 +4,201 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import torch
 from joblib import Parallel, delayed
 
 from ... import progress
-from ...graph.draws import GraphDraws
 from ...seeds import child_seed
+from ...space.constraints import Constraints
 from ...space.table import ScoreTable
-from ..result import Inference
-from .exact_run import ExactRun, allowance
-from .precision import EdgePrecision
-from .run import Run, RunRecord
-from .sampler import Overworked
-from .settings import HeatedMCMC
+from ..exact.sums import MAX_VARIABLES
+from . import thresholds
+from .exact_finish import finish_exactly
+from .record import recorded
+from .result import ChainResult, Checkpoint
+from .run import Limits, Run, advance
+from .settings import ChainSettings
+from .target import Target
+from .verdict import shortfall
+from .warmup import first_run, tuned_again, warm_up
+from .work import exact_work, sweep_work
 
-MAX_R_HAT = 1.1
 MAX_STORED_CELLS = 1 << 27
-_MOST_DRAWS = 60_000
-_FIRST_LOOK = 40
-_HOPELESS_R_HAT = 3.0
-_SCOUT_GAP = 0.15
-_EXACT_SEED = 1 << 20
 
 
-class Sampling:
-    """Runs that advance in step. It can be continued after it has returned a result."""
+def first_checkpoint(
+    table: ScoreTable,
+    space: Constraints,
+    settings: ChainSettings,
+    seed: int,
+    narrowed: bool = False,
+    start: torch.Tensor | None = None,
+) -> Checkpoint:
+    runs = tuple(first_run(table, settings, child_seed(seed, i)) for i in range(settings.runs))
+    return Checkpoint(Target.of(table), space, narrowed, start, seed, runs)
 
-    def __init__(
-        self, table: ScoreTable, settings: HeatedMCMC, start: torch.Tensor | None, seed: int
-    ) -> None:
-        check_draw_count(settings.draws, table.nodes)
-        self.table, self._seed = table, seed
-        self.runs: list[Run | ExactRun] = [
-            Run(table, settings, start, child_seed(seed, i)) for i in range(settings.runs)
-        ]
 
-    def until(self, settings: HeatedMCMC) -> Inference:
-        """Sample until a stopping rule of `settings` holds, or the user interrupts."""
-        if isinstance(chains := self.runs[0], Run):
-            limited = settings.may_finish_exactly
-            chains.sampler.allowance = allowance(self.table) if limited else math.inf
-        try:
-            try:
-                return self._sample(settings)
-            except Overworked:
-                assert isinstance(chains, Run)
-                progress.stage("Summing over graphs", 2 * 3**self.table.nodes)
-                seed = child_seed(self._seed, _EXACT_SEED)
-                self.runs = [ExactRun(self.table, seed, chains.sampler.sweeps)]
-                return self._sample(settings)
-        except KeyboardInterrupt:
-            return self.assess(settings)[0].stopped_by("an interrupt", interrupted=True)
-
-    def _sample(self, settings: HeatedMCMC) -> Inference:
-        check_draw_count(settings.draws, self.table.nodes)
-        began = time.monotonic()
-        cap = settings.max_sweeps or default_sweep_cap(self.table.nodes)
-
-        def seconds_left(share: float) -> float | None:
-            limit = settings.time_limit
-            return limit and share * (began + limit - time.monotonic())
-
-        def each_run(work: Callable[..., Run | ExactRun], amount: int, share: float = 1.0) -> None:
-            if settings.n_jobs in (None, 1) and len(self.runs) == 1:
-                work(self.runs[0], amount, seconds_left(share))
-            else:
-                tasks = [
-                    delayed(work)(run, amount, seconds_left(share / len(self.runs)))
-                    for run in self.runs
-                ]
-                self.runs = Parallel(settings.n_jobs)(tasks)
-
-        progress.stage("Warming up", settings.warmup)
-        each_run(type(self.runs[0]).warm_up, cap // 2, share=0.5)
-        # A warm-up of stated length comes on top of the default cap.
-        free = settings.warmup is not None and settings.max_sweeps is None
-        cap += min(run.sweeps or -run.warmup_sweeps * (not free) for run in self.runs)
+def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
+    """Go on until a stopping rule of `settings` holds, or the user interrupts."""
+    check_draw_count(settings.draws, checkpoint.target.table.nodes)
+    if checkpoint.exact_length:
+        return finish_exactly(checkpoint, settings)
+    deadline = time.monotonic() + (settings.time_limit or math.inf)
+    try:
+        limits = replace(_sampling_limits(checkpoint, settings), deadline=deadline)
+        checkpoint = warmed(checkpoint, settings)
         progress.stage("Sampling")
-        length = self._first_length(settings, cap)
-        while True:
-            each_run(type(self.runs[0]).advance, length)
-            found, shortfall = self.assess(settings)
-            if self._length < length:
-                return found.stopped_by("the time limit") if found.doubts else found
-            if settings.draws is not None or not found.doubts:
+        length: int | None = _first_length(checkpoint, settings)
+        while length:
+            work = partial(advance, target=checkpoint.target, length=length)
+            checkpoint = _for_each_run(work, checkpoint, limits, settings.n_jobs)
+            found, slowest = assessed(checkpoint, settings), min(checkpoint.runs, key=_length)
+            if any(run.interrupted for run in checkpoint.runs):
+                raise KeyboardInterrupt
+            complete = _length(slowest) >= length
+            if (complete and settings.draws) or not (found.doubts or settings.draws):
                 return found
-            length = self._next_length(shortfall, found, cap)
-            if length <= self._length:
-                return found.stopped_by("the limit on sweeps")
-
-    @property
-    def _length(self) -> int:
-        return min(len(run.draws) for run in self.runs)
-
-    @property
-    def _ladders(self) -> int:
-        return sum(run.ladders for run in self.runs)
-
-    def _first_length(self, settings: HeatedMCMC, cap: int) -> int:
-        if settings.draws is not None:
-            return math.ceil(settings.draws / self._ladders)
-        return max(1, self._length, min(_FIRST_LOOK, cap // self.runs[0].thin))
-
-    def _next_length(self, shortfall: float, found: Inference, cap: int) -> int:
-        """The length at which to look again: no greater than the present one to give up."""
-        run = self.runs[0]
-        assert found.precision is not None
-        if found.precision.largest_r_hat > _HOPELESS_R_HAT and run.sweeps >= max(cap // 4, 400):
-            return 0
-        if self._length * self._ladders > _MOST_DRAWS and self._length >= 2 * _FIRST_LOOK:
-            for each in self.runs:
-                each.halve()
-        growth = 1.5 if math.isnan(shortfall) else min(2, max(1.15, shortfall))
-        return min(math.ceil(self._length * growth), cap // run.thin)
-
-    def assess(self, settings: HeatedMCMC) -> tuple[Inference, float]:
-        """The result so far, and how many times longer the runs probably have to be."""
-        rows, records = zip(*(run.result(self._length) for run in self.runs), strict=True)
-        draws = GraphDraws.from_rows(torch.cat(rows, 1), self.table.parents, settings.draws)
-        precision = EdgePrecision.of(draws)
-        scores = torch.cat([torch.from_numpy(record.traces[..., 0]) for record in records], 1)
-        found = Inference(
-            draws,
-            scores.flatten()[: len(draws)],
-            doubts=self._doubts(precision, records, settings),
-            pruning_bound=self.table.pruning_bound,
-            precision=precision,
-            runs=records,
-        )
-        for_r_hat = (precision.largest_r_hat**2 - 1) / (MAX_R_HAT**2 - 1)
-        return found, max((precision.largest_se / settings.precision) ** 2, min(for_r_hat, 1.4))
-
-    def _doubts(
-        self, precision: EdgePrecision, records: tuple[RunRecord, ...], settings: HeatedMCMC
-    ) -> tuple[str, ...]:
-        if math.isnan(precision.largest_se) or self._ladders < 4:
-            return ("too few draws to judge: that takes 4 ladders with 4 draws each",)
-        doubts = []
-        if precision.largest_se > settings.precision:
-            doubts.append(
-                f"an edge probability has a standard error of {precision.largest_se:.4f}, "
-                f"above {settings.precision:g}"
-            )
-        if precision.largest_r_hat > MAX_R_HAT:
-            doubts.append(
-                f"the ladders do not move between the graphs on which they disagree (R-hat "
-                f"{precision.largest_r_hat:.2f}, above {MAX_R_HAT})"
-            )
-        if any(len(r.betas) > 1 and r.round_trips.mean() < 1 for r in records):
-            doubts.append("fewer than one graph per ladder went to the hot end and back")
-        if not isinstance(settings.start, str) or settings.start != "random":
-            doubts += _scout_doubts(precision, [run.scouts for run in self.runs])
-        if not doubts and any(r.warmup_sweeps < 10 and not r.exact for r in records):
-            doubts.append("the warm-up was too short to spread the chains over the modes")
-        return tuple(doubts)
+            if cause := limits.reached(slowest) or (None if complete else "the time limit"):
+                break
+            checkpoint, length = _next_look(checkpoint, found, settings, limits)
+            if length and _stalled(slowest, found, settings, limits):
+                work = partial(tuned_again, target=checkpoint.target, settings=settings)
+                checkpoint = _for_each_run(
+                    work, checkpoint, limits.halfway(slowest), settings.n_jobs
+                )
+                length = _first_length(checkpoint, settings)
+        if _may_finish_exactly(checkpoint, settings):
+            return finish_exactly(checkpoint, settings)
+    except KeyboardInterrupt:
+        return assessed(checkpoint, settings).stopped_by("an interrupt", interrupted=True)
+    cause = cause or "the sight that no run within its limits would converge"
+    return found.stopped_by(cause) if found.doubts else found
 
 
-def _scout_doubts(precision: EdgePrecision, scouts: list[EdgePrecision | None]) -> list[str]:
-    for scout in scouts:
-        if scout is None:
-            return ["all chains share one start, and the warm-up was too short to try others"]
-        if ((scout.probs - precision.probs).abs() > _SCOUT_GAP + 4 * scout.se).any() or (
-            scout.largest_r_hat > _HOPELESS_R_HAT * 2
-        ):
-            return ["chains from random starts found modes that those from the given start lack"]
-    return []
+def warmed(checkpoint: Checkpoint, settings: ChainSettings) -> Checkpoint:
+    """A warm-up that was interrupted begins again, so that it ends as it would have."""
+    runs, table = checkpoint.runs, checkpoint.target.table
+    if all(run.warm for run in runs):
+        return replace(checkpoint, runs=tuple(replace(run, interrupted=False) for run in runs))
+    progress.stage("Warming up", settings.warmup)
+    runs = tuple(
+        first_run(table, settings, run.seed) if run.sweeps or run.interrupted else run
+        for run in runs
+    )
+    limits = Limits(
+        sweeps=(settings.max_sweeps or thresholds.MOST_SWEEPS) // 2,
+        work=_most_work(checkpoint, settings) / 2,
+        deadline=time.monotonic() + (settings.time_limit or math.inf) / 2,
+    )
+    if settings.warmup is not None:
+        limits = Limits(sweeps=settings.warmup, deadline=limits.deadline)
+    work = partial(warm_up, target=checkpoint.target, settings=settings, start=checkpoint.start)
+    return _for_each_run(work, replace(checkpoint, runs=runs), limits, settings.n_jobs)
 
 
-def default_sweep_cap(nodes: int) -> int:
-    """Sweeps cost more on larger graphs, so those get fewer."""
-    return min(8000, max(400, 250_000 // nodes))
+def assessed(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
+    """The result so far."""
+    length = min(map(_length, checkpoint.runs))
+    if settings.draws is not None:
+        length = min(length, _first_length(checkpoint, settings))
+    parts = [recorded(run, checkpoint.target, length) for run in checkpoint.runs]
+    return ChainResult.of(checkpoint, parts, settings)
+
+
+def _length(run: Run) -> int:
+    return len(run.draws)
+
+
+def _for_each_run(
+    work: Callable[..., Run], checkpoint: Checkpoint, limits: Limits, n_jobs: int | None
+) -> Checkpoint:
+    """The runs get equal shares of the time that is left."""
+    runs: Sequence[Run] = checkpoint.runs
+    seconds = (limits.deadline - time.monotonic()) / len(runs)
+    if len(runs) == 1:
+        runs = [work(runs[0], limits=limits)]
+    else:
+        runs = Parallel(n_jobs)(delayed(_within)(work, run, limits, seconds) for run in runs)
+    return replace(checkpoint, runs=tuple(runs))
+
+
+def _within(work: Callable[..., Run], run: Run, limits: Limits, seconds: float) -> Run:
+    run = work(run, limits=replace(limits, deadline=time.monotonic() + seconds))
+    if run.interrupted:
+        raise KeyboardInterrupt
+    return run
+
+
+def _may_finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> bool:
+    return settings.leaves_the_way_open and checkpoint.target.table.nodes <= MAX_VARIABLES
+
+
+def _most_work(checkpoint: Checkpoint, settings: ChainSettings) -> float:
+    table = checkpoint.target.table
+    if _may_finish_exactly(checkpoint, settings):
+        return max(thresholds.ALWAYS_ALLOWED, exact_work(table))
+    if settings.max_sweeps or settings.time_limit:
+        return math.inf
+    return max(thresholds.MOST_WORK, thresholds.MOST_WORK_PER_NODE * table.nodes)
+
+
+def _sampling_limits(checkpoint: Checkpoint, settings: ChainSettings) -> Limits:
+    """They count from the start of a new run, and from where an old one has got to."""
+    work = _most_work(checkpoint, settings)
+    if _may_finish_exactly(checkpoint, settings):
+        return Limits(math.inf if settings.draws else thresholds.MOST_SWEEPS, work)
+    if settings.draws:
+        return Limits()
+    sweeps, runs = settings.max_sweeps or thresholds.MOST_SWEEPS, checkpoint.runs
+    if all(run.warm for run in runs):
+        return Limits(sweeps + max(r.sweeps for r in runs), work + max(r.work for r in runs))
+    if settings.warmup is not None and settings.max_sweeps is None:
+        return Limits(sweeps + settings.warmup)
+    return Limits(sweeps, work)
+
+
+def _first_length(checkpoint: Checkpoint, settings: ChainSettings) -> int:
+    if settings.draws is not None:
+        return math.ceil(settings.draws / sum(run.state.ladders.count for run in checkpoint.runs))
+    return max(thresholds.LEAST_DRAWS_PER_LADDER, *map(_length, checkpoint.runs))
+
+
+def _stalled(run: Run, found: ChainResult, settings: ChainSettings, limits: Limits) -> bool:
+    """Whether the draws so far had better count as warm-up, while there is room for others."""
+    free = settings.warmup is None and settings.start == "random"
+    long = run.sweeps - run.began >= max(thresholds.STALLED_AFTER, run.began / 2)
+    slow = found.precision.largest_r_hat > thresholds.STALLED_R_HAT
+    return free and long and slow and limits.share_used(run) < thresholds.HOPELESS_AFTER
+
+
+def _next_look(
+    checkpoint: Checkpoint, found: ChainResult, settings: ChainSettings, limits: Limits
+) -> tuple[Checkpoint, int | None]:
+    """The runs, thinned if need be, and the length at which to look again. None gives up."""
+    run, precision = checkpoint.runs[0], found.precision
+    factor, drawn = shortfall(precision, settings), run.sweeps - run.began
+    used = limits.share_used(run)
+    if precision.largest_r_hat > thresholds.HOPELESS_R_HAT and used >= thresholds.HOPELESS_AFTER:
+        return checkpoint, None
+    to_come = (factor - 1) * drawn * sweep_work(run.state, checkpoint.target, run.tuning)
+    if _may_finish_exactly(checkpoint, settings) and to_come > limits.work:
+        return checkpoint, None
+    factor = 2 if math.isnan(factor) else max(1.15, factor)
+    progress.expect(
+        math.ceil((factor - 1) * drawn),
+        f"standard error {precision.largest_se:.3f} (goal {settings.precision:g}), "
+        f"R-hat {precision.largest_r_hat:.2f} (goal {thresholds.MAX_R_HAT})",
+    )
+    if (
+        len(found.draws) > thresholds.MOST_DRAWS
+        and _length(run) >= 2 * thresholds.LEAST_DRAWS_PER_LADDER
+    ):
+        checkpoint = replace(checkpoint, runs=tuple(run.halved() for run in checkpoint.runs))
+    return checkpoint, math.ceil(_length(checkpoint.runs[0]) * min(2, factor))
 
 
 def check_draw_count(draws: int | None, nodes: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,44 +12,47 @@ _NEW, _LEFT_COLD, _LEFT_HOT = 0, 1, 2
 
 @dataclass(frozen=True, eq=False)
 class Ladders:
-    """`slots[ladder, level]` is the chain at inverse temperature `betas[level]`; level 0 is cold.
+    """`slots[ladder, level]` is the chain at that level; level 0 is cold.
 
-    `levels` is the inverse map, by chain, and `heading` the end that each chain saw last.
+    `levels` is the inverse map, by chain, and `heading` the end that each chain saw last. The next
+    swap is between the neighbours of this `parity`.
     """
 
-    betas: torch.Tensor
     slots: torch.Tensor
     levels: torch.Tensor
     heading: torch.Tensor
+    parity: int = 0
 
     @classmethod
-    def fresh(cls, betas: torch.Tensor, count: int) -> Ladders:
+    def fresh(cls, count: int, levels: int, device: torch.device) -> Ladders:
         """Chain c starts in ladder c // levels, at level c % levels."""
-        chains = torch.arange(count * len(betas), device=betas.device)
-        return cls(
-            betas, chains.view(count, -1), chains % len(betas), torch.full_like(chains, _NEW)
-        )
+        chains = torch.arange(count * levels, device=device)
+        return cls(chains.view(count, -1), chains % levels, torch.full_like(chains, _NEW))
+
+    @property
+    def count(self) -> int:
+        return len(self.slots)
 
     def swapped(
-        self, log_weights: torch.Tensor, parity: int, noise: torch.Tensor
+        self, betas: torch.Tensor, log_weights: torch.Tensor, noise: torch.Tensor
     ) -> tuple[Ladders, torch.Tensor, torch.Tensor]:
         """Offer the even or the odd neighbours each other's temperature.
 
         `log_weights` is [chains], unheated, and `noise` uniform [ladders, levels - 1]. Also returns
         the acceptance probability of every pair, and which ladders completed a round trip.
         """
-        chance = (-self.betas.diff() * log_weights[self.slots].diff(dim=1)).clamp(max=0).exp()
+        chance = (-betas.diff() * log_weights.take(self.slots).diff(dim=1)).clamp(max=0).exp()
         taken = (noise < chance).long()
-        taken[:, 1 - parity :: 2] = 0
-        stay = torch.arange(len(self.betas), device=noise.device).expand_as(self.slots)
+        taken[:, 1 - self.parity :: 2] = 0
+        stay = torch.arange(len(betas), device=noise.device).expand_as(self.slots)
         shift = torch.nn.functional.pad(taken, (1, 1)).diff(dim=1)
         slots = self.slots.gather(1, stay + shift)
         levels = self.levels.scatter(0, slots.flatten(), stay.flatten())
 
-        returned = self.heading[slots[:, 0]] == _LEFT_HOT
-        turned = (levels == len(self.betas) - 1) & (self.heading == _LEFT_COLD)
+        returned = self.heading.take(slots[:, 0]) == _LEFT_HOT
+        turned = (levels == len(betas) - 1) & (self.heading == _LEFT_COLD)
         heading = self.heading.masked_fill(turned, _LEFT_HOT).masked_fill_(levels == 0, _LEFT_COLD)
-        return replace(self, slots=slots, levels=levels, heading=heading), chance, returned
+        return Ladders(slots, levels, heading, 1 - self.parity), chance, returned
 
 
 def evenly_spaced(betas: np.ndarray, rejections: np.ndarray, levels: int) -> np.ndarray:

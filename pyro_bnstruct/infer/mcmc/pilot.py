@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 
 from ...graph.draws import GraphDraws
 from ...space.table import ScoreTable
-from .budget import Budget
-from .sampler import Sampler
-from .warmup import SHARP, Warmup, annealing_sweeps, boiling_point, contenders
-
-_CHAINS, _WARMUP_SWEEPS, _DRAWS = 32, 75, 8
+from .run import Limits, advance
+from .settings import ChainSettings
+from .target import Target
+from .thresholds import LEAST_LADDERS, PILOT_SWEEPS
+from .warmup import annealed, contenders, first_run
 
 
 @torch.inference_mode()
 def pilot(table: ScoreTable, seed: int) -> GraphDraws:
-    """Graphs from a few briefly annealed chains."""
-    sweeps = _WARMUP_SWEEPS
-    if boiling_point(table) < SHARP:
-        # Annealing may take a third of the budget.
-        sweeps = 3 * annealing_sweeps(table)
-    sampler = Sampler(table, {"block": 1.0}, seed)
-    Warmup(sampler, Budget(sweeps), _CHAINS, None).run([1.0])
-    rows = []
-    for _ in range(_DRAWS):
-        sampler.sweep()
-        rows.append(sampler.chains.rows)
-    graphs = torch.stack(rows)
+    """Graphs from a few annealed chains."""
+    target, run = Target.of(table), first_run(table, ChainSettings(), seed)
+    run = annealed(run, target, Limits(), LEAST_LADDERS, np.ones(1))
+    if (run := advance(run, target, PILOT_SWEEPS, Limits())).interrupted:
+        raise KeyboardInterrupt
+    graphs = run.cold_graphs()
     # A chain that froze in a poor mode asks for parents that the posterior has no use for.
-    return GraphDraws.from_rows(graphs[:, contenders(table, graphs)], table.parents)
+    return GraphDraws.from_rows(
+        graphs[len(graphs) // 2 :, contenders(table, graphs)], table.parents
+    )

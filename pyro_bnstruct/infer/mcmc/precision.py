@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from ...graph.draws import GraphDraws
-
-# An edge this close to 0 or 1 is seen too seldom for its R-hat to mean much.
-_RARE = 0.02
+from .thresholds import RARE_EDGE
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class EdgePrecision:
     @property
     def telling_r_hat(self) -> torch.Tensor:
         """R-hat, with 1 for a rare edge unless a ladder mostly stands against the rest."""
-        rare = ((self.probs - 0.5).abs() > 0.5 - _RARE) & (self.dissent <= 0.5)
+        rare = ((self.probs - 0.5).abs() > 0.5 - RARE_EDGE) & (self.dissent <= 0.5)
         return self.r_hat.masked_fill(rare, 1)
 
     @property

@@ -10,36 +10,23 @@ from typing import Any
 from ...checks import real_number, unknown, whole_number
 from ...graph.dag import DAG
 from .moves import MOVES
+from .moves.base import Move
+from .moves.own import OwnMove, name_of
+from .tuning import EXACT, EXCHANGE, ORDER
 
 MAX_LEVELS = 256
 MAX_CHAINS = 1 << 16
 STARTS = ("random", "hill_climb")
 
+Moves = Mapping[Any, float]
+"""Weights by the name of a built-in move, or by a `MoveFunction`."""
+
 
 @dataclass(frozen=True, kw_only=True)
-class HeatedMCMC:
-    """Parallel tempering over DAGs. A sweep is as many moves as stir every node about once.
+class ChainSettings:
+    """The checked fields of `HeatedMCMC`, which describes them."""
 
-    moves: the weight of "edge", "rev", "mbr" and "block" in the mix.
-    temperatures: "auto" tunes the ladder, down to one level where annealed chains mix without
-        heat. A list gives inverse temperatures, falling from 1. A count gives that many levels, at
-        1 / (1 + heating * j); so 1 is unheated.
-    ladders: the number of independent ladders in a run.
-    draws: how many graphs to keep in all. By default, as many as reach `precision`.
-    thin: sweeps between a ladder's draws.
-    warmup: sweeps before the first draw. By default, as many as tuning needs.
-    start: "random", "hill_climb" (the best of several climbs) or a DAG.
-    precision: the largest standard error of an edge probability that counts as converged.
-    max_sweeps, time_limit: where to give up, in sweeps or in seconds of warm-up and sampling.
-    tolerance: the total variation that pruning the score table may cost.
-    runs, n_jobs: independently tuned runs to pool, and the joblib workers that they spread over.
-    record_steps: also keep the acceptance of every step.
-
-    Up to 20 variables, chains that have cost as much as exact draws would give way to those. Any
-    setting but draws, thin, precision and tolerance keeps the chains to the end.
-    """
-
-    moves: Mapping[str, float] = field(default_factory=lambda: {"block": 1.0})
+    moves: Moves = field(default_factory=lambda: {"block": 1.0})
     temperatures: str | int | Sequence[float] = "auto"
     heating: float | None = None
     ladders: int | None = None
@@ -78,10 +65,18 @@ class HeatedMCMC:
             raise ValueError(f"ladders times temperatures may be at most {MAX_CHAINS:,}.")
 
     @property
-    def may_finish_exactly(self) -> bool:
+    def leaves_the_way_open(self) -> bool:
         """Whether the user has said what result is wanted, and nothing of how to get it."""
         wanted = {name: getattr(self, name) for name in ("draws", "thin", "precision", "tolerance")}
-        return self == HeatedMCMC(**wanted)
+        return self == type(self)(**wanted)
+
+    @property
+    def mix(self) -> dict[str, tuple[Move, float]]:
+        """Each move and its weight, by name."""
+        return {
+            name_of(move): (OwnMove(move) if callable(move) else MOVES[move], weight)
+            for move, weight in self.moves.items()
+        }
 
     @property
     def fixed_betas(self) -> list[float] | None:
@@ -93,14 +88,20 @@ class HeatedMCMC:
         return list(self.temperatures)
 
 
-def _checked_moves(moves: Mapping[str, float]) -> dict[str, float]:
+def _checked_moves(moves: Moves) -> Moves:
     if not isinstance(moves, Mapping):
         raise ValueError(f"moves must be a dict of move: weight, not {moves!r}.")
-    for name, weight in moves.items():
-        if name not in MOVES:
-            raise unknown("move", name, MOVES, "moves")
-        real_number(f"The weight of {name!r}", weight, zero=True)
-    used = {name: float(moves[name]) for name in MOVES if moves.get(name)}
+    taken = {*MOVES, ORDER, EXCHANGE, EXACT}
+    for move, weight in moves.items():
+        if callable(move):
+            if name_of(move) in taken:
+                raise ValueError(f"Another move is called {name_of(move)!r}. Rename your function.")
+            taken.add(name_of(move))
+        elif move not in MOVES:
+            raise unknown("move", move, [*MOVES, "a function"], "moves")
+        real_number(f"The weight of {name_of(move)!r}", weight, zero=True)
+    listed = [*MOVES, *filter(callable, moves)]
+    used = {move: float(moves[move]) for move in listed if moves.get(move)}
     if "block" not in used and "edge" not in used:
         raise ValueError("moves needs 'block' or 'edge': the others cannot reach every graph.")
     return used

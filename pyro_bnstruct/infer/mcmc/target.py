@@ -1,9 +1,10 @@
-"""The heated distributions: graph weights to the power of an inverse temperature."""
+"""What the chains sample: graph weights, to the power of an inverse temperature."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from ...space.table import ScoreTable
@@ -13,44 +14,66 @@ _BAND_NATS = 1200.0
 
 
 @dataclass(frozen=True, eq=False)
-class Menu:
-    """Parent sets of one node, laid out for summing their weights without logarithms.
+class Target:
+    """A table, laid out for summing weights without logarithms.
 
-    With thousands of rows the weights of one node span more than float64 holds. So the sets fall
-    into bands: set s has log weight `offsets[bands[s]] + relative[s]`. `rows` points into the
-    table, and `members` is [width, sets].
+    With thousands of rows of data, the weights of one node span more than float64 holds. So the
+    rows fall into bands: row r of node v has log weight `offsets[v, bands[r]] + relative[r]`, up
+    to a constant of the node. Node v has `band_counts[v]` bands.
     """
 
-    rows: torch.Tensor
-    members: torch.Tensor
+    table: ScoreTable
     bands: torch.Tensor
     offsets: torch.Tensor
     relative: torch.Tensor
+    band_counts: np.ndarray
 
     @classmethod
-    def of(cls, table: ScoreTable, rows: torch.Tensor) -> Menu:
-        log_weights = table.log_weights[rows]
-        below_best = log_weights - log_weights.max()
-        steps, bands = torch.unique((below_best / _BAND_NATS).ceil(), return_inverse=True)
-        offsets = (steps - 0.5) * _BAND_NATS
-        members = table.parents[rows].T.contiguous()
-        return cls(rows, members, bands, offsets, below_best - offsets[bands])
+    def of(cls, table: ScoreTable) -> Target:
+        firsts = torch.tensor(table.starts[:-1], device=table.device)[table.children]
+        below_best = table.log_weights - table.log_weights[firsts]
+        centres = ((below_best / _BAND_NATS).ceil() - 0.5) * _BAND_NATS
+        changes = (centres.diff(prepend=centres[:1]) != 0).cumsum(0)
+        bands = changes - changes[firsts]
+        counts = (bands[[end - 1 for end in table.starts[1:]]] + 1).cpu().numpy()
+        offsets = centres.new_zeros(table.nodes, counts.max())
+        offsets[table.children, bands] = centres
+        return cls(table, bands, offsets, below_best - centres, counts)
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    """Chain c samples graphs in proportion to their weight to the power `betas[levels[c]]`."""
+class Heated:
+    """The target as each chain sees it: chain c is at the inverse temperature `betas[levels[c]]`.
 
-    table: ScoreTable
+    Moves read weights only here, one for each chain, so chains may differ in them in any way.
+    """
+
+    target: Target
     betas: torch.Tensor
     levels: torch.Tensor
 
     @property
+    def table(self) -> ScoreTable:
+        return self.target.table
+
+    @property
     def chain_betas(self) -> torch.Tensor:
-        return self.betas[self.levels]
+        return self.betas.take(self.levels)
+
+    def log_weights(self, rows: torch.Tensor) -> torch.Tensor:
+        """Of each chain's own [chains, count] rows."""
+        return self.chain_betas[:, None] * self.table.log_weights.take(rows)
+
+    def in_band(self, rows: torch.Tensor) -> torch.Tensor:
+        """The weights of each chain's own [chains, size, count] rows, relative to their bands."""
+        return self.target.relative.take(rows).mul_(self.chain_betas[:, None, None]).exp_()
+
+    def by_level(self, rows: torch.Tensor) -> torch.Tensor:
+        """The same, [levels, size, count], for [size, count] rows that all chains weigh."""
+        return (self.betas[:, None, None] * self.target.relative.take(rows)).exp_()
 
     def log_conditional(self, node: int, valid: torch.Tensor) -> torch.Tensor:
-        """[chains, sets]: the heated log probability of each of the node's sets among the `valid`.
+        """[chains, sets]: the log probability of each of the node's sets among the `valid`.
 
         A chain without a valid set gets NaN.
         """
@@ -59,7 +82,7 @@ class Target:
 
     def signatures(self, node: int, codes: torch.Tensor) -> torch.Tensor:
         """[chains, sets]: the OR of the members' codes, for each of the node's sets."""
-        return signatures(self.table.parents[self.table.rows(node)].T, codes).T
+        return signatures(self.table.parents[self.table.rows(node)], codes).T
 
     def containing(self, node: int, parent: int) -> torch.Tensor:
         """[sets]: which of the node's sets hold `parent`."""
@@ -67,9 +90,9 @@ class Target:
 
 
 def signatures(members: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-    """[sets, chains] from [width, sets] members and [chains, nodes + 1] codes."""
+    """[sets, chains] from [sets, width] members and [chains, nodes + 1] codes."""
     by_node = codes.T.contiguous()
-    first, *others = members.unbind(0)
+    first, *others = members.unbind(1)
     result = by_node.index_select(0, first)
     for member in others:
         result |= by_node.index_select(0, member)

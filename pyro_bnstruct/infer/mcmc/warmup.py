@@ -1,235 +1,239 @@
-"""Warm-up: anneal, learn where the moves should look, and add as much heat as mixing needs."""
+"""Warm-up: anneal, learn where the moves should look, and add a ladder if chains stay trapped."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import sys
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from ...graph.draws import GraphDraws
+from ...seeds import child_seed
 from ...space.table import ScoreTable
-from .budget import Budget
-from .ladder import evenly_spaced
+from . import adaptation, thresholds
+from .chains import Chains
+from .generator import Generator
+from .orders.exchange import RandomSort
 from .precision import EdgePrecision
-from .sampler import Sampler
-from .scan import Scan
-
-_LEAST_LADDERS = 16
-_ANNEALING_SWEEPS = 24
-# Below this boiling point, the parent sets that hot chains visit are not those that cold ones
-# need, and short menus freeze every chain in a mode of its own. So fewer chains anneal on full
-# menus, with this many sweeps for each factor of e in temperature.
-SHARP, _SHARP_SCOUTS, _SWEEPS_PER_COOLING = 2e-3, 48, 7
-_COLD_ROUNDS = (10, 15, 20, 30, 45, 70)
-_MELTING_SWEEPS = 16
-_FIRST_HEATED_ROUND = 24
-# A round's R-hat up to which its chains count as mixing, and from which as trapped.
-_MIXING, _TRAPPED = 1.6, 4.0
-_MELTED, _AGREEING = 2.0, 1.15
-_SWAP_REJECTION = 0.4
-_MOST_LEVELS = 40
-_OUTCLASSED_NATS = 12.0
-_LEAST_CONTENDERS = 0.1
-_RECENT_SWEEPS = 8
+from .run import Limits, Run, advance
+from .settings import ChainSettings
+from .state import State
+from .tally import Tally
+from .target import Target
+from .tuning import EXCHANGE, Tuning
 
 
-@dataclass
-class Warmup:
-    """Brings `sampler` to equilibrium with about `chains` chains, in `ladders` ladders if given."""
-
-    sampler: Sampler
-    budget: Budget
-    chains: int
-    ladders: int | None
-
-    def __post_init__(self) -> None:
-        self._table = self.sampler.table
-        self._visits = torch.zeros_like(self._table.sizes)
-        self.last_round: EdgePrecision | None = None
-
-    def run(self, fixed_betas: list[float] | None) -> None:
-        self._anneal(np.array(fixed_betas or [1.0]))
-        if len(self.sampler.betas) > 1:
-            self._settle_heated(adapt=False)
-        elif fixed_betas is not None:
-            self._settle_cold(recall=False)
-        elif not self._settle_cold(recall=True) and self._build_ladder():
-            self._settle_heated(adapt=True)
-
-    def _ladder_count(self, levels: int) -> int:
-        return self.ladders or max(_LEAST_LADDERS, self.chains // levels)
-
-    def _anneal(self, betas: np.ndarray) -> None:
-        """Cool random graphs, so that the chains spread over the modes."""
-        sampler, table = self.sampler, self._table
-        count = self._ladder_count(len(betas))
-        if len(betas) == 1:
-            count = max(count, self.chains)
-        hottest, sweeps = boiling_point(table), annealing_sweeps(table)
-        sharp = hottest < SHARP
-        scouts = min(count, _SHARP_SCOUTS) if sharp else count
-        sampler.place(table.random_graphs(scouts * len(betas), sampler.noise.uniform), betas)
-        for sweep in range(sweeps):
-            cooled = max(sweep / sweeps, 3 * self.budget.share_used)
-            if cooled >= 1 or not self.budget.spend():
-                break
-            # Chains choose their modes late, so most of the time goes to the cool end.
-            sampler.place(sampler.graphs(), betas.clip(max=hottest ** ((1 - cooled) ** 1.5)))
-            sampler.sweep()
-            sampler.scan = sampler.scan.along(self._present_edges(), memory=0.5)
-            self._visits += self._present_rows() * (not sharp or cooled > 0.5)
-            if sweep % 8 == 3 and not sharp:
-                sampler.scan = sampler.scan.shortened(table, self._visits)
-        if sharp:
-            sampler.scan = sampler.scan.shortened(table, self._visits)
-        self._visits //= 4
-        sampler.place(sampler.graphs()[torch.arange(count) % scouts], betas)
-
-    def _present_rows(self) -> torch.Tensor:
-        return torch.bincount(self.sampler.chains.rows.flatten(), minlength=len(self._visits))
-
-    def _present_edges(self) -> torch.Tensor:
-        """The share of all chains, hot and cold, that have each edge now."""
-        return self._table.edge_sums(self._present_rows().double()).cpu() / len(self.sampler.chains)
-
-    def _round(self, sweeps: int) -> tuple[EdgePrecision, float] | None:
-        """Sweep on. Returns how the coldest level did and how much a chain's log weight varies
-        there, or None if the budget ran out.
-        """
-        sampler, kept = self.sampler, []
-        sampler.start_tally()
-        for _ in range(sweeps):
-            if not self.budget.spend():
-                return None
-            sampler.sweep()
-            kept.append(sampler.graphs()[:, 0].int())
-            self._visits += self._present_rows()
-        self._recent = rows = torch.stack(kept)
-        spread = float(self._table.log_weights[rows[sweeps // 3 :]].sum(2).std(0).median())
-        return EdgePrecision.of(GraphDraws.from_rows(rows, self._table.parents)), spread
-
-    def _tuning_round(self, sweeps: int) -> EdgePrecision | None:
-        """A round, after which the scan turns to the edges that the ladders disagree on."""
-        if (outcome := self._round(sweeps)) is None:
-            return None
-        self.last_round = found = outcome[0]
-        variance = found.se.nan_to_num(0) ** 2
-        need = variance / (variance.max() + 1e-12) + 0.5 * found.dissent.nan_to_num(0) ** 8
-        # A graph travels along a ladder only as fast as all of its nodes are stirred.
-        need += self._present_edges() * (0.03 if len(self.sampler.betas) == 1 else 2)
-        scan = self.sampler.scan.along(need, memory=0.35)
-        self.sampler.scan = scan.shortened(self._table, self._visits)
-        return found
-
-    def _settle_cold(self, recall: bool) -> bool:
-        """Tune without heat, and say whether every chain then moves between all the modes."""
-        for number, sweeps in enumerate(_COLD_ROUNDS):
-            if (found := self._tuning_round(sweeps)) is None:
-                return False
-            if number == 0:
-                continue
-            # In a short round, a chain often sits in a rare state without being trapped.
-            r_hat = found.r_hat[(found.probs - 0.5).abs() < 0.45]
-            if (r_hat < _MIXING).all() and (found.dissent < 0.95).all():
-                return True
-            if recall and self._recall_stragglers():
-                continue
-            if number >= 2 and (r_hat > _TRAPPED).any():
-                return False
-        return False
-
-    def _recall_stragglers(self) -> bool:
-        """Restart the chains in modes of negligible weight from copies of the others.
-
-        That takes many chains which found the best mode on their own. If few did, a better one may
-        be unfound, and it is left to heat to look for it.
-        """
-        contending = contenders(self._table, self._recent[-_RECENT_SWEEPS:])
-        if not _LEAST_CONTENDERS <= contending.double().mean() < 1:
-            return False
-        graphs = self.sampler.graphs()
-        models = graphs[contending]
-        graphs[~contending] = models[torch.arange(len(graphs) - len(models)) % len(models)]
-        self.sampler.place(graphs, self.sampler.betas)
-        return True
-
-    def _build_ladder(self) -> bool:
-        """Heat until the trapped nodes move freely, and lay a ladder from there down to 1.
-
-        Where the ladder would be too long to carry graphs between its ends, the chains stay cold.
-        """
-        sampler = self.sampler
-        if self.last_round is None:
-            return False
-        stuck = self.last_round.telling_r_hat > _MIXING
-        trapped = stuck.any(0) | stuck.any(1)
-        betas, stages = [1.0], [sampler.graphs()]
-        rejections: list[float] = []
-        cold_scan, sampler.scan, melted = sampler.scan, Scan.initial(self._table), False
-        while not melted and sum(rejections) < _SWAP_REJECTION * _MOST_LEVELS:
-            betas.append(betas[-1] / 2)
-            sampler.place(sampler.graphs(), np.array(betas[-1:]))
-            sampler.scan = sampler.scan.along(self._present_edges(), memory=0.3)
-            if (outcome := self._round(_MELTING_SWEEPS)) is None:
-                break
-            # Normal log weights of deviation s reject s / sqrt(pi) swaps per unit of beta, and
-            # s grows about as 1 / beta.
-            rejections.append(math.log(2) * betas[-1] * outcome[1] / math.sqrt(math.pi))
-            stages.append(sampler.graphs())
-            melted = bool((outcome[0].telling_r_hat[:, trapped] < _MELTED).all())
-            melted |= betas[-1] < boiling_point(self._table) / 8
-        if not melted:
-            sampler.scan = cold_scan
-            sampler.place(stages[0], np.ones(1))
-            return False
-        self._lay_ladder(np.array(betas), np.array(rejections), torch.cat(stages, 1))
-        return True
-
-    def _lay_ladder(self, betas: np.ndarray, rejections: np.ndarray, graphs: torch.Tensor) -> None:
-        """Space levels by `rejections`, each with graphs from the nearest of the old levels."""
-        levels = min(_MOST_LEVELS, 1 + math.ceil(rejections.sum() / _SWAP_REJECTION))
-        spaced = evenly_spaced(betas, rejections, max(2, levels))
-        nearest = np.abs(np.log(spaced)[:, None] - np.log(betas)).argmin(1)
-        slots = np.arange(self._ladder_count(len(spaced)) * len(spaced)).reshape(len(spaced), -1)
-        self.sampler.place(graphs[slots.T % len(graphs), nearest], spaced)
-
-    def _settle_heated(self, adapt: bool) -> None:
-        """Run rounds of growing length until graphs travel the ladders and the ladders agree."""
-        sampler, sweeps, number = self.sampler, _FIRST_HEATED_ROUND, 0
-        while (found := self._tuning_round(sweeps)) is not None:
-            betas, rejections = sampler.betas, 1 - sampler.tally.swap_rates()
-            travelled = float(sampler.tally.round_trips.double().mean()) >= 1
-            if number >= 2 and travelled and not found.largest_r_hat > _AGREEING:
-                return
-            if adapt and number >= 2 and travelled and len(betas) < _MOST_LEVELS:
-                # Graphs reach the hot end and come back in the mode that they left in.
-                hotter = np.append(betas, betas[-1] / 3)
-                graphs = sampler.graphs()[:, [*range(len(betas)), -1]]
-                self._lay_ladder(hotter, np.append(rejections, 2 * _SWAP_REJECTION), graphs)
-            elif adapt and rejections.mean() > 1.25 * _SWAP_REJECTION:
-                self._lay_ladder(betas, rejections, sampler.graphs())
-            elif adapt:
-                sampler.place(sampler.graphs(), evenly_spaced(betas, rejections, len(betas)))
-            sweeps, number = sweeps * 3 // 2, number + 1
+def first_run(table: ScoreTable, settings: ChainSettings, seed: int) -> Run:
+    """One chain at the sparsest graph."""
+    state = State.at(table, table.sparsest_graph()[None, None])
+    tuning = adaptation.first_tuning(table, settings.mix)
+    return Run(seed, state, tuning, Tally.empty(state.ladders.slots))
 
 
-def boiling_point(table: ScoreTable) -> float:
-    """An inverse temperature at which the strongest parent sets gain only a few nats."""
-    best = table.log_weights[list(table.starts[:-1])]
-    gains = best - table.log_weights[table.sparsest_graph()]
-    return min(0.25, 4 / (1e-9 + float(gains.quantile(0.75))))
+@torch.inference_mode()
+def warm_up(
+    run: Run, target: Target, limits: Limits, settings: ChainSettings, start: torch.Tensor | None
+) -> Run:
+    """A run that is ready to draw. Its last round stands as its first draws, where it can."""
+    table, betas = target.table, np.array(settings.fixed_betas or [1.0])
+    ladders = settings.ladders or max(thresholds.LEAST_LADDERS, _chains(table) // len(betas))
+    run = annealed(run, target, limits, ladders, betas)
+    if len(betas) > 1:
+        run = _settled_on_ladder(run, target, limits)
+    else:
+        run, trapped = _settled_cold(run, target, limits, recall=settings.fixed_betas is None)
+        run = _with_orders(run, target, limits, settings) if trapped else run
+    scouts = _precision(run, table) if start is not None and run.draws else None
+    if (count := settings.ladders or _ladders_worth_keeping(settings)) is not None:
+        run = _with_first_ladders(run, table, count)
+    if start is not None:
+        # Chains from one start agree whether or not they mix. The annealed ones that did the
+        # tuning stay on record as a second opinion.
+        state = replace(run.state, chains=Chains(table, start.repeat(len(run.state.chains), 1)))
+        sweeps = run.sweeps
+        run = replace(run, sweeps=0, scouts=scouts).restarted(state)
+        run = _burnt_in(
+            run,
+            target,
+            Limits(
+                sweeps if settings.warmup is None else settings.warmup, deadline=limits.deadline
+            ),
+        )
+    elif settings.warmup is not None:
+        run = _burnt_in(run, target, limits)
+    return _ready(run, settings)
 
 
-def annealing_sweeps(table: ScoreTable) -> int:
-    hottest = boiling_point(table)
-    for_heat = -_SWEEPS_PER_COOLING * math.log(hottest) if hottest < SHARP else 0
-    return max(_ANNEALING_SWEEPS, table.nodes // 2, round(for_heat))
+@torch.inference_mode()
+def tuned_again(run: Run, target: Target, limits: Limits, settings: ChainSettings) -> Run:
+    """Learn from draws that came too slowly, and try again. If that is not enough, add orders."""
+    table, sweeps = target.table, run.sweeps - run.began
+    cold = len(run.tuning.betas) == 1 and settings.fixed_betas is None
+    tuning = _retuned(run, table, _precision(run, table))
+    run = replace(run, thin=1).restarted(_recalled(run, table) if cold else None, tuning)
+    run = advance(run, target, sweeps, limits)
+    if cold and run.draws and _precision(run, table).largest_r_hat > thresholds.STALLED_R_HAT:
+        run = _with_orders(run, target, limits, settings)
+    return replace(_ready(run, settings), warm=True)
+
+
+def _burnt_in(run: Run, target: Target, limits: Limits) -> Run:
+    return advance(replace(run, thin=sys.maxsize), target, math.inf, limits).restarted()
+
+
+def _ready(run: Run, settings: ChainSettings) -> Run:
+    if settings.thin > 1 or settings.record_steps:
+        run = run.restarted(by_step=settings.record_steps)
+    return replace(run, thin=settings.thin, warm=not run.interrupted)
+
+
+def _chains(table: ScoreTable) -> int:
+    if table.device.type == "cuda":
+        return min(thresholds.GPU_CHAINS, thresholds.GPU_ADJACENCY_CELLS // table.nodes**2)
+    return min(thresholds.CPU_CHAINS, thresholds.CPU_CHAIN_NODES // table.nodes)
+
+
+def _ladders_worth_keeping(settings: ChainSettings) -> int | None:
+    """With few draws to make, fewer and longer ladders give an R-hat that means something."""
+    per_ladder = settings.runs * thresholds.LEAST_DRAWS_PER_LADDER
+    return settings.draws and max(2 * thresholds.LEAST_TO_JUDGE, settings.draws // per_ladder)
+
+
+def _with_first_ladders(run: Run, table: ScoreTable, count: int) -> Run:
+    state = run.state
+    if count >= state.ladders.count:
+        return run
+    orders = None if state.orders is None else state.orders[state.ladders.slots[:count]]
+    return run.restarted(State.at(table, state.graphs[:count], orders))
+
+
+def annealed(run: Run, target: Target, limits: Limits, ladders: int, betas: np.ndarray) -> Run:
+    """Cool random graphs down to `betas`, so that the chains spread over the modes."""
+    table, hottest = target.table, adaptation.boiling_point(target.table)
+    graphs = table.random_graphs(ladders * len(betas), _generator(run, table).uniform)
+    run = run.restarted(State.at(table, graphs.view(ladders, len(betas), -1)))
+    sweeps = math.ceil(min(-thresholds.SWEEPS_PER_COOLING * math.log(hottest), limits.sweeps / 3))
+    for number in range(sweeps):
+        # Chains choose their modes late, so most of the time goes to the cool end.
+        beta, tuning = hottest ** ((1 - number / sweeps) ** 1.5), run.tuning
+        if number % thresholds.SWEEPS_PER_MENU == 0:
+            tuning = adaptation.with_menus_for(tuning, table, run.state.chains, beta)
+        tuning = replace(tuning, betas=betas.clip(max=beta))
+        run = advance(run.restarted(tuning=tuning), target, 1, limits)
+        if limits.reached(run):
+            break
+        run = replace(run, tuning=adaptation.looking_at_edges(tuning, table, run.state.chains))
+    tuning = adaptation.with_menus_for(run.tuning, table, run.state.chains, 1)
+    return run.restarted(tuning=replace(tuning, betas=betas))
+
+
+def _generator(run: Run, table: ScoreTable) -> Generator:
+    """For what is drawn between sweeps."""
+    return Generator(child_seed(run.seed), run.sweeps, table.device)
+
+
+def _precision(run: Run, table: ScoreTable) -> EdgePrecision:
+    return EdgePrecision.of(GraphDraws.from_rows(run.cold_graphs(), table.parents))
+
+
+def _retuned(run: Run, table: ScoreTable, found: EdgePrecision) -> Tuning:
+    tuning = adaptation.looking_at_doubts(run.tuning, table, run.state.chains, found)
+    return adaptation.with_menus_for(tuning, table, run.state.chains, 1)
+
+
+def _settled_cold(run: Run, target: Target, limits: Limits, recall: bool) -> tuple[Run, bool]:
+    """Tune without heat until every chain moves between all the modes. Also says if some cannot."""
+    table, trapped = target.table, False
+    for number, sweeps in enumerate(thresholds.COLD_ROUNDS):
+        run = advance(run, target, sweeps, limits)
+        if len(run.draws) < sweeps:
+            break
+        found = _precision(run, table)
+        r_hat = found.r_hat[(found.probs - 0.5).abs() < 0.5 - thresholds.RARE_IN_ROUND]
+        lone = bool((found.dissent >= thresholds.LONE_DISSENT).any())
+        if number and (r_hat < thresholds.MIXING_R_HAT).all() and not lone:
+            return run, False
+        recalled = _recalled(run, table) if recall and number else None
+        trapped = lone or bool((r_hat > thresholds.TRAPPED_R_HAT).any())
+        patient = run.work < thresholds.PATIENCE_PER_PAIR * table.nodes**2 or not number
+        patient |= recalled is not None and number == 1
+        if (trapped and not patient) or sweeps == thresholds.COLD_ROUNDS[-1]:
+            break
+        run = run.restarted(recalled, _retuned(run, table, found))
+    return run, trapped
 
 
 def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
     """A mask of the chains of [draws, chains, nodes] whose mode is not far below the best."""
-    log_weights = table.log_weights[graphs].sum(2)
-    heights = log_weights.mean(0)
-    return heights >= heights.max() - _OUTCLASSED_NATS - 3 * log_weights.std(0).median()
+    log_weights = table.log_weights[graphs[len(graphs) // 2 :]].sum(2)
+    heights, noise = log_weights.mean(0), 3 * log_weights.std(0).median()
+    return heights >= heights.max() - thresholds.OUTCLASSED_NATS - noise
+
+
+def _recalled(run: Run, table: ScoreTable) -> State | None:
+    """The chains in modes of negligible weight restart from copies of the others."""
+    contending = contenders(table, run.cold_graphs())
+    if not thresholds.LEAST_CONTENDERS <= contending.double().mean() < 1:
+        return None
+    graphs = run.state.graphs.clone()
+    models = graphs[contending]
+    graphs[~contending] = models[torch.arange(len(graphs) - len(models)) % len(models)]
+    return State.at(table, graphs)
+
+
+def _with_orders(cold: Run, target: Target, limits: Limits, settings: ChainSettings) -> Run:
+    """Put a ladder of orders beside each graph, unless the two would hardly ever trade."""
+    table = target.table
+    ladders = settings.ladders or thresholds.LEAST_LADDERS
+    tuning = (
+        None
+        if limits.reached(cold) or settings.fixed_betas
+        else adaptation.with_orders(cold.tuning, table)
+    )
+    if tuning is None or tuning.order_sums is None:
+        return cold
+    graphs = cold.state.graphs[torch.arange(ladders) % len(cold.state.chains)]
+    places = RandomSort(Chains(table, graphs[:, 0])).draw(_generator(cold, table))
+    orders = tuning.order_sums.coded(places)[:, None].expand(-1, len(tuning.betas), -1)
+    run = _settled_on_ladder(
+        cold.restarted(State.at(table, graphs, orders), tuning), target, limits
+    )
+    if _trades(run):
+        return run
+    return run.restarted(cold.state, cold.tuning)
+
+
+def _unstranded(run: Run, table: ScoreTable, orders: torch.Tensor) -> torch.Tensor:
+    """A graph with few orders seldom trades, however poor it is. Such give way to their orders'."""
+    assert run.tuning.order_sums is not None
+    own, offered = (
+        run.state.chains.rows,
+        run.tuning.order_sums.draw_graphs(_generator(run, table), orders),
+    )
+    gain = (table.log_weights[offered] - table.log_weights[own]).sum(1, keepdim=True)
+    return offered.where(gain > thresholds.STRANDED_NATS, own)[:, None]
+
+
+def _trades(run: Run) -> bool:
+    rate = run.tally.acceptance().get(EXCHANGE)
+    return rate is None or rate[0] >= thresholds.LEAST_EXCHANGE
+
+
+def _settled_on_ladder(run: Run, target: Target, limits: Limits) -> Run:
+    """Run rounds of growing length until the ladders agree. A ladder of orders is also respaced."""
+    table, sweeps = target.table, thresholds.FIRST_HEATED_ROUND
+    while len((run := advance(run, target, sweeps, limits)).draws) == sweeps and _trades(run):
+        found, state = _precision(run, table), run.state
+        tuned = sweeps > thresholds.FIRST_HEATED_ROUND and run.tally.round_trips.sum() > 0
+        if (tuned and not found.largest_r_hat > thresholds.MIXING_R_HAT) or limits.reached(run):
+            break
+        tuning = _retuned(run, table, found)
+        if state.orders is not None:
+            tuning = adaptation.respaced(tuning, run.tally.swap_rates())
+            nearest = np.abs(np.log(tuning.betas[:, None] / run.tuning.betas)).argmin(1)
+            orders = state.orders[state.ladders.slots[:, nearest]]
+            state = State.at(table, _unstranded(run, table, orders[:, 0]), orders)
+        run, sweeps = run.restarted(state, tuning), sweeps * 3 // 2
+    return run

@@ -88,6 +88,9 @@ class Mixed(Score):
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
         return _MixedChanges(self, data, cpds)
 
+    def ties(self, data: Dataset) -> bool:
+        return True
+
     def cost(self, data: Dataset) -> float:
         rows = data.own_rows(int(data.intervened.sum(0).argmin()))
         if rows.total == 0 or not (blocks := Blocks.of(data, rows)).numbers:

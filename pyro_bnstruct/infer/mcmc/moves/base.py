@@ -8,57 +8,48 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ....seeds import child_seed, pick, torch_generator, uniform
 from ..chains import Chains
-from ..scan import Scan
-from ..target import Target
-
-
-class Noise:
-    """A run's randomness: `shared` picks what all chains do alike, on the host."""
-
-    def __init__(self, seed: int, device: torch.device) -> None:
-        self.shared = np.random.default_rng(child_seed(seed, 0))
-        self._generator = torch_generator(child_seed(seed, 1), device)
-
-    def uniform(self, *shape: int) -> torch.Tensor:
-        return uniform(self._generator, *shape)
-
-    def choose(self, log_probs: torch.Tensor) -> torch.Tensor:
-        """One column for each row, [chains, 1]. A row of NaN gets the first."""
-        return pick(log_probs.exp().nan_to_num(0), self.uniform(len(log_probs), 1))
+from ..generator import Generator
+from ..target import Heated
+from ..tuning import Tuning
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """New table `rows` for distinct `nodes`, both [chains, changes].
+    """New table `rows` for distinct `nodes`, both [chains, changes], or for all if that is None.
 
     `log_hastings` is log q(old | new) - log q(new | old) for each chain: -inf or NaN where there
-    is nothing valid to propose. None marks a Gibbs draw, which is always accepted.
+    is nothing valid to propose. None marks Gibbs draws, which are always accepted. Of several in a
+    row, the share `changed` did change each chain.
     """
 
-    nodes: torch.Tensor
+    nodes: torch.Tensor | None
     rows: torch.Tensor
     log_hastings: torch.Tensor | None
+    changed: torch.Tensor | None = None
 
 
-Move = Callable[[Target, Chains, Scan, Noise], Proposal]
+Move = Callable[[Generator, Chains, Heated, Tuning], Proposal]
 
 
 def accept(
-    target: Target, chains: Chains, proposal: Proposal, noise: Noise
+    generator: Generator, chains: Chains, heated: Heated, proposal: Proposal
 ) -> tuple[Chains, torch.Tensor]:
-    """The chains after a Metropolis-Hastings decision, and a mask of those that changed."""
-    table, rows = target.table, proposal.rows
-    old = chains.rows.gather(1, proposal.nodes)
+    """The chains after a Metropolis-Hastings decision, and the share of tries that changed each."""
+    nodes, rows, changed = proposal.nodes, proposal.rows, proposal.changed
+    old = chains.rows if nodes is None else chains.rows.gather(1, nodes)
     if proposal.log_hastings is not None:
-        gain = (table.log_weights[rows] - table.log_weights[old]).sum(1)
-        log_ratio = target.chain_betas * gain + proposal.log_hastings
-        rows = rows.where((noise.uniform(len(chains)).log() < log_ratio)[:, None], old)
-    return chains.moved(table, proposal.nodes, rows), (rows != old).any(1)
+        log_ratio = (heated.log_weights(rows) - heated.log_weights(old)).sum(1)
+        taken = generator.uniform(len(chains)).log() < log_ratio + proposal.log_hastings
+        rows = rows.where(taken[:, None], old)
+    moved = Chains(chains.table, rows) if nodes is None else chains.moved(nodes, rows)
+    return moved, (rows != old).any(1).double() if changed is None else changed
 
 
-def for_all_chains(nodes: list[int], chains: Chains) -> torch.Tensor:
+def on_device(array: np.ndarray | list[int], chains: Chains) -> torch.Tensor:
+    return torch.from_numpy(np.asarray(array)).to(chains.rows.device, non_blocking=True)
+
+
+def for_all_chains(nodes: np.ndarray | list[int], chains: Chains) -> torch.Tensor:
     """The same nodes for every chain, [chains, len(nodes)]."""
-    on_device = torch.tensor(nodes).to(chains.rows.device, non_blocking=True)
-    return on_device.expand(len(chains), -1)
+    return on_device(nodes, chains).expand(len(chains), -1)

@@ -7,17 +7,18 @@ import torch
 from ....graph.families import node_keys
 from ....seeds import pick
 from ..chains import Chains, descent_codes, without_parents
-from ..scan import Scan
-from ..target import Target
-from .base import Noise, Proposal
+from ..generator import Generator
+from ..target import Heated
+from ..tuning import Tuning
+from .base import Proposal, on_device
 
 
-def edge(target: Target, chains: Chains, scan: Scan, noise: Noise) -> Proposal:
+def edge(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -> Proposal:
     """Each chain picks a pair of nodes. The pair is unlinked or linked one of two ways; propose
     one of the two other states with equal chance, which is symmetric.
     """
-    table, count = target.table, len(chains)
-    flat = pick(scan.pair_weights, noise.uniform(count))
+    table, count = heated.table, len(chains)
+    flat = pick(on_device(tuning.scan.affinity.ravel(), chains), generator.uniform(count))
     pair = torch.stack([flat // table.nodes, flat % table.nodes], 1)
     other = pair.flip(1)
     old = chains.rows.gather(1, pair)
@@ -25,7 +26,7 @@ def edge(target: Target, chains: Chains, scan: Scan, noise: Noise) -> Proposal:
     # Column i says whether pair[:, i] has the other node as a parent.
     had = (table.parents[old] == other[..., None]).any(2)
     state = had[:, 0] + 2 * had[:, 1]
-    state = (state + 1 + (noise.uniform(count) < 0.5)) % 3
+    state = (state + 1 + (generator.uniform(count) < 0.5)) % 3
     has = torch.stack([state == 1, state == 2], 1)
     change = (has.long() - had.long()) * node_keys(table.nodes, table.device)[0][other]
     new = table.index.find(table.keys[old] + change)

@@ -5,23 +5,24 @@ from __future__ import annotations
 import torch
 
 from ..chains import Chains, descent_codes
-from ..scan import Scan
-from ..target import Target
-from .base import Noise, Proposal, for_all_chains
+from ..generator import Generator
+from ..target import Heated
+from ..tuning import Tuning
+from .base import Proposal, for_all_chains
 
 
-def mbr(target: Target, chains: Chains, scan: Scan, noise: Noise) -> Proposal:
+def mbr(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -> Proposal:
     """Draw new parents for one node, and new other parents for each of its children.
 
     The node loses its parents, and its children keep only the node. It then draws a set that
     shares no optional parent with its old one, and the children, in random order, draw sets that
     hold it. The way back takes the same order, so the chance of the order cancels.
     """
-    table = target.table
-    (center,) = scan.block(1, noise.shared)
+    table = heated.table
+    center = int(tuning.scan.blocks(1, 1, generator.shared).item())
     is_child = (chains.parents == center).any(0)
     # Skipping the nodes that are no chain's child is this move's one look at the device.
-    children = noise.shared.permutation(is_child.any(0).nonzero()[:, 0].cpu().numpy()).tolist()
+    children = generator.shared.permutation(is_child.any(0).nonzero()[:, 0].cpu().numpy()).tolist()
     stripped = chains.parents.where(~is_child | (chains.parents == center), table.nodes)
     stripped[:, :, center] = table.nodes
 
@@ -33,13 +34,13 @@ def mbr(target: Target, chains: Chains, scan: Scan, noise: Noise) -> Proposal:
             codes = descent_codes(parents, for_all_chains([node], chains))
             if node == center:
                 active = torch.ones_like(is_child[:, node])
-                codes |= _optional_parents(target, node, origin[:, node])
-                valid = target.signatures(node, codes) == 0
+                codes |= _optional_parents(heated, node, origin[:, node])
+                valid = heated.signatures(node, codes) == 0
             else:
                 active = is_child[:, node]
-                valid = (target.signatures(node, codes) == 0) & target.containing(node, center)
-            log_probs, start = target.log_conditional(node, valid), table.starts[node]
-            drawn = noise.choose(log_probs) if goal is None else goal[:, node, None] - start
+                valid = (heated.signatures(node, codes) == 0) & heated.containing(node, center)
+            log_probs, start = heated.log_conditional(node, valid), table.starts[node]
+            drawn = generator.choose(log_probs) if goal is None else goal[:, node, None] - start
             step = log_probs.gather(1, drawn)[:, 0]
             log_prob += step.where(active, 0)
             rows[:, node] = (drawn[:, 0] + start).where(active, origin[:, node])
@@ -52,9 +53,9 @@ def mbr(target: Target, chains: Chains, scan: Scan, noise: Noise) -> Proposal:
     return Proposal(nodes, new.gather(1, nodes), backward - forward)
 
 
-def _optional_parents(target: Target, node: int, rows: torch.Tensor) -> torch.Tensor:
+def _optional_parents(heated: Heated, node: int, rows: torch.Tensor) -> torch.Tensor:
     """uint8 [chains, nodes + 1]: the parents in `rows` that the node could do without."""
-    table = target.table
+    table = heated.table
     marks = torch.zeros(len(rows), table.nodes + 1, dtype=torch.uint8, device=table.device)
     marks.scatter_(1, table.parents[rows], 1)
     own = table.rows(node)

@@ -1,0 +1,91 @@
+"""From a tuning and what the chains did under it to a better tuning. No chain moves here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...space.table import ScoreTable
+from . import thresholds
+from .chains import Chains
+from .chances import row_chances
+from .ladder import evenly_spaced
+from .menus import Menus
+from .moves.base import Move
+from .orders.sums import OrderSums
+from .precision import EdgePrecision
+from .scan import Scan
+from .tuning import Tuning
+
+
+def first_tuning(table: ScoreTable, moves: Mapping[str, tuple[Move, float]]) -> Tuning:
+    """Along the parents that each node would choose if there were no cycles to avoid."""
+    shares = torch.cat([table.log_weights[table.rows(v)].softmax(0) for v in range(table.nodes)])
+    menus = Menus.of(table, shares.float(), thresholds.MENU_LENGTH)
+    return Tuning(moves, np.ones(1), Scan.along(table.edge_sums(shares)), menus)
+
+
+def boiling_point(table: ScoreTable) -> float:
+    """An inverse temperature at which the strongest parent sets gain only a few nats."""
+    best = table.log_weights[list(table.starts[:-1])]
+    gains = best - table.log_weights[table.sparsest_graph()]
+    strong = 1e-9 + float(gains.quantile(0.75))
+    return min(thresholds.COLDEST_START, thresholds.BOILING_NATS / strong)
+
+
+def with_menus_for(tuning: Tuning, table: ScoreTable, chains: Chains, beta: float) -> Tuning:
+    """With menus of the rows that these chains are likely to take at `beta`."""
+    if tuning.menus.complete:
+        return tuning
+    chances = row_chances(table, chains, beta).lerp_(tuning.menus.chances, thresholds.CHANCE_MEMORY)
+    return replace(tuning, menus=Menus.of(table, chances, thresholds.MENU_LENGTH))
+
+
+def looking_at_edges(tuning: Tuning, table: ScoreTable, chains: Chains) -> Tuning:
+    """With the scan turned to the edges that the chains have now."""
+    return replace(tuning, scan=tuning.scan.turned(_edges(table, chains), thresholds.SCAN_MEMORY))
+
+
+def looking_at_doubts(
+    tuning: Tuning, table: ScoreTable, chains: Chains, found: EdgePrecision
+) -> Tuning:
+    """With the scan turned to the edges on which the ladders disagree, even if only one does."""
+    variance = found.se.nan_to_num(0) ** 2
+    need = variance / (variance.max() + 1e-12) + 0.5 * found.dissent.nan_to_num(0) ** 8
+    heated = len(tuning.betas) > 1 and tuning.order_sums is None
+    presence = thresholds.PRESENCE_HEATED if heated else thresholds.PRESENCE_COLD
+    need += presence * _edges(table, chains)
+    return replace(tuning, scan=tuning.scan.turned(need, thresholds.SCAN_MEMORY))
+
+
+def _edges(table: ScoreTable, chains: Chains) -> torch.Tensor:
+    return table.edge_shares(chains.rows).cpu()
+
+
+def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
+    """With a first ladder of orders, among each node's likeliest parents, if one fits."""
+    nodes, required = table.nodes, table.sparsest_graph()
+    if nodes > thresholds.MOST_ORDER_NODES:
+        return None
+    merit = table.edge_sums(tuning.menus.chances.double() + 1e-30).T
+    size = min(int((merit > 0).sum(1).max()), (thresholds.ORDER_CELLS // nodes).bit_length() - 1)
+    if size < max(1, int(table.sizes[required].max())):
+        return None
+    # A child may have to become a parent.
+    merit = (merit + merit.T).where(merit > 0, 0) + 4 * table.edge_shares(required[None]).T
+    merits, candidates = merit.topk(size)
+    sums = OrderSums.of(table, candidates.where(merits > 0, nodes))
+    betas = np.geomspace(1, boiling_point(table), thresholds.FIRST_LEVELS)
+    return replace(tuning, betas=betas, order_sums=sums)
+
+
+def respaced(tuning: Tuning, swap_rates: np.ndarray) -> Tuning:
+    """With as many levels, so placed, that all neighbours reject the right share of swaps."""
+    rejections = 1 - swap_rates
+    levels = 1 + math.ceil(rejections.sum() / thresholds.SWAP_REJECTION)
+    levels = min(max(levels, 3), thresholds.MOST_LEVELS)
+    return replace(tuning, betas=evenly_spaced(tuning.betas, rejections, levels))

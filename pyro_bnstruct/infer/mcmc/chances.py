@@ -1,0 +1,62 @@
+"""How likely each table row is, judged from where some chains are."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+import torch
+
+from ...space.table import ScoreTable
+from .chains import Chains
+from .target import signatures
+from .thresholds import CHANCE_ROWS, CO_PARENT_SHARE, LEAST_CHANCE_CHAINS, NEAR_SHARE
+
+
+def row_chances(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
+    """A mix of each row's share of the chains, its probability given the rest of their graphs, and
+    its nearness. The last two reach rows that no chain has visited.
+    """
+    visits = torch.bincount(chains.rows.flatten(), minlength=len(table.scores)) / len(chains)
+    chances = _conditional(table, chains, beta).add_(visits) / 2
+    return chances.lerp_(_nearness(table, chains), NEAR_SHARE)
+
+
+def _nearness(table: ScoreTable, chains: Chains) -> torch.Tensor:
+    """Sets of a node's neighbours and co-parents lead to other modes, however little they weigh."""
+    edges = table.edge_shares(chains.rows).float()
+    near = (edges + edges.T + CO_PARENT_SHARE * (edges @ edges.T)).clamp_(max=1)
+    near = torch.nn.functional.pad(near, (0, 1), value=1).flatten()
+    starts = table.children * (table.nodes + 1)
+    products = reduce(torch.mul, (near.index_select(0, starts + p) for p in table.parents.T))
+    totals = products.new_full((table.nodes,), 1e-30).index_add_(0, table.children, products)
+    return products / totals[table.children]
+
+
+def _conditional(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
+    count = min(len(chains), max(LEAST_CHANCE_CHAINS, CHANCE_ROWS // len(table.scores)))
+    some = torch.linspace(0, len(chains) - 1, count).long()
+    above = _ancestors(chains.parents.cpu()[:, some].numpy())
+    parts = []
+    for node in range(table.nodes):
+        below = torch.from_numpy(above[..., node // 8] >> node % 8 & 1).to(table.device)
+        own = table.rows(node)
+        cyclic = signatures(table.parents[own], below).T.contiguous().bool()
+        logits = (beta * (table.log_weights[own] - table.log_weights[own.start])).float()
+        logits = logits.where(~cyclic, -1e30)
+        weights = logits.sub_(logits.amax(1, keepdim=True)).clamp_(min=-60).exp_()
+        parts.append((1 / count / weights.sum(1)) @ weights)
+    return torch.cat(parts)
+
+
+def _ancestors(parents: np.ndarray) -> np.ndarray:
+    """[chains, nodes + 1, bytes]: each node with its ancestors, one bit for each."""
+    _, count, size = parents.shape
+    above = np.tile(np.packbits(np.eye(size, dtype=bool), 1, bitorder="little"), (count, 1))
+    slots = (parents + size * np.arange(count)[:, None]).reshape(len(parents), -1)
+    while True:
+        before = above
+        for slot in slots:
+            above = above | above.take(slot, 0)
+        if np.array_equal(above, before):
+            return above.reshape(count, size, -1)

@@ -1,0 +1,268 @@
+/* The loop of moves/block.py, one chain at a time. blocks.py lays out the arrays. */
+
+#include "loops.h"
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define restrict __restrict
+#define lowest_bit(word) ((int)_tzcnt_u64(word))
+#else
+#define lowest_bit(word) __builtin_ctzll(word)
+#endif
+
+enum { MOST_SIZE = 4, SIGNATURES = 16, MOST_GROUPS = 64, MOST_OPTIONS = 64, MOST_DRAWN = 32 };
+
+typedef struct {
+    Py_ssize_t first, end; /* The chains of this thread. */
+    Py_ssize_t chains, nodes, width, length, blocks, size, noises, most_bands, groups, options;
+    int64_t *rows;
+    double *changes;
+    const int64_t *levels, *chosen, *parents, *bands, *band_counts;
+    const double *betas, *noise, *relative, *offsets;
+    const int64_t *listed, *counts, *listed_bands, *lot_starts, *lot_counts;
+    const int16_t *members;
+    const int32_t *lots;
+    const double *weights, *boosts;
+    const int64_t *group_options, *option_masks, *option_nodes;
+} Job;
+
+/* What one chain weighs for one node: its listed places, and those that it drew. */
+typedef struct {
+    int64_t node, count, drawn, band_count;
+    const double *weights, *offsets;
+    const int64_t *bands;
+    uint8_t *signatures;
+    struct { int64_t row, band; double weight; uint8_t signature; } extra[MOST_DRAWN];
+    /* By band: the weight of each signature, those that have any, and a scale for drawing. */
+    double *sums, *factors;
+    uint64_t *occupied;
+} Menu;
+
+typedef struct {
+    Py_ssize_t words;
+    uint64_t *children, *seen;
+    uint8_t *codes;
+    int *stack;
+    Menu menus[MOST_SIZE];
+} Scratch;
+
+/* Add a node to its parents' children, or take it away again. */
+static void toggle_edges(const Job *job, Scratch *scratch, int64_t node, int64_t row) {
+    for (Py_ssize_t slot = 0; slot < job->width; slot++) {
+        int64_t parent = job->parents[row * job->width + slot];
+        if (parent == job->nodes) break;
+        scratch->children[parent * scratch->words + node / 64] ^= (uint64_t)1 << node % 64;
+    }
+}
+
+static void mark_descendants(Scratch *scratch, int64_t root, uint8_t bit) {
+    Py_ssize_t words = scratch->words, waiting = 0;
+    memset(scratch->seen, 0, words * sizeof(uint64_t));
+    scratch->stack[waiting++] = (int)root;
+    while (waiting) {
+        int node = scratch->stack[--waiting];
+        scratch->codes[node] |= bit;
+        for (Py_ssize_t word = 0; word < words; word++) {
+            uint64_t fresh = scratch->children[node * words + word] & ~scratch->seen[word];
+            scratch->seen[word] |= fresh;
+            for (; fresh; fresh &= fresh - 1)
+                scratch->stack[waiting++] = (int)(64 * word + lowest_bit(fresh));
+        }
+    }
+}
+
+static void weigh_listed(const Job *job, const uint8_t *restrict codes, Menu *menu) {
+    Py_ssize_t count = menu->count;
+    const int16_t *restrict members = job->members + menu->node * job->width * job->length;
+    uint8_t *restrict signatures = menu->signatures;
+    for (Py_ssize_t place = 0; place < count; place++) signatures[place] = codes[members[place]];
+    for (Py_ssize_t slot = 1; slot < job->width; slot++)
+        for (Py_ssize_t place = 0; place < count; place++)
+            signatures[place] |= codes[members[slot * job->length + place]];
+    for (Py_ssize_t place = 0; place < count; place++)
+        menu->sums[menu->bands[place] * SIGNATURES + signatures[place]] += menu->weights[place];
+}
+
+static void weigh_drawn(const Job *job, const uint8_t *codes, Menu *menu, int64_t present,
+                        double beta, const double *noise) {
+    const int32_t *lots = job->lots + job->lot_starts[menu->node];
+    for (Py_ssize_t place = 0; place < menu->drawn; place++) {
+        int64_t row = lots[(int64_t)(noise[place] * job->lot_counts[menu->node])];
+        if (place == 0 && job->boosts[present] > 0) row = present;
+        uint8_t signature = 0;
+        for (Py_ssize_t slot = 0; slot < job->width; slot++)
+            signature |= codes[job->parents[row * job->width + slot]];
+        double weight = exp(beta * job->relative[row]) * job->boosts[row];
+        int64_t band = menu->band_count > 1 ? job->bands[row] : 0;
+        menu->extra[place].row = row, menu->extra[place].band = band;
+        menu->extra[place].weight = weight, menu->extra[place].signature = signature;
+        menu->sums[band * SIGNATURES + signature] += weight;
+    }
+}
+
+static void note_occupied(Menu *menu) {
+    for (int64_t band = 0; band < menu->band_count; band++) {
+        uint64_t occupied = 0;
+        for (int signature = 0; signature < SIGNATURES; signature++)
+            occupied |= (uint64_t)(menu->sums[band * SIGNATURES + signature] > 0) << signature;
+        menu->occupied[band] = occupied;
+    }
+}
+
+/* The log summed weight of the places whose signature is in `mask`. */
+static double log_total(const Menu *menu, uint64_t mask, double beta) {
+    double total = -INFINITY;
+    for (int64_t band = 0; band < menu->band_count; band++) {
+        uint64_t present = mask & menu->occupied[band];
+        if (!present) continue;
+        double sum = 0;
+        for (; present; present &= present - 1)
+            sum += menu->sums[band * SIGNATURES + lowest_bit(present)];
+        double term = log(sum) + beta * menu->offsets[band], gap = fabs(term - total);
+        total = term > total ? term : total;
+        if (gap < NEGLIGIBLE_NATS) total += log1p(exp(-gap));
+    }
+    return total;
+}
+
+static Py_ssize_t draw_group(const Job *job, const double *totals, double noise) {
+    double logits[MOST_GROUPS], best = -INFINITY, sum = 0;
+    for (Py_ssize_t group = 0; group < job->groups; group++) {
+        double logit = 0;
+        for (Py_ssize_t i = 0; i < job->size; i++)
+            logit += totals[job->group_options[group * job->size + i]];
+        logits[group] = logit;
+        best = logit > best ? logit : best;
+    }
+    for (Py_ssize_t group = 0; group < job->groups; group++) {
+        if (logits[group] > best - NEGLIGIBLE_NATS) sum += exp(logits[group] - best);
+        logits[group] = sum;
+    }
+    Py_ssize_t group = 0;
+    while (logits[group] < (1 - noise) * sum) group++;
+    return group;
+}
+
+/* A row among those whose signature is in `mask`. The factors make their weights sum to 1. */
+static int64_t draw_row(const Job *job, const Menu *menu, uint64_t mask, double noise) {
+    const int64_t *listed = job->listed + menu->node * job->length;
+    double left = 1 - noise;
+    int64_t row = -1;
+    for (Py_ssize_t place = 0; place < menu->count && left > 0; place++) {
+        double share = (mask >> menu->signatures[place] & 1) * menu->weights[place];
+        left -= share *= menu->factors[menu->bands[place]];
+        row = share > 0 ? listed[place] : row;
+    }
+    for (Py_ssize_t place = 0; place < menu->drawn && left > 0; place++) {
+        double share = (mask >> menu->extra[place].signature & 1) * menu->extra[place].weight;
+        left -= share *= menu->factors[menu->extra[place].band];
+        row = share > 0 ? menu->extra[place].row : row;
+    }
+    return row;
+}
+
+/* Says whether the graph changed. A node's noise is for the group, its place, and its lots. */
+static int resample(const Job *job, Scratch *scratch, Py_ssize_t chain, Py_ssize_t block) {
+    Py_ssize_t size = job->size, noises = job->noises;
+    int64_t *rows = job->rows + chain * job->nodes, level = job->levels[chain];
+    const int64_t *chosen = job->chosen + block * size;
+    const double *noise = job->noise + (block * job->chains + chain) * size * noises;
+    double beta = job->betas[level], totals[MOST_OPTIONS];
+
+    memset(scratch->codes, 0, job->nodes + 1);
+    for (Py_ssize_t i = 0; i < size; i++) toggle_edges(job, scratch, chosen[i], rows[chosen[i]]);
+    for (Py_ssize_t i = 0; i < size; i++) mark_descendants(scratch, chosen[i], (uint8_t)(1 << i));
+    for (Py_ssize_t i = 0; i < size; i++) {
+        Menu *menu = scratch->menus + i;
+        int64_t node = menu->node = chosen[i];
+        menu->count = job->counts[node], menu->band_count = job->band_counts[node];
+        menu->drawn = job->lot_counts[node] ? noises - 2 : 0;
+        menu->weights = job->weights + (level * job->nodes + node) * job->length;
+        menu->bands = job->listed_bands + node * job->length;
+        menu->offsets = job->offsets + node * job->most_bands;
+        memset(menu->sums, 0, menu->band_count * SIGNATURES * sizeof(double));
+        weigh_listed(job, scratch->codes, menu);
+        weigh_drawn(job, scratch->codes, menu, rows[node], beta, noise + i * noises + 2);
+        note_occupied(menu);
+    }
+    for (Py_ssize_t option = 0; option < job->options; option++)
+        totals[option] = log_total(scratch->menus + job->option_nodes[option],
+                                   job->option_masks[option], beta);
+    const int64_t *options = job->group_options + draw_group(job, totals, noise[0]) * size;
+
+    int changed = 0;
+    for (Py_ssize_t i = 0; i < size; i++) {
+        Menu *menu = scratch->menus + i;
+        uint64_t mask = job->option_masks[options[i]];
+        for (int64_t band = 0; band < menu->band_count; band++) {
+            double log_factor = beta * menu->offsets[band] - totals[options[i]];
+            menu->factors[band] = mask & menu->occupied[band] ? exp(log_factor) : 0;
+        }
+        int64_t row = draw_row(job, menu, mask, noise[i * noises + 1]);
+        if (row >= 0 && row != rows[menu->node]) rows[menu->node] = row, changed = 1;
+        toggle_edges(job, scratch, menu->node, rows[menu->node]);
+    }
+    return changed;
+}
+
+static void *take(char **memory, Py_ssize_t bytes) {
+    void *start = *memory;
+    *memory += (bytes + 7) / 8 * 8;
+    return start;
+}
+
+/* Says whether there was memory for it. */
+static int run(const Job *job) {
+    Py_ssize_t nodes = job->nodes, words = (nodes + 63) / 64, bands = job->most_bands;
+    Py_ssize_t per_menu = job->length + 8 + 8 * bands * (SIGNATURES + 2);
+    char *start = calloc(8 * (nodes + 1) * (words + 4) + MOST_SIZE * per_menu, 1), *memory = start;
+    if (!start) return 0;
+    Scratch scratch = {words};
+    scratch.children = take(&memory, 8 * nodes * words);
+    scratch.seen = take(&memory, 8 * words);
+    scratch.codes = take(&memory, nodes + 1);
+    scratch.stack = take(&memory, sizeof(int) * nodes);
+    for (int i = 0; i < MOST_SIZE; i++) {
+        scratch.menus[i].signatures = take(&memory, job->length);
+        scratch.menus[i].sums = take(&memory, 8 * bands * SIGNATURES);
+        scratch.menus[i].factors = take(&memory, 8 * bands);
+        scratch.menus[i].occupied = take(&memory, 8 * bands);
+    }
+    for (Py_ssize_t chain = job->first; chain < job->end; chain++) {
+        memset(scratch.children, 0, 8 * nodes * words);
+        for (int64_t node = 0; node < nodes; node++)
+            toggle_edges(job, &scratch, node, job->rows[chain * nodes + node]);
+        for (Py_ssize_t block = 0; block < job->blocks; block++)
+            job->changes[chain] += resample(job, &scratch, chain, block);
+    }
+    free(start);
+    return 1;
+}
+
+PyObject *resample_blocks(PyObject *module, PyObject *args) {
+    enum { ARRAYS = 23 };
+    Job job;
+    Py_buffer b[ARRAYS];
+    if (!PyArg_ParseTuple(args, "(nnnnnnnnnnnn)w*w*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*",
+                          &job.first, &job.end, &job.chains, &job.nodes, &job.width, &job.length, &job.blocks, &job.size,
+                          &job.noises, &job.most_bands, &job.groups, &job.options, b, b + 1, b + 2,
+                          b + 3, b + 4, b + 5, b + 6, b + 7, b + 8, b + 9, b + 10, b + 11, b + 12,
+                          b + 13, b + 14, b + 15, b + 16, b + 17, b + 18, b + 19, b + 20, b + 21,
+                          b + 22))
+        return NULL;
+    job.rows = b[0].buf, job.changes = b[1].buf;
+    job.levels = b[2].buf, job.betas = b[3].buf, job.noise = b[4].buf, job.chosen = b[5].buf;
+    job.parents = b[6].buf, job.bands = b[7].buf, job.relative = b[8].buf;
+    job.offsets = b[9].buf, job.band_counts = b[10].buf;
+    job.listed = b[11].buf, job.counts = b[12].buf, job.members = b[13].buf;
+    job.listed_bands = b[14].buf, job.weights = b[15].buf;
+    job.lots = b[16].buf, job.lot_starts = b[17].buf, job.lot_counts = b[18].buf;
+    job.boosts = b[19].buf;
+    job.group_options = b[20].buf, job.option_masks = b[21].buf, job.option_nodes = b[22].buf;
+    int done;
+    Py_BEGIN_ALLOW_THREADS
+    done = run(&job);
+    Py_END_ALLOW_THREADS
+    for (int i = 0; i < ARRAYS; i++) PyBuffer_Release(b + i);
+    return done ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}

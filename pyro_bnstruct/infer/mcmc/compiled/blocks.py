@@ -1,0 +1,31 @@
+"""The arrays of blocks.c."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from .. import compiled
+from ..chains import Chains
+from ..dag_groups import dag_groups
+from ..menus import Menus
+from ..target import Heated
+
+
+def resample(
+    chains: Chains, heated: Heated, menus: Menus, chosen: np.ndarray, noise: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """As `block.resample`."""
+    target, groups = heated.target, dag_groups(chosen.shape[1], noise.device)
+    rows, changes = chains.rows.numpy().copy(), np.zeros(len(chains))
+    sizes = (rows.shape[1], *menus.members.shape[1:], *chosen.shape, noise.shape[3])
+    arrays = (
+        *(heated.levels, heated.betas, noise, chosen),
+        *(target.table.parents, target.bands, target.relative, target.offsets, target.band_counts),
+        *(menus.listed, menus.counts, menus.members, target.bands.take(menus.listed)),
+        *(heated.by_level(menus.listed), menus.lots, menus.lot_starts, menus.lot_counts),
+        *(menus.boosts, groups.options, groups.masks, groups.nodes_of_options),
+    )
+    sizes = (*sizes, target.offsets.shape[1], len(groups.options), len(groups.masks))
+    compiled.over_chains(compiled.loops.resample_blocks, len(rows), sizes, rows, changes, *arrays)
+    return torch.from_numpy(rows), torch.from_numpy(changes)

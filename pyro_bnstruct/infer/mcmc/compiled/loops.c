@@ -1,0 +1,10 @@
+#include "loops.h"
+
+static PyMethodDef methods[] = {
+    {"resample_blocks", resample_blocks, METH_VARARGS, NULL},
+    {"relocate_each", relocate_each, METH_VARARGS, NULL},
+    {NULL},
+};
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_loops", NULL, 0, methods};
+
+PyMODINIT_FUNC PyInit__loops(void) { return PyModule_Create(&definition); }

@@ -1,0 +1,54 @@
+"""Exact draws in the place of chains that would cost more than they do."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ... import progress
+from ...seeds import child_seed, torch_generator
+from ..exact.draws import draw_graphs
+from ..exact.sums import SubsetSums
+from . import thresholds
+from .record import RunRecord
+from .result import ChainResult, Checkpoint
+from .settings import ChainSettings
+from .tuning import EXACT
+
+_EXACT_SEED = 1 << 20
+
+
+@torch.inference_mode()
+def finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
+    """Draws come in batches with a seed each, so a longer result begins with a shorter one."""
+    table = checkpoint.target.table
+    ladders, batch = thresholds.CPU_CHAINS, thresholds.LEAST_DRAWS_PER_LADDER
+    # An even edge has this variance. Its estimate needs a margin.
+    wanted = settings.draws or min(
+        2 * 0.25 / settings.precision**2, ladders * thresholds.MOST_SWEEPS
+    )
+    length = math.ceil(wanted / ladders)
+    if settings.draws is None:
+        length = max(length, batch, checkpoint.exact_length)
+    progress.stage("Summing over graphs", 2 * 3**table.nodes)
+    sums = SubsetSums(table)
+    row_probs, parts = sums.row_probs(), []
+    for number in range(math.ceil(length / batch)):
+        generator = torch_generator(child_seed(checkpoint.seed, _EXACT_SEED, number), table.device)
+        parts.append(draw_graphs(sums, row_probs, ladders * batch, generator).int())
+    rows = torch.cat(parts).view(-1, ladders, table.nodes)[:length]
+    record = RunRecord(
+        betas=np.ones(1),
+        traces=table.scores[rows].sum(2, keepdim=True).cpu().numpy(),
+        acceptance={EXACT: np.ones(1)},
+        swap_rates=np.empty(0),
+        round_trips=np.zeros(ladders, int),
+        step_moves=[],
+        step_acceptance=np.empty((0, 1)),
+        warmup_sweeps=checkpoint.runs[0].sweeps,
+        sweeps=length,
+    )
+    return ChainResult.of(replace(checkpoint, exact_length=length), [(rows, record)], settings)

@@ -1,0 +1,90 @@
+"""Heated MCMC as a method of inference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from ...checks import unknown
+from ...graph.dag import DAG
+from ...seeds import child_seed
+from ...space.problem import Problem
+from ..climb import best_graph
+from ..result import Method
+from ..widening import settled_space, with_space_doubts
+from .driver import check_draw_count, first_checkpoint, sample
+from .moves.own import MoveFunction, name_of
+from .result import ChainResult, Checkpoint
+from .settings import ChainSettings
+
+_CLIMBS = 8
+_SPACE_SEED, _START_SEED, _CHAIN_SEED = range(3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeatedMCMC(ChainSettings, Method):
+    """MCMC over DAGs, heated where it must be. A sweep stirs every node about once.
+
+    moves: the weight in the mix of "edge", "rev", "mbr", "block", and of functions of your own.
+    temperatures: "auto" adds a tuned ladder of node orders where annealed chains stay trapped. A
+        list gives inverse temperatures of graphs, falling from 1. A count gives that many levels,
+        at 1 / (1 + heating * j); so 1 is unheated.
+    ladders: the number of independent ladders in a run.
+    draws: how many graphs to keep in all. By default, as many as reach `precision`.
+    thin: sweeps between a ladder's draws.
+    warmup: sweeps before the first draw. By default, as many as tuning needs.
+    start: "random", "hill_climb" (the best of several climbs) or a DAG.
+    precision: the largest standard error of an edge probability that counts as converged.
+    max_sweeps, time_limit: where to give up, in sweeps or in seconds of warm-up and sampling.
+    tolerance: the total variation that pruning the score table may cost.
+    runs, n_jobs: independently tuned runs to pool, and the joblib workers that they spread over.
+    record_steps: also keep the acceptance of every step.
+
+    Up to 20 variables, chains that would cost more than exact draws give way to those. Any setting
+    but draws, thin, precision and tolerance keeps the chains to the end.
+    """
+
+    name = "mcmc"
+    title = "Posterior over DAGs, by MCMC"
+
+    def run(self, problem: Problem, seed: int) -> ChainResult:
+        return self.resumed(problem, self.prepared(problem, seed))
+
+    def drawing(self, count: int) -> HeatedMCMC:
+        return replace(self, draws=count, thin=max(2, self.thin), record_steps=False)
+
+    def with_own_moves(self, functions: Iterable[MoveFunction]) -> HeatedMCMC:
+        """With these functions for its own moves of the same names."""
+        given, own = (
+            {name_of(f): f for f in functions},
+            [name_of(move) for move in self.moves if callable(move)],
+        )
+        for name in given.keys() - own:
+            raise unknown("move", name, own, "moves")
+        return replace(self, moves={given.get(name_of(m), m): w for m, w in self.moves.items()})
+
+    def prepared(self, problem: Problem, seed: int) -> Checkpoint:
+        """Choose the space, score it, and find the start."""
+        check_draw_count(self.draws, problem.nodes)
+        start: np.ndarray | None = None
+        if isinstance(self.start, DAG):
+            start = self.start.matrix(problem.data.nodes)
+            if violation := problem.stated.violation(start, problem.data.nodes):
+                raise ValueError(f"The start breaks a constraint: {violation}. Change one of them.")
+        space, narrowed = settled_space(problem, child_seed(seed, _SPACE_SEED))
+        table = problem.table(space, self.tolerance, closed="block" not in self.moves)
+        if self.start == "hill_climb":
+            start = best_graph(problem, _CLIMBS, child_seed(seed, _START_SEED))
+        problem.forget_scores()
+        rows = None if start is None else table.heaviest_subsets(torch.from_numpy(start))
+        return first_checkpoint(table, space, self, child_seed(seed, _CHAIN_SEED), narrowed, rows)
+
+    def resumed(self, problem: Problem, checkpoint: Checkpoint) -> ChainResult:
+        """Sample on under these stopping rules and moves. The checkpoint stays as it is."""
+        mix = self.mix
+        runs = tuple(replace(r, tuning=replace(r.tuning, moves=mix)) for r in checkpoint.runs)
+        found = sample(replace(checkpoint, runs=runs), self)
+        return with_space_doubts(found, problem) if checkpoint.narrowed else found

@@ -1,0 +1,1 @@
+"""A ladder of node orders, which carries graphs between modes that differ in many edges."""

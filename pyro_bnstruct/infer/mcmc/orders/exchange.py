@@ -1,0 +1,62 @@
+"""The trade between a graph and the cold order beside it, which removes the bias of orders.
+
+An order with a graph drawn under it has the probability w(graph), so a graph counts once for each
+of its orders. A posterior graph with an order drawn by a random sort has w(graph) q(order | graph).
+Swapping two such pairs is a Metropolis step in which the weights cancel.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch.nn.functional import pad
+
+from ....graph.paths import paths
+from ..chains import Chains
+from ..generator import Generator
+from .sums import OrderSums
+
+
+def exchange(
+    generator: Generator, chains: Chains, orders: torch.Tensor, sums: OrderSums
+) -> tuple[Chains, torch.Tensor, torch.Tensor]:
+    """The chains and their cold orders afterwards, and a mask of the pairs that were swapped."""
+    offered = Chains(sums.table, sums.draw_graphs(generator, orders))
+    own, other = RandomSort(chains), RandomSort(offered)
+    places = own.draw(generator)
+    log_ratio = other.log_prob(sums.places(orders)) - own.log_prob(places)
+    taken = generator.uniform(len(chains)).log() < log_ratio
+    taken &= sums.covered.take(chains.rows).all(1)
+    rows = offered.rows.where(taken[:, None], chains.rows)
+    return (
+        Chains(sums.table, rows),
+        sums.coded(places).where(taken[:, None], orders),
+        taken.double(),
+    )
+
+
+class RandomSort:
+    """Topological orders, made by taking one source at a time, in proportion to one more than its
+    number of descendants. On a forest that makes all orders equally likely.
+    """
+
+    def __init__(self, chains: Chains) -> None:
+        self._parents = chains.parents[..., :-1].permute(1, 2, 0).flatten(1)
+        self._rates = 1 + paths(chains.adjacency()).sum(2).double()
+
+    def _latest_parent(self, values: torch.Tensor) -> torch.Tensor:
+        """The largest of its parents' [chains, nodes] values for each node, or 0."""
+        return pad(values, (0, 1)).gather(1, self._parents).view(*values.shape, -1).amax(2)
+
+    def draw(self, generator: Generator) -> torch.Tensor:
+        """[chains, nodes] places. Each node waits an exponential time after its last parent."""
+        waits = (1e-12 - (-generator.uniform(*self._rates.shape)).log1p()) / self._rates
+        times = waits
+        while not torch.equal(later := self._latest_parent(times) + waits, times):
+            times = later
+        return times.argsort(1).argsort(1)
+
+    def log_prob(self, places: torch.Tensor) -> torch.Tensor:
+        ready = torch.zeros_like(self._rates)
+        ready.scatter_add_(1, self._latest_parent(places + 1), self._rates)
+        taken = torch.empty_like(ready).scatter_(1, places, self._rates)
+        return (taken / ((ready - taken).cumsum(1) + taken)).log().sum(1)

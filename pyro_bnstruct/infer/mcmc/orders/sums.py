@@ -1,0 +1,104 @@
+"""The weight of an order: the product of each node's summed parent sets among its predecessors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+
+from ....seeds import pick
+from ....space.table import ScoreTable
+from ....tensors import log_sums_over_subsets
+from ..generator import Generator
+
+# Drawing parents looks at this many times this root of the sets. Each part costs a table of sums.
+_PARTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class OrderSums:
+    """Sums over the table rows whose parents are all among their node's `candidates`.
+
+    `candidates` is [nodes, size], padded with the number of nodes. A node with a set of its
+    candidates is coded as `node << size | mask`, where u has the bit `bits[u, node]`. An order is
+    coded place by place, as each node with the candidates before it. By code, `rows` has the table
+    row or -1. `partial[j]` has the log summed weight of the subsets that differ only in the bits
+    below `cuts[j + 1]`; so the last has that of all subsets.
+    """
+
+    table: ScoreTable
+    candidates: torch.Tensor
+    bits: torch.Tensor
+    covered: torch.Tensor
+    rows: torch.Tensor
+    cuts: tuple[int, ...]
+    partial: tuple[torch.Tensor, ...]
+
+    @classmethod
+    def of(cls, table: ScoreTable, candidates: torch.Tensor) -> OrderSums:
+        nodes, size = candidates.shape
+        powers = 1 << torch.arange(size, device=table.device)
+        bits = candidates.new_zeros(nodes + 1, nodes)
+        bits.scatter_(0, candidates.T, powers[:, None].expand(-1, nodes))[nodes] = 0
+        members = bits[table.parents, table.children[:, None]]
+        covered = (members > 0).sum(1) == table.sizes
+        codes = (table.children << size | members.sum(1))[covered]
+        rows = torch.full((nodes << size,), -1, dtype=torch.int32, device=table.device)
+        rows[codes] = covered.nonzero()[:, 0].int()
+        logs = table.log_weights.new_full(rows.shape, -torch.inf)
+        partial: list[torch.Tensor] = []
+        logs[codes] = table.log_weights[covered]
+        cuts = tuple(size * part // _PARTS for part in range(_PARTS + 1))
+        for low, high in pairwise(cuts):
+            logs = log_sums_over_subsets(logs.clone() if partial else logs, range(low, high))
+            partial.append(logs)
+        return cls(table, candidates, bits, covered, rows, cuts, tuple(partial))
+
+    @property
+    def within(self) -> torch.Tensor:
+        return self.partial[-1]
+
+    def look_up(self, codes: torch.Tensor) -> torch.Tensor:
+        """The log summed weight of each node's parent sets among these candidates."""
+        return _at(self.within, codes)
+
+    @property
+    def size(self) -> int:
+        return self.candidates.shape[1]
+
+    def coded(self, places: torch.Tensor) -> torch.Tensor:
+        """The orders in which the nodes have these [chains, nodes] places."""
+        padded = torch.nn.functional.pad(places, (0, 1), value=self.table.nodes)
+        before = padded[:, self.candidates] < places[..., None]
+        masks = (before << torch.arange(self.size, device=places.device)).sum(2)
+        codes = torch.arange(self.table.nodes, device=places.device) << self.size | masks
+        return torch.empty_like(codes).scatter_(1, places, codes)
+
+    def places(self, orders: torch.Tensor) -> torch.Tensor:
+        return (orders >> self.size).argsort(1)
+
+    def draw_graphs(self, generator: Generator, orders: torch.Tensor) -> torch.Tensor:
+        """[chains, nodes] table rows: each node's parents among its predecessors, by weight.
+
+        The bits are drawn part by part from the top, so few of the sets are looked at.
+        """
+        codes = orders.sort(1).values[..., None]
+        noise = generator.uniform(_PARTS, *codes.shape)
+        for part, (low, high) in reversed(list(enumerate(pairwise(self.cuts)))):
+            patterns = torch.arange(1 << high - low, device=codes.device) << low
+            # A pattern that is no subset repeats another, and is ruled out below.
+            options = codes & ~patterns[-1] | codes & patterns
+            if part:
+                logits, unfit = _at(self.partial[part - 1], options), patterns & ~codes != 0
+            else:
+                rows = _at(self.rows, options)
+                logits = _at(self.table.log_weights, rows.clamp(min=0))
+                unfit = (patterns & ~codes != 0) | (rows < 0)
+            weights = logits.masked_fill_(unfit, -torch.inf).softmax(2)
+            codes = options.gather(2, pick(weights, noise[part]))
+        return _at(self.rows, codes)[..., 0].long()
+
+
+def _at(values: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    return values.index_select(0, places.flatten()).view_as(places)

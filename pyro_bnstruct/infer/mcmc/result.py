@@ -1,0 +1,122 @@
+"""The result of MCMC, and all that is needed to go on from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ...graph.draws import GraphDraws
+from ...space.constraints import Constraints
+from ..result import Result
+from .precision import EdgePrecision
+from .record import RunRecord
+from .run import Run
+from .settings import ChainSettings
+from .target import Target
+from .tuning import ORDER
+from .verdict import doubts_about
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """Runs on the table of a `space`, which was chosen automatically if it is `narrowed`.
+
+    `start` has the table rows of a given start. Once the runs have given way to exact draws,
+    `exact_length` counts those for each ladder.
+    """
+
+    target: Target
+    space: Constraints
+    narrowed: bool
+    start: torch.Tensor | None
+    seed: int
+    runs: tuple[Run, ...]
+    exact_length: int = 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChainResult(Result):
+    """Files of format versions 1 and 2 have no `checkpoint`."""
+
+    precision: EdgePrecision
+    records: tuple[RunRecord, ...]
+    checkpoint: Checkpoint | None
+
+    @classmethod
+    def of(
+        cls,
+        checkpoint: Checkpoint,
+        parts: Sequence[tuple[torch.Tensor, RunRecord]],
+        settings: ChainSettings,
+    ) -> ChainResult:
+        """Pool and judge runs' [draws, ladders, nodes] table rows."""
+        table, (rows, records) = checkpoint.target.table, zip(*parts, strict=True)
+        draws = GraphDraws.from_rows(torch.cat(rows, 1), table.parents, settings.draws)
+        precision, scouts = EdgePrecision.of(draws), [run.scouts for run in checkpoint.runs]
+        scores = np.concatenate([record.traces[..., 0] for record in records], 1)
+        return cls(
+            draws=draws,
+            scores=torch.from_numpy(scores).flatten()[: len(draws)],
+            space=checkpoint.space,
+            doubts=doubts_about(precision, records, scouts, settings),
+            pruning_bound=table.pruning_bound,
+            precision=precision,
+            records=records,
+            checkpoint=checkpoint,
+        )
+
+    def edge_errors(self) -> torch.Tensor:
+        return self.precision.se
+
+    @property
+    def chains(self) -> int:
+        return min(self.draws.ladders, len(self.draws))
+
+    def autocorrelation(self, lags: int) -> np.ndarray:
+        """Of the cold score along a ladder, from lag 0. NaN if it never varies."""
+        scores = np.concatenate([record.traces[..., 0] for record in self.records], 1)
+        centred, steps = scores - scores.mean(), range(min(lags + 1, len(scores)))
+        products = np.array([(centred[k:] * centred[: len(scores) - k]).mean() for k in steps])
+        return products / (products[0] if products[0] > 1e-12 else np.nan)
+
+    def notes(self) -> list[str]:
+        if any(record.exact for record in self.records):
+            return ["The chains were slow, so the run finished with exact, independent draws."]
+        return []
+
+    def verdict(self) -> list[str]:
+        return super().verdict() or ["Converged."]
+
+    def details(self) -> list[str]:
+        precision, by_lag = self.precision, enumerate(self.autocorrelation(10))
+        lags = [f"lag {lag} {value:.2f}" for lag, value in by_lag if lag in (1, 2, 5, 10)]
+        common = (precision.probs - 0.5).abs() < 0.45
+        return [
+            *super().details(),
+            f"Score autocorrelation: {', '.join(lags)}",
+            f"Edges: largest standard error {precision.largest_se:.4f}, largest R-hat "
+            f"{precision.largest_r_hat:.3f}, smallest effective sample size "
+            f"{precision.ess.where(common, len(self.draws)).min():,.0f}",
+            *(line for record in self.records if not record.exact for line in _described(record)),
+        ]
+
+
+def _described(record: RunRecord) -> list[str]:
+    _, ladders, levels = record.traces.shape
+    heated = "orders" if ORDER in record.acceptance else "graphs"
+    heat = f"{levels} levels of {heated}, down to {record.betas[-1]:.3g}"
+    rates = ", ".join(f"{move} {rate[0]:.2f}" for move, rate in record.acceptance.items())
+    lines = [
+        f"Run: {ladders} ladders of {heat if levels > 1 else 'one unheated level'}; "
+        f"{record.warmup_sweeps:,} warm-up and {record.sweeps:,} further sweeps",
+        f"  Acceptance at the cold level: {rates}",
+    ]
+    if levels > 1:
+        lines.append(
+            f"  Swap rates {record.swap_rates.min():.2f} to {record.swap_rates.max():.2f}; "
+            f"{record.round_trips.sum():,} round trips"
+        )
+    return lines

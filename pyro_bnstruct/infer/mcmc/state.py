@@ -1,0 +1,46 @@
+"""Where a run's chains are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from ...space.table import ScoreTable
+from .chains import Chains
+from .ladder import Ladders
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The ladders heat either the graphs of `chains`, or else `orders`, [chains, nodes] as
+    `OrderSums` codes them. Then each ladder has one unheated graph beside it.
+    """
+
+    chains: Chains
+    ladders: Ladders
+    orders: torch.Tensor | None = None
+
+    @classmethod
+    def at(
+        cls, table: ScoreTable, graphs: torch.Tensor, orders: torch.Tensor | None = None
+    ) -> State:
+        """From [ladders, levels, nodes] table rows, or from one level of them and such orders."""
+        count, levels, _ = (graphs if orders is None else orders).shape
+        return cls(
+            Chains(table, graphs.flatten(0, 1).contiguous()),
+            Ladders.fresh(count, levels, table.device),
+            None if orders is None else orders.flatten(0, 1).contiguous(),
+        )
+
+    @property
+    def graphs(self) -> torch.Tensor:
+        """The table rows of all graphs, [ladders, their levels, nodes]."""
+        rows = self.chains.rows
+        return rows[:, None] if len(rows) == self.ladders.count else rows[self.ladders.slots]
+
+    @property
+    def graph_levels(self) -> torch.Tensor:
+        """The level of each graph."""
+        levels = self.ladders.levels
+        return levels if self.orders is None else levels.new_zeros(len(self.chains))

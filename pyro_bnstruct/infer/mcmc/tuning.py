@@ -1,0 +1,78 @@
+"""All that a step reads and never changes, apart from its target."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from .generator import Generator
+from .menus import Menus
+from .orders.sums import OrderSums
+from .scan import Scan
+from .thresholds import ORDER_STEPS, REACH, RELOCATED_SHARE
+
+# The kinds of step that are no move of a graph.
+ORDER, EXCHANGE, EXACT = "order", "exchange", "exact"
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """`moves` maps each name to a move and its weight. `betas` are the inverse temperatures of a
+    ladder: of orders if there are `order_sums`, and otherwise of graphs.
+    """
+
+    moves: Mapping[str, tuple[Callable[..., Any], float]]
+    betas: np.ndarray
+    scan: Scan
+    menus: Menus
+    order_sums: OrderSums | None = None
+
+    @cached_property
+    def _tries(self) -> dict[str, float]:
+        nodes = len(self.scan.affinity)
+        reach = sum(weight * REACH.get(name, 1) for name, (_, weight) in self.moves.items())
+        return {name: weight * nodes / reach for name, (_, weight) in self.moves.items()}
+
+    @property
+    def blocks_per_step(self) -> int:
+        """All of a sweep's, unless something else is to happen between them."""
+        alone = list(self.moves) == ["block"] and (
+            len(self.betas) == 1 or self.order_sums is not None
+        )
+        return math.ceil(self._tries["block"]) if alone else 1
+
+    @property
+    def relocations_per_step(self) -> int:
+        return math.ceil(RELOCATED_SHARE * len(self.scan.affinity))
+
+    @cached_property
+    def steps(self) -> dict[str, float]:
+        """How many steps of each kind a sweep has, on average."""
+        steps = dict(self._tries)
+        if "block" in steps:
+            steps["block"] = 1 if self.blocks_per_step > 1 else steps["block"]
+        if self.order_sums is not None:
+            steps |= {ORDER: ORDER_STEPS, EXCHANGE: 1}
+        return steps
+
+    @property
+    def steps_per_sweep(self) -> int:
+        return math.ceil(sum(self.steps.values()) - 1e-9)
+
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        return np.cumsum(list(self.steps.values()))
+
+    def next_step(self, generator: Generator) -> str:
+        place = generator.stratified(self.steps_per_sweep) * self._cumulative[-1]
+        return list(self.steps)[self._cumulative.searchsorted(place)]
+
+    @cached_property
+    def device_betas(self) -> torch.Tensor:
+        return torch.tensor(self.betas, device=self.menus.boosts.device)

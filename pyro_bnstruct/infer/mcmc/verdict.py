@@ -1,0 +1,59 @@
+"""The reasons why draws cannot vouch for their edge probabilities."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from . import thresholds
+from .precision import EdgePrecision
+from .record import RunRecord
+from .settings import ChainSettings
+
+
+def doubts_about(
+    precision: EdgePrecision,
+    records: Sequence[RunRecord],
+    scouts: Sequence[EdgePrecision | None],
+    settings: ChainSettings,
+) -> tuple[str, ...]:
+    least = thresholds.LEAST_TO_JUDGE
+    if math.isnan(precision.largest_se) or sum(len(r.round_trips) for r in records) < least:
+        return (f"too few draws to judge: that takes {least} ladders with {least} draws each",)
+    doubts = []
+    if precision.largest_se > settings.precision:
+        doubts.append(
+            f"an edge probability has a standard error of {precision.largest_se:.4f}, "
+            f"above {settings.precision:g}"
+        )
+    if precision.largest_r_hat > thresholds.MAX_R_HAT:
+        doubts.append(
+            f"the ladders do not move between the graphs on which they disagree (R-hat "
+            f"{precision.largest_r_hat:.2f}, above {thresholds.MAX_R_HAT})"
+        )
+    if any(len(r.betas) > 1 and r.round_trips.mean() < 1 for r in records):
+        doubts.append("fewer than one graph per ladder went to the hot end and back")
+    if not isinstance(settings.start, str) or settings.start != "random":
+        doubts += _scout_doubts(precision, scouts)
+    if not doubts and any(
+        r.warmup_sweeps < thresholds.LEAST_WARMUP and not r.exact for r in records
+    ):
+        doubts.append("the warm-up was too short to spread the chains over the modes")
+    return tuple(doubts)
+
+
+def _scout_doubts(precision: EdgePrecision, scouts: Sequence[EdgePrecision | None]) -> list[str]:
+    for scout in scouts:
+        if scout is None or math.isnan(scout.largest_se):
+            return ["all chains share one start, and the warm-up was too short to try others"]
+        allowed = thresholds.SCOUT_GAP + thresholds.SCOUT_ERRORS * scout.se
+        trapped = scout.largest_r_hat > thresholds.TRAPPED_R_HAT
+        if trapped or ((scout.probs - precision.probs).abs() > allowed).any():
+            return ["chains from random starts found modes that those from the given start lack"]
+    return []
+
+
+def shortfall(precision: EdgePrecision, settings: ChainSettings) -> float:
+    """How many times longer the runs probably have to be. R-hat foretells that only roughly."""
+    for_r_hat = (precision.largest_r_hat**2 - 1) / (thresholds.MAX_R_HAT**2 - 1)
+    return max((precision.largest_se / settings.precision) ** 2, min(for_r_hat, 1.4))

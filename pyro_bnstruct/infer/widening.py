@@ -1,0 +1,54 @@
+"""The space of parent sets to infer in: widened by pilot runs, and checked against the result."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+import numpy as np
+
+from .. import progress
+from ..checks import listing
+from ..seeds import child_seed
+from ..space.constraints import Constraints
+from ..space.pressure import pressure_on
+from ..space.problem import Problem
+from ..space.restriction import Restriction
+from .mcmc.pilot import pilot
+from .result import Result
+
+_MOST_WIDENINGS = 6
+# A pilot shows only where the posterior leans, so its table may be pruned harder.
+_PILOT_TOLERANCE = 0.05
+# The error in an edge probability that a converged run stays within.
+_BINDS_AT = 0.04
+
+Found = TypeVar("Found", bound=Result)
+
+
+def settled_space(problem: Problem, seed: int) -> tuple[Constraints, bool]:
+    """A space on which short pilot runs press no more, and whether it leaves anything out."""
+    if (listed := problem.listed_space()) is not None:
+        return listed, False
+    restriction = Restriction(problem)
+    for attempt in range(_MOST_WIDENINGS):
+        if not restriction.narrows:
+            break
+        table = problem.table(restriction.space, _PILOT_TOLERANCE)
+        progress.stage("Pilot run")
+        if not restriction.widen(pilot(table, child_seed(seed, attempt))):
+            break
+    return restriction.space, restriction.narrows
+
+
+def with_space_doubts(found: Found, problem: Problem) -> Found:
+    """With any doubt about an automatic space. A user who interrupted is not kept waiting."""
+    if found.interrupted:
+        return found
+    pressure = pressure_on(found.space, problem, found.draws).total
+    pressed = [problem.data.nodes[node] for node in np.flatnonzero(pressure.max(0) > _BINDS_AT)]
+    if not pressed:
+        return found
+    return found.doubting(
+        f"the automatic parent limit or candidates still bind at {listing(pressed, 8)}, where an "
+        f"edge would gain up to {pressure.max():.2f} without them (set max_parents or candidates)"
+    )

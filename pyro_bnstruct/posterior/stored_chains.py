@@ -1,0 +1,124 @@
+"""The checkpoint of an MCMC result in a file, from which it goes on exactly as it would have."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+
+import torch
+
+from ..infer.mcmc.chains import Chains
+from ..infer.mcmc.ladder import Ladders
+from ..infer.mcmc.menus import Menus
+from ..infer.mcmc.orders.sums import OrderSums
+from ..infer.mcmc.precision import EdgePrecision
+from ..infer.mcmc.result import Checkpoint
+from ..infer.mcmc.run import Run
+from ..infer.mcmc.scan import Scan
+from ..infer.mcmc.state import State
+from ..infer.mcmc.tally import Tally
+from ..infer.mcmc.target import Target
+from ..infer.mcmc.tuning import Tuning
+from ..space.constraints import Constraints
+from ..space.table import ScoreTable
+from .archive import Archive
+
+_RUN_NUMBERS = ("seed", "thin", "began", "sweeps", "work", "warm")
+
+
+def write_precision(archive: Archive, precision: EdgePrecision) -> None:
+    archive.put(**vars(precision))
+
+
+def read_precision(archive: Archive) -> EdgePrecision:
+    return EdgePrecision(*(archive.tensor(field.name) for field in fields(EdgePrecision)))
+
+
+def write_checkpoint(archive: Archive, checkpoint: Checkpoint) -> dict[str, Any]:
+    table = checkpoint.target.table
+    archive.put(parents=table.parents.short(), scores=table.scores, log_weights=table.log_weights)
+    archive.put(start=checkpoint.start)
+    return {
+        "starts": table.starts,
+        "narrowed": checkpoint.narrowed,
+        "seed": checkpoint.seed,
+        "exact_length": checkpoint.exact_length,
+        "runs": [_write_run(archive.within(f"run{i}"), r) for i, r in enumerate(checkpoint.runs)],
+    }
+
+
+def read_checkpoint(
+    archive: Archive, stored: dict[str, Any], space: Constraints, pruning_bound: float
+) -> Checkpoint:
+    """Its runs have no moves, which the settings give them."""
+    weights = archive.tensor("scores"), archive.tensor("log_weights")
+    parents = archive.tensor("parents").long()
+    table = ScoreTable(tuple(stored["starts"]), parents, *weights, pruning_bound)
+    runs = (_read_run(archive.within(f"run{i}"), r, table) for i, r in enumerate(stored["runs"]))
+    return Checkpoint(
+        target=Target.of(table),
+        space=space,
+        narrowed=stored["narrowed"],
+        start=archive.optional("start"),
+        seed=stored["seed"],
+        runs=tuple(runs),
+        exact_length=stored["exact_length"],
+    )
+
+
+def _write_run(archive: Archive, run: Run) -> dict[str, Any]:
+    state, tuning, tally, ladders = run.state, run.tuning, run.tally, run.state.ladders
+    archive.put(rows=state.chains.rows, orders=state.orders)
+    archive.put(slots=ladders.slots, heading=ladders.heading)
+    archive.put(betas=tuning.betas, affinity=tuning.scan.affinity, chances=tuning.menus.chances)
+    archive.put(candidates=tuning.order_sums and tuning.order_sums.candidates)
+    archive.put(swap_chance=tally.swap_chance, round_trips=tally.round_trips)
+    if tally.steps:
+        archive.put(steps=torch.stack([counts for _, counts in tally.steps]))
+    if run.draws:
+        archive.put(draws=run.cold_graphs(), traces=torch.stack([s for _, s in run.draws]))
+    if run.scouts is not None:
+        write_precision(archive.within("scouts"), run.scouts)
+    return {name: getattr(run, name) for name in _RUN_NUMBERS} | {
+        "parity": ladders.parity,
+        "menu_length": tuning.menus.length,
+        "swaps": tally.swaps,
+        "tried": dict(tally.tried),
+        "changed": {move: counts.tolist() for move, counts in tally.changed.items()},
+        "steps": tally.steps and [moves for moves, _ in tally.steps],
+    }
+
+
+def _read_run(archive: Archive, stored: dict[str, Any], table: ScoreTable) -> Run:
+    slots, candidates = archive.tensor("slots"), archive.optional("candidates")
+    levels = slots.flatten().argsort() % slots.shape[1]
+    ladders = Ladders(slots, levels, archive.tensor("heading"), stored["parity"])
+    state = State(Chains(table, archive.tensor("rows")), ladders, archive.optional("orders"))
+    tuning = Tuning(
+        moves={},
+        betas=archive.array("betas"),
+        scan=Scan(archive.array("affinity")),
+        menus=Menus.of(table, archive.tensor("chances"), stored["menu_length"]),
+        order_sums=None if candidates is None else OrderSums.of(table, candidates),
+    )
+    steps = stored["steps"] and zip(stored["steps"], archive.tensor("steps"), strict=True)
+    tally = Tally(
+        swap_chance=archive.tensor("swap_chance"),
+        round_trips=archive.tensor("round_trips"),
+        swaps=stored["swaps"],
+        tried=stored["tried"],
+        changed={
+            move: table.scores.new_tensor(counts) for move, counts in stored["changed"].items()
+        },
+        steps=None if steps is None else tuple(steps),
+    )
+    drawn = [archive.tensor("draws"), archive.tensor("traces")] if "draws" in archive else []
+    scouts = archive.within("scouts", "cpu")
+    return Run(
+        state=state,
+        tuning=tuning,
+        tally=tally,
+        draws=tuple(zip(*drawn, strict=True)),
+        scouts=read_precision(scouts) if "probs" in scouts else None,
+        **{name: stored[name] for name in _RUN_NUMBERS},
+    )

@@ -1,0 +1,61 @@
+"""A problem whose scores are looked up."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..data.dataset import Dataset
+from ..scores.stored import LocalScores
+from .constraints import Constraints
+from .parent_sets import ParentSets
+from .priors import Prior
+from .problem import Problem, ScoredSets
+
+
+class StoredProblem(Problem):
+    """A parent set that `stored` does not list is ruled out."""
+
+    def __init__(
+        self, data: Dataset, stored: LocalScores, prior: Prior, constraints: Constraints
+    ) -> None:
+        super().__init__(data, stored.source, prior, constraints)
+        self._stored = stored
+
+    @property
+    def cost(self) -> float:
+        return 0.0
+
+    def on(self, data: Dataset) -> Problem:
+        raise ValueError("The bootstrap scores every resample, so stored scores cannot serve it.")
+
+    def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        return self._stored.look_up(children, parents).to(self.data.device)
+
+    def listed_space(self) -> Constraints:
+        space = self.constraints
+        allowed, limits = np.zeros((self.nodes + 1, self.nodes), bool), space.limits.copy()
+        for node, sets in enumerate(self.scored_sets(space)[0]):
+            members = sets.members.cpu().numpy()
+            allowed[members, node], limits[node] = True, (members < self.nodes).sum(1).max()
+        return replace(space, allowed=allowed[:-1], limits=limits)
+
+    def _score(self, space: Constraints, nodes: list[int]) -> list[ScoredSets]:
+        return [self._listed(space, node) for node in nodes]
+
+    def _listed(self, space: Constraints, node: int) -> ScoredSets:
+        members = self._stored.parents[node].numpy()
+        valid = np.append(space.allowed[:, node], True)[members].all(1)
+        needed = np.append(space.required[:, node], False)
+        valid &= needed[members].sum(1) == needed.sum()
+        valid &= (members < self.nodes).sum(1) <= space.limits[node]
+        if not valid.any():
+            raise ValueError(
+                f"The stored scores list no parent set of {self.data.nodes[node]!r} that meets the "
+                "constraints. Score again with these constraints."
+            )
+        kept, device = torch.from_numpy(valid), self.data.device
+        sets = ParentSets.listed(self._stored.parents[node][kept].to(device), self.nodes)
+        return sets, self._stored.scores[node][kept].to(device)
