@@ -45,6 +45,12 @@ def largest_error(probs, reference):
     return float((probs - reference).abs().max(axis=None))
 
 
+def skeleton_f1(posterior, truth):
+    found = posterior.compare(truth)
+    hits = len(found.correct) + len(found.reversed)
+    return 2 * hits / (2 * hits + len(found.false) + len(found.missing))
+
+
 def timed(function, *args, **kwargs):
     """The result of a call without progress bar or warnings, and its seconds."""
     with warnings.catch_warnings():

@@ -2,24 +2,22 @@
 
 import numpy as np
 import pandas as pd
-from harness import arguments, isolated, show, timed, true_network
+from harness import arguments, isolated, show, skeleton_f1, timed, true_network
 
 import pyro_bnstruct as bns
 
 
-def many_variables(shared, name):
+def many_variables(shared, name, seeds):
     frame = bns.read_csv(shared / f"data/simulated/{name}_1000.csv")
     truth = true_network(shared, name).dag
     record, probs = {"case": name}, []
-    for seed in range(2):
+    for seed in range(seeds):
         posterior, record[f"s, seed {seed}"] = timed(bns.learn, frame, score="bdeu", seed=seed)
-        found = posterior.compare(truth)
-        hits = len(found.correct) + len(found.reversed)
-        record[f"F1, seed {seed}"] = 2 * hits / (2 * hits + len(found.false) + len(found.missing))
+        record[f"F1, seed {seed}"] = skeleton_f1(posterior, truth)
         probs.append(posterior.edge_probs().to_numpy())
         print(name, *posterior.notes, f"Converged: {posterior.converged}", sep="\n  ")
         del posterior
-    gaps = np.abs(probs[0] - probs[1])
+    gaps = np.ptp(probs, axis=0)
     return record | {"largest gap": gaps.max(), "gaps > 0.1": int((gaps > 0.1).sum())}
 
 
@@ -45,10 +43,10 @@ def many_states(states, rows):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, parts=["andes", "pigs", "rows", "states"])
+    args = arguments(__doc__, parts=["andes", "pigs", "rows", "states"], seeds=5)
     for name in ("andes", "pigs"):
         if name in args.parts:
-            show([isolated(many_variables, args.shared, name)])
+            show([isolated(many_variables, args.shared, name, args.seeds)])
     if "rows" in args.parts:
         show([isolated(many_rows, args.shared, rows) for rows in (1000, 10_000, 100_000)])
     if "states" in args.parts:

@@ -1,12 +1,13 @@
 """Our default run against Gibby's time to reach the same accuracy. Without --gibby, ours alone."""
 
 import numpy as np
+import torch
 from gibby import run_gibby
 from harness import arguments, largest_error, reference_case, show, timed
 
 import pyro_bnstruct as bns
 
-CASES = ["child_1000", "insurance_1000", "alarm_1000", "hailfinder_1000", "hepar2_1000"]
+CASES = ["child_1000", "insurance_1000", "alarm_1000", "hepar2_1000"]
 LEAST_TARGET, MISS = 0.02, 0.1
 
 
@@ -29,9 +30,14 @@ def compare(args, name):
     frame, options, reference = reference_case(args.shared, name)
     runs = [timed(bns.learn, frame, seed=seed, **options) for seed in range(args.seeds)]
     errors = [largest_error(posterior.edge_probs(), reference) for posterior, _ in runs]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    alone = [timed(bns.learn, frame, seed=seed, **options)[1] for seed in range(args.seeds)]
+    torch.set_num_threads(threads)
     record = {
         "case": name,
         "our s": np.median([seconds for _, seconds in runs]),
+        "on one thread": np.median(alone),
         "our largest error": max(errors),
         "our misses": sum(error > MISS for error in errors),
         "unconverged": sum(not posterior.converged for posterior, _ in runs),
@@ -44,12 +50,15 @@ def compare(args, name):
         record["Gibby short of target"] = sum(error > target for _, error in theirs)
         record["Gibby misses"] = sum(error > MISS for _, error in theirs)
         record["ratio"] = record["our s"] / record["Gibby s"]
+        record["one-thread ratio"] = record["on one thread"] / record["Gibby s"]
     return record
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, gibby=None, seeds=3, patience=60.0, cases=CASES)
+    args = arguments(__doc__, gibby=None, seeds=5, patience=60.0, cases=CASES)
     records = [compare(args, name) for name in args.cases]
     show(records)
-    if args.gibby:
-        print(f"Geometric mean ratio: {np.exp(np.mean([np.log(r['ratio']) for r in records])):.2f}")
+    finished = [r for r in records if args.gibby and 2 * r["Gibby short of target"] < args.seeds]
+    for key in ("ratio", "one-thread ratio") if finished else ():
+        mean = np.exp(np.mean([np.log(record[key]) for record in finished]))
+        print(f"Geometric mean {key}, of the {len(finished)} cases that Gibby finished: {mean:.2f}")

@@ -6,7 +6,10 @@ import pytest
 from examples import largest_gap, learn
 
 import pyro_bnstruct as bns
+from pyro_bnstruct.data.dataset import Dataset
+from pyro_bnstruct.infer.settings import Settings
 from pyro_bnstruct.space import restriction
+from pyro_bnstruct.space.pairs import joint_parents
 
 
 def noise(rows, columns, states=2, seed=0):
@@ -69,6 +72,28 @@ def test_small_tables_have_no_limit_to_hide_a_parity_behind():
     frame = noise(500, 13)
     found = learn(frame.assign(parity=frame.iloc[:, :5].sum(axis=1) % 2))
     assert found.notes == [] and found.edge_probs().to_numpy().sum() > 5
+
+
+def test_two_parents_that_act_only_jointly_are_found_among_many_coins():
+    frame = noise(1000, 120)
+    frame["v77"] = frame["v3"] ^ frame["v40"] ^ (np.random.default_rng(1).random(1000) < 0.05)
+    found, trio = learn(frame), ["v3", "v40", "v77"]
+    assert found.converged and any("candidate" in note for note in found.notes)
+    assert found.edge_probs().loc[trio, trio].sum(axis=None) > 1.99
+
+
+@pytest.mark.parametrize("kind", ["sum of three states", "difference of near copies"])
+def test_other_joint_parents_become_candidates(kind):
+    frame, rng = noise(600, 60, states=3), np.random.default_rng(1)
+    frame["v7"] = (frame["v20"] + frame["v55"]) % 3
+    if kind == "difference of near copies":
+        frame = 0 * frame + rng.normal(size=frame.shape)
+        frame["v55"] = frame["v20"] + 0.02 * rng.normal(size=600)
+        frame["v7"] += 50 * (frame["v55"] - frame["v20"])
+    data = Dataset.from_frame(frame)
+    problem = Settings.checked(data).problem(data)
+    joint = joint_parents(problem, problem.constraints.allowed, np.zeros((60, 60), bool))
+    assert joint[[20, 55], 7].all() and joint.sum() <= 12
 
 
 def test_a_stated_limit_is_kept_without_a_warning():

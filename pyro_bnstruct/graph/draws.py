@@ -38,7 +38,10 @@ class GraphDraws:
     ) -> GraphDraws:
         """From [draws, ladders, nodes] positions in any list of padded parent sets."""
         rows, parents = rows.cpu(), parents.cpu()
-        used = [torch.bincount(column.flatten()).nonzero()[:, 0] for column in rows.unbind(2)]
+        # Counting from each node's lowest position keeps the work to its own part of the list.
+        lows = rows.flatten(0, 1).amin(0)
+        columns = zip((rows - lows).flatten(0, 1).T.contiguous(), lows, strict=True)
+        used = [torch.bincount(column).nonzero()[:, 0] + low for column, low in columns]
         most = max(map(len, used))
         dtype = torch.uint8 if most <= 2**8 else torch.int16 if most <= 2**15 else torch.int32
         choices = torch.empty(rows.shape, dtype=dtype)

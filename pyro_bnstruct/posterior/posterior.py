@@ -173,7 +173,7 @@ class GraphPosterior:
         return dag_from_matrix(self.nodes, found)
 
     def equivalence_class(self, dag: DAG | None = None) -> EquivalenceClass:
-        """Which edges of `dag` (by default the consensus) the data, score and constraints orient."""
+        """The edges of `dag` (by default the consensus) that data, score and constraints orient."""
         dag = self.consensus() if dag is None else require_dag(dag)
         return EquivalenceClass.from_marks(self.nodes, self._marks(dag.matrix(self.nodes)))
 

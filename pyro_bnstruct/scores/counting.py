@@ -17,6 +17,7 @@ CellTerm = Callable[[torch.Tensor, Cells], torch.Tensor]
 
 # Counting densely beats sorting until a table has about this many cells per row.
 _DENSE_CELLS_PER_ROW = 16
+_SIZES_PER_OCTAVE = 2
 _CPU_CHUNK = 1 << 19
 _GPU_CHUNK = 1 << 25
 
@@ -38,6 +39,7 @@ class Counter:
         self._rows, self._nodes = codes.shape
         # The padding is one more column, with a single state.
         self._codes = torch.nn.functional.pad(codes.T, (0, 0, 0, 1)).int().contiguous()
+        self._short_codes = self._codes.short()
         self._states = torch.tensor([*states, 1], dtype=torch.int32, device=codes.device)
         self._weights = weights.int()
         self._chunk = _GPU_CHUNK if codes.is_cuda else _CPU_CHUNK
@@ -63,34 +65,43 @@ class Counter:
         unique = sets[holders].int()
         cells = self.cells(unique)
         sums = torch.empty_like(cells)
-        # Positive floats sort as their bits do.
-        kinds = cells.view(torch.int64)
+        # Tables of about one size are counted together.
+        kinds = 1 + (_SIZES_PER_OCTAVE * cells.log2()).ceil().long()
         for kind, positions in groups(kinds.where(~self._uneven[unique].any(1), -kinds)):
-            size = float(cells[positions[0]])
-            parts = self._equal_size_sums(unique[positions], size, term, even=kind > 0)
+            parts = self._similar_sums(unique[positions], cells[positions], term, even=kind > 0)
             sums[positions] = torch.cat(list(parts))
             progress.advance(len(positions) * len(sets) // len(unique) // 2)
         return sums[inverse]
 
-    def _equal_size_sums(
-        self, sets: torch.Tensor, cells: float, term: CellTerm, even: bool
+    def _similar_sums(
+        self, sets: torch.Tensor, cells: torch.Tensor, term: CellTerm, even: bool
     ) -> Iterator[torch.Tensor]:
-        dense = cells <= _DENSE_CELLS_PER_ROW * self._rows
-        width = int(cells) if dense else self._rows
+        sizes, which = cells.unique(return_inverse=True)
+        dense = sizes[-1] <= _DENSE_CELLS_PER_ROW * self._rows
+        width = int(sizes[-1]) if dense else self._rows
         lookup = None
-        if even and len(sets) * width > self.total:
+        if even and len(sets) * width > len(sizes) * self.total:
             counts = torch.arange(self.total + 1, dtype=torch.float64, device=sets.device)
-            lookup = term(counts, cells)
-        for part in sets.split(max(1, self._chunk // max(width, self._rows))):
-            cell = self._cell_index(part) if dense else self._occupied_cell_index(part)
+            lookup = term(counts.expand(len(sizes), -1), sizes[:, None]).flatten()
+            which = (which * (self.total + 1)).to(
+                torch.int32 if len(lookup) < 2**31 else torch.int64
+            )
+        step = max(1, self._chunk // max(width, self._rows))
+        # Fresh memory for each chunk would cost as much as the counting.
+        index = sets.new_empty(min(step, len(sets)), self._rows, dtype=torch.int64)
+        for part, own, size in zip(*(t.split(step) for t in (sets, cells, which)), strict=True):
+            found = self._cell_index(part, width) if dense else self._occupied_cell_index(part)
+            cell = index[: len(part)].copy_(found)
             counts = self._weights.new_zeros(len(part), width)
-            counts.scatter_add_(1, cell.long(), self._weights.expand_as(cell))
+            counts.scatter_add_(1, cell, self._weights.expand_as(cell))
             if not even:
                 yield self._uneven_sums(part, cell, counts, term)
             elif lookup is None:
-                yield term(counts.double(), cells).sum(1)
+                yield term(counts.double(), own[:, None]).sum(1)
             else:
-                yield lookup.expand(len(part), -1).gather(1, counts.long()).sum(1)
+                yield (
+                    lookup.index_select(0, (counts + size[:, None]).view(-1)).view_as(counts).sum(1)
+                )
 
     def _uneven_sums(
         self, sets: torch.Tensor, cell: torch.Tensor, counts: torch.Tensor, term: CellTerm
@@ -98,19 +109,19 @@ class Counter:
         """Each occupied cell's share follows from the states of any one of its rows."""
         rows = torch.arange(self._rows, dtype=torch.int32, device=sets.device).expand_as(cell)
         occupied = counts.nonzero(as_tuple=True)
-        row = torch.empty_like(counts).scatter_(1, cell.long(), rows)[occupied]
+        row = torch.empty_like(counts).scatter_(1, cell, rows)[occupied]
         members = sets[occupied[0]]
         cells = self._inverse_shares[members, self._codes[members, row[:, None]]].prod(1)
         terms = torch.zeros_like(counts, dtype=torch.float64)
         return terms.index_put_(occupied, term(counts[occupied].double(), cells)).sum(1)
 
-    def _cell_index(self, sets: torch.Tensor) -> torch.Tensor:
-        """Each row's cell in each set's full table: [sets, rows]."""
+    def _cell_index(self, sets: torch.Tensor, cells: int) -> torch.Tensor:
+        """Each row's cell in each set's full table: [sets, rows], in the fewest bytes."""
+        codes = self._short_codes if cells < 2**15 else self._codes
         first, *others = sets.unbind(1)
-        cell = self._codes.index_select(0, first)
-        for column in others:
-            states = self._states.index_select(0, column)[:, None]
-            cell = self._codes.index_select(0, column).addcmul_(cell, states)
+        cell, states = codes.index_select(0, first), self._states[sets].to(codes.dtype)
+        for place, column in enumerate(others, 1):
+            cell = codes.index_select(0, column).add_(cell.mul_(states[:, place, None]))
         return cell
 
     def _occupied_cell_index(self, sets: torch.Tensor) -> torch.Tensor:

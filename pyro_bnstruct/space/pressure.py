@@ -9,11 +9,14 @@ import torch
 
 from .. import progress
 from ..graph.draws import GraphDraws
+from ..graph.families import family_keys
 from ..graph.paths import paths
 from .constraints import Constraints
 from .problem import Problem
 
 _CHUNK = 1 << 22
+# Wide tables are judged by fewer graphs. Even then one stray graph stays below what would bind.
+_GRAPH_NODES, _FEWEST_GRAPHS, _MOST_GRAPHS = 30_000, 32, 512
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def pressure_on(space: Constraints, problem: Problem, draws: GraphDraws) -> Pres
     That parent comes by a new edge, or by turning round an edge to a child.
     """
     nodes = problem.nodes
-    graphs = draws.spread(512 if nodes <= 100 else 128)
+    graphs = draws.spread(int(np.clip(_GRAPH_NODES // nodes, _FEWEST_GRAPHS, _MOST_GRAPHS)))
     used, families = torch.unique(draws.families(graphs), return_inverse=True)
     drawn = _DrawnFamilies(problem, draws.children[used], draws.parents[used])
     full = drawn.sizes >= torch.from_numpy(space.limits)[drawn.children]
@@ -74,11 +77,16 @@ class _DrawnFamilies:
         learnable = ~self._problem.data.intervened.all(0).cpu()[children]
         asked = asked & torch.from_numpy(user.allowed).T[children] & (room & learnable)[:, None]
         asked = torch.nn.functional.pad(asked, (0, 1)).scatter_(1, self._parents, False)[:, :-1]
-        family, extra = asked.nonzero().unbind(1)
+        known, unknown = self._problem.known_gains, torch.full(asked.shape[1:], torch.nan)
+        keys = family_keys(children, self._parents, self._problem.nodes).tolist()
+        gains = torch.stack([known.get(key, unknown) for key in keys])
+        family, extra = (asked & gains.isnan()).nonzero().unbind(1)
         progress.stage("Checking the restrictions", len(family))
-        gains = torch.full(asked.shape, -torch.inf, dtype=torch.float64)
-        gains[asked] = self._change(family, torch.cat([self._parents[family], extra[:, None]], 1))
-        return gains
+        for part, more in zip(family.split(_CHUNK // 4), extra.split(_CHUNK // 4), strict=True):
+            larger = torch.cat([self._parents[part], more[:, None]], 1)
+            gains[part, more] = self._change(part, larger).to(gains)
+        known.update((keys[i], gains[i].clone()) for i in family.unique().tolist())
+        return gains.double().where(asked, -torch.inf)
 
     def losses(self, tails: torch.Tensor, heads: torch.Tensor) -> torch.Tensor:
         """What the head of each edge loses without its tail, with or without their common parents.

@@ -29,7 +29,8 @@ class Problem:
     """It remembers each node's scores, so that widening one node rescores no other.
 
     `stated` are the user's constraints, and `constraints` also leave constants without edges.
-    `fixed_limits` marks the nodes whose parent limit the user gave.
+    `fixed_limits` marks the nodes whose parent limit the user gave. `known_gains` has, by a
+    family's key, what each further parent would add to its log weight, or NaN.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Problem:
         self.constraints = constraints.isolating(data.constant)
         self.fixed_limits = np.ones(self.nodes, bool) if fixed_limits is None else fixed_limits
         self._scored: dict[int, tuple[object, ScoredSets]] = {}
+        self.known_gains: dict[int, torch.Tensor] = {}
 
     @property
     def cost(self) -> float:
@@ -70,7 +72,7 @@ class Problem:
     def on(self, data: Dataset) -> Problem:
         """The same problem on other rows of the same variables."""
         other = copy.copy(self)
-        other.data, other._scored = data, {}
+        other.data, other._scored, other.known_gains = data, {}, {}
         other.constraints = self.constraints.isolating(data.constant)
         return other
 
@@ -117,12 +119,18 @@ class Problem:
 
     def _score(self, space: Constraints, nodes: list[int]) -> list[ScoredSets]:
         check_size(space)
-        sets = [ParentSets.complete(space, node, self.data.device) for node in nodes]
-        counts = torch.tensor([len(options.members) for options in sets])
-        progress.stage("Scoring", int(counts.sum()))
-        children = torch.tensor(nodes, dtype=torch.int16).repeat_interleave(counts)
-        scores = self.local(children, stack_sets([s.members for s in sets], self.nodes))
-        return list(zip(sets, scores.split(counts.tolist()), strict=True))
+        counts = space.set_counts()
+        progress.stage("Scoring", sum(counts[node] for node in nodes))
+        scored: dict[int, ScoredSets] = {}
+        # Nodes with one limit go together, so that few sets are padded and many are shared.
+        for limit in np.unique(space.limits[nodes]):
+            alike = [node for node in nodes if space.limits[node] == limit]
+            sets = [ParentSets.complete(space, node, self.data.device) for node in alike]
+            sizes = [len(options.members) for options in sets]
+            children = torch.tensor(alike, dtype=torch.int16).repeat_interleave(torch.tensor(sizes))
+            scores = self.local(children, stack_sets([s.members for s in sets], self.nodes))
+            scored |= zip(alike, zip(sets, scores.split(sizes), strict=True), strict=True)
+        return [scored[node] for node in nodes]
 
 
 def check_size(space: Constraints) -> None:

@@ -10,6 +10,7 @@ import torch
 from .. import progress
 from ..graph.draws import GraphDraws
 from .constraints import Constraints, count_sets
+from .pairs import joint_parents
 from .pressure import Pressure, pressure_on
 from .problem import MAX_PARENT_SETS, Problem, check_size
 
@@ -17,7 +18,7 @@ from .problem import MAX_PARENT_SETS, Problem, check_size
 _CHEAP, _WIDENING, _AFFORDABLE, _WHEN_ASKED = 0.4, 4.0, 25.0, 200.0
 _MOST_SETS = 5_000_000
 _FEW_SETS = 120_000
-_FIRST_CANDIDATES = 20
+_FIRST_CANDIDATES, _CROWDED_NODES = 20, 100
 _WIDENS_AT = 0.01
 # A limit that holds back this much is far too low, so it goes at once where that is affordable.
 _PRESSED_HARD = 0.3
@@ -32,7 +33,13 @@ class Restriction:
         self.space = self._first_space()
         # Where scoring is slow, a widened node may cost no more than it did at first.
         spare = 2 * min(_MOST_SETS, _WIDENING / self._cost)
-        self._widening_budget = max(spare, sum(self.space.set_counts()))
+        first = sum(self.space.set_counts())
+        self._widening_budget = max(spare, first)
+        # A few crowded nodes may take more than their share for the parents that they need. If
+        # there were candidates from the start, others are not worth a larger space.
+        self._for_needs = self._widening_budget * max(1, problem.nodes / _CROWDED_NODES)
+        has_all = (self.space.allowed == self._widest.allowed).all()
+        self._for_others = self._widening_budget if has_all else first
 
     @property
     def narrows(self) -> bool:
@@ -59,7 +66,8 @@ class Restriction:
             for room in map(space.room, range(nodes))
         ]
         check_size(_with_best(space, np.zeros((nodes, nodes)), counts))
-        return _with_best(space, self._pair_gains(), counts)
+        chosen = _with_best(space, self._pair_gains(), counts).allowed
+        return replace(space, allowed=chosen | joint_parents(self._problem, space.allowed, chosen))
 
     def _pair_gains(self) -> np.ndarray:
         """[parent, child]: what each edge gains on its own, in its better direction."""
@@ -97,13 +105,18 @@ class Restriction:
         for node in range(self._problem.nodes):
             optional, room = user.optional(node), space.room(node)
             needed = min(len(optional), max(room + 3, (merit[optional, node] > _WIDENS_AT).sum()))
-            if goals[node] > limits[node] and self._most_candidates(room + 1, budget) >= needed:
+            if (
+                goals[node] > limits[node]
+                and self._most_candidates(room + 1, self._for_needs) >= needed
+            ):
                 limits[node], room = limits[node] + 1, room + 1
             if limits[node] > space.limits[node] or lacking[optional, node].any():
                 options = optional[wanted[optional, node]]
                 best = options[np.argsort(-merit[options, node], kind="stable")]
                 allowed[optional, node] = False
-                allowed[best[: max(room + 3, self._most_candidates(room, budget))], node] = True
+                needed = min(needed, self._most_candidates(room, self._for_needs))
+                count = max(room + 3, needed, self._most_candidates(room, self._for_others))
+                allowed[best[:count], node] = True
         wider = replace(space, allowed=allowed, limits=limits)
         if sum(wider.set_counts()) > MAX_PARENT_SETS:
             return False

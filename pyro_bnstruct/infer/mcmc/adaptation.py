@@ -53,9 +53,9 @@ def looking_at_edges(tuning: Tuning, table: ScoreTable, chains: Chains) -> Tunin
 def looking_at_doubts(
     tuning: Tuning, table: ScoreTable, chains: Chains, found: EdgePrecision
 ) -> Tuning:
-    """With the scan turned to the edges on which the ladders disagree, even if only one does."""
+    """With the scan turned to the edges on which the ladders disagree."""
     variance = found.se.nan_to_num(0) ** 2
-    need = variance / (variance.max() + 1e-12) + 0.5 * found.dissent.nan_to_num(0) ** 8
+    need = variance / (variance.max() + 1e-12)
     heated = len(tuning.betas) > 1 and tuning.order_sums is None
     presence = thresholds.PRESENCE_HEATED if heated else thresholds.PRESENCE_COLD
     need += presence * _edges(table, chains)

@@ -38,7 +38,9 @@ class Menus:
         length, likely = min(length, int(sizes.max())), chances.cpu().numpy().astype(float)
         listed = np.arange(length) % sizes[:, None]
         for node in np.flatnonzero(sizes > length).tolist():
-            listed[node] = np.argpartition(-likely[table.rows(node)], length)[:length]
+            own = -likely[table.rows(node)]
+            best = np.argpartition(own, length)[:length]
+            listed[node] = best[own[best].argsort(kind="stable")]
         listed = listed + firsts[:, None]
         likely[listed] = 0
         per_chance = LOTS_PER_ROW * sizes / (np.add.reduceat(likely, firsts) + 1e-300)

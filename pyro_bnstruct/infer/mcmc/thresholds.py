@@ -28,7 +28,7 @@ STALLED_AFTER, STALLED_R_HAT = 150, 1.27
 # Menus
 
 # A menu lists this many parent sets, and each chain draws this many more.
-MENU_LENGTH, DRAWN_PLACES = 96, 4
+MENU_LENGTH, DRAWN_PLACES = 48, 2
 # Each unlisted row has one lot, and they share this many times as many more by their chances.
 LOTS_PER_ROW = 3
 # Chances are averaged over as many chains as make this many table rows, and at least these.
@@ -52,8 +52,9 @@ PRESENCE_COLD, PRESENCE_HEATED = 0.03, 2.0
 
 # It starts where the strongest parent sets gain only so many nats, and no colder than this.
 BOILING_NATS, COLDEST_START = 4.0, 0.25
-# Sweeps for each factor of e in temperature, and between new menus.
-SWEEPS_PER_COOLING, SWEEPS_PER_MENU = 3, 4
+# Sweeps for each factor of e in temperature. A larger graph has more places in which to freeze
+# wrongly, so beyond these nodes the sweeps grow with their root.
+SWEEPS_PER_COOLING, QUICK_NODES = 3.5, 30
 # A pilot run goes on for so long after annealing, and the later half of that counts.
 PILOT_SWEEPS = 16
 

@@ -114,11 +114,12 @@ def annealed(run: Run, target: Target, limits: Limits, ladders: int, betas: np.n
     table, hottest = target.table, adaptation.boiling_point(target.table)
     graphs = table.random_graphs(ladders * len(betas), _generator(run, table).uniform)
     run = run.restarted(State.at(table, graphs.view(ladders, len(betas), -1)))
-    sweeps = math.ceil(min(-thresholds.SWEEPS_PER_COOLING * math.log(hottest), limits.sweeps / 3))
+    pace = thresholds.SWEEPS_PER_COOLING * max(1, table.nodes / thresholds.QUICK_NODES) ** 0.5
+    sweeps = math.ceil(min(-pace * math.log(hottest), limits.sweeps / 3))
     for number in range(sweeps):
         # Chains choose their modes late, so most of the time goes to the cool end.
         beta, tuning = hottest ** ((1 - number / sweeps) ** 1.5), run.tuning
-        if number % thresholds.SWEEPS_PER_MENU == 0:
+        if number % math.ceil(pace) == 0:
             tuning = adaptation.with_menus_for(tuning, table, run.state.chains, beta)
         tuning = replace(tuning, betas=betas.clip(max=beta))
         run = advance(run.restarted(tuning=tuning), target, 1, limits)

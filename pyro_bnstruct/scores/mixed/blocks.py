@@ -29,7 +29,7 @@ _MISFIT_PER_ROW, _MISFIT_SHARE = 1e-3, 0.07
 _RIDGE = 1e-10
 # Fewer rows show neither a skew nor a curve.
 _FEWEST_BASE_ROWS = 20
-_CHUNK = 1 << 21
+_CHUNK, _SETS = 1 << 21, 1 << 16
 
 
 class Blocks:
@@ -123,12 +123,14 @@ class Blocks:
         without = torch.nn.functional.pad(parents, (1, 0), value=self.nodes)
         sets = torch.cat([torch.cat([children[:, None].to(parents), parents], 1), without])
         holders, inverse = distinct(set_keys(sets, self.nodes))
-        members = self._places[sets[holders].int()].sort(1).values
-        with_child, alone = self._dependence(members, covariance, count)[..., inverse].chunk(2, -1)
+        parts = (self._places[sets[part].int()].sort(1).values for part in holders.split(_SETS))
+        alone = self._alone(covariance)
+        found = torch.cat([self._dependence(part, covariance, alone, count) for part in parts], -1)
+        with_child, alone = found[..., inverse].chunk(2, -1)
         return with_child - alone
 
     def _dependence(
-        self, members: torch.Tensor, covariance: torch.Tensor, count: int
+        self, members: torch.Tensor, covariance: torch.Tensor, alone: torch.Tensor, count: int
     ) -> torch.Tensor:
         """The log Bayes factor of each set's numbers depending on its labels and on each other.
 
@@ -142,16 +144,26 @@ class Blocks:
         fit = g / (1 + g) * (count - 1 - total).clamp(min=0).double()
         cost = (total.square() - own).double() / 4 * math.log1p(g)
         for first, second in combinations(members.unbind(1), 2):
-            cost += count * self._misfits[first, second]
-        return fit * self._information(members, covariance) - cost
+            cost += count * self._misfits.view(-1).index_select(
+                0, first * (self.nodes + 1) + second
+            )
+        return fit * self._information(members, covariance, alone) - cost
 
-    def _information(self, members: torch.Tensor, covariance: torch.Tensor) -> torch.Tensor:
+    def _alone(self, covariance: torch.Tensor) -> torch.Tensor:
+        """[..., places]: half the log determinant of each number's own block, and else 0."""
+        alone = covariance.new_zeros(*covariance.shape[:-2], self.nodes + 1)
+        numbers = torch.arange(len(self.labels), self.nodes, device=covariance.device)
+        for _, part in groups(self._widths[numbers]):
+            columns = spans(self._starts, self._widths, numbers[part, None])
+            block = covariance[..., columns[:, :, None], columns[:, None]]
+            alone[..., numbers[part]] = half_logdet(cholesky(block))
+        return alone
+
+    def _information(
+        self, members: torch.Tensor, covariance: torch.Tensor, alone: torch.Tensor
+    ) -> torch.Tensor:
         """The mutual information within each set under a normal law, less that among its labels."""
         widths, worlds = self._widths[members], covariance.shape[:-2]
-        alone = covariance.new_zeros(*worlds, self.nodes + 1)
-        for place in range(len(self.labels), self.nodes):
-            own = slice(int(self._starts[place]), int(self._starts[place + 1]))
-            alone[..., place] = half_logdet(cholesky(covariance[..., own, own]))
         information = covariance.new_zeros(*worlds, len(members))
         has_numbers = ((members >= len(self.labels)) & (members < self.nodes)).any(1)
         for width, places in groups(widths.sum(1) * has_numbers):
@@ -177,5 +189,7 @@ class Blocks:
         pairs = extra.triu(1).nonzero()
         misfits = torch.zeros_like(extra)
         with progress.shown(False):
-            misfits[pairs.unbind(1)] = _MISFIT_SHARE * self._information(pairs, self.covariance)
+            misfits[pairs.unbind(1)] = _MISFIT_SHARE * self._information(
+                pairs, self.covariance, self._alone(self.covariance)
+            )
         return misfits.minimum(_MISFIT_PER_ROW * extra)

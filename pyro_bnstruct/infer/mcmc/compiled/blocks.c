@@ -13,7 +13,6 @@
 enum { MOST_SIZE = 4, SIGNATURES = 16, MOST_GROUPS = 64, MOST_OPTIONS = 64, MOST_DRAWN = 32 };
 
 typedef struct {
-    Py_ssize_t first, end; /* The chains of this thread. */
     Py_ssize_t chains, nodes, width, length, blocks, size, noises, most_bands, groups, options;
     int64_t *rows;
     double *changes;
@@ -44,6 +43,9 @@ typedef struct {
     uint8_t *codes;
     int *stack;
     Menu menus[MOST_SIZE];
+    /* Each signature of each option, as (option, block node, signature). */
+    int term_count;
+    uint8_t terms[MOST_OPTIONS * SIGNATURES][3];
 } Scratch;
 
 /* Add a node to its parents' children, or take it away again. */
@@ -125,8 +127,19 @@ static double log_total(const Menu *menu, uint64_t mask, double beta) {
     return total;
 }
 
-static Py_ssize_t draw_group(const Job *job, const double *totals, double noise) {
-    double logits[MOST_GROUPS], best = -INFINITY, sum = 0;
+static const int64_t *pick_group(const Job *job, const double *cumulative, double noise) {
+    double goal = (1 - noise) * cumulative[job->groups - 1];
+    Py_ssize_t group = 0;
+    for (Py_ssize_t each = 0; each < job->groups; each++) group += cumulative[each] < goal;
+    return job->group_options + group * job->size;
+}
+
+/* Draw a group, set the menus' factors for it, and return its options. */
+static const int64_t *draw_group(const Job *job, Menu *menus, double beta, double noise) {
+    double totals[MOST_OPTIONS], logits[MOST_GROUPS], best = -INFINITY, sum = 0;
+    for (Py_ssize_t i = 0; i < job->size; i++) note_occupied(menus + i);
+    for (Py_ssize_t option = 0; option < job->options; option++)
+        totals[option] = log_total(menus + job->option_nodes[option], job->option_masks[option], beta);
     for (Py_ssize_t group = 0; group < job->groups; group++) {
         double logit = 0;
         for (Py_ssize_t i = 0; i < job->size; i++)
@@ -138,9 +151,41 @@ static Py_ssize_t draw_group(const Job *job, const double *totals, double noise)
         if (logits[group] > best - NEGLIGIBLE_NATS) sum += exp(logits[group] - best);
         logits[group] = sum;
     }
-    Py_ssize_t group = 0;
-    while (logits[group] < (1 - noise) * sum) group++;
-    return group;
+    const int64_t *options = pick_group(job, logits, noise);
+    for (Py_ssize_t i = 0; i < job->size; i++)
+        for (int64_t band = 0; band < menus[i].band_count; band++) {
+            int used = (job->option_masks[options[i]] & menus[i].occupied[band]) != 0;
+            double log_factor = beta * menus[i].offsets[band] - totals[options[i]];
+            menus[i].factors[band] = used ? exp(log_factor) : 0;
+        }
+    return options;
+}
+
+/* The same without logarithms, for a full block whose weights all fit. Otherwise NULL. */
+static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, double noise) {
+    double totals[MOST_OPTIONS] = {0}, cumulative[MOST_GROUPS], scales[MOST_SIZE], sum = 0;
+    Menu *menus = scratch->menus;
+    for (int i = 0; i < MOST_SIZE; i++) {
+        if (job->size < MOST_SIZE || menus[i].band_count > 1) return NULL;
+        double all = 0;
+        for (int signature = 0; signature < SIGNATURES; signature++) all += menus[i].sums[signature];
+        scales[i] = 1 / all;
+    }
+    for (int term = 0; term < scratch->term_count; term++) {
+        const uint8_t *of = scratch->terms[term];
+        totals[of[0]] += menus[of[1]].sums[of[2]] * scales[of[1]];
+    }
+    for (Py_ssize_t group = 0; group < job->groups; group++) {
+        const int64_t *of = job->group_options + group * MOST_SIZE;
+        cumulative[group] = sum += (totals[of[0]] * totals[of[1]]) * (totals[of[2]] * totals[of[3]]);
+    }
+    if (!(sum > 1e-280)) return NULL;
+    const int64_t *options = pick_group(job, cumulative, noise);
+    for (int i = 0; i < MOST_SIZE; i++) {
+        menus[i].factors[0] = scales[i] / totals[options[i]];
+        if (!isfinite(menus[i].factors[0])) return NULL;
+    }
+    return options;
 }
 
 /* A row among those whose signature is in `mask`. The factors make their weights sum to 1. */
@@ -167,7 +212,7 @@ static int resample(const Job *job, Scratch *scratch, Py_ssize_t chain, Py_ssize
     int64_t *rows = job->rows + chain * job->nodes, level = job->levels[chain];
     const int64_t *chosen = job->chosen + block * size;
     const double *noise = job->noise + (block * job->chains + chain) * size * noises;
-    double beta = job->betas[level], totals[MOST_OPTIONS];
+    double beta = job->betas[level];
 
     memset(scratch->codes, 0, job->nodes + 1);
     for (Py_ssize_t i = 0; i < size; i++) toggle_edges(job, scratch, chosen[i], rows[chosen[i]]);
@@ -183,22 +228,14 @@ static int resample(const Job *job, Scratch *scratch, Py_ssize_t chain, Py_ssize
         memset(menu->sums, 0, menu->band_count * SIGNATURES * sizeof(double));
         weigh_listed(job, scratch->codes, menu);
         weigh_drawn(job, scratch->codes, menu, rows[node], beta, noise + i * noises + 2);
-        note_occupied(menu);
     }
-    for (Py_ssize_t option = 0; option < job->options; option++)
-        totals[option] = log_total(scratch->menus + job->option_nodes[option],
-                                   job->option_masks[option], beta);
-    const int64_t *options = job->group_options + draw_group(job, totals, noise[0]) * size;
+    const int64_t *options = draw_group_quickly(job, scratch, noise[0]);
+    if (!options) options = draw_group(job, scratch->menus, beta, noise[0]);
 
     int changed = 0;
     for (Py_ssize_t i = 0; i < size; i++) {
         Menu *menu = scratch->menus + i;
-        uint64_t mask = job->option_masks[options[i]];
-        for (int64_t band = 0; band < menu->band_count; band++) {
-            double log_factor = beta * menu->offsets[band] - totals[options[i]];
-            menu->factors[band] = mask & menu->occupied[band] ? exp(log_factor) : 0;
-        }
-        int64_t row = draw_row(job, menu, mask, noise[i * noises + 1]);
+        int64_t row = draw_row(job, menu, job->option_masks[options[i]], noise[i * noises + 1]);
         if (row >= 0 && row != rows[menu->node]) rows[menu->node] = row, changed = 1;
         toggle_edges(job, scratch, menu->node, rows[menu->node]);
     }
@@ -228,7 +265,13 @@ static int run(const Job *job) {
         scratch.menus[i].factors = take(&memory, 8 * bands);
         scratch.menus[i].occupied = take(&memory, 8 * bands);
     }
-    for (Py_ssize_t chain = job->first; chain < job->end; chain++) {
+    for (int signature = 0; signature < SIGNATURES; signature++)
+        for (int option = 0; option < job->options; option++)
+            if (job->option_masks[option] >> signature & 1) {
+                uint8_t *term = scratch.terms[scratch.term_count++];
+                term[0] = option, term[1] = job->option_nodes[option], term[2] = signature;
+            }
+    for (Py_ssize_t chain = 0; chain < job->chains; chain++) {
         memset(scratch.children, 0, 8 * nodes * words);
         for (int64_t node = 0; node < nodes; node++)
             toggle_edges(job, &scratch, node, job->rows[chain * nodes + node]);
@@ -243,8 +286,8 @@ PyObject *resample_blocks(PyObject *module, PyObject *args) {
     enum { ARRAYS = 23 };
     Job job;
     Py_buffer b[ARRAYS];
-    if (!PyArg_ParseTuple(args, "(nnnnnnnnnnnn)w*w*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*",
-                          &job.first, &job.end, &job.chains, &job.nodes, &job.width, &job.length, &job.blocks, &job.size,
+    if (!PyArg_ParseTuple(args, "(nnnnnnnnnn)w*w*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*",
+                          &job.chains, &job.nodes, &job.width, &job.length, &job.blocks, &job.size,
                           &job.noises, &job.most_bands, &job.groups, &job.options, b, b + 1, b + 2,
                           b + 3, b + 4, b + 5, b + 6, b + 7, b + 8, b + 9, b + 10, b + 11, b + 12,
                           b + 13, b + 14, b + 15, b + 16, b + 17, b + 18, b + 19, b + 20, b + 21,

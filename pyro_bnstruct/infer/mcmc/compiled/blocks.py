@@ -18,8 +18,8 @@ def resample(
     """As `block.resample`."""
     target, groups = heated.target, dag_groups(chosen.shape[1], noise.device)
     rows, changes = chains.rows.numpy().copy(), np.zeros(len(chains))
-    sizes = (rows.shape[1], *menus.members.shape[1:], *chosen.shape, noise.shape[3])
-    arrays = (
+    sizes = (*rows.shape, *menus.members.shape[1:], *chosen.shape, noise.shape[3])
+    arrays = compiled.buffers(
         *(heated.levels, heated.betas, noise, chosen),
         *(target.table.parents, target.bands, target.relative, target.offsets, target.band_counts),
         *(menus.listed, menus.counts, menus.members, target.bands.take(menus.listed)),
@@ -27,5 +27,5 @@ def resample(
         *(menus.boosts, groups.options, groups.masks, groups.nodes_of_options),
     )
     sizes = (*sizes, target.offsets.shape[1], len(groups.options), len(groups.masks))
-    compiled.over_chains(compiled.loops.resample_blocks, len(rows), sizes, rows, changes, *arrays)
+    compiled.loops.resample_blocks(sizes, rows, changes, *arrays)
     return torch.from_numpy(rows), torch.from_numpy(changes)

@@ -3,7 +3,6 @@
 #include "loops.h"
 
 typedef struct {
-    Py_ssize_t first, end; /* The chains of this thread. */
     Py_ssize_t chains, nodes, size, turns;
     int64_t *orders;
     double *changes;
@@ -46,7 +45,7 @@ PyObject *relocate_each(PyObject *module, PyObject *args) {
     enum { ARRAYS = 6 };
     Job job;
     Py_buffer b[ARRAYS];
-    if (!PyArg_ParseTuple(args, "(nnnnnn)w*w*y*y*y*y*", &job.first, &job.end, &job.chains, &job.nodes, &job.size,
+    if (!PyArg_ParseTuple(args, "(nnnn)w*w*y*y*y*y*", &job.chains, &job.nodes, &job.size,
                           &job.turns, b, b + 1, b + 2, b + 3, b + 4, b + 5))
         return NULL;
     job.orders = b[0].buf, job.changes = b[1].buf, job.betas = b[2].buf, job.noise = b[3].buf;
@@ -54,7 +53,7 @@ PyObject *relocate_each(PyObject *module, PyObject *args) {
     double *logits = malloc(job.nodes * sizeof(double));
     int done = logits != NULL;
     Py_BEGIN_ALLOW_THREADS
-    for (Py_ssize_t chain = job.first; done && chain < job.end; chain++)
+    for (Py_ssize_t chain = 0; done && chain < job.chains; chain++)
         for (Py_ssize_t turn = 0; turn < job.turns; turn++) {
             const double *noise = job.noise + 2 * turn * job.chains + chain;
             job.changes[chain] += relocate(&job, job.orders + chain * job.nodes, job.betas[chain],

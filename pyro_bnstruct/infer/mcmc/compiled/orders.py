@@ -14,7 +14,6 @@ def relocate_each(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """As `relocate.relocate_each`."""
     moved, changes = orders.numpy().copy(), np.zeros(len(orders))
-    arrays = (moved, changes, betas, noise, sums.bits, sums.within)
-    sizes = (moved.shape[1], sums.size, len(noise))
-    compiled.over_chains(compiled.loops.relocate_each, len(moved), sizes, *arrays)
+    arrays = compiled.buffers(betas, noise, sums.bits, sums.within)
+    compiled.loops.relocate_each((*moved.shape, sums.size, len(noise)), moved, changes, *arrays)
     return torch.from_numpy(moved), torch.from_numpy(changes)

@@ -1,0 +1,57 @@
+"""What each of the warm-up's heuristics is worth: the sampler's work without it."""
+
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import numpy as np
+from cases import copies, dense
+from harness import arguments, reference_case, show, timed
+
+import pyro_bnstruct as bns
+
+REMOVALS = {
+    "nothing": {},
+    "annealing": {"thresholds.SWEEPS_PER_COOLING": 0},
+    "recall": {"thresholds.LEAST_CONTENDERS": 1},
+    "scan of doubts": {"adaptation.looking_at_doubts": lambda tuning, *_: tuning},
+    "scan of edges": {"adaptation.looking_at_edges": lambda tuning, *_: tuning},
+    "nearness": {"chances.NEAR_SHARE": 0.0},
+    "conditional chances": {"chances._conditional": lambda table, *_: 0 * table.scores.float()},
+    "unstranding": {"thresholds.STRANDED_NATS": np.inf},
+    "tuning again": {"thresholds.STALLED_R_HAT": np.inf},
+}
+
+
+def stored_case(shared, name):
+    if name == "copies":
+        frame, options = copies(shared, 0)[0], {"max_parents": 3}
+    elif name == "dense15":
+        frame, options = dense(shared, name, "mixed")
+    else:
+        frame, options, _ = reference_case(shared, name)
+    limit = options.get("max_parents", frame.shape[1])
+    return frame, bns.local_scores(frame, options.get("score"), max_parents=limit, progress=False)
+
+
+def measure(frame, scores, changes, seeds):
+    """The mean work in nominal seconds, with a star for each run that did not converge."""
+    with ExitStack() as stack:
+        for name, value in changes.items():
+            stack.enter_context(patch(f"pyro_bnstruct.infer.mcmc.{name}", value))
+        method = bns.HeatedMCMC(max_sweeps=1200)
+        runs = [
+            timed(bns.learn, frame, score=scores, method=method, seed=s)[0] for s in range(seeds)
+        ]
+    work = np.mean([found.result.checkpoint.runs[0].work for found in runs])
+    return f"{work:.2f}" + "*" * sum(not found.converged for found in runs)
+
+
+if __name__ == "__main__":
+    cases = ["child_1000", "insurance16_5000", "alarm_1000", "hepar2_1000", "copies", "dense15"]
+    args = arguments(__doc__, cases=cases, removals=list(REMOVALS), seeds=3)
+    records = [{"without": name} for name in args.removals]
+    for name in args.cases:
+        case = stored_case(args.shared, name)
+        for record in records:
+            record[name] = measure(*case, REMOVALS[record["without"]], args.seeds)
+        show(records)

@@ -1,0 +1,118 @@
+"""Pairs of parents that act only together, which no gain of a single edge would show.
+
+Moments of the data nominate some triples of variables, and the score judges them.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+
+from .. import progress
+from ..data.dataset import Dataset
+from ..seeds import torch_generator
+from .problem import Problem
+
+# Triples nominated for each variable by each screen, and the pairs that a child gains at most.
+_NOMINEES, _KEPT_PAIRS = 16, 2
+# Interactions cost the cube of the columns times the rows. Beyond this, about half a minute, they
+# are sought in a share of the rows. Fewer rows would hide even a strong one.
+_MOST_PRODUCTS, _FEWEST_ROWS = 3e12, 300
+# Only columns that are closely correlated can cancel each other.
+_CLOSEST = 4
+
+
+def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """[parent, child]: the `allowed` pairs that gain more together than apart, where they are not
+    both `chosen` yet.
+    """
+    nodes, (columns, owners, labelled) = problem.nodes, _columns(problem.data)
+    progress.stage("Screening pairs of parents", nodes)
+    found = [_cancelling(columns, owners), _interacting(columns[labelled], owners[labelled])]
+    triples = torch.cat(found).cpu().sort(1).values.unique(dim=0)
+    triples = triples[(triples.diff(dim=1) > 0).all(1)]
+    families = np.concatenate([triples[:, order] for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])])
+    edges = families[:, 1:], families[:, :1]
+    families = torch.from_numpy(families[allowed[edges].all(1) & ~chosen[edges].all(1)])
+
+    def weights(*places: int) -> torch.Tensor:
+        parents = torch.nn.functional.pad(families[:, list(places)], (0, 1), value=nodes)
+        return problem.log_weights(families[:, 0], parents).cpu()
+
+    with progress.shown(False):
+        neither, first, second, both = weights(), weights(1), weights(2), weights(1, 2)
+    gains = both - torch.stack([neither, first, second, first + second - neither]).amax(0)
+    joint, room = np.zeros_like(chosen), np.full(nodes, _KEPT_PAIRS)
+    for child, *pair in families[gains > 0][gains[gains > 0].argsort(descending=True)].tolist():
+        joint[pair, child] |= room[child] > 0
+        room[child] -= 1
+    return joint
+
+
+def _columns(data: Dataset) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """[columns, rows], orthonormal within each variable; their variables; and which are labels'."""
+    widths = [max(1, len(v.states) - 1) if v.labelled else 1 for v in data.variables]
+    widest, most = max(widths), (_MOST_PRODUCTS / _FEWEST_ROWS) ** (1 / 3)
+    while widest > 1 and np.minimum(widths, widest).sum() > most:
+        widest -= 1
+    stride = math.ceil(len(data) * float(np.minimum(widths, widest).sum()) ** 3 / _MOST_PRODUCTS)
+    rows = torch.randperm(len(data), generator=torch_generator(0))[::stride].to(data.device)
+    parts, owners, labelled = [], [], []
+    for node, (variable, values) in enumerate(
+        zip(data.variables, data.values[rows].T, strict=True)
+    ):
+        states, counts = values.unique(return_counts=True)
+        if is_label := variable.labelled or len(states) <= 2:
+            commonest = states[counts.argsort(descending=True, stable=True)[:-1][:widest]]
+            own = (values[:, None] == commonest).double()
+        else:
+            own = values[:, None]
+        parts.append(torch.linalg.qr(own - own.mean(0)).Q.T)
+        owners += [node] * own.shape[1]
+        labelled += [is_label] * own.shape[1]
+    return torch.cat(parts), rows.new_tensor(owners), rows.new_tensor(labelled).bool()
+
+
+def _cancelling(columns: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
+    """[triples, 3]: a column, with two that explain more of it together than apart."""
+    if len(columns) < 3:
+        return owners.new_empty(0, 3)
+    correlations = columns @ columns.T
+    second = correlations.abs().fill_diagonal_(0).topk(min(_CLOSEST, len(columns))).indices
+    first, second = (
+        torch.arange(len(columns)).to(second).repeat_interleave(second.shape[1]),
+        second.flatten(),
+    )
+    a, b, between = correlations[:, first], correlations[:, second], correlations[first, second]
+    surplus = (a**2 + b**2 - 2 * a * b * between) / (1 - between**2 + 1e-12) - a**2 - b**2
+    best = surplus.topk(min(_NOMINEES, len(first))).indices
+    triples = (owners[:, None].expand_as(best), owners[first[best]], owners[second[best]])
+    return torch.stack(triples, 2).flatten(0, 1)
+
+
+def _interacting(columns: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
+    """[triples, 3]: each variable with the later two whose three-way chi-square is highest."""
+    variables, places, widths = owners.unique_consecutive(return_inverse=True, return_counts=True)
+    columns, ends = (columns * columns.shape[1] ** 0.5).float(), widths.cumsum(0).tolist()
+    found = [owners.new_empty(0, 3)]
+    for place, end in enumerate(ends[:-2]):
+        later, whose, rest = columns[end:], places[end:] - place - 1, widths[place + 1 :]
+        own = columns[end - int(widths[place]) : end]
+        squares = sum(((later * column) @ later.T).square_() for column in own) / columns.shape[1]
+        assert isinstance(squares, torch.Tensor)
+        for _ in range(2):
+            squares = squares.new_zeros(len(rest), squares.shape[1]).index_add_(0, whose, squares).T
+        freedom = len(own) * rest.outer(rest)
+        best = (
+            ((squares - freedom) / freedom.sqrt())
+            .triu_(1)
+            .flatten()
+            .topk(min(_NOMINEES, len(rest)))
+            .indices
+        )
+        pairs = variables[place + 1 + torch.stack([best // len(rest), best % len(rest)], 1)]
+        found.append(torch.nn.functional.pad(pairs, (1, 0), value=int(variables[place])))
+        progress.advance()
+    return torch.cat(found)
