@@ -13,6 +13,8 @@ REMOVALS = {
     "nothing": {},
     "annealing": {"thresholds.SWEEPS_PER_COOLING": 0},
     "recall": {"thresholds.LEAST_CONTENDERS": 1},
+    "orders if rugged": {"thresholds.RUGGED_BELOW": 0},
+    "jumps": {"thresholds.JUMPS_BEYOND": np.inf},
     "scan of doubts": {"adaptation.looking_at_doubts": lambda tuning, *_: tuning},
     "scan of edges": {"adaptation.looking_at_edges": lambda tuning, *_: tuning},
     "nearness": {"chances.NEAR_SHARE": 0.0},

@@ -21,6 +21,6 @@ def measure(shared, name, seed):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__)
-    jobs = [("sachs_200", 0), ("sachs_200", 1), ("sachs_200", 2), ("alarm_1000", 0)]
+    args = arguments(__doc__, cases=["sachs_200", "alarm_1000"], seeds=5)
+    jobs = [(name, seed) for name in args.cases for seed in range(args.seeds)]
     show([isolated(measure, args.shared, *job) for job in jobs])

@@ -140,10 +140,7 @@ def extend(
             "or later. Learn again with more draws."
         )
     total = None if draws is None else len(posterior.dags) + whole_number("draws", draws)
-    precision = method.precision if precision is None else precision
-    method = replace(
-        method, draws=total, precision=precision, max_sweeps=max_sweeps, time_limit=time_limit
-    )
+    method = method.going_on(total, precision, max_sweeps, time_limit)
     settings = replace(posterior.settings, method=method)
     with bar.shown(progress):
         found = method.resumed(settings.problem(posterior.dataset), found.checkpoint)

@@ -14,10 +14,12 @@ from pyro_bnstruct.infer.mcmc import target
 from pyro_bnstruct.infer.mcmc.adaptation import first_tuning
 from pyro_bnstruct.infer.mcmc.chains import Chains, spread_by_generation, spread_by_squaring
 from pyro_bnstruct.infer.mcmc.generator import Generator
+from pyro_bnstruct.infer.mcmc.jumps import jumps_between
 from pyro_bnstruct.infer.mcmc.ladder import Ladders
 from pyro_bnstruct.infer.mcmc.menus import Menus
 from pyro_bnstruct.infer.mcmc.moves import MOVES
 from pyro_bnstruct.infer.mcmc.moves.base import Proposal
+from pyro_bnstruct.infer.mcmc.moves.jump import jump
 from pyro_bnstruct.infer.mcmc.moves.own import OwnMove
 from pyro_bnstruct.infer.mcmc.state import State
 from pyro_bnstruct.infer.mcmc.step import step
@@ -149,6 +151,21 @@ def test_the_log_weight_given_to_ones_own_move_makes_a_gibbs_step():
         return other.where(flips[:, None, None], graphs), -gain.where(flips, 0)
 
     assert Experiment(OwnMove(gibbs_on_one_edge), [0.3]).run(2).p_value() > FALSE_ALARM
+
+
+@pytest.mark.parametrize("corrected", [True, False])
+def test_jumps_keep_the_posterior_but_not_without_their_hastings_term(corrected, device):
+    def move(*args):
+        proposal = jump(*args)
+        term = proposal.log_hastings
+        return replace(proposal, log_hastings=term.where(corrected | ~term.isfinite(), 0))
+
+    experiment, jumps = Experiment(move, [1.0, 0.3], "free", device), None
+    for graphs in experiment.start[:120, 1].split(20):
+        jumps = jumps_between(experiment.table, graphs, torch.ones(4, dtype=torch.bool), jumps)
+    experiment.tuning = replace(experiment.tuning, jumps=jumps)
+    experiment.tuning.steps.pop("jump")
+    assert (experiment.run(6).p_value() > FALSE_ALARM) == corrected
 
 
 def test_a_step_is_pure():

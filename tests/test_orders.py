@@ -39,7 +39,7 @@ class WithOrders(Experiment):
         weights = (fits @ self.exact[0]) ** BETAS[:, None]
         self.exact_orders = weights / weights.sum(1, keepdims=True)
         drawn = np.stack([rng.choice(24, CHAINS, p=p) for p in self.exact_orders], 1)
-        self.sums = OrderSums.of(self.table, torch.tensor(candidates, device=device))
+        self.sums = OrderSums(self.table, torch.tensor(candidates, device=device))
         orders = self.sums.coded(torch.tensor(PLACES, device=device))[drawn]
         self.state = State.at(self.table, self.start, orders)
         self.tuning = replace(self.tuning, betas=BETAS, order_sums=self.sums)

@@ -38,7 +38,7 @@ def test_defaults_meet_the_exact_references(shared, name, seed):
 
 
 def test_the_tuned_ladder_meets_the_reference_that_traps_unheated_chains(shared, monkeypatch):
-    monkeypatch.setattr(thresholds, "LEAST_CONTENDERS", 1)
+    monkeypatch.setattr(thresholds, "RUGGED_BELOW", 1)
     frame, options, reference = reference_case(shared, "insurance16_5000")
     found = learn(frame, method=HeatedMCMC(max_sweeps=8000), **options)
     assert len(found.diagnostics.temperatures) > 4

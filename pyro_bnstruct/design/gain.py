@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,14 +15,17 @@ from ..models.ensemble import Ensemble
 from ..posterior.posterior import GraphPosterior
 from ..scores.absent import AbsentScore
 from ..seeds import child_seed
+from .evidence import Plan
 from .experiments import Estimate, Experiment, checked_simulations
-from .information import GraphSample, Plan
+from .information import GraphSample
 from .question import Question
 
 _GRAPHS, _FEWEST_GRAPHS, _GROWTH = 4000, 500, 4
 _SIMULATIONS, _FEWEST_SIMULATIONS = 1600, 128
 # What the first pass may take, in the nominal nanoseconds of `GraphSample.work`.
-_WORK = 2.5e10
+_WORK = 7e9
+# Among many candidates, this share, the best, get more simulations: their order is what matters.
+_LEADING_SHARE = 0.04
 _GAP_NATS, _GAP_SHARE = 0.2, 0.1
 
 
@@ -62,22 +66,30 @@ class InformationGain:
     def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
         rows = [sum(experiment.rows for experiment in plan) for plan in plans]
         sample = self._first_sample(rows)
-        affordable = int(_WORK / sum(map(sample.work, rows)))
-        simulations = self._simulations or min(_SIMULATIONS, max(_FEWEST_SIMULATIONS, affordable))
-        found = sample.estimates(plans, simulations, self._seed, self._n_jobs)
+        found: list[Estimate] = []
+
+        def estimate(sample: GraphSample, positions: list[int], simulations: int) -> None:
+            own = [plans[position] for position in positions]
+            closer = sample.estimates(own, simulations, self._seed, self._n_jobs)
+            for position, each in zip(positions, closer, strict=True):
+                found[position] = each
+
+        affordable = max(_FEWEST_SIMULATIONS, int(_WORK / sum(map(sample.work, rows))))
+        simulations = self._simulations or min(_SIMULATIONS, affordable)
+        found += sample.estimates(plans, simulations, self._seed, self._n_jobs)
+        if self._simulations is None and len(plans) * _LEADING_SHARE >= 1:
+            leaders = sorted(range(len(plans)), key=lambda i: -found[i].gain)
+            count = math.ceil(_LEADING_SHARE * len(plans))
+            estimate(sample, leaders[:count], _GROWTH * simulations)
         if self._posterior.method == "bootstrap":
-            return [Estimate(estimate.gain, estimate.se) for estimate in found]
+            return [Estimate(each.gain, each.se) for each in found]
 
         if parted := _parted(found):
             larger = self._sample(self._more_draws, _GROWTH * self._graph_count)
             # Those that may be best come first, and are all that a costly problem gets.
             room = int(_WORK / 2 / (simulations * larger.work(max(rows))))
             again = sorted(parted, key=lambda i: -found[i].upper)[: max(3, room)]
-            closer = larger.estimates(
-                [plans[i] for i in again], simulations, self._seed, self._n_jobs
-            )
-            for position, estimate in zip(again, closer, strict=True):
-                found[position] = estimate
+            estimate(larger, again, simulations)
         if parted := _parted(found):
             warnings.warn(
                 f"The bounds on the gain of {len(parted)} of {len(plans)} candidates stay up to "
@@ -104,7 +116,7 @@ class InformationGain:
             draws = self._more_draws
         while True:
             sample = self._sample(draws, self._graph_count)
-            work = 2 * _FEWEST_SIMULATIONS * sum(map(sample.work, rows))
+            work = _FEWEST_SIMULATIONS / 2 * sum(map(sample.work, rows))
             if self._graphs or self._graph_count <= _FEWEST_GRAPHS or work <= _WORK:
                 return sample
             self._graph_count //= 2

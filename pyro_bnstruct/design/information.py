@@ -15,11 +15,9 @@ from ..models.ensemble import Ensemble
 from ..models.worlds import Worlds
 from ..scores.change import ScoreChanges
 from ..seeds import child_seed, torch_generator
-from .experiments import Estimate, Experiment
+from .evidence import Plan, PlannedEvidence
+from .experiments import Estimate
 from .question import Question
-
-Plan = Sequence[Experiment]
-"""Experiments whose rows are judged together."""
 
 _CHUNK = 1 << 22
 # No graph loses this badly to another on rows that it made itself.
@@ -54,6 +52,7 @@ class GraphSample:
         compact = all(variable.labelled for variable in ensemble.variables)
         self._dtypes = (torch.float32, torch.int32) if compact else (torch.float64, torch.float64)
         self._places = places.to(ensemble.device)
+        self._members = torch.cat([draws.children[used, None], draws.parents[used]], 1).numpy()
 
     def __len__(self) -> int:
         return len(self.families)
@@ -99,29 +98,17 @@ class GraphSample:
         worlds = Worlds(self.ensemble, self.families[graphs], generator)
         shape = (worlds.nodes, worlds.count, rows)
         noise = torch.rand(shape, generator=generator, dtype=self._dtypes[0], device=device)
+        if self._changes is None:
+            return torch.zeros(len(plans), 2, worlds.count, dtype=torch.float64)
+        planned = PlannedEvidence(self._changes, self._members, worlds, noise, self._dtypes[1])
         terms = []
-        for plan in plans:
-            if self._changes:
-                terms.append(self._bounds(self._log_ratios(worlds, graphs, plan, noise), graphs))
-            else:
-                terms.append(torch.zeros(2, worlds.count))
+        for evidence in planned.of(plans):
+            terms.append(self._bounds(self._log_ratios(evidence, graphs), graphs))
             progress.advance()
         return torch.stack(terms).cpu().double()
 
-    def _log_ratios(
-        self, worlds: Worlds, graphs: torch.Tensor, plan: Plan, noise: torch.Tensor
-    ) -> torch.Tensor:
+    def _log_ratios(self, evidence: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
         """[graphs, worlds]: log p(rows | graph) - log p(rows | the world's own graph)."""
-        sizes = [experiment.rows for experiment in plan]
-        pieces = noise[..., : sum(sizes)].split(sizes, 2)
-        outcomes = [
-            (worlds.simulate(piece, experiment.codes).to(self._dtypes[1]), experiment.codes)
-            for piece, experiment in zip(pieces, plan, strict=True)
-        ]
-        assert self._changes is not None
-        if not all(values.isfinite().all() for values, _ in outcomes):
-            return noise.new_full((len(self), worlds.count), math.nan)
-        evidence = self._changes(outcomes)
         # Measured from the world's own families, the sums are small enough for float32.
         own = evidence.gather(0, self._places[graphs].T)
         column = torch.empty_like(evidence[:, 0], dtype=torch.int64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import pandas as pd
@@ -122,18 +123,30 @@ class TableCPD(CPD):
 
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         shape, cells = self.concentration.shape, self.concentration.numel()
-        prior = self.concentration.view(-1, shape[-1])
-        results = []
+        rows, results = values.shape[1], []
         for cell in _cell_index([*parents, values], shape).split(max(1, _CHUNK // cells)):
-            counts = torch.zeros(len(cell), cells, dtype=torch.int64, device=cell.device)
+            counts = torch.zeros(len(cell), cells, dtype=torch.int32, device=cell.device)
             counts.scatter_add_(1, cell.long(), counts.new_ones(1, 1).expand_as(cell))
-            totals = sum(counts.view(len(cell), -1, shape[-1]).unbind(2), counts.new_zeros(()))
-            rows = cell.shape[1]
-            results.append(
-                _log_rising_sums(prior.flatten(), counts, rows)
-                - _log_rising_sums(prior.sum(1), totals, rows)
-            )
+            totals = reduce(torch.add, counts.view(len(cell), -1, shape[-1]).unbind(2))
+            results.append(self._log_rising(torch.cat([counts, totals], 1), rows))
         return torch.cat(results)
+
+    def _log_rising(self, counts: torch.Tensor, most: int) -> torch.Tensor:
+        """Sum lgamma(prior + count) - lgamma(prior) over the cells of [worlds, places] counts, less
+        that over the parents' configurations, which follow them.
+        """
+        priors, signs = self._places
+        if most > 8 * len(counts):
+            return ((priors + counts).lgamma() - priors.lgamma()) @ signs
+        factors = (priors[:, None] + torch.arange(most, device=priors.device)).log_()
+        table = torch.nn.functional.pad(factors.cumsum_(1), (1, 0))
+        counts = counts + torch.arange(0, table.numel(), most + 1).to(counts)
+        return table.view(-1).index_select(0, counts.view(-1)).view_as(counts) @ signs
+
+    @cached_property
+    def _places(self) -> tuple[torch.Tensor, torch.Tensor]:
+        parts = self.concentration.flatten(), self.concentration.sum(-1).flatten()
+        return torch.cat(parts), torch.cat([torch.ones_like(parts[0]), -torch.ones_like(parts[1])])
 
     @property
     def evidence_cost(self) -> float:
@@ -160,11 +173,3 @@ def _cell_index(codes: Sequence[torch.Tensor], shape: Sequence[int]) -> torch.Te
 
 def _log_beta(concentration: torch.Tensor) -> torch.Tensor:
     return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
-
-
-def _log_rising_sums(prior: torch.Tensor, counts: torch.Tensor, most: int) -> torch.Tensor:
-    """Sum lgamma(prior + count) - lgamma(prior) over the cells of [worlds, cells] counts."""
-    if most > 8 * len(counts):
-        return ((prior + counts).lgamma() - prior.lgamma()).sum(1)
-    factors = (prior + torch.arange(most, device=prior.device)[:, None]).log_()
-    return torch.nn.functional.pad(factors.cumsum(0), (0, 0, 1, 0)).gather(0, counts).sum(1)

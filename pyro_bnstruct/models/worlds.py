@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 
 from ..checks import ExtrapolationWarning, listing, warn_caller
@@ -23,6 +25,20 @@ class _Group:
     cpd: CPD
     worlds: torch.Tensor
     parameters: torch.Tensor
+
+    @cached_property
+    def on_host(self) -> np.ndarray:
+        return self.worlds.cpu().numpy()
+
+    def among(self, wanted: np.ndarray) -> _Group | None:
+        """Only its worlds in a mask of all, if there are any."""
+        if not len(places := np.flatnonzero(wanted[self.on_host])):
+            return None
+        kept = torch.from_numpy(places).to(self.worlds.device)
+        return _Group(self.cpd, self.worlds[kept], self.parameters.index_select(0, kept))
+
+    def parents_in(self, values: torch.Tensor) -> list[torch.Tensor]:
+        return [values[parent].index_select(0, self.worlds) for parent in self.cpd.parents]
 
 
 class Worlds:
@@ -53,12 +69,34 @@ class Worlds:
     def simulate(self, noise: torch.Tensor, fixed: Codes) -> torch.Tensor:
         """Values from uniform noise of the same shape, with the `fixed` nodes held."""
         values = torch.zeros_like(noise)
+        return self._filled(values, noise, fixed, self._groups)
+
+    def resimulate(
+        self, natural: torch.Tensor, noise: torch.Tensor, fixed: Codes, reached: np.ndarray
+    ) -> torch.Tensor:
+        """The same, given the `natural` values of that noise, and what the fixed nodes reach."""
+        parts = (group.among(reached[group.cpd.node]) for group in self._groups)
+        return self._filled(natural.clone(), noise, fixed, filter(None, parts))
+
+    def reach(self, nodes: Iterable[int]) -> np.ndarray:
+        """[nodes, worlds]: these nodes and their descendants."""
+        reached = np.zeros((self.nodes, self.count), bool)
+        reached[list(nodes)] = True
+        for group in self._groups:
+            for parent in group.cpd.parents:
+                reached[group.cpd.node, group.on_host] |= reached[parent, group.on_host]
+        return reached
+
+    @staticmethod
+    def _filled(
+        values: torch.Tensor, noise: torch.Tensor, fixed: Codes, parts: Iterable[_Group]
+    ) -> torch.Tensor:
         for node, code in fixed.items():
             values[node] = code
-        for group, parents in self._with_parents(values):
+        for group in parts:
             if (node := group.cpd.node) not in fixed:
                 own = noise[node].index_select(0, group.worlds)
-                drawn = group.cpd.quantile(group.parameters, parents, own)
+                drawn = group.cpd.quantile(group.parameters, group.parents_in(values), own)
                 values[node].index_copy_(0, group.worlds, drawn.to(values))
         return values
 
@@ -96,4 +134,4 @@ class Worlds:
         """The groups, parents before children, each with its parents' values at that moment."""
         for group in self._groups:
             if only is None or group.cpd.node in only:
-                yield group, [values[p].index_select(0, group.worlds) for p in group.cpd.parents]
+                yield group, group.parents_in(values)

@@ -23,7 +23,7 @@ from ..space.constraints import Constraints
 from ..space.table import ScoreTable
 from .archive import Archive
 
-_RUN_NUMBERS = ("seed", "thin", "began", "sweeps", "work", "warm")
+_RUN_NUMBERS = ("seed", "thin", "began", "sweeps", "work", "warm", "interrupted")
 
 
 def write_precision(archive: Archive, precision: EdgePrecision) -> None:
@@ -71,7 +71,7 @@ def _write_run(archive: Archive, run: Run) -> dict[str, Any]:
     archive.put(rows=state.chains.rows, orders=state.orders)
     archive.put(slots=ladders.slots, heading=ladders.heading)
     archive.put(betas=tuning.betas, affinity=tuning.scan.affinity, chances=tuning.menus.chances)
-    archive.put(candidates=tuning.order_sums and tuning.order_sums.candidates)
+    archive.put(candidates=tuning.order_sums and tuning.order_sums.candidates, jumps=tuning.jumps)
     archive.put(swap_chance=tally.swap_chance, round_trips=tally.round_trips)
     if tally.steps:
         archive.put(steps=torch.stack([counts for _, counts in tally.steps]))
@@ -99,8 +99,10 @@ def _read_run(archive: Archive, stored: dict[str, Any], table: ScoreTable) -> Ru
         betas=archive.array("betas"),
         scan=Scan(archive.array("affinity")),
         menus=Menus.of(table, archive.tensor("chances"), stored["menu_length"]),
-        order_sums=None if candidates is None else OrderSums.of(table, candidates),
+        jumps=archive.optional("jumps"),
+        order_sums=None if candidates is None else OrderSums(table, candidates),
     )
+    _check_fit(state, tuning)
     steps = stored["steps"] and zip(stored["steps"], archive.tensor("steps"), strict=True)
     tally = Tally(
         swap_chance=archive.tensor("swap_chance"),
@@ -122,3 +124,28 @@ def _read_run(archive: Archive, stored: dict[str, Any], table: ScoreTable) -> Ru
         scouts=read_precision(scouts) if "probs" in scouts else None,
         **{name: stored[name] for name in _RUN_NUMBERS},
     )
+
+
+def _check_fit(state: State, tuning: Tuning) -> None:
+    """The compiled loops follow these numbers into memory, unchecked."""
+    table, rows, sums = state.chains.table, state.chains.rows, tuning.order_sums
+    nodes = torch.arange(table.nodes, device=table.device)
+    heated = rows if state.orders is None else state.orders
+    fits = (
+        rows.dtype == heated.dtype == torch.int64
+        and tuning.betas.dtype == table.log_weights.cpu().numpy().dtype == float
+        and tuning.betas.shape == state.ladders.slots.shape[1:]
+        and heated.shape == (state.ladders.slots.numel(), table.nodes)
+        and tuning.scan.affinity.shape == (table.nodes, table.nodes)
+        and len(table.parents)
+        == len(table.log_weights)
+        == len(tuning.menus.chances)
+        == table.starts[-1]
+        and 0 <= table.parents.min() <= table.parents.max() <= table.nodes
+        and rows.min() >= 0
+        and bool((table.children[rows] == nodes).all())
+        and (sums is None) == (state.orders is None)
+        and (sums is None or torch.equal(sums.coded(sums.places(heated)), heated))
+    )
+    if not fits:
+        raise ValueError("its chains do not fit their table")

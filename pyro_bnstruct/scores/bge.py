@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 
 from .. import progress
@@ -95,9 +96,9 @@ class _BGeChanges:
         self._children = torch.tensor([cpd.node for cpd in cpds], device=data.device)
         self._parents = pad_sets([cpd.parents for cpd in cpds], len(data.nodes)).to(data.device)
 
-    def __call__(self, experiments: NewRows) -> torch.Tensor:
+    def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
         changes = self._data.values.new_zeros(len(self._children), experiments[0][0].shape[1])
-        for places, rows, values in by_free_rows(self._data, self._children, experiments):
+        for places, rows, values in by_free_rows(self._data, self._children, experiments, wanted):
             moments = rows.once("moments", partial(_Moments, rows))
             family = self._children[places], self._parents[places]
             changes[places] = (moments.scores(*family, values) - moments.scores(*family)).T

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Protocol
 
+import numpy as np
 import torch
 
 from ..data.dataset import Dataset
@@ -18,8 +19,11 @@ NewRows = Sequence[tuple[torch.Tensor, Collection[int]]]
 
 
 class ScoreChanges(Protocol):
-    def __call__(self, experiments: NewRows) -> torch.Tensor:
-        """[families, worlds], up to a term that all families of a node share."""
+    def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
+        """[families, worlds], up to a term that all families of a node share.
+
+        What is not `wanted`, a mask of that shape, may be left out.
+        """
 
     def work(self, rows: int) -> float:
         """Roughly the nanoseconds that one world of that many rows takes."""
@@ -31,27 +35,42 @@ class CPDChange:
     def __init__(self, cpds: Sequence[CPD]) -> None:
         self._cpds = cpds
 
-    def __call__(self, experiments: NewRows) -> torch.Tensor:
+    def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
         like = experiments[0][0]
         changes = like.new_zeros((len(self._cpds), like.shape[1]), dtype=torch.float64)
-        for places, values in _by_experiments([cpd.node for cpd in self._cpds], experiments):
+        for places, values in _by_experiments(
+            [cpd.node for cpd in self._cpds], experiments, wanted
+        ):
             for place in places:
-                cpd = self._cpds[place]
-                changes[place] = cpd.log_evidence(
-                    [values[p] for p in cpd.parents], values[cpd.node]
-                )
+                fill_evidence(changes[place], self._cpds[place], values, wanted[place])
         return changes
 
     def work(self, rows: int) -> float:
         return rows * sum(cpd.evidence_cost for cpd in self._cpds)
 
 
+def fill_evidence(
+    out: torch.Tensor,
+    cpd: CPD,
+    codes: torch.Tensor | Mapping[int, torch.Tensor],
+    wanted: np.ndarray,
+) -> None:
+    """Write the log evidence of the [worlds, rows] `codes` of each node, for the wanted worlds."""
+    worlds = torch.from_numpy(np.flatnonzero(wanted)).to(out.device)
+    *parents, own = (
+        codes[node] if wanted.all() else codes[node].index_select(0, worlds)
+        for node in (*cpd.parents, cpd.node)
+    )
+    out[worlds] = cpd.log_evidence(parents, own).to(out)
+
+
 def _by_experiments(
-    children: Sequence[int], experiments: NewRows
+    children: Sequence[int], experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[list[int], torch.Tensor]]:
-    """Group families by the experiments that leave their child free: (positions, their codes)."""
+    """Group wanted families by the experiments that leave their child free: (positions, codes)."""
     places: dict[tuple[bool, ...], list[int]] = {}
-    for place, child in enumerate(children):
+    for place in np.flatnonzero(wanted.any(1)).tolist():
+        child = children[place]
         places.setdefault(tuple(child not in targets for _, targets in experiments), []).append(
             place
         )
@@ -61,10 +80,10 @@ def _by_experiments(
 
 
 def by_free_rows(
-    data: Dataset, children: torch.Tensor, experiments: NewRows
+    data: Dataset, children: torch.Tensor, experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[torch.Tensor, Rows, torch.Tensor]]:
     """Group families by the rows that count for their child: (positions, old rows, new codes)."""
-    for places, values in _by_experiments(children.tolist(), experiments):
+    for places, values in _by_experiments(children.tolist(), experiments, wanted):
         own = children.new_tensor(places)
         for _, part in groups(children[own].where(data.ever_set[children[own]], -1)):
             yield own[part], data.own_rows(int(children[own[part[0]]])), values

@@ -33,9 +33,9 @@ def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> 
     found = [_cancelling(columns, owners), _interacting(columns[labelled], owners[labelled])]
     triples = torch.cat(found).cpu().sort(1).values.unique(dim=0)
     triples = triples[(triples.diff(dim=1) > 0).all(1)]
-    families = np.concatenate([triples[:, order] for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])])
-    edges = families[:, 1:], families[:, :1]
-    families = torch.from_numpy(families[allowed[edges].all(1) & ~chosen[edges].all(1)])
+    nominees = np.concatenate([triples[:, order] for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])])
+    edges = nominees[:, 1:], nominees[:, :1]
+    families = torch.from_numpy(nominees[allowed[edges].all(1) & ~chosen[edges].all(1)])
 
     def weights(*places: int) -> torch.Tensor:
         parents = torch.nn.functional.pad(families[:, list(places)], (0, 1), value=nodes)

@@ -13,6 +13,7 @@ from ...space.table import ScoreTable
 from . import thresholds
 from .chains import Chains
 from .chances import row_chances
+from .jumps import jumps_between
 from .ladder import evenly_spaced
 from .menus import Menus
 from .moves.base import Move
@@ -66,6 +67,18 @@ def _edges(table: ScoreTable, chains: Chains) -> torch.Tensor:
     return table.edge_shares(chains.rows).cpu()
 
 
+def with_jumps(
+    tuning: Tuning, table: ScoreTable, graphs: torch.Tensor, found: EdgePrecision
+) -> Tuning:
+    """With jumps between these graphs, across the edges that the chains do not change."""
+    if table.nodes <= thresholds.JUMPS_BEYOND or "block" not in tuning.moves:
+        return tuning
+    stuck = (found.r_hat > thresholds.TRAPPED_R_HAT) | (found.dissent >= thresholds.LONE_DISSENT)
+    if not stuck.any():
+        return tuning
+    return replace(tuning, jumps=jumps_between(table, graphs, stuck.any(0), tuning.jumps))
+
+
 def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
     """With a first ladder of orders, among each node's likeliest parents, if one fits."""
     nodes, required = table.nodes, table.sparsest_graph()
@@ -78,7 +91,7 @@ def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
     # A child may have to become a parent.
     merit = (merit + merit.T).where(merit > 0, 0) + 4 * table.edge_shares(required[None]).T
     merits, candidates = merit.topk(size)
-    sums = OrderSums.of(table, candidates.where(merits > 0, nodes))
+    sums = OrderSums(table, candidates.where(merits > 0, nodes))
     betas = np.geomspace(1, boiling_point(table), thresholds.FIRST_LEVELS)
     return replace(tuning, betas=betas, order_sums=sums)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import cycle
 
 import torch
@@ -31,6 +31,16 @@ class Chains:
     def adjacency(self) -> torch.Tensor:
         """Boolean [chains, parent, child]."""
         return _padded_adjacency(self.parents)[:, :-1, :-1].contiguous()
+
+    def acyclic(self) -> torch.Tensor:
+        """A mask of the chains. Nodes are cleared in turn, once all their parents are."""
+        cleared = torch.zeros_like(self.parents[0], dtype=torch.bool)
+        cleared[:, -1] = True
+        while True:
+            more = reduce(torch.logical_and, (cleared.gather(1, slot) for slot in self.parents))
+            if torch.equal(more, cleared):
+                return cleared.all(1)
+            cleared = more
 
     def moved(self, nodes: torch.Tensor, rows: torch.Tensor) -> Chains:
         """These chains, with `nodes` given `rows`: both are [chains, changes]."""

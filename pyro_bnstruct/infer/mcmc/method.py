@@ -19,6 +19,7 @@ from .driver import check_draw_count, first_checkpoint, sample
 from .moves.own import MoveFunction, name_of
 from .result import ChainResult, Checkpoint
 from .settings import ChainSettings
+from .thresholds import MOST_SWEEPS
 
 _CLIMBS = 8
 _SPACE_SEED, _START_SEED, _CHAIN_SEED = range(3)
@@ -56,6 +57,21 @@ class HeatedMCMC(ChainSettings, Method):
     def drawing(self, count: int) -> HeatedMCMC:
         return replace(self, draws=count, thin=max(2, self.thin), record_steps=False)
 
+    def going_on(
+        self,
+        draws: int | None,
+        precision: float | None,
+        max_sweeps: int | None,
+        time_limit: float | None,
+    ) -> HeatedMCMC:
+        """With new stopping rules. Chains that a limit kept to the end stay so."""
+        if max_sweeps is None and time_limit is None and (self.max_sweeps or self.time_limit):
+            max_sweeps = MOST_SWEEPS
+        precision = self.precision if precision is None else precision
+        return replace(
+            self, draws=draws, precision=precision, max_sweeps=max_sweeps, time_limit=time_limit
+        )
+
     def with_own_moves(self, functions: Iterable[MoveFunction]) -> HeatedMCMC:
         """With these functions for its own moves of the same names."""
         given, own = (
@@ -84,7 +100,14 @@ class HeatedMCMC(ChainSettings, Method):
 
     def resumed(self, problem: Problem, checkpoint: Checkpoint) -> ChainResult:
         """Sample on under these stopping rules and moves. The checkpoint stays as it is."""
-        mix = self.mix
-        runs = tuple(replace(r, tuning=replace(r.tuning, moves=mix)) for r in checkpoint.runs)
-        found = sample(replace(checkpoint, runs=runs), self)
+        found = sample(self._fitted(checkpoint), self)
+        found = replace(found, checkpoint=found.checkpoint and self._fitted(found.checkpoint))
         return with_space_doubts(found, problem) if checkpoint.narrowed else found
+
+    def _fitted(self, checkpoint: Checkpoint) -> Checkpoint:
+        """With these moves, and without the sums of orders, which are large and soon made again."""
+        runs = []
+        for run in checkpoint.runs:
+            sums = run.tuning.order_sums and replace(run.tuning.order_sums)
+            runs.append(replace(run, tuning=replace(run.tuning, moves=self.mix, order_sums=sums)))
+        return replace(checkpoint, runs=tuple(runs))

@@ -8,11 +8,12 @@ import torch
 
 from .generator import Generator
 from .moves.base import accept
+from .moves.jump import jump
 from .orders.exchange import exchange
 from .orders.relocate import relocate
 from .state import State
 from .target import Heated, Target
-from .tuning import EXCHANGE, ORDER, Tuning
+from .tuning import EXCHANGE, JUMP, ORDER, Tuning
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def step(generator: Generator, state: State, target: Target, tuning: Tuning) -> 
             move, changed[:, None]
         )
     else:
-        proposal = tuning.moves[move][0](generator, chains, heated, tuning)
+        propose = jump if move == JUMP else tuning.moves[move][0]
+        proposal = propose(generator, chains, heated, tuning)
         chains, changed = accept(generator, chains, heated, proposal)
         if len(chains) == ladders.count:
             return State(chains, ladders, orders), Info(move, changed[:, None])

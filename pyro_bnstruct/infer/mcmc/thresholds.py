@@ -19,9 +19,9 @@ MOST_DRAWS = 60_000
 # No one minds this long a run, and its chains have more to show than independent draws.
 ALWAYS_ALLOWED = 2.0
 # Where a run gives up by default: at this work or that for each node, or at these sweeps.
-MOST_WORK, MOST_WORK_PER_NODE, MOST_SWEEPS = 75.0, 0.3, 8000
+MOST_WORK, MOST_WORK_PER_NODE, MOST_SWEEPS = 50.0, 0.2, 8000
 # A run whose R-hat is still this high after this share of its limits will not get there.
-HOPELESS_R_HAT, HOPELESS_AFTER = 3.0, 0.25
+HOPELESS_R_HAT, HOPELESS_AFTER = 3.0, 0.5
 # After so many draws, an R-hat this high means three times as many again. Tuning anew costs less.
 STALLED_AFTER, STALLED_R_HAT = 150, 1.27
 
@@ -61,18 +61,24 @@ PILOT_SWEEPS = 16
 # Rounds of tuning
 
 # Their lengths in sweeps. The first only tunes.
-COLD_ROUNDS = (8, 16, 28, 50, 90, 160)
+COLD_ROUNDS = (8, 16, 28, 50, 90, 160, 240)
 # A round's R-hat below which its chains count as mixing, and above which as trapped.
 MIXING_R_HAT, TRAPPED_R_HAT = 1.6, 4.0
 # Orders cost many cold sweeps, so chains get this work for each pair of nodes to free themselves.
-PATIENCE_PER_PAIR = 1e-3
+PATIENCE_PER_PAIR = 1.5e-3
 # In a round, a chain may sit on an edge this rare without being trapped, unless it never leaves.
 RARE_IN_ROUND, LONE_DISSENT = 0.05, 0.95
 # A mode this far below the best has no weight that matters.
 OUTCLASSED_NATS = 12.0
 # Chains in such modes restart only if this share found the best one on their own. If fewer did, a
-# better one may be unfound.
-LEAST_CONTENDERS = 0.1
+# better one may be unfound. Where orders can look for that, they do so below a larger share.
+LEAST_CONTENDERS, RUGGED_BELOW = 0.1, 0.45
+# Up to so many nodes, orders are cheap, and unlike jumps they also find new modes.
+JUMPS_BEYOND = 24
+# In a shorter round, chains stand still by chance, and jumps would cost more than they save.
+JUMPS_AFTER = 28
+# Few chains would match a larger jump, and more jumps would cost as much as a sweep.
+LARGEST_JUMP, MOST_JUMPS = 24, 256
 
 # Ladders
 
@@ -91,7 +97,7 @@ ORDER_CELLS = 20 << 19
 # Two graphs from one mode seldom differ by more than this.
 STRANDED_NATS = 6.0
 # Below this rate of exchanges, a ladder of orders is not worth its cost.
-LEAST_EXCHANGE = 0.01
+LEAST_EXCHANGE = 0.08
 
 # The verdict
 

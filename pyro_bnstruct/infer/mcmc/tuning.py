@@ -17,14 +17,14 @@ from .orders.sums import OrderSums
 from .scan import Scan
 from .thresholds import ORDER_STEPS, REACH, RELOCATED_SHARE
 
-# The kinds of step that are no move of a graph.
-ORDER, EXCHANGE, EXACT = "order", "exchange", "exact"
+# The kinds of step that warm-up adds to the moves that were asked for.
+JUMP, ORDER, EXCHANGE, EXACT = "jump", "order", "exchange", "exact"
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """`moves` maps each name to a move and its weight. `betas` are the inverse temperatures of a
-    ladder: of orders if there are `order_sums`, and otherwise of graphs.
+    ladder: of orders if there are `order_sums`, and otherwise of graphs. `jumps` lead between known modes.
     """
 
     moves: Mapping[str, tuple[Callable[..., Any], float]]
@@ -32,6 +32,7 @@ class Tuning:
     scan: Scan
     menus: Menus
     order_sums: OrderSums | None = None
+    jumps: torch.Tensor | None = None
 
     @cached_property
     def _tries(self) -> dict[str, float]:
@@ -57,6 +58,8 @@ class Tuning:
         steps = dict(self._tries)
         if "block" in steps:
             steps["block"] = 1 if self.blocks_per_step > 1 else steps["block"]
+        if self.jumps is not None:
+            steps[JUMP] = 1
         if self.order_sums is not None:
             steps |= {ORDER: ORDER_STEPS, EXCHANGE: 1}
         return steps

@@ -71,7 +71,9 @@ def tuned_again(run: Run, target: Target, limits: Limits, settings: ChainSetting
     """Learn from draws that came too slowly, and try again. If that is not enough, add orders."""
     table, sweeps = target.table, run.sweeps - run.began
     cold = len(run.tuning.betas) == 1 and settings.fixed_betas is None
-    tuning = _retuned(run, table, _precision(run, table))
+    tuning = _retuned(run, table, found := _precision(run, table))
+    if cold:
+        tuning = adaptation.with_jumps(tuning, table, run.state.chains.rows, found)
     run = replace(run, thin=1).restarted(_recalled(run, table) if cold else None, tuning)
     run = advance(run, target, sweeps, limits)
     if cold and run.draws and _precision(run, table).largest_r_hat > thresholds.STALLED_R_HAT:
@@ -156,13 +158,18 @@ def _settled_cold(run: Run, target: Target, limits: Limits, recall: bool) -> tup
         lone = bool((found.dissent >= thresholds.LONE_DISSENT).any())
         if number and (r_hat < thresholds.MIXING_R_HAT).all() and not lone:
             return run, False
+        if recall and number and _rugged(run, table):
+            return run, True
         recalled = _recalled(run, table) if recall and number else None
         trapped = lone or bool((r_hat > thresholds.TRAPPED_R_HAT).any())
         patient = run.work < thresholds.PATIENCE_PER_PAIR * table.nodes**2 or not number
         patient |= recalled is not None and number == 1
         if (trapped and not patient) or sweeps == thresholds.COLD_ROUNDS[-1]:
             break
-        run = run.restarted(recalled, _retuned(run, table, found))
+        tuning = _retuned(run, table, found)
+        if recall and sweeps >= thresholds.JUMPS_AFTER:
+            tuning = adaptation.with_jumps(tuning, table, run.draws[-1][0].long(), found)
+        run = run.restarted(recalled, tuning)
     return run, trapped
 
 
@@ -171,6 +178,12 @@ def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
     log_weights = table.log_weights[graphs[len(graphs) // 2 :]].sum(2)
     heights, noise = log_weights.mean(0), 3 * log_weights.std(0).median()
     return heights >= heights.max() - thresholds.OUTCLASSED_NATS - noise
+
+
+def _rugged(run: Run, table: ScoreTable) -> bool:
+    """Whether so few chains found the best mode that orders should look for a better one."""
+    share = float(contenders(table, run.cold_graphs()).double().mean())
+    return table.nodes <= thresholds.MOST_ORDER_NODES and share < thresholds.RUGGED_BELOW
 
 
 def _recalled(run: Run, table: ScoreTable) -> State | None:
@@ -203,7 +216,7 @@ def _with_orders(cold: Run, target: Target, limits: Limits, settings: ChainSetti
     )
     if _trades(run):
         return run
-    return run.restarted(cold.state, cold.tuning)
+    return run.restarted(_recalled(cold, table) or cold.state, cold.tuning)
 
 
 def _unstranded(run: Run, table: ScoreTable, orders: torch.Tensor) -> torch.Tensor:
@@ -218,8 +231,13 @@ def _unstranded(run: Run, table: ScoreTable, orders: torch.Tensor) -> torch.Tens
 
 
 def _trades(run: Run) -> bool:
+    """The first round does not tell, as its graphs may be stranded."""
     rate = run.tally.acceptance().get(EXCHANGE)
-    return rate is None or rate[0] >= thresholds.LEAST_EXCHANGE
+    return (
+        rate is None
+        or len(run.draws) <= thresholds.FIRST_HEATED_ROUND
+        or rate[0] >= thresholds.LEAST_EXCHANGE
+    )
 
 
 def _settled_on_ladder(run: Run, target: Target, limits: Limits) -> Run:

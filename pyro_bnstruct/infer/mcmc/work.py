@@ -9,7 +9,7 @@ from ...space.table import ScoreTable
 from . import compiled
 from .state import State
 from .target import Target
-from .tuning import EXCHANGE, ORDER, Tuning
+from .tuning import EXCHANGE, JUMP, ORDER, Tuning
 
 
 def sweep_work(state: State, target: Target, tuning: Tuning) -> float:
@@ -24,6 +24,7 @@ def sweep_work(state: State, target: Target, tuning: Tuning) -> float:
         ORDER: 4e-4
         + tuning.relocations_per_step * (2.5e-8 * cells if in_c else 3e-4 + 6e-8 * cells),
         EXCHANGE: 1.5e-3 + chains * nodes * (5e-8 * 2 ** (size / 3) + 4e-8 * nodes),
+        JUMP: 1e-3 + chains * 3e-8 * (nodes + (0 if tuning.jumps is None else len(tuning.jumps))),
         "edge": 8e-4 + 3e-8 * chains * nodes,
     }
     other = 1e-3 + chains * (3e-8 * nodes + 4e-8 * rows)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
 import torch
 
 from ... import progress
@@ -17,7 +18,7 @@ from ...mechanisms.cpd import CPD
 from ...mechanisms.rows import Rows
 from ...mechanisms.table import TableCPD, count_cells
 from ..base import Score, by_own_rows
-from ..change import CPDChange, NewRows, ScoreChanges, by_free_rows
+from ..change import NewRows, ScoreChanges, by_free_rows, fill_evidence
 from ..counting import Counter
 from ..tables import dirichlet_scores
 from .blocks import Blocks
@@ -132,18 +133,18 @@ class _MixedChanges:
             if blocks.numbers:
                 self._squares += 40 + ((1 + len(cpd.parents)) * blocks.width / blocks.nodes) ** 2
 
-    def __call__(self, experiments: NewRows) -> torch.Tensor:
+    def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
         changes = self._data.values.new_zeros(len(self._children), experiments[0][0].shape[1])
-        for places, rows, values in by_free_rows(self._data, self._children, experiments):
+        for places, rows, values in by_free_rows(self._data, self._children, experiments, wanted):
             if rows.total == 0:
-                changes[places] = CPDChange([self._cpds[p] for p in places])([(values, ())])
+                for place in places.tolist():
+                    fill_evidence(changes[place], self._cpds[place], values, wanted[place])
                 continue
             blocks = Blocks.of(self._data, rows)
             codes = {node: block.codes(values[node]) for node, block in blocks.labels.items()}
             for place in places.tolist():
                 if table := self._tables.get(place):
-                    parents = [codes[parent] for parent in table.parents]
-                    changes[place] = table.log_evidence(parents, codes[table.node])
+                    fill_evidence(changes[place], table, codes, wanted[place])
             if blocks.numbers:
                 changes[places] += self._among_numbers(blocks, places, values).T
         return changes

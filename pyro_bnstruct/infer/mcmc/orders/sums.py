@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import torch
@@ -29,31 +30,46 @@ class OrderSums:
 
     table: ScoreTable
     candidates: torch.Tensor
-    bits: torch.Tensor
-    covered: torch.Tensor
-    rows: torch.Tensor
-    cuts: tuple[int, ...]
-    partial: tuple[torch.Tensor, ...]
 
-    @classmethod
-    def of(cls, table: ScoreTable, candidates: torch.Tensor) -> OrderSums:
-        nodes, size = candidates.shape
-        powers = 1 << torch.arange(size, device=table.device)
-        bits = candidates.new_zeros(nodes + 1, nodes)
-        bits.scatter_(0, candidates.T, powers[:, None].expand(-1, nodes))[nodes] = 0
-        members = bits[table.parents, table.children[:, None]]
-        covered = (members > 0).sum(1) == table.sizes
-        codes = (table.children << size | members.sum(1))[covered]
-        rows = torch.full((nodes << size,), -1, dtype=torch.int32, device=table.device)
-        rows[codes] = covered.nonzero()[:, 0].int()
-        logs = table.log_weights.new_full(rows.shape, -torch.inf)
-        partial: list[torch.Tensor] = []
-        logs[codes] = table.log_weights[covered]
-        cuts = tuple(size * part // _PARTS for part in range(_PARTS + 1))
-        for low, high in pairwise(cuts):
-            logs = log_sums_over_subsets(logs.clone() if partial else logs, range(low, high))
-            partial.append(logs)
-        return cls(table, candidates, bits, covered, rows, cuts, tuple(partial))
+    @property
+    def size(self) -> int:
+        return self.candidates.shape[1]
+
+    @property
+    def cuts(self) -> list[int]:
+        return [self.size * part // _PARTS for part in range(_PARTS + 1)]
+
+    @cached_property
+    def bits(self) -> torch.Tensor:
+        nodes, powers = self.table.nodes, 1 << torch.arange(self.size, device=self.table.device)
+        bits = self.candidates.new_zeros(nodes + 1, nodes)
+        bits.scatter_(0, self.candidates.T, powers[:, None].expand(-1, nodes))[nodes] = 0
+        return bits
+
+    @cached_property
+    def rows(self) -> torch.Tensor:
+        table = self.table
+        members = self.bits[table.parents, table.children[:, None]]
+        covered = ((members > 0).sum(1) == table.sizes).nonzero()[:, 0]
+        rows = torch.full((table.nodes << self.size,), -1, dtype=torch.int32, device=table.device)
+        rows[(table.children << self.size | members.sum(1))[covered]] = covered.int()
+        return rows
+
+    @cached_property
+    def covered(self) -> torch.Tensor:
+        """A mask of the table rows that count."""
+        covered = torch.zeros_like(self.table.sizes, dtype=torch.bool)
+        return covered.index_fill_(0, self.rows[self.rows >= 0].long(), True)
+
+    @cached_property
+    def partial(self) -> list[torch.Tensor]:
+        logs = _at(self.table.log_weights, self.rows.clamp(min=0))
+        sums = [
+            log_sums_over_subsets(logs.masked_fill_(self.rows < 0, -torch.inf), range(self.cuts[1]))
+        ]
+        for low, high in pairwise(self.cuts[1:]):
+            sums.append(log_sums_over_subsets(sums[-1].clone(), range(low, high)))
+        return sums
 
     @property
     def within(self) -> torch.Tensor:
@@ -62,10 +78,6 @@ class OrderSums:
     def look_up(self, codes: torch.Tensor) -> torch.Tensor:
         """The log summed weight of each node's parent sets among these candidates."""
         return _at(self.within, codes)
-
-    @property
-    def size(self) -> int:
-        return self.candidates.shape[1]
 
     def coded(self, places: torch.Tensor) -> torch.Tensor:
         """The orders in which the nodes have these [chains, nodes] places."""

@@ -1,0 +1,78 @@
+"""How the rows of planned experiments would change the scores of some families."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+import torch
+
+from ..models.worlds import Worlds
+from ..scores.change import NewRows, ScoreChanges
+from .experiments import Experiment
+
+Plan = Sequence[Experiment]
+"""Experiments whose rows are judged together."""
+
+# Plans are scored side by side, as further worlds, up to this many values.
+_BATCH = 1 << 24
+
+
+class PlannedEvidence:
+    """All plans meet the same worlds and [nodes, worlds, rows] noise. So what no intervention
+    reaches has the values and the evidence that it has when only observed.
+
+    `members` is [families, 1 + width]: each family's child and padded parents.
+    """
+
+    def __init__(
+        self,
+        changes: ScoreChanges,
+        members: np.ndarray,
+        worlds: Worlds,
+        noise: torch.Tensor,
+        code_type: torch.dtype,
+    ) -> None:
+        self._changes, self._members, self._worlds = changes, members, worlds
+        self._noise, self._code_type = noise, code_type
+        self._natural = worlds.simulate(noise, {})
+
+    def of(self, plans: Sequence[Plan]) -> Iterator[torch.Tensor]:
+        """[families, worlds] for each plan in turn. NaN if any of its values is not finite."""
+        everything = np.ones((len(self._members), self._worlds.count), bool)
+        step = max(1, _BATCH // self._noise.numel())
+        for rows, same in groupby(plans, lambda plan: sum(e.rows for e in plan)):
+            alike, natural = list(same), self._natural[..., :rows].nan_to_num(0, 0, 0)
+            observed = self._changes([(natural.to(self._code_type), ())], everything)
+            for start in range(0, len(alike), step):
+                yield from self._side_by_side(alike[start : start + step], observed)
+
+    def _side_by_side(self, plans: list[Plan], observed: torch.Tensor) -> Iterator[torch.Tensor]:
+        outcomes, touched, was_set, finite = zip(*map(self._outcome, plans), strict=True)
+        values = torch.cat([torch.cat([v for v, _ in own], 2) for own in outcomes], 1)
+        wanted = [a & ~b for a, b in zip(touched, was_set, strict=True)]
+        free = self._changes([(values, ())], np.hstack(wanted)).chunk(len(plans), 1)
+        for i, outcome in enumerate(outcomes):
+            evidence = free[i].where(torch.from_numpy(wanted[i]).to(values.device), observed)
+            # A node's own scores leave out the experiments that set it.
+            own = self._changes(outcome, was_set[i])
+            evidence = own.where(torch.from_numpy(was_set[i]).to(values.device), evidence)
+            yield evidence if finite[i] else evidence * math.nan
+
+    def _outcome(self, plan: Plan) -> tuple[NewRows, np.ndarray, np.ndarray, bool]:
+        """Its rows; which [families, worlds] it touches, and sets; and whether all are finite."""
+        outcome, reached, finite, start = [], [], True, 0
+        for experiment in plan:
+            rows, start = slice(start, start + experiment.rows), start + experiment.rows
+            reached.append(self._worlds.reach(experiment.codes))
+            values = self._worlds.resimulate(
+                self._natural[..., rows], self._noise[..., rows], experiment.codes, reached[-1]
+            )
+            if not values.sum().isfinite():
+                finite, values = False, torch.zeros_like(values)
+            outcome.append((values.to(self._code_type), experiment.codes))
+        touched = np.pad(np.any(reached, 0), ((0, 1), (0, 0)))[self._members].any(1)
+        was_set = np.isin(self._members[:, :1], [node for e in plan for node in e.codes])
+        return outcome, touched, was_set.repeat(self._worlds.count, 1), finite
