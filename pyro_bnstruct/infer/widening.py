@@ -17,6 +17,8 @@ from .mcmc.pilot import pilot
 from .result import Result
 
 _MOST_WIDENINGS = 6
+# All pilots together may have this many parent sets, or so many for each node: about a minute.
+_PILOT_SETS, _PILOT_SETS_PER_NODE = 6_000_000, 25_000
 # A pilot shows only where the posterior leans, so its table may be pruned harder.
 _PILOT_TOLERANCE = 0.05
 # The error in an edge probability that a converged run stays within.
@@ -30,9 +32,11 @@ def settled_space(problem: Problem, seed: int) -> tuple[Constraints, bool]:
     if (listed := problem.listed_space()) is not None:
         return listed, False
     restriction = Restriction(problem)
+    sets_left = max(_PILOT_SETS, _PILOT_SETS_PER_NODE * problem.nodes)
     for attempt in range(_MOST_WIDENINGS):
-        if not restriction.narrows:
+        if not restriction.narrows or sets_left < 0:
             break
+        sets_left -= sum(restriction.space.set_counts())
         table = problem.table(restriction.space, _PILOT_TOLERANCE)
         progress.stage("Pilot run")
         if not restriction.widen(pilot(table, child_seed(seed, attempt))):

@@ -75,7 +75,7 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
             return finish_exactly(checkpoint, settings)
     except KeyboardInterrupt:
         return assessed(checkpoint, settings).stopped_by("an interrupt", interrupted=True)
-    cause = cause or "the sight that no run within its limits would converge"
+    cause = cause or "too slow a pace to converge within its limits"
     return found.stopped_by(cause) if found.doubts else found
 
 

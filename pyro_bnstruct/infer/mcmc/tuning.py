@@ -24,7 +24,9 @@ JUMP, ORDER, EXCHANGE, EXACT = "jump", "order", "exchange", "exact"
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """`moves` maps each name to a move and its weight. `betas` are the inverse temperatures of a
-    ladder: of orders if there are `order_sums`, and otherwise of graphs. `jumps` lead between known modes.
+    ladder: of orders if there are `order_sums`, and otherwise of graphs.
+
+    `jumps` lead between known modes.
     """
 
     moves: Mapping[str, tuple[Callable[..., Any], float]]

@@ -17,12 +17,15 @@ def sweep_work(state: State, target: Target, tuning: Tuning) -> float:
     in_c, rows = compiled.serves(target.table.device), len(target.table.scores) / nodes
     places, bands = min(rows, tuning.menus.length), float(target.band_counts.mean())
     block = chains * (1e-6 + 4e-9 * places * (width + 2) + 5e-9 * nodes + 5e-7 * bands)
+    # Large tables miss the cache.
+    block += chains * min(5e-6, 1e-12 * nodes * rows)
     cells = nodes * state.ladders.levels.numel()
     size = tuning.order_sums.size if tuning.order_sums else 0
     costs = {
         "block": 6e-4 + tuning.blocks_per_step * (block if in_c else 8e-4 + 4 * block),
         ORDER: 4e-4
-        + tuning.relocations_per_step * (2.5e-8 * cells if in_c else 3e-4 + 6e-8 * cells),
+        + tuning.relocations_per_step
+        * ((1e-8 + 2e-9 * size) * cells if in_c else 3e-4 + 6e-8 * cells),
         EXCHANGE: 1.5e-3 + chains * nodes * (5e-8 * 2 ** (size / 3) + 4e-8 * nodes),
         JUMP: 1e-3 + chains * 3e-8 * (nodes + (0 if tuning.jumps is None else len(tuning.jumps))),
         "edge": 8e-4 + 3e-8 * chains * nodes,
