@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
-from cases import copies, dense
+from cases import copies, dense, hailfinder
 from harness import arguments, reference_case, show, timed
 
 import pyro_bnstruct as bns
@@ -25,8 +25,8 @@ REMOVALS = {
 
 
 def stored_case(shared, name):
-    if name == "copies":
-        frame, options = copies(shared, 0)[0], {"max_parents": 3}
+    if make := {"copies": copies, "hailfinder": hailfinder}.get(name):
+        frame, options = make(shared, 0)[0], {"max_parents": 3}
     elif name == "dense15":
         frame, options = dense(shared, name, "mixed")
     else:
@@ -35,25 +35,26 @@ def stored_case(shared, name):
     return frame, bns.local_scores(frame, options.get("score"), max_parents=limit, progress=False)
 
 
-def measure(frame, scores, changes, seeds):
-    """The mean work in nominal seconds, with a star for each run that did not converge."""
+def measure(frame, scores, changes, seeds, limit):
+    """The mean work, a star for each run that did not converge, and the lowest mean score."""
     with ExitStack() as stack:
         for name, value in changes.items():
             stack.enter_context(patch(f"pyro_bnstruct.infer.mcmc.{name}", value))
-        method = bns.HeatedMCMC(max_sweeps=1200)
+        method = bns.HeatedMCMC(max_sweeps=1200, time_limit=limit)
         runs = [
             timed(bns.learn, frame, score=scores, method=method, seed=s)[0] for s in range(seeds)
         ]
     work = np.mean([found.result.checkpoint.runs[0].work for found in runs])
-    return f"{work:.2f}" + "*" * sum(not found.converged for found in runs)
+    lowest = min(found.scores.mean() for found in runs)
+    return f"{work:.2f}{'*' * sum(not found.converged for found in runs)} ({lowest:.0f})"
 
 
 if __name__ == "__main__":
-    cases = ["child_1000", "insurance16_5000", "alarm_1000", "hepar2_1000", "copies", "dense15"]
-    args = arguments(__doc__, cases=cases, removals=list(REMOVALS), seeds=3)
+    cases = ["child_1000", "insurance16_5000", "alarm_1000", "copies", "hailfinder", "dense15"]
+    args = arguments(__doc__, cases=cases, removals=list(REMOVALS), seeds=3, limit=30.0)
     records = [{"without": name} for name in args.removals]
     for name in args.cases:
         case = stored_case(args.shared, name)
         for record in records:
-            record[name] = measure(*case, REMOVALS[record["without"]], args.seeds)
+            record[name] = measure(*case, REMOVALS[record["without"]], args.seeds, args.limit)
         show(records)

@@ -101,3 +101,28 @@ def test_an_interrupted_run_goes_on_as_if_it_had_not_been(
     found.summary()
     rest = bns.extend(reloaded(found, tmp_path), draws=8000 - len(found.dags), progress=False)
     assert rest.converged and rest.dags == learn(sachs_rows, **options).dags
+
+
+def test_a_warm_up_that_a_limit_left_too_short_is_made_good(sachs_rows):
+    with pytest.warns(bns.ConvergenceWarning):
+        found = learn(sachs_rows, method=HeatedMCMC(max_sweeps=10))
+    assert bns.extend(found, progress=False).converged
+
+
+@pytest.mark.parametrize("options", [{"warmup": 0}, {"ladders": 2}])
+def test_a_doubt_that_no_draws_can_clear_ends_the_run_early(options):
+    with pytest.warns(bns.ConvergenceWarning, match="too short|too few"):
+        found = learn(lopsided()[0], method=HeatedMCMC(**options))
+    assert found.result.records[0].sweeps < 1000
+
+
+def test_several_runs_keep_most_of_their_draws_at_an_interrupt(monkeypatch):
+    def interrupted(run, target, sweep=runs.sweep):
+        if len(run.draws) == 400:
+            raise KeyboardInterrupt
+        return sweep(run, target)
+
+    monkeypatch.setattr(runs, "sweep", interrupted)
+    with pytest.warns(bns.ConvergenceWarning, match="interrupt"):
+        found = learn(lopsided()[0], method=HeatedMCMC(runs=2, ladders=8, draws=100_000))
+    assert len(found.dags) > 16 * 280

@@ -71,9 +71,9 @@ def test_orders_carry_chains_between_the_modes_of_a_dense_table(loops):
 def test_the_compiled_loops_draw_the_same_graphs_as_torch(monkeypatch):
     if compiled.loops is None:
         pytest.skip("the package was installed without a C compiler")
-    monkeypatch.setattr(thresholds, "PATIENCE_PER_PAIR", 0)
-    wide = pd.DataFrame(np.random.default_rng(0).random((60, 70)).cumsum(1)).rename(columns=str)
-    method = HeatedMCMC(ladders=16, draws=80, warmup=90)
+    monkeypatch.setattr(thresholds, "RUGGED_BELOW", 2)
+    wide = pd.DataFrame(np.random.default_rng(0).random((60, 66)).cumsum(1)).rename(columns=str)
+    method = HeatedMCMC(ladders=16, draws=80, warmup=60)
     cases = [(dense(11, seed=2), None), (wide, 1)]
     in_c = [learn(rows, score="bge", max_parents=k, method=method) for rows, k in cases]
     assert "order" in in_c[0].diagnostics.acceptance
@@ -228,7 +228,9 @@ def test_a_terminal_sees_how_far_a_run_is_from_its_precision_and_a_log_nothing(m
     assert "(goal 0.004)" in printed(terminal=True, progress=True)
 
 
-@pytest.mark.parametrize("method", ["mcmc", "exact", bns.Bootstrap(replicates=10)])
+@pytest.mark.parametrize(
+    "method", ["mcmc", HeatedMCMC(moves=ALL_MOVES), "exact", bns.Bootstrap(replicates=10)]
+)
 @pytest.mark.parametrize("columns", [{"A": [0, 1, 1]}, {"A": [0], "B": ["x"]}])
 def test_the_smallest_tables_work(columns, method):
     found = learn(pd.DataFrame(columns), method=method)

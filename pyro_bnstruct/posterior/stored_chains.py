@@ -42,7 +42,7 @@ def write_checkpoint(archive: Archive, checkpoint: Checkpoint) -> dict[str, Any]
         "starts": table.starts,
         "narrowed": checkpoint.narrowed,
         "seed": checkpoint.seed,
-        "exact_length": checkpoint.exact_length,
+        "exact_draws": checkpoint.exact_draws,
         "runs": [_write_run(archive.within(f"run{i}"), r) for i, r in enumerate(checkpoint.runs)],
     }
 
@@ -62,7 +62,7 @@ def read_checkpoint(
         start=archive.optional("start"),
         seed=stored["seed"],
         runs=tuple(runs),
-        exact_length=stored["exact_length"],
+        exact_draws=stored["exact_draws"],
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 
 from ...seeds import pick, uniform
-from ...tensors import groups
+from ...tensors import distinct, groups
 from .sums import SubsetSums
 
 _CHUNK = 1 << 21
@@ -42,14 +42,27 @@ def draw_graphs(
         for draws, shares, which in _batches(sums, left, size - 1):
             for node, places in groups(sink[draws]):
                 rows, masks = options[node], sums.masks[options[node]]
-                for part in places.split(max(1, _CHUNK // len(rows))):
-                    own = draws[part]
+                # Draws in the same state choose by the same weights.
+                holders, state = distinct(which[places] << table.nodes | owed[draws[places]])
+                step = max(1, _CHUNK // len(rows))
+                for batch, members in groups(state // step):
+                    part = places[holders[batch * step : (batch + 1) * step]]
+                    own, drawing = draws[part], draws[places[members]]
                     chance = shares(which[part], owed[own, None] & ~masks).clamp(min=0)
                     logits = sums.log_weights[rows].where(masks & ~left[own, None] == 0, -torch.inf)
-                    logits = logits.where(chance > 1e-13, -torch.inf).softmax(1)
-                    graphs[own, node] = rows[pick(logits * chance, noise[own, 1:])[:, 0]]
+                    weights = logits.where(chance > 1e-13, -torch.inf).softmax(1) * chance
+                    picked = _pick_in_rows(weights, state[members] % step, noise[drawing, 1])
+                    graphs[drawing, node] = rows[picked]
         owed = owed & ~sums.masks[graphs.gather(1, sink[:, None])[:, 0]]
     return graphs
+
+
+def _pick_in_rows(weights: torch.Tensor, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    """A column for each of `rows`, by its weights. The rows lie end to end, each of length 1."""
+    cumulative = weights.cumsum(1)
+    ends = cumulative / cumulative[:, -1:] + torch.arange(len(weights)).to(weights)[:, None]
+    places = torch.searchsorted(ends.flatten(), rows + (1 - noise).clamp(min=_NEGLIGIBLE))
+    return places - rows * weights.shape[1]
 
 
 class _NoSinkShares:

@@ -63,6 +63,12 @@ def looking_at_doubts(
     return replace(tuning, scan=tuning.scan.turned(need, thresholds.SCAN_MEMORY))
 
 
+def retuned(tuning: Tuning, chains: Chains, found: EdgePrecision) -> Tuning:
+    """After a round that ended at these chains."""
+    tuning = looking_at_doubts(tuning, chains.table, chains, found)
+    return with_menus_for(tuning, chains.table, chains, 1)
+
+
 def _edges(table: ScoreTable, chains: Chains) -> torch.Tensor:
     return table.edge_shares(chains.rows).cpu()
 

@@ -25,21 +25,22 @@ _EXACT_SEED = 1 << 20
 def finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
     """Draws come in batches with a seed each, so a longer result begins with a shorter one."""
     table = checkpoint.target.table
-    ladders, batch = thresholds.CPU_CHAINS, thresholds.LEAST_DRAWS_PER_LADDER
-    # An even edge has this variance. Its estimate needs a margin.
-    wanted = settings.draws or min(
-        2 * 0.25 / settings.precision**2, ladders * thresholds.MOST_SWEEPS
+    ladders, batch = (
+        thresholds.CPU_CHAINS,
+        thresholds.CPU_CHAINS * thresholds.LEAST_DRAWS_PER_LADDER,
     )
+    # An even edge has a variance of a quarter, and its estimated error needs a margin.
+    precise = min(2 * 0.25 / settings.precision**2, ladders * thresholds.MOST_SWEEPS)
+    wanted = settings.draws or max(precise, batch, checkpoint.exact_draws)
+    ladders = max(1, min(ladders, int(wanted) // thresholds.LEAST_TO_JUDGE))
     length = math.ceil(wanted / ladders)
-    if settings.draws is None:
-        length = max(length, batch, checkpoint.exact_length)
     progress.stage("Summing over graphs", 2 * 3**table.nodes)
     sums = SubsetSums(table)
     row_probs, parts = sums.row_probs(), []
-    for number in range(math.ceil(length / batch)):
+    for number in range(math.ceil(length * ladders / batch)):
         generator = torch_generator(child_seed(checkpoint.seed, _EXACT_SEED, number), table.device)
-        parts.append(draw_graphs(sums, row_probs, ladders * batch, generator).int())
-    rows = torch.cat(parts).view(-1, ladders, table.nodes)[:length]
+        parts.append(draw_graphs(sums, row_probs, batch, generator).int())
+    rows = torch.cat(parts)[: length * ladders].view(length, ladders, table.nodes)
     record = RunRecord(
         betas=np.ones(1),
         traces=table.scores[rows].sum(2, keepdim=True).cpu().numpy(),
@@ -51,4 +52,6 @@ def finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResu
         warmup_sweeps=checkpoint.runs[0].sweeps,
         sweeps=length,
     )
-    return ChainResult.of(replace(checkpoint, exact_length=length), [(rows, record)], settings)
+    return ChainResult.of(
+        replace(checkpoint, exact_draws=length * ladders), [(rows, record)], settings
+    )

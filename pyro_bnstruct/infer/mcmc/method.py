@@ -100,6 +100,9 @@ class HeatedMCMC(ChainSettings, Method):
 
     def resumed(self, problem: Problem, checkpoint: Checkpoint) -> ChainResult:
         """Sample on under these stopping rules and moves. The checkpoint stays as it is."""
+        if checkpoint.narrowed:
+            # The check of the space needs the score. If that is absent, say so before sampling.
+            problem.local(torch.tensor([0]), torch.tensor([[problem.nodes]]))
         found = sample(self._fitted(checkpoint), self)
         found = replace(found, checkpoint=found.checkpoint and self._fitted(found.checkpoint))
         return with_space_doubts(found, problem) if checkpoint.narrowed else found

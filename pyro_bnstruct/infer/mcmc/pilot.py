@@ -7,11 +7,13 @@ import torch
 
 from ...graph.draws import GraphDraws
 from ...space.table import ScoreTable
+from .annealing import annealed
 from .run import Limits, advance
 from .settings import ChainSettings
+from .stragglers import contenders
 from .target import Target
 from .thresholds import LEAST_LADDERS, PILOT_SWEEPS
-from .warmup import annealed, contenders, first_run
+from .warmup import first_run
 
 
 @torch.inference_mode()

@@ -25,7 +25,7 @@ class Checkpoint:
     """Runs on the table of a `space`, which was chosen automatically if it is `narrowed`.
 
     `start` has the table rows of a given start. Once the runs have given way to exact draws,
-    `exact_length` counts those for each ladder.
+    `exact_draws` counts those.
     """
 
     target: Target
@@ -34,7 +34,7 @@ class Checkpoint:
     start: torch.Tensor | None
     seed: int
     runs: tuple[Run, ...]
-    exact_length: int = 0
+    exact_draws: int = 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,6 +9,8 @@ from dataclasses import astuple, dataclass, replace
 import torch
 
 from ... import progress
+from ...graph.draws import GraphDraws
+from ...seeds import child_seed
 from .generator import Generator
 from .precision import EdgePrecision
 from .state import State
@@ -58,6 +60,14 @@ class Run:
     def cold_graphs(self) -> torch.Tensor:
         """The draws' table rows, [draws, ladders, nodes]."""
         return torch.stack([rows for rows, _ in self.draws])
+
+    def precision(self) -> EdgePrecision:
+        parents = self.state.chains.table.parents
+        return EdgePrecision.of(GraphDraws.from_rows(self.cold_graphs(), parents))
+
+    def spare_generator(self) -> Generator:
+        """For what is drawn between sweeps."""
+        return Generator(child_seed(self.seed), self.sweeps, self.state.chains.rows.device)
 
     def snapshot(self, target: Target) -> Draw:
         """An order has no score but its log weight."""

@@ -17,9 +17,34 @@ def doubts_about(
     scouts: Sequence[EdgePrecision | None],
     settings: ChainSettings,
 ) -> tuple[str, ...]:
+    """All of them. A short warm-up is named only where nothing else is wrong."""
     least = thresholds.LEAST_TO_JUDGE
-    if math.isnan(precision.largest_se) or sum(len(r.round_trips) for r in records) < least:
+    if math.isnan(precision.largest_se) or _too_few_ladders(records):
         return (f"too few draws to judge: that takes {least} ladders with {least} draws each",)
+    doubts = _about_length(precision, records, settings)
+    if settings.start != "random":
+        doubts += _scout_doubts(precision, scouts)
+    shortest = min(math.inf if record.exact else record.warmup_sweeps for record in records)
+    if not doubts and shortest < thresholds.LEAST_WARMUP:
+        doubts.append("the warm-up was too short to spread the chains over the modes")
+    return tuple(doubts)
+
+
+def more_draws_help(
+    precision: EdgePrecision, records: Sequence[RunRecord], settings: ChainSettings
+) -> bool:
+    if _too_few_ladders(records):
+        return False
+    return math.isnan(precision.largest_se) or bool(_about_length(precision, records, settings))
+
+
+def _too_few_ladders(records: Sequence[RunRecord]) -> bool:
+    return sum(len(record.round_trips) for record in records) < thresholds.LEAST_TO_JUDGE
+
+
+def _about_length(
+    precision: EdgePrecision, records: Sequence[RunRecord], settings: ChainSettings
+) -> list[str]:
     doubts = []
     if precision.largest_se > settings.precision:
         doubts.append(
@@ -33,13 +58,7 @@ def doubts_about(
         )
     if any(len(r.betas) > 1 and r.round_trips.mean() < 1 for r in records):
         doubts.append("fewer than one graph per ladder went to the hot end and back")
-    if not isinstance(settings.start, str) or settings.start != "random":
-        doubts += _scout_doubts(precision, scouts)
-    if not doubts and any(
-        r.warmup_sweeps < thresholds.LEAST_WARMUP and not r.exact for r in records
-    ):
-        doubts.append("the warm-up was too short to spread the chains over the modes")
-    return tuple(doubts)
+    return doubts
 
 
 def _scout_doubts(precision: EdgePrecision, scouts: Sequence[EdgePrecision | None]) -> list[str]:

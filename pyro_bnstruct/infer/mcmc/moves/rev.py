@@ -19,6 +19,8 @@ def rev(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) ->
     the ratio of edge counts in the published acceptance rule falls away.
     """
     table, pair = heated.table, tuning.scan.blocks(1, 2, generator.shared)[0].tolist()
+    if len(pair) < 2:
+        return Proposal(None, chains.rows, None)
     nodes = for_all_chains(pair, chains)
     old = chains.rows.gather(1, nodes)
     codes = descent_codes(without_parents(chains.parents, nodes), nodes)

@@ -1,0 +1,72 @@
+"""Warm-up on a ladder: of orders, which is tuned, or of graphs, as the user gave it."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from ...space.table import ScoreTable
+from . import adaptation, thresholds
+from .chains import Chains
+from .orders.exchange import RandomSort
+from .run import Limits, Run, advance
+from .settings import ChainSettings
+from .state import State
+from .stragglers import recalled
+from .target import Target
+from .tuning import EXCHANGE
+
+
+def with_order_ladders(cold: Run, target: Target, limits: Limits, settings: ChainSettings) -> Run:
+    """Put a ladder of orders beside each graph, unless the two would hardly ever trade."""
+    table = target.table
+    ladders = settings.ladders or thresholds.LEAST_LADDERS
+    if limits.reached(cold) or settings.fixed_betas:
+        return cold
+    tuning = adaptation.with_orders(cold.tuning, table)
+    if tuning is None or tuning.order_sums is None:
+        return cold
+    graphs = cold.state.graphs[torch.arange(ladders) % len(cold.state.chains)]
+    places = RandomSort(Chains(table, graphs[:, 0])).draw(cold.spare_generator())
+    orders = tuning.order_sums.coded(places)[:, None].expand(-1, len(tuning.betas), -1)
+    run = settled_on_ladder(cold.restarted(State.at(table, graphs, orders), tuning), target, limits)
+    if _trades(run):
+        return run
+    return run.restarted(recalled(cold, table) or cold.state, cold.tuning)
+
+
+def _unstranded(run: Run, table: ScoreTable, orders: torch.Tensor) -> torch.Tensor:
+    """A graph with few orders seldom trades, however poor it is. Such give way to their orders'."""
+    assert run.tuning.order_sums is not None
+    own = run.state.chains.rows
+    offered = run.tuning.order_sums.draw_graphs(run.spare_generator(), orders)
+    gain = (table.log_weights[offered] - table.log_weights[own]).sum(1, keepdim=True)
+    return offered.where(gain > thresholds.STRANDED_NATS, own)[:, None]
+
+
+def _trades(run: Run) -> bool:
+    """The first round does not tell, as its graphs may be stranded."""
+    rate = run.tally.acceptance().get(EXCHANGE)
+    return (
+        rate is None
+        or len(run.draws) <= thresholds.FIRST_HEATED_ROUND
+        or rate[0] >= thresholds.LEAST_EXCHANGE
+    )
+
+
+def settled_on_ladder(run: Run, target: Target, limits: Limits) -> Run:
+    """Run rounds of growing length until the ladders agree. A ladder of orders is also respaced."""
+    table, sweeps = target.table, thresholds.FIRST_HEATED_ROUND
+    while len((run := advance(run, target, sweeps, limits)).draws) == sweeps and _trades(run):
+        found, state = run.precision(), run.state
+        tuned = sweeps > thresholds.FIRST_HEATED_ROUND and run.tally.round_trips.sum() > 0
+        if (tuned and not found.largest_r_hat > thresholds.MIXING_R_HAT) or limits.reached(run):
+            break
+        tuning = adaptation.retuned(run.tuning, run.state.chains, found)
+        if state.orders is not None:
+            tuning = adaptation.respaced(tuning, run.tally.swap_rates())
+            nearest = np.abs(np.log(tuning.betas[:, None] / run.tuning.betas)).argmin(1)
+            orders = state.orders[state.ladders.slots[:, nearest]]
+            state = State.at(table, _unstranded(run, table, orders[:, 0]), orders)
+        run, sweeps = run.restarted(state, tuning), sweeps * 3 // 2
+    return run

@@ -1,0 +1,100 @@
+"""How far a run may go, when to look at it, and when to give up."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import replace
+
+from ... import progress
+from ..exact.sums import MAX_VARIABLES
+from . import thresholds
+from .result import ChainResult, Checkpoint
+from .run import Limits, Run
+from .settings import ChainSettings
+from .verdict import shortfall
+from .work import exact_work, sweep_work
+
+
+def may_finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> bool:
+    return settings.leaves_the_way_open and checkpoint.target.table.nodes <= MAX_VARIABLES
+
+
+def _most_work(checkpoint: Checkpoint, settings: ChainSettings) -> float:
+    table = checkpoint.target.table
+    if may_finish_exactly(checkpoint, settings):
+        return max(thresholds.ALWAYS_ALLOWED, exact_work(table))
+    if settings.max_sweeps or settings.time_limit:
+        return math.inf
+    return max(thresholds.MOST_WORK, thresholds.MOST_WORK_PER_NODE * table.nodes)
+
+
+def warmup_limits(checkpoint: Checkpoint, settings: ChainSettings) -> Limits:
+    """Half of everything, unless its length is given."""
+    deadline = time.monotonic() + (settings.time_limit or math.inf) / 2
+    if settings.warmup is not None:
+        return Limits(settings.warmup, deadline=deadline)
+    sweeps = settings.max_sweeps or thresholds.MOST_SWEEPS
+    return Limits(sweeps // 2, _most_work(checkpoint, settings) / 2, deadline)
+
+
+def needs_warmup(checkpoint: Checkpoint, settings: ChainSettings) -> bool:
+    """Also where a limit left a warm-up too short to count."""
+    least = thresholds.LEAST_WARMUP if settings.warmup is None else 0
+    return not all(run.warm and run.began >= least for run in checkpoint.runs)
+
+
+def sampling_limits(checkpoint: Checkpoint, settings: ChainSettings, is_new: bool) -> Limits:
+    """Those of a new run include its warm-up, unless only that has a given length."""
+    work = _most_work(checkpoint, settings)
+    if may_finish_exactly(checkpoint, settings):
+        return Limits(math.inf if settings.draws else thresholds.MOST_SWEEPS, work)
+    if settings.draws:
+        return Limits()
+    sweeps, runs = settings.max_sweeps or thresholds.MOST_SWEEPS, checkpoint.runs
+    if is_new and (settings.warmup is None or settings.max_sweeps):
+        return Limits(sweeps, work)
+    return Limits(sweeps + max(run.sweeps for run in runs), work + max(run.work for run in runs))
+
+
+def first_length(checkpoint: Checkpoint, settings: ChainSettings) -> int:
+    if settings.draws is not None:
+        return math.ceil(settings.draws / sum(run.state.ladders.count for run in checkpoint.runs))
+    return max(thresholds.LEAST_DRAWS_PER_LADDER, *(len(run.draws) for run in checkpoint.runs))
+
+
+def stalled(run: Run, found: ChainResult, settings: ChainSettings, limits: Limits) -> bool:
+    """Whether the draws so far had better count as warm-up, while there is room for others."""
+    free = settings.warmup is None and settings.start == "random"
+    long = run.sweeps - run.began >= max(thresholds.STALLED_AFTER, run.began / 2)
+    slow = found.precision.largest_r_hat > thresholds.STALLED_R_HAT
+    clock = (
+        1 - (limits.deadline - time.monotonic()) / settings.time_limit if settings.time_limit else 0
+    )
+    return free and long and slow and max(clock, limits.share_used(run)) < thresholds.HOPELESS_AFTER
+
+
+def next_look(
+    checkpoint: Checkpoint, found: ChainResult, settings: ChainSettings, limits: Limits
+) -> tuple[Checkpoint, int | None]:
+    """The runs, thinned if need be, and the length at which to look again. None gives up."""
+    run, precision = checkpoint.runs[0], found.precision
+    factor, drawn = shortfall(precision, settings), run.sweeps - run.began
+    used = limits.share_used(run)
+    if precision.largest_r_hat > thresholds.HOPELESS_R_HAT and used >= thresholds.HOPELESS_AFTER:
+        return checkpoint, None
+    to_come = (factor - 1) * drawn * sweep_work(run.state, checkpoint.target, run.tuning)
+    if may_finish_exactly(checkpoint, settings) and to_come > limits.work:
+        return checkpoint, None
+    factor = 2 if math.isnan(factor) else max(1.15, factor)
+    progress.expect(
+        math.ceil((factor - 1) * drawn),
+        f"standard error {precision.largest_se:.3f} (goal {settings.precision:g}), "
+        f"R-hat {precision.largest_r_hat:.2f} (goal {thresholds.MAX_R_HAT})",
+    )
+    if (
+        len(found.draws) > thresholds.MOST_DRAWS
+        and len(run.draws) >= 2 * thresholds.LEAST_DRAWS_PER_LADDER
+    ):
+        checkpoint = replace(checkpoint, runs=tuple(run.halved() for run in checkpoint.runs))
+    return checkpoint, math.ceil(len(checkpoint.runs[0].draws) * min(2, factor))

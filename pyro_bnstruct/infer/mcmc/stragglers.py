@@ -1,0 +1,34 @@
+"""Chains that froze in modes of negligible weight."""
+
+from __future__ import annotations
+
+import torch
+
+from ...space.table import ScoreTable
+from . import thresholds
+from .run import Run
+from .state import State
+
+
+def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
+    """A mask of the chains of [draws, chains, nodes] whose mode is not far below the best."""
+    log_weights = table.log_weights[graphs[len(graphs) // 2 :]].sum(2)
+    heights, noise = log_weights.mean(0), 3 * log_weights.std(0).median()
+    return heights >= heights.max() - thresholds.OUTCLASSED_NATS - noise
+
+
+def rugged(run: Run, table: ScoreTable) -> bool:
+    """Whether so few chains found the best mode that orders should look for a better one."""
+    share = float(contenders(table, run.cold_graphs()).double().mean())
+    return table.nodes <= thresholds.MOST_ORDER_NODES and share < thresholds.RUGGED_BELOW
+
+
+def recalled(run: Run, table: ScoreTable) -> State | None:
+    """The chains in modes of negligible weight restart from copies of the others."""
+    contending = contenders(table, run.cold_graphs())
+    if not thresholds.LEAST_CONTENDERS <= contending.double().mean() < 1:
+        return None
+    graphs = run.state.graphs.clone()
+    models = graphs[contending]
+    graphs[~contending] = models[torch.arange(len(graphs) - len(models)) % len(models)]
+    return State.at(table, graphs)
