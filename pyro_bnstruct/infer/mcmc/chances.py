@@ -10,7 +10,7 @@ import torch
 from ...space.table import ScoreTable
 from .chains import Chains
 from .target import signatures
-from .thresholds import CHANCE_ROWS, CO_PARENT_SHARE, LEAST_CHANCE_CHAINS, NEAR_SHARE
+from .thresholds import CHANCE_ROWS, CO_PARENT_SHARE, LEAST_CHANCE_CHAINS, LONG_LISTS, NEAR_SHARE
 
 
 def row_chances(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
@@ -18,8 +18,9 @@ def row_chances(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
     its nearness. The last two reach rows that no chain has visited.
     """
     visits = torch.bincount(chains.rows.flatten(), minlength=len(table.scores)) / len(chains)
-    chances = _conditional(table, chains, beta).add_(visits) / 2
-    return chances.lerp_(_nearness(table, chains), NEAR_SHARE)
+    if len(visits) > LONG_LISTS * table.nodes:
+        visits = _conditional(table, chains, beta).add_(visits) / 2
+    return visits.lerp_(_nearness(table, chains), NEAR_SHARE)
 
 
 def _nearness(table: ScoreTable, chains: Chains) -> torch.Tensor:

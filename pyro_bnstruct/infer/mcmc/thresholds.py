@@ -31,6 +31,8 @@ STALLED_AFTER, STALLED_R_HAT = 150, 1.27
 MENU_LENGTH, DRAWN_PLACES = 48, 2
 # Each unlisted row has one lot, and they share this many times as many more by their chances.
 LOTS_PER_ROW = 3
+# Beyond so many rows a node, even lots would seldom find the rare ones that matter.
+LONG_LISTS = 500
 # Chances are averaged over as many chains as make this many table rows, and at least these.
 CHANCE_ROWS, LEAST_CHANCE_CHAINS = 1 << 20, 8
 # The share of nearness in a row's chance, and what a co-parent counts against a neighbour.
