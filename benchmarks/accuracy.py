@@ -29,7 +29,8 @@ def measure(shared, name, method, seeds):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, seeds=5)
+    args = arguments(__doc__, seeds=5, methods=["mcmc", "exact", "bootstrap"])
     jobs = [(name, "mcmc", args.seeds) for name in CASES]
     jobs += [(name, "exact", 1) for name in CASES] + [("sachs_200", "bootstrap", 1)]
+    jobs = [job for job in jobs if job[1] in args.methods]
     show([isolated(measure, args.shared, *job) for job in jobs])

@@ -20,7 +20,9 @@ from oracle import Tables
 
 import pyro_bnstruct as bns
 from pyro_bnstruct import HeatedMCMC
-from pyro_bnstruct.infer.mcmc import compiled, thresholds
+from pyro_bnstruct.infer.mcmc import compiled, thresholds, warmup
+from pyro_bnstruct.infer.mcmc.moves import MOVES
+from pyro_bnstruct.infer.mcmc.moves.base import Proposal
 
 ALL_MOVES = {"edge": 0.6, "rev": 0.1, "mbr": 0.1, "block": 0.2}
 unchecked = pytest.mark.filterwarnings("ignore::pyro_bnstruct.ConvergenceWarning")
@@ -33,12 +35,13 @@ unchecked = pytest.mark.filterwarnings("ignore::pyro_bnstruct.ConvergenceWarning
 def test_defaults_meet_the_exact_references(shared, name, seed):
     frame, options, reference = reference_case(shared, name)
     found = learn(frame, seed=seed, **options)
-    assert found.converged and "exact, independent" not in repr(found)
-    assert largest_gap(found.edge_probs(), reference) < 0.04
+    assert found.converged and largest_gap(found.edge_probs(), reference) < 0.04
+    if "exact" in found.diagnostics.acceptance and seed < 2:
+        chains = learn(frame, seed=seed, method=HeatedMCMC(max_sweeps=8000), **options)
+        assert largest_gap(chains.edge_probs(), reference) < 0.04
 
 
-def test_the_tuned_ladder_meets_the_reference_that_traps_unheated_chains(shared, monkeypatch):
-    monkeypatch.setattr(thresholds, "RUGGED_BELOW", 1)
+def test_the_tuned_ladder_meets_the_reference_that_traps_unheated_chains(shared):
     frame, options, reference = reference_case(shared, "insurance16_5000")
     found = learn(frame, method=HeatedMCMC(max_sweeps=8000), **options)
     assert len(found.diagnostics.temperatures) > 4
@@ -71,7 +74,7 @@ def test_orders_carry_chains_between_the_modes_of_a_dense_table(loops):
 def test_the_compiled_loops_draw_the_same_graphs_as_torch(monkeypatch):
     if compiled.loops is None:
         pytest.skip("the package was installed without a C compiler")
-    monkeypatch.setattr(thresholds, "RUGGED_BELOW", 2)
+    monkeypatch.setattr(warmup, "rugged", lambda run, table: table.nodes < 20)
     wide = pd.DataFrame(np.random.default_rng(0).random((60, 66)).cumsum(1)).rename(columns=str)
     method = HeatedMCMC(ladders=16, draws=80, warmup=60)
     cases = [(dense(11, seed=2), None), (wide, 1)]
@@ -80,6 +83,18 @@ def test_the_compiled_loops_draw_the_same_graphs_as_torch(monkeypatch):
     monkeypatch.setattr(compiled, "loops", None)
     for found, (rows, k) in zip(in_c, cases, strict=True):
         assert learn(rows, score="bge", max_parents=k, method=method).dags == found.dags
+
+
+def test_chains_that_all_miss_a_mode_are_caught_on_a_small_table(monkeypatch):
+    def in_one_mode(table, count, uniform):
+        return table.sparsest_graph().repeat(count, 1)
+
+    monkeypatch.setattr("pyro_bnstruct.space.table.ScoreTable.random_graphs", in_one_mode)
+    monkeypatch.setitem(MOVES, "block", lambda _, chains, *rest: Proposal(None, chains.rows, None))
+    with pytest.warns(bns.ConvergenceWarning, match="missed a mode"):
+        learn_bdeu(parity_trap(), method=HeatedMCMC(temperatures=1))
+    found = learn_bdeu(parity_trap())
+    assert largest_gap(found.edge_probs(), Tables(parity_trap()).edge_probs()) < 0.04
 
 
 def test_a_run_that_cannot_converge_stops_and_says_why(monkeypatch):

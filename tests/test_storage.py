@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import MIXED_FAMILIES, beliefs, learn, lopsided, mixed, rank
+from examples import MIXED_FAMILIES, beliefs, largest_gap, learn, lopsided, mixed, rank
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -132,6 +132,31 @@ def test_a_file_of_mixed_columns_answers_as_it_did_also_when_saved_again(name, t
             answer = posterior.query(case["node"], do=case["do"], given=case["given"], seed=0)
             assert answer.to_numpy() == pytest.approx(np.array(case["answer"]), rel=0.02, abs=0.01)
     assert bns.update(loaded, loaded.data, progress=False).families == loaded.families
+
+
+def test_the_version_3_file_opens_and_its_chains_go_on():
+    path = VERSION_1.with_name("version_3.bns")
+    loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert loaded.edge_probs().to_dict() == expected["edge_probs"]
+    assert loaded.diagnostics.temperatures.tolist() == expected["temperatures"]
+    longer = bns.extend(loaded, precision=0.015, progress=False)
+    assert longer.converged and longer.dags[: len(loaded.dags)] == list(loaded.dags)
+    assert largest_gap(longer.edge_probs(), pd.DataFrame(expected["exact"])) < 0.06
+
+
+def test_chains_that_do_not_fit_their_table_are_refused(tmp_path):
+    with (
+        zipfile.ZipFile(VERSION_1.with_name("version_3.bns")) as whole,
+        zipfile.ZipFile(tmp_path / "bad.bns", "w") as bad,
+    ):
+        for name in whole.namelist():
+            with bad.open(name, "w") as member:
+                if name == "chains/run0/orders.npy":
+                    np.save(member, np.load(whole.open(name)) + 10**6)
+                else:
+                    member.write(whole.read(name))
+    with pytest.raises(ValueError, match="damaged"):
+        bns.load(tmp_path / "bad.bns")
 
 
 def test_a_failed_write_leaves_the_old_file(sachs_posterior, tmp_path, monkeypatch):

@@ -77,7 +77,7 @@ def with_jumps(
     tuning: Tuning, table: ScoreTable, graphs: torch.Tensor, found: EdgePrecision
 ) -> Tuning:
     """With jumps between these graphs, across the edges that the chains do not change."""
-    if table.nodes <= thresholds.JUMPS_BEYOND or "block" not in tuning.moves:
+    if table.nodes <= thresholds.CHEAP_ORDER_NODES or "block" not in tuning.moves:
         return tuning
     stuck = (found.r_hat > thresholds.TRAPPED_R_HAT) | (found.dissent >= thresholds.LONE_DISSENT)
     if not stuck.any():

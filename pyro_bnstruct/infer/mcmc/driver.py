@@ -16,7 +16,7 @@ from ...seeds import child_seed
 from ...space.constraints import Constraints
 from ...space.table import ScoreTable
 from . import stopping
-from .exact_finish import finish_exactly
+from .exact_finish import checked, finish_exactly
 from .record import recorded
 from .result import ChainResult, Checkpoint
 from .run import Limits, Run, advance
@@ -61,10 +61,11 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
                 raise KeyboardInterrupt
             found, slowest = assessed(checkpoint, settings), _slowest(checkpoint)
             if settings.draws:
-                if len(slowest.draws) >= length:
-                    return found
-            elif not more_draws_help(found.precision, found.records, settings):
-                return found
+                finished = len(slowest.draws) >= length
+            else:
+                finished = not more_draws_help(found.precision, found.records, settings)
+            if finished:
+                return _vouched(found, checkpoint, settings)
             if cause := limits.reached(slowest):
                 break
             checkpoint, length = stopping.next_look(checkpoint, found, settings, limits)
@@ -79,6 +80,14 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
         return assessed(checkpoint, settings).stopped_by("an interrupt", interrupted=True)
     cause = cause or "too slow a pace to converge within its limits"
     return found.stopped_by(cause) if found.doubts else found
+
+
+def _vouched(found: ChainResult, checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
+    """Chains that fail the exact check give way to exact draws, if they may."""
+    judged = checked(found, checkpoint.target.table)
+    if judged is not found and stopping.may_finish_exactly(checkpoint, settings):
+        return finish_exactly(checkpoint, settings)
+    return judged
 
 
 def warmed(checkpoint: Checkpoint, settings: ChainSettings) -> Checkpoint:

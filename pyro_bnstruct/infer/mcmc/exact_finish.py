@@ -1,4 +1,4 @@
-"""Exact draws in the place of chains that would cost more than they do."""
+"""Exact sums as a check of chains, and exact draws in the place of those that fail or are slow."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import torch
 
 from ... import progress
 from ...seeds import child_seed, torch_generator
+from ...space.table import ScoreTable
 from ..exact.draws import draw_graphs
 from ..exact.sums import SubsetSums
 from . import thresholds
@@ -19,6 +20,17 @@ from .settings import ChainSettings
 from .tuning import EXACT
 
 _EXACT_SEED = 1 << 20
+
+
+@torch.inference_mode()
+def checked(found: ChainResult, table: ScoreTable) -> ChainResult:
+    """With a doubt, if chains that agree with each other have all missed a mode."""
+    if found.doubts or table.nodes > thresholds.CHECKED_NODES:
+        return found
+    gaps = (table.edge_sums(SubsetSums(table).row_probs()).cpu() - found.precision.probs).abs()
+    if (gaps <= thresholds.CHECK_GAP + thresholds.CHECK_ERRORS * found.precision.se).all():
+        return found
+    return found.doubting(f"the chains missed a mode, and an edge is off by {gaps.max():.2f}")
 
 
 @torch.inference_mode()

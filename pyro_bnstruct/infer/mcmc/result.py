@@ -84,7 +84,7 @@ class ChainResult(Result):
 
     def notes(self) -> list[str]:
         if any(record.exact for record in self.records):
-            return ["The chains were slow, so the run finished with exact, independent draws."]
+            return ["The chains mixed slowly, so the run finished with exact, independent draws."]
         return []
 
     def verdict(self) -> list[str]:

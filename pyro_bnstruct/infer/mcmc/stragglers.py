@@ -20,6 +20,8 @@ def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
 def rugged(run: Run, table: ScoreTable) -> bool:
     """Whether so few chains found the best mode that orders should look for a better one."""
     share = float(contenders(table, run.cold_graphs()).double().mean())
+    if table.nodes <= thresholds.CHEAP_ORDER_NODES:
+        return share < 1
     return table.nodes <= thresholds.MOST_ORDER_NODES and share < thresholds.RUGGED_BELOW
 
 

@@ -75,8 +75,9 @@ OUTCLASSED_NATS = 12.0
 # Chains in such modes restart only if this share found the best one on their own. If fewer did, a
 # better one may be unfound. Where orders can look for that, they do so below a larger share.
 LEAST_CONTENDERS, RUGGED_BELOW = 0.1, 0.45
-# Up to so many nodes, orders are cheap, and unlike jumps they also find new modes.
-JUMPS_BEYOND = 24
+# Up to so many nodes orders are cheap. So one outclassed chain calls for them, and they serve in
+# place of jumps, which find no new mode.
+CHEAP_ORDER_NODES = 24
 # In a shorter round, chains stand still by chance, and jumps would cost more than they save.
 JUMPS_AFTER = 28
 # Few chains would match a larger jump, and more jumps would cost as much as a sweep.
@@ -111,3 +112,6 @@ RARE_EDGE = 0.02
 LEAST_TO_JUDGE, LEAST_WARMUP = 4, 10
 # Chains from random starts contradict those from a given one by this gap, on top of these errors.
 SCOUT_GAP, SCOUT_ERRORS = 0.15, 4
+# Up to so many nodes, exact sums take a tenth of a second, and check chains that seem converged.
+# Those fail if an edge is off by this gap, on top of these standard errors.
+CHECKED_NODES, CHECK_GAP, CHECK_ERRORS = 13, 0.02, 4
