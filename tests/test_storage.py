@@ -134,8 +134,9 @@ def test_a_file_of_mixed_columns_answers_as_it_did_also_when_saved_again(name, t
     assert bns.update(loaded, loaded.data, progress=False).families == loaded.families
 
 
-def test_the_version_3_file_opens_and_its_chains_go_on():
-    path = VERSION_1.with_name("version_3.bns")
+@pytest.mark.parametrize("name", ["version_3", "version_3_orders"])
+def test_a_version_3_file_opens_and_its_chains_go_on(name):
+    path = VERSION_1.with_name(f"{name}.bns")
     loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
     assert loaded.edge_probs().to_dict() == expected["edge_probs"]
     assert loaded.diagnostics.temperatures.tolist() == expected["temperatures"]
@@ -151,7 +152,7 @@ def test_chains_that_do_not_fit_their_table_are_refused(tmp_path):
     ):
         for name in whole.namelist():
             with bad.open(name, "w") as member:
-                if name == "chains/run0/orders.npy":
+                if name == "chains/run0/rows.npy":
                     np.save(member, np.load(whole.open(name)) + 10**6)
                 else:
                     member.write(whole.read(name))

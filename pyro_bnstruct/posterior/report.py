@@ -45,10 +45,8 @@ def overview(data: Dataset, settings: Settings, result: Result) -> list[str]:
     families: dict[str, list[str]] = {}
     for v in data.variables:
         families.setdefault(v.family, []).append(v.describe())
-    score = repr(settings.score) if score_name(settings.score) else type(settings.score).__name__
-    score = (
-        "stored scores" if settings.stored is not None and not score_name(settings.score) else score
-    )
+    unnamed = "a score of your own" if settings.stored is None else "stored scores"
+    score = repr(settings.score) if score_name(settings.score) else unnamed
     prior = settings.prior if isinstance(settings.prior, str) else "edge-belief"
     return [
         f"{settings.method.title}: {len(result.draws):,} draws",

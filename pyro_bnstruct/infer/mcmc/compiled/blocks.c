@@ -139,7 +139,8 @@ static const int64_t *draw_group(const Job *job, Menu *menus, double beta, doubl
     double totals[MOST_OPTIONS], logits[MOST_GROUPS], best = -INFINITY, sum = 0;
     for (Py_ssize_t i = 0; i < job->size; i++) note_occupied(menus + i);
     for (Py_ssize_t option = 0; option < job->options; option++)
-        totals[option] = log_total(menus + job->option_nodes[option], job->option_masks[option], beta);
+        totals[option] =
+            log_total(menus + job->option_nodes[option], job->option_masks[option], beta);
     for (Py_ssize_t group = 0; group < job->groups; group++) {
         double logit = 0;
         for (Py_ssize_t i = 0; i < job->size; i++)
@@ -168,7 +169,8 @@ static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, doubl
     for (int i = 0; i < MOST_SIZE; i++) {
         if (job->size < MOST_SIZE || menus[i].band_count > 1) return NULL;
         double all = 0;
-        for (int signature = 0; signature < SIGNATURES; signature++) all += menus[i].sums[signature];
+        for (int signature = 0; signature < SIGNATURES; signature++)
+            all += menus[i].sums[signature];
         scales[i] = 1 / all;
     }
     for (int term = 0; term < scratch->term_count; term++) {
@@ -177,7 +179,8 @@ static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, doubl
     }
     for (Py_ssize_t group = 0; group < job->groups; group++) {
         const int64_t *of = job->group_options + group * MOST_SIZE;
-        cumulative[group] = sum += (totals[of[0]] * totals[of[1]]) * (totals[of[2]] * totals[of[3]]);
+        sum += (totals[of[0]] * totals[of[1]]) * (totals[of[2]] * totals[of[3]]);
+        cumulative[group] = sum;
     }
     if (!(sum > 1e-280)) return NULL;
     const int64_t *options = pick_group(job, cumulative, noise);
