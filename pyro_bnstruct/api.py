@@ -16,6 +16,7 @@ from . import progress as bar
 from .checks import whole_number
 from .data.dataset import Dataset
 from .data.targets import Targets, targets_of_experiment
+from .data.weights import Weights
 from .graph.dag import DAG, dag_from_matrix, require_dag
 from .graph.families import pad_sets
 from .infer.climb import best_graph
@@ -28,8 +29,10 @@ from .models.compiled import CompiledModel, compile_dag
 from .posterior import storage
 from .posterior.posterior import GraphPosterior
 from .scores.evidence import Evidence
+from .scores.mixed.score import Mixed
 from .scores.registry import ScoreLike
 from .scores.stored import LocalScores
+from .scores.tables import BDeu
 from .space.constraints import Candidates, Edges, ParentLimit, Tiers
 from .space.priors import Prior
 
@@ -42,6 +45,7 @@ def learn(
     *,
     targets: Targets = None,
     families: Families = None,
+    weights: Weights = None,
     score: ScoreLike | LocalScores = None,
     prior: Prior = "koivisto",
     max_parents: ParentLimit = None,
@@ -61,6 +65,7 @@ def learn(
     families: `{column: family}`, where the evident one is wrong. "categorical", "ordinal" and
         "numeric" leave the distribution to the data; "binomial", "multinomial", "gaussian",
         "poisson" and "negative_binomial" fix it.
+    weights: the name of a column that says how often each row occurred.
     score: by default "mixed", for any columns. Or "evidence", "bdeu", "k2", "bge", "mlik", "bic",
         "aic", "loglik", "mdl", a `Score` such as `BDeu(ess=10)`, stored `LocalScores`, or a
         function of (child, parents, rows).
@@ -71,9 +76,11 @@ def learn(
     candidates: `{child: its possible parents}`.
     method: "mcmc", "exact", "bootstrap", or a configured `HeatedMCMC`, `Exact` or `Bootstrap`.
 
+    Missing cells are sampled together with the graph, and assumed to be missing at random.
+
     Warns with `ConvergenceWarning` if the result cannot vouch for its edge probabilities.
     """
-    dataset = Dataset.from_frame(data, targets, families)
+    dataset = Dataset.from_frame(data, targets, families, weights)
     settings = Settings.checked(
         dataset,
         score=score,
@@ -87,6 +94,7 @@ def learn(
         seed=seed,
         device=device,
         targets=targets,
+        weights=weights,
     )
     with bar.shown(progress):
         return _posterior(dataset, settings, settings.infer(dataset))
@@ -98,13 +106,15 @@ def update(
     *,
     targets: Targets = None,
     do: Mapping[str, Any] | None = None,
+    weights: Weights = None,
     seed: int | None = None,
     progress: bool = True,
 ) -> GraphPosterior:
     """A new posterior, from the old rows and these together, under the same settings.
 
     Say what was set in the new rows with `targets`, as for `learn`, or with the experiment's `do`.
-    With neither, the targets column of the old data is used if the new rows have it.
+    With neither, the targets column of the old data is used if the new rows have it, and so is its
+    column of weights. A variable that the new rows lack is missing in them.
     """
     settings = posterior.settings.for_new_rows(seed)
     if do is not None:
@@ -114,7 +124,9 @@ def update(
         data, targets = targets_of_experiment(data, do, variables, settings.target_column)
     elif targets is None and settings.target_column in getattr(data, "columns", ()):
         targets = settings.target_column
-    dataset = posterior.dataset.extended(data, targets)
+    if weights is None and settings.weight_column in getattr(data, "columns", ()):
+        weights = settings.weight_column
+    dataset = posterior.dataset.extended(data, targets, weights)
     with bar.shown(progress):
         return _posterior(dataset, settings, settings.infer(dataset))
 
@@ -174,6 +186,7 @@ def search(
     *,
     targets: Targets = None,
     families: Families = None,
+    weights: Weights = None,
     restarts: int = 10,
     progress: bool = True,
     **model: Any,
@@ -183,7 +196,8 @@ def search(
     It also takes `learn`'s score, prior, max_parents, required, forbidden, tiers, candidates, seed
     and device.
     """
-    dataset = Dataset.from_frame(data, targets, families)
+    dataset = Dataset.from_frame(data, targets, families, weights)
+    dataset.require_complete("search")
     settings = Settings.checked(dataset, method="bootstrap", **model)
     with bar.shown(progress):
         best = best_graph(
@@ -199,10 +213,12 @@ def score(
     *,
     targets: Targets = None,
     families: Families = None,
+    weights: Weights = None,
     by_node: bool = False,
 ) -> float | pd.Series:
     """The score of a DAG without the structure prior: a float, or a Series by node."""
-    dataset = Dataset.from_frame(data, targets, families)
+    dataset = Dataset.from_frame(data, targets, families, weights)
+    dataset.require_complete("score")
     adjacency = require_dag(dag).matrix(dataset.nodes)
     parents = pad_sets([np.flatnonzero(column).tolist() for column in adjacency.T], len(adjacency))
     problem = Settings.checked(dataset, score=score).problem(dataset)
@@ -217,12 +233,14 @@ def local_scores(
     max_parents: ParentLimit,
     targets: Targets = None,
     families: Families = None,
+    weights: Weights = None,
     candidates: Candidates | None = None,
     device: Device = None,
     progress: bool = True,
 ) -> LocalScores:
     """Score every parent set once, to reuse as `learn(data, score=...)` or to write as .jkl."""
-    dataset = Dataset.from_frame(data, targets, families)
+    dataset = Dataset.from_frame(data, targets, families, weights)
+    dataset.require_complete("local_scores")
     settings = Settings.checked(
         dataset, score=score, max_parents=max_parents, candidates=candidates, device=device
     )
@@ -240,6 +258,7 @@ def compile_model(
     *,
     targets: Targets = None,
     families: Families = None,
+    weights: Weights = None,
     ess: float = 1.0,
     cpds: str = "posterior",
 ) -> CompiledModel:
@@ -248,7 +267,12 @@ def compile_model(
     Tables have BDeu's prior at `ess`. With `cpds="prior"` the sites hold the prior; with
     `cpds="mean"` there are none, and the CPDs are fixed at their posterior mean.
     """
-    return compile_dag(dag, Dataset.from_frame(data, targets, families), Evidence(ess).fit, cpds)
+    dataset = Dataset.from_frame(data, targets, families, weights)
+    drawing = BDeu(ess) if not any(v.ordered for v in dataset.variables) else Mixed(ess)
+    settings = Settings.checked(dataset, score=drawing)
+    return compile_dag(
+        dag, dataset, Evidence(ess).fit, cpds, lambda: settings.problem(dataset).joint
+    )
 
 
 def _posterior(dataset: Dataset, settings: Settings, result: Result) -> GraphPosterior:

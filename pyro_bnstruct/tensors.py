@@ -43,6 +43,13 @@ def distinct_rows(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, tor
     return first, inverse, counts
 
 
+def dense_ranks(values: torch.Tensor) -> torch.Tensor:
+    """Within each row, the number of distinct smaller values."""
+    ordered, order = values.sort(1)
+    ranks = (ordered.diff(dim=1, prepend=ordered[:, :1]) != 0).cumsum(1)
+    return torch.empty_like(ranks).scatter_(1, order, ranks)
+
+
 def spans(starts: torch.Tensor, widths: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
     """[sets, columns]: the columns of each set's members in turn, where member m has `widths[m]`
     of them from `starts[m]` on. All sets must have equally many.

@@ -113,3 +113,8 @@ def dense(nodes, rows=1000, seed=0):
     slopes = np.triu(rng.uniform(0.4, 1, (nodes, nodes)) * (rng.random((nodes, nodes)) < 0.6), 1)
     values = rng.normal(size=(rows, nodes)) @ np.linalg.inv(np.eye(nodes) - slopes)
     return pd.DataFrame(values).rename(columns=str)
+
+
+def blanked(frame, share, seed=0):
+    """With this share of its cells missing, completely at random."""
+    return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)

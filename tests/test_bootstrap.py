@@ -49,7 +49,7 @@ def test_a_resample_keeps_each_conditions_size_and_every_state():
     assert any(r.values[:, 0].max() < 2 for r in resamples)
     for other in resamples:
         assert other.variables == data.variables
-        assert np.array_equal(*(np.bincount(d.conditions()[1]) for d in (data, other)))
+        assert np.array_equal(*(np.bincount(d.conditions()[1], d.counts) for d in (data, other)))
 
 
 def test_a_handful_of_replicates_does_not_count_as_converged():

@@ -116,8 +116,10 @@ def test_other_frames_give_the_same_posterior(convert):
 @pytest.mark.parametrize("convert", [pd.DataFrame.convert_dtypes, arrow_backed, pl.from_pandas])
 def test_their_missing_cells_are_found(convert):
     frame = survey().assign(age=lambda rows: rows["age"].mask(rows.index == 3))
-    with pytest.raises(ValueError, match="Missing cells in 1 of 300 rows.*'age'"):
-        learn(convert(frame))
+    frame = frame.mask(np.arange(300)[:, None] == 10 + np.arange(frame.shape[1]))
+    data, plain = Dataset.from_frame(convert(frame)), Dataset.from_frame(frame)
+    assert np.array_equal(data.missing, frame.isna())
+    assert [v.family for v in data.variables] == [v.family for v in plain.variables]
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Oslo"])

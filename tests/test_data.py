@@ -21,6 +21,8 @@ def test_labels_come_back_whatever_the_batches(labels, draw):
     assert back == labels and list(map(type, back)) == list(map(type, labels))
 
 
+
+
 def test_more_states_than_a_byte_holds_keep_their_codes():
     frame = pd.DataFrame({"A": pd.Categorical(range(300))})
     assert Dataset.from_frame(frame).values[:, 0].tolist() == list(range(300))
@@ -48,8 +50,6 @@ def with_cell(frame, column, value):
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (pair().assign(Y=lambda f: f["Y"].mask(f.index < 200)), {}, "200 of 2000 rows.*'Y'.*drop"),
-        (with_cell(mixed(), "ward", ""), {"families": MIXED_FAMILIES}, "Missing cells in 1 of"),
         (pair()[:0], {}, "no rows"),
         (pair().set_axis(["X", "X"], axis=1), {}, "Duplicate column names: 'X'"),
         (pair().set_axis([0, 1], axis=1), {}, "must be text"),
@@ -69,6 +69,21 @@ def with_cell(frame, column, value):
 def test_bad_tables_are_refused(frame, options, message):
     with pytest.raises(ValueError, match=message):
         learn(frame, **options)
+
+
+@pytest.mark.parametrize("kind", [object, "str", "category"])
+def test_empty_text_is_a_missing_cell(kind):
+    data = Dataset.from_frame(with_cell(mixed(), "ward", "").astype({"ward": kind}))
+    assert data.missing.sum() == 1 and data.variables[0].states == ("east", "north", "west")
+
+
+def test_a_count_of_the_rows_is_their_order_and_can_explain_a_drift():
+    order, noise = np.arange(1, 301), np.random.default_rng(0).normal(size=(2, 300))
+    posterior = learn(
+        pd.DataFrame({"run": order, "a": order / 80 + noise[0], "b": order / 80 + noise[1]})
+    )
+    assert posterior.prob(absent=[("a", "b"), ("b", "a")]) > 0.5
+    assert "order of the rows, and best dropped if not: 'run'" in repr(posterior)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_a_new_state_extends_an_undeclared_list():
     [
         ({"X": [2], "Y": [0]}, "'X' holds 2 in row 0, but its states are 0, 1"),
         ({"X": [0], "Y": [0], "Z": [0]}, "Unknown column 'Z'"),
-        ({"X": [0]}, "lack the columns 'Y'"),
+        ({"X": [0]}, "Exact inference needs complete rows.*'Y'"),
         ({"X": [0], "Y": ["1"]}, "type it"),
         ({"X": [], "Y": []}, "no rows"),
     ],
@@ -89,7 +89,7 @@ def test_a_failure_loses_no_rows(start, perform, error):
 
 
 def test_rows_that_cannot_be_learned_are_kept(start, perform):
-    with pytest.warns(RuntimeWarning, match="lack the columns"):
+    with pytest.warns(RuntimeWarning, match="needs complete rows"):
         history = loop(start, lambda do, rows: perform(do, rows)[["C", "S"]], rounds=2)
     assert history.posterior is start and history.steps[0].data.shape == (200, 2)
 

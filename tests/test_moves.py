@@ -116,7 +116,7 @@ def test_short_menus_keep_the_posterior_but_not_without_their_boosts(boosted, lo
 
 
 def test_the_block_move_keeps_the_posterior_when_weights_fall_into_bands(monkeypatch, loops):
-    monkeypatch.setattr(target, "_BAND_NATS", 3.0)
+    monkeypatch.setattr(target, "BAND_NATS", 3.0)
     experiment = Experiment("block", [1.0, 0.3], "free", loops).with_short_menus()
     assert experiment.target.band_counts.min() > 1
     assert experiment.run(6).p_value() > FALSE_ALARM

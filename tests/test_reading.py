@@ -87,6 +87,8 @@ def test_an_error_names_the_remedy_that_gives_the_clean_table(read, content, mes
         (CLEAN + "klein,1,5,NA,2\n", "Line 5 has 5 cells"),
         (CLEAN + '"klein,1.0,NA,2\n' + LINES[1], "quote in line 5"),
         (CLEAN + CLEAN, "stands again"),
+        ("g,n,x\na,1,0.5\nb,4,\na,2,1.5\n,7,2.0\n", "Line 5 holds the sums"),
+        ("g,n,x\na,1,0.5\nb,4,1\na,2,1.5\nTotal,7,\n", "Line 5 holds the sums"),
         ("a;b\n1,234;x\n2,500;y\n", "decimals or thousands"),
         ("a,a\nx,y\n", "'a' twice"),
         (LINES[0], "no rows"),

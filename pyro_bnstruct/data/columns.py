@@ -17,6 +17,7 @@ from ..variables.base import Variable, refuse_misfit
 from ..variables.labels import Labels, distinct_labels
 from ..variables.numbers import as_number
 from ..variables.times import Clock
+from .targets import names_variables
 
 # Fewer whole numbers are mostly codes, and cheap as labels. More are counts or measurements.
 _FEWEST_ORDINAL_STATES, _MOST_ORDINAL_STATES = 5, 20
@@ -28,7 +29,7 @@ _EXPECTED_REPEATS = 7
 
 
 def variables_of(
-    frame: pd.DataFrame, families: Mapping[str, str] | None, was_set: np.ndarray
+    frame: pd.DataFrame, families: Mapping[str, str] | None, was_set: np.ndarray, counts: np.ndarray
 ) -> list[Variable]:
     """Each column under its stated or evident family. One error names all that cannot be used."""
     if families is not None and not isinstance(families, Mapping):
@@ -40,9 +41,12 @@ def variables_of(
             raise unknown("family name", family, FAMILIES, f"families for {name!r}")
     variables, faults = [], []
     for (name, column), own in zip(frame.items(), was_set.T, strict=True):
+        seen = column.notna().to_numpy()
         try:
-            family = families.get(name) or _evident_family(column, own)
-            variables.append(FAMILIES[family].variable.of_column(column, family, name in families))
+            _check_gaps(column, [] if name in families else list(frame))
+            family = families.get(name) or _evident_family(column[seen], own[seen], counts[seen])
+            kind = FAMILIES[family].variable
+            variables.append(kind.of_column(column[seen], family, name in families))
         except ValueError as fault:
             faults.append(str(fault))
     if len(faults) > 1:
@@ -55,10 +59,12 @@ def variables_of(
 def with_new_rows(
     variable: Variable, old_codes: np.ndarray, new: pd.Series, was_set: np.ndarray
 ) -> Variable:
-    """The variable of the old and the new rows together. `was_set` covers both.
+    """The variable of the old and the new values together. `was_set` covers both.
 
     Whole numbers that were taken as states are judged again, as they would be in one table.
     """
+    if new.empty:
+        return variable
     if isinstance(new.dtype, pd.CategoricalDtype):
         # A category that the new rows declare but do not show is no reason to grow a list.
         new = new.astype(object)
@@ -71,12 +77,30 @@ def with_new_rows(
     return variable.extended(new)
 
 
-def _evident_family(column: pd.Series, was_set: np.ndarray) -> str:
+def _check_gaps(column: pd.Series, nodes: list[str]) -> None:
+    """A column of targets is mostly empty too, and must not pass for a variable."""
+    name, values = column.name, column.dropna()
+    if values.empty:
+        raise ValueError(
+            f"Column {name!r} has no values: all its cells are missing. Drop it, or pass it as "
+            "`targets` if it names the variables that were set."
+        )
+    text_with_gaps = len(values) < len(column) and column.dtype.kind == "O"
+    if text_with_gaps and names_variables(
+        distinct_labels(values)[1], [n for n in nodes if n != name]
+    ):
+        raise ValueError(
+            f"Column {name!r} is empty in some rows and names other columns in the rest. If those "
+            f"were set, pass targets={name!r}; if not, pass families={{{name!r}: 'categorical'}}."
+        )
+
+
+def _evident_family(column: pd.Series, was_set: np.ndarray, counts: np.ndarray) -> str:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "ordinal" if column.cat.ordered else "categorical"
     labels = [] if column.dtype.kind in "iuf" else distinct_labels(column)[1]
     if all(map(_is_number, labels)):
-        if _numbers_the_rows(column.to_numpy(float)):
+        if counts.max() == 1 and _identifies_rows(column.to_numpy(float)):
             raise ValueError(
                 f"Column {column.name!r} has another whole number in every row, like a row "
                 f"identifier. Drop it, or pass families={{{column.name!r}: 'numeric'}}."
@@ -85,7 +109,7 @@ def _evident_family(column: pd.Series, was_set: np.ndarray) -> str:
     few_words = all(isinstance(x, str) for x in labels) and len(labels) <= _MOST_ORDINAL_STATES
     if not few_words and Clock.of_column(column):
         return "numeric"
-    _check_labels(column, labels)
+    _check_labels(column, labels, int(counts.sum()))
     return "categorical"
 
 
@@ -108,9 +132,14 @@ def _family_of_numbers(column: pd.Series, was_set: np.ndarray) -> str:
     return "ordinal" if count >= _FEWEST_ORDINAL_STATES else "categorical"
 
 
-def _numbers_the_rows(values: np.ndarray) -> bool:
+def counts_rows(values: np.ndarray) -> bool:
+    """Whether they are 1, 2, 3 and so on: the order of the rows, along which others may drift."""
+    return len(values) > _MOST_ORDINAL_STATES and np.array_equal(values, 1 + np.arange(len(values)))
+
+
+def _identifies_rows(values: np.ndarray) -> bool:
     """Whether whole numbers never repeat, although they lie so close that measurements would."""
-    if not _all_whole(values):
+    if not _all_whole(values) or counts_rows(values):
         return False
     gaps = np.diff(np.sort(values))
     if len(gaps) == 0 or gaps.min() == 0:
@@ -118,8 +147,8 @@ def _numbers_the_rows(values: np.ndarray) -> bool:
     return len(values) * math.log(2) / (2 * np.median(gaps)) > _EXPECTED_REPEATS
 
 
-def _check_labels(column: pd.Series, labels: list[Any]) -> None:
-    name, rows = column.name, len(column)
+def _check_labels(column: pd.Series, labels: list[Any], rows: int) -> None:
+    name = column.name
     remedy = f"Drop it, or pass families={{{name!r}: 'categorical'}} if they are states"
     if not all(isinstance(label, str | numbers.Real | pd.Interval) for label in labels):
         raise ValueError(f"Column {name!r} holds neither text, numbers nor dates. {remedy}.")

@@ -29,8 +29,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
-def check_columns(columns: pd.DataFrame) -> None:
-    """Refuse variables that are badly named, too many, or incomplete."""
+def checked_columns(columns: pd.DataFrame) -> pd.DataFrame:
+    """With empty text as a missing cell. Refuses variables that are badly named or too many."""
     if odd := [name for name in columns if not isinstance(name, str)]:
         raise ValueError(
             f"Column names must be text, unlike {listing(odd)}. Use data.rename(columns=str)."
@@ -42,15 +42,13 @@ def check_columns(columns: pd.DataFrame) -> None:
             f"The data have {columns.shape[1]:,} variables, and the limit is {MAX_VARIABLES:,}. "
             "Select fewer columns."
         )
-    missing = columns.isna()
-    for name in (name for name, column in columns.items() if column.dtype.kind == "O"):
-        missing[name] |= columns[name].isin([""])
-    if missing.any(axis=None):
-        rows = missing.any(axis=1)
-        raise ValueError(
-            f"Missing cells in {int(rows.sum())} of {len(rows)} rows (the first is row "
-            f"{rows.index[rows].tolist()[0]!r}), in the columns "
-            f"{listing(missing.columns[missing.any()])}. Rows must be complete: drop them "
-            "(data.dropna(subset=...)), impute them, or give the gap a label of its own. "
-            "If a column names the variables that were set, pass it as `targets`."
-        )
+    columns = columns.copy(deep=False)
+    for name, column in list(columns.items()):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            empty = [
+                state for state in column.cat.categories if isinstance(state, str) and not state
+            ]
+            columns[name] = column.cat.remove_categories(empty) if empty else column
+        elif column.dtype.kind == "O":
+            columns[name] = column.mask(column.isin([""]))
+    return columns

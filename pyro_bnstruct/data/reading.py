@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ..checks import listing, name_list, unknown
@@ -55,9 +56,19 @@ def read_csv(
         for name in (labels := name_list(labels)):
             if name not in (names := [column.name for column in columns]):
                 raise unknown("column", name, names, "labels")
-        return pd.DataFrame(typed_columns(columns, sep, decimal, name_list(missing), labels))
+        frame = pd.DataFrame(typed_columns(columns, sep, decimal, name_list(missing), labels))
+        _refuse_totals(frame, columns[0].lines[-1])
+        return frame
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def _refuse_totals(frame: pd.DataFrame, line: int) -> None:
+    """A spreadsheet's last line of sums would pass for a row with missing cells."""
+    numbers = frame.select_dtypes("number").dropna(axis=1, subset=frame.index[-1:])
+    above, last = numbers.iloc[:-1], numbers.iloc[-1]
+    if len(above) > 2 and (last > above.max()).any() and np.allclose(last, above.sum(), 1e-3, 0):
+        raise ValueError(f"Line {line} holds the sums of the lines above it. Delete it.")
 
 
 def _rows(text: str, sep: str, skip: int) -> list[Row]:

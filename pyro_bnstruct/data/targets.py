@@ -52,7 +52,8 @@ def targets_of_experiment(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of an experiment that set `do`, without any targets column, and all their targets.
 
-    A set label must stand in every row. A set number may have been measured again.
+    A set label must stand in every row. A set number may have been measured again. Where the rows
+    do not show a set value, it is filled in.
     """
     frame = as_frame(data)
     if not isinstance(do, Mapping):
@@ -69,7 +70,17 @@ def targets_of_experiment(
                     f"do sets {name!r} to {value!r}, but the new rows hold {plain(cell)!r} in row "
                     f"{row!r}. If its value varied, or only some rows were set, use `targets`."
                 )
+        if name not in frame.columns:
+            frame[name] = [value] * len(frame)
+        elif (shown := frame[name].notna()).sum() < len(frame):
+            frame[name] = frame[name].astype(object).where(shown, value).infer_objects()
     return without_target_column(frame, column), pd.DataFrame(mask, frame.index, nodes)
+
+
+def names_variables(labels: Sequence[Any], nodes: Sequence[str]) -> bool:
+    """Whether a column with these labels reads as a column of targets."""
+    names = [name for label in labels for name in _names(label, nodes)]
+    return bool(names) and all(isinstance(name, str) and name in nodes for name in names)
 
 
 def _is_frame(targets: Any) -> bool:

@@ -12,6 +12,7 @@ import torch
 
 from ..checks import node_index, real_number, whole_number
 from ..data.dataset import Dataset
+from ..mechanisms.rows import Marginal
 from ..models.ensemble import Ensemble
 from ..models.worlds import Worlds
 from ..seeds import torch_generator, uniform
@@ -79,7 +80,10 @@ def _settings_of(data: Dataset, name: str) -> list[Do]:
     variable = data.variables[node]
     if variable.labelled:
         return [{name: state} for state in variable.states]
-    values = np.unique(np.quantile(data.values[:, node].numpy(), _QUANTILES, method="nearest"))
+    seen = ~data.missing[:, node]
+    values = np.unique(
+        [*map(Marginal.of(data.values[seen, node], data.counts[seen]).quantile, _QUANTILES)]
+    )
     return [{name: value} for value in variable.decode(values).tolist()]
 
 
@@ -119,4 +123,6 @@ def possible_outcome(
     values = worlds.simulate(noise, experiment.codes)[:, 0].T
     intervened = torch.zeros_like(values, dtype=torch.bool)
     intervened[:, list(experiment.codes)] = True
-    return data.joined(values, intervened), int(graph)
+    return data.joined(
+        Dataset(data.variables, values, intervened, torch.ones_like(values[:, 0]))
+    ), int(graph)

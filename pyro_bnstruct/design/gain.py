@@ -61,7 +61,7 @@ class InformationGain:
         self._simulations = None if simulations is None else checked_simulations(simulations)
         self._n_jobs = n_jobs
         self._graphs = graphs and whole_number("graphs", graphs, least=2, most=250_000)
-        self._data = posterior.dataset.to(posterior.settings.device)
+        self._data = posterior.averaged[0].to(posterior.settings.device)
 
     def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
         rows = [sum(experiment.rows for experiment in plan) for plan in plans]
@@ -102,7 +102,7 @@ class InformationGain:
         return found
 
     def _sample(self, draws: GraphDraws, count: int) -> GraphSample:
-        ensemble = self._posterior.ensemble
+        ensemble = self._posterior.averaged[1]
         if draws is not ensemble.draws or self._data.device != ensemble.device:
             ensemble = Ensemble.fitted(self._data, self._posterior.settings.fit, draws)
         changes = partial(self._posterior.settings.score.changes, self._data)

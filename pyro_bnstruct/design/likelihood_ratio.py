@@ -16,7 +16,6 @@ from ..graph.draws import GraphDraws
 from ..infer.result import not_converged
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
-from ..models.ensemble import Ensemble
 from ..posterior.posterior import GraphPosterior
 from ..scores.penalised import LogLik
 from ..seeds import child_seed
@@ -46,9 +45,10 @@ def likelihood_ratio(
         for name in (data.nodes[v] for v in targets if not data.variables[v].labelled):
             raise ValueError(f"{name!r} is a number, so it has no classification error.")
     if folds is None:
-        units = _in_sample(data, posterior.draws)
+        own = posterior.completed.pairs() if posterior.completed else [(data, posterior.draws)]
+        units = np.vstack([_in_sample(*pair) for pair in own])
     else:
-        folds = whole_number("folds", folds, least=2, most=len(data))
+        folds = whole_number("folds", folds, least=2, most=data.total)
         units = _out_of_sample(posterior, targets, folds, loss, seed, n_jobs)
     return [Estimate.of_mean(units[:, list(e.codes)].sum(1)) for e in experiments]
 
@@ -76,11 +76,12 @@ def _out_of_sample(
     data, rng = posterior.dataset, np.random.default_rng(seed)
     # Dealing out each experimental condition in turn spreads it over the folds.
     dealt = np.concatenate([rng.permutation(r.numpy()) for _, r in groups(data.conditions()[1])])
-    fold_of = torch.from_numpy(np.argsort(dealt) % folds)
+    ends = data.counts[dealt].cumsum(0)[np.argsort(dealt)]
+    held = [(ends + fold) // folds - (ends - data.counts + fold) // folds for fold in range(folds)]
     tasks = (
         delayed(_fold_losses)(
-            data.take(fold_of != fold),
-            data.take(fold_of == fold),
+            data.counted(data.counts - held[fold]),
+            data.counted(held[fold]),
             posterior.settings.for_new_rows(child_seed(seed, fold)),
             targets,
             loss,
@@ -90,7 +91,11 @@ def _out_of_sample(
     losses, doubts = zip(*Parallel(n_jobs)(tasks), strict=True)
     if any(doubts):
         warnings.warn(not_converged(max(doubts, key=len)), stacklevel=4)
-    counts = (~data.intervened).sum(0).clamp(min=1).numpy() if loss == "classification" else 1
+    counts = (
+        (data.counts @ (~data.intervened).double()).clamp(min=1).numpy()
+        if loss == "classification"
+        else 1
+    )
     return np.array(losses) * folds / counts
 
 
@@ -101,24 +106,29 @@ def _fold_losses(
         found = settings.infer(train)
     if found.interrupted:
         raise KeyboardInterrupt
-    ensemble = Ensemble.fitted(train, settings.fit, found.draws)
+    train, ensemble = GraphPosterior(train, settings, found).averaged
     losses = np.zeros(len(train.nodes))
     families = found.draws.families()
     for node in targets:
-        values = test.values[~test.intervened[:, node]]
-        cut = _total_loss(ensemble.cpd_of(node, ()), values, loss)
+        own, cut = test.take(~test.intervened[:, node]), settings.fit(train, node, ())
         for family, graphs in groups(families[:, node]):
-            rise = cut - _total_loss(ensemble.cpd(family), values, loss)
-            losses[node] += rise * len(graphs) / len(families)
+            cpd = ensemble.cpd(family)
+            # The rows that show the whole family stand for all.
+            if (seen := own.take(~own.missing[:, [node, *cpd.parents]].any(1))).total:
+                rise = (
+                    (_total_loss(cut, seen, loss) - _total_loss(cpd, seen, loss))
+                    * own.total
+                    / seen.total
+                )
+                losses[node] += rise * len(graphs) / len(families)
     return losses, found.doubts
 
 
-def _total_loss(cpd: CPD, values: torch.Tensor, loss: str) -> float:
+def _total_loss(cpd: CPD, rows: Dataset, loss: str) -> float:
     """Of predicting the node from its parents with the mean parameters."""
-    if len(values) == 0:
-        return 0.0
+    values = rows.values
     predicted = cpd.distribution(cpd.mean(), [values[:, parent] for parent in cpd.parents])
     if loss == "log_likelihood":
-        return -float(predicted.log_prob(values[:, cpd.node]).sum())
+        return -float(predicted.log_prob(values[:, cpd.node]) @ rows.counts)
     likeliest = predicted.log_prob(predicted.enumerate_support()).argmax(0)
-    return float((likeliest != values[:, cpd.node]).sum())
+    return float(rows.counts[likeliest != values[:, cpd.node]].sum())

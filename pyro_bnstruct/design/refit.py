@@ -12,6 +12,7 @@ from ..graph.draws import GraphDraws
 from ..infer.exact.sums import SubsetSums
 from ..infer.mcmc.driver import first_checkpoint, sample
 from ..infer.mcmc.method import HeatedMCMC
+from ..infer.mcmc.target import Target
 from ..infer.result import not_converged
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed
@@ -38,6 +39,7 @@ class Refit:
     def __init__(self, posterior: GraphPosterior) -> None:
         if posterior.method == "bootstrap":
             raise ValueError("criterion='refit' needs a posterior from method='mcmc' or 'exact'.")
+        posterior.dataset.require_complete("criterion='refit'", "criterion='information_gain'")
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
         self._ensemble, self._space = posterior.ensemble, posterior.result.space
         self.exact = self._problem.nodes <= _EXACT_UP_TO
@@ -61,7 +63,9 @@ class Refit:
 
         method = HeatedMCMC(precision=0.02)
         table = updated.table(self._space, method.tolerance)
-        found = sample(first_checkpoint(table, self._space, method, child_seed(seed, 1)), method)
+        found = sample(
+            first_checkpoint(Target.of(table), self._space, method, child_seed(seed, 1)), method
+        )
         if found.interrupted:
             raise KeyboardInterrupt
         if found.doubts:

@@ -31,6 +31,9 @@ class ScoreChange:
     """
 
     def __init__(self, posterior: GraphPosterior) -> None:
+        posterior.dataset.require_complete(
+            "criterion='score_change'", "criterion='information_gain'"
+        )
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
         self._ensemble, self._old_scores = posterior.ensemble, posterior.scores
 
@@ -39,4 +42,4 @@ class ScoreChange:
         updated = self._problem.on(rows)
         relearned = GraphDraws.from_matrices([climb_on_resample(updated, child_seed(seed, 1))])
         new_score = float(torch.sum(updated.local(relearned.children, relearned.parents)))
-        return (new_score - self._old_scores[graph]) / len(rows)
+        return (new_score - self._old_scores[graph]) / rows.total

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from joblib import Parallel, delayed
 
 from .. import progress
@@ -37,6 +36,7 @@ class Bootstrap(Method):
 
     def run(self, problem: Problem, seed: int) -> Result:
         """The result's scores are those of its graphs on the original rows."""
+        problem.given.require_complete("The bootstrap")
         progress.stage("Bootstrapping", self.replicates)
         tasks = (
             delayed(climb_on_resample)(problem, child_seed(seed, i)) for i in range(self.replicates)
@@ -63,10 +63,13 @@ class Bootstrap(Method):
 
 def resample(data: Dataset, seed: int) -> Dataset:
     """Rows drawn with replacement within each experimental condition."""
-    rng = np.random.default_rng(seed)
-    strata = [rows.cpu().numpy() for _, rows in groups(data.conditions()[1])]
-    rows = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
-    return replace(data.take(torch.from_numpy(rows)), source=data)
+    rng, counts = np.random.default_rng(seed), data.counts.cpu().numpy().copy()
+    for rows in (stratum.cpu().numpy() for _, stratum in groups(data.conditions()[1])):
+        if (total := counts[rows].sum()) > len(rows):
+            counts[rows] = rng.multinomial(total, counts[rows] / total)
+        else:
+            counts[rows] = np.bincount(rng.choice(len(rows), len(rows)), minlength=len(rows))
+    return replace(data.counted(data.counts.new_tensor(counts)), source=data)
 
 
 def climb_on_resample(problem: Problem, seed: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from ..data.dataset import Dataset
 from ..data.targets import Targets
+from ..data.weights import Weights
 from ..graph.dag import DAG, dag_from_matrix
 from ..seeds import child_seed
 from .mcmc.driver import assessed, warmed
@@ -23,7 +24,6 @@ from .mcmc.run import Limits, Run, advance
 from .mcmc.thresholds import MOST_SWEEPS
 from .result import not_converged
 from .settings import Settings
-from .widening import with_space_doubts
 
 
 class DAGKernel(MCMCKernel):
@@ -42,10 +42,11 @@ class DAGKernel(MCMCKernel):
         *,
         targets: Targets = None,
         families: Mapping[str, str] | None = None,
+        weights: Weights = None,
         seed: int | None = None,
         **model: Any,
     ) -> None:
-        dataset = Dataset.from_frame(data, targets, families)
+        dataset = Dataset.from_frame(data, targets, families, weights)
         settings = Settings.checked(dataset, seed=seed or 0, **model)
         if not isinstance(settings.method, HeatedMCMC) or settings.method.runs > 1:
             raise ValueError("A DAGKernel's method is a HeatedMCMC of one run. Use num_chains.")
@@ -99,7 +100,7 @@ class DAGKernel(MCMCKernel):
         """The verdict on all ladders. Pyro asks for it at the end of each chain."""
         checkpoint = replace(self._prepared, runs=(self._run,))
         found = assessed(checkpoint, replace(self._method, draws=None))
-        doubts = (with_space_doubts(found, self._problem) if checkpoint.narrowed else found).doubts
+        doubts = self._method.judged(found, self._problem).doubts
         if doubts:
             warnings.warn(not_converged(doubts), stacklevel=2)
         return {"converged": not doubts}

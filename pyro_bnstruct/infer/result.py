@@ -83,5 +83,5 @@ def not_converged(doubts: tuple[str, ...]) -> ConvergenceWarning:
     return ConvergenceWarning(
         f"The run has not converged, so its edge probabilities may be wrong: {'; '.join(doubts)}. "
         "Leave the ladder, warm-up and draws to the defaults, go on with pyro_bnstruct.extend, or "
-        "use method='exact' on up to 20 variables."
+        "use method='exact' on up to 20 variables without missing cells."
     )

@@ -20,6 +20,7 @@ from ..scores.registry import ScoreLike, resolve_score
 from ..scores.stored import LocalScores
 from ..seeds import resolve_seed
 from ..space.constraints import Candidates, Constraints, Edges, ParentLimit, Tiers
+from ..space.gap_problem import GapProblem
 from ..space.priors import Prior
 from ..space.problem import Problem
 from ..space.stored_problem import StoredProblem
@@ -49,6 +50,7 @@ class Settings:
     seed: int
     device: str
     target_column: str | None = None
+    weight_column: str | None = None
     version_1_models: bool = False
     stored: LocalScores | None = None
 
@@ -68,6 +70,7 @@ class Settings:
         seed: int | None = None,
         device: str | torch.device | None = None,
         targets: Any = None,
+        weights: Any = None,
     ) -> Settings:
         required, forbidden = name_list(required or ()), name_list(forbidden or ())
         if isinstance(candidates, Mapping):
@@ -85,6 +88,7 @@ class Settings:
         stored = None
         if isinstance(score, LocalScores):
             stored, score = score, score.source
+            data.require_complete("A list of stored scores")
             stored.check_data(data)
             # What the list leaves out must stay out when new rows are scored afresh.
             limits = stored.limit() if limits is None else limits
@@ -102,6 +106,7 @@ class Settings:
             seed=resolve_seed(seed),
             device=checked_device(device),
             target_column=targets if isinstance(targets, str) else None,
+            weight_column=weights if isinstance(weights, str) else None,
         )
 
     def infer(self, data: Dataset) -> Result:
@@ -126,13 +131,16 @@ class Settings:
         )
 
     def problem(self, data: Dataset) -> Problem:
-        data, constraints = data.to(self.device), self.constraints(data.nodes)
+        """Missing cells are sampled on the CPU."""
+        constraints = self.constraints(data.nodes)
         if self.stored is not None:
-            return StoredProblem(data, self.stored, self.prior, constraints)
+            return StoredProblem(data.to(self.device), self.stored, self.prior, constraints)
         fixed = np.full(len(data.nodes), self.max_parents is not None)
         if isinstance(self.max_parents, dict):
             fixed = np.array([node in self.max_parents for node in data.nodes])
-        return Problem(data, self.score, self.prior, constraints, fixed)
+        if not data.complete:
+            return GapProblem(data, self.score, self.prior, constraints, fixed)
+        return Problem(data.to(self.device), self.score, self.prior, constraints, fixed)
 
 
 def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:

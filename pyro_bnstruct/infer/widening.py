@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..space.pressure import pressure_on
 from ..space.problem import Problem
 from ..space.restriction import Restriction
 from .mcmc.pilot import pilot
+from .mcmc.result import ChainResult
 from .result import Result
 
 _MOST_WIDENINGS = 6
@@ -23,6 +25,8 @@ _PILOT_SETS, _PILOT_SETS_PER_NODE = 6_000_000, 25_000
 _PILOT_TOLERANCE = 0.05
 # The error in an edge probability that a converged run stays within.
 _BINDS_AT = 0.04
+# Among so many completed tables, one stray stays below that.
+_COMPLETIONS = 32
 
 Found = TypeVar("Found", bound=Result)
 
@@ -48,7 +52,7 @@ def with_space_doubts(found: Found, problem: Problem) -> Found:
     """With any doubt about an automatic space. A user who interrupted is not kept waiting."""
     if found.interrupted:
         return found
-    pressure = pressure_on(found.space, problem, found.draws).total
+    pressure = _pressure(found, problem)
     pressed = [problem.data.nodes[node] for node in np.flatnonzero(pressure.max(0) > _BINDS_AT)]
     if not pressed:
         return found
@@ -56,3 +60,16 @@ def with_space_doubts(found: Found, problem: Problem) -> Found:
         f"the automatic parent limit or candidates still bind at {listing(pressed, 8)}, where an "
         f"edge would gain up to {pressure.max():.2f} without them (set max_parents or candidates)"
     )
+
+
+def _pressure(found: Result, problem: Problem) -> np.ndarray:
+    """With missing cells, each of some graphs is judged on its own completed table."""
+    if not (isinstance(found, ChainResult) and problem.joint):
+        return pressure_on(found.space, problem, found.draws).total
+    tables, parts = found.completed_tables(problem.given), []
+    for number in tables.draws.spread(_COMPLETIONS).tolist():
+        own = problem.on(
+            replace(tables.drawn(number, np.random.default_rng(number)), source=problem.data)
+        )
+        parts.append(pressure_on(found.space, own, tables.graph(number)).total)
+    return np.mean(parts, 0)

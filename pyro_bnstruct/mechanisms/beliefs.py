@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import pyro.distributions as dist
 import torch
@@ -34,6 +36,14 @@ class Belief(ABC):
         upper = cholesky(self.precision.flip(0, 1)).flip(0, 1)
         identity = torch.eye(len(upper)).to(upper)
         return torch.linalg.solve_triangular(upper.T, identity, upper=False)
+
+    def pooled(self, beliefs: Sequence[Self]) -> Self:
+        """With the mean and the covariance of their mixture."""
+        centers = torch.stack([belief.center for belief in beliefs])
+        offsets = centers - centers.mean(0)
+        covariance = sum((belief.root @ belief.root.T for belief in beliefs), offsets.T @ offsets)
+        precision = torch.cholesky_inverse(cholesky(covariance / len(beliefs)))
+        return replace(self, center=centers.mean(0), precision=precision)
 
     @abstractmethod
     def mean(self) -> torch.Tensor: ...

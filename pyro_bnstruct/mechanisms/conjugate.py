@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pyro.distributions as dist
 import torch
@@ -85,6 +86,12 @@ class NormalGamma(Belief):
 
     def mean(self) -> torch.Tensor:
         return torch.cat([self.center, (self.shape / self.rate)[None]])
+
+    def pooled(self, beliefs: Sequence[Self]) -> Self:
+        shapes, rates = torch.stack([torch.stack([b.shape, b.rate]) for b in beliefs]).T
+        means = shapes / rates
+        rate = means.mean() / ((means / rates).mean() + means.var(correction=0))
+        return replace(super().pooled(beliefs), shape=means.mean() * rate, rate=rate)
 
     def _widening(self, precision: torch.Tensor) -> torch.Tensor:
         return (self.shape / self.rate / precision).sqrt()

@@ -14,6 +14,7 @@ import torch
 
 from ..seeds import torch_generator
 from ..variables.base import Variable
+from .rows import Rows
 
 SampleSite = Callable[[str, Any], torch.Tensor]
 """Makes a parameter site from a prefix for its name and a Pyro distribution."""
@@ -118,6 +119,14 @@ class CPD(ABC):
     @abstractmethod
     def prior(self) -> CPD:
         """The same model, with the prior of its parameters in the posterior's place."""
+
+    @abstractmethod
+    def refitted(self, rows: Rows) -> CPD:
+        """The same model and prior, with the same meaning of each parameter, on other rows."""
+
+    @abstractmethod
+    def pooled(self, fits: Sequence[Self]) -> CPD:
+        """The same model, whose parameters have the mean and the spread of a mixture of refits."""
 
     @abstractmethod
     def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:

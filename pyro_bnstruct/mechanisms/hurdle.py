@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -38,22 +39,25 @@ class Hurdle(Mechanism):
         zeros = float(data.counts[0]) if data.low == 0 else 0
         return min(zeros, self.rows.total - zeros) >= _FEWEST_ROWS
 
-    def _parts(self) -> tuple[Rows, Rows]:
-        rows, node = self.rows, self.node
-        values, gate = rows.values[:, node], Labels(self.variable.name, "binomial", states=(0, 1))
-        amounts = values - int(rows.marginal(node).whole)
-        return (
-            rows.part(node, gate, (values > 0).double(), rows.weights),
-            rows.part(node, self.variable, amounts, rows.weights * (values > 0)),
-        )
-
     def fit(self, parents: tuple[int, ...]) -> HurdleCPD:
         data, prior = self.rows.marginal(self.node), self.table_prior
-        gates, amounts = self.rows.once(("hurdle", self.node), self._parts)
+        gates, amounts = self.rows.once(
+            ("hurdle", self.node), partial(_parts, self.rows, self.node, data)
+        )
         gate = best_fit([Binomial(gates, self.node, prior)], parents)
         amount = best_fit([kind(amounts, self.node, prior) for kind in _AMOUNTS], parents)
         assert isinstance(gate, RegressionCPD) and isinstance(amount, RegressionCPD)
         return HurdleCPD(gate, amount, data)
+
+
+def _parts(rows: Rows, node: int, data: Marginal) -> tuple[Rows, Rows]:
+    """The rows of the gate, and those of the amount."""
+    values, variable = rows.values[:, node], rows.variables[node]
+    gate = Labels(variable.name, "binomial", states=(0, 1))
+    return (
+        rows.part(node, gate, (values > 0).double(), rows.weights),
+        rows.part(node, variable, values - int(data.whole), rows.weights * (values > 0)),
+    )
 
 
 class HurdleCPD(CPD):
@@ -71,6 +75,14 @@ class HurdleCPD(CPD):
 
     def prior(self) -> HurdleCPD:
         return HurdleCPD(self._gate.prior(), self._amount.prior(), self._data)
+
+    def refitted(self, rows: Rows) -> HurdleCPD:
+        gates, amounts = _parts(rows, self.node, self._data)
+        return HurdleCPD(self._gate.refitted(gates), self._amount.refitted(amounts), self._data)
+
+    def pooled(self, fits: Sequence[Self]) -> HurdleCPD:
+        gate = self._gate.pooled([fit._gate for fit in fits])
+        return HurdleCPD(gate, self._amount.pooled([fit._amount for fit in fits]), self._data)
 
     def _mean(self) -> torch.Tensor:
         return torch.cat([self._gate.mean(), self._amount.mean()])

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 import torch
@@ -13,7 +14,7 @@ import torch
 from .base import Mechanism
 from .beliefs import Belief
 from .cpd import CPD, Bounds, Parents, SampleSite
-from .rows import Marginal
+from .rows import Marginal, Rows
 from .selection import Predictor, narrowed, widest
 from .terms import Offer, Term, design_matrix, offer
 
@@ -82,6 +83,16 @@ class Regression(Mechanism):
     def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
         predictor, start = self.choose_terms(parents)
         return self.fit_predictor(parents, predictor, self.prior(predictor), start)
+
+    def refit(self, cpd: RegressionCPD, rows: Rows) -> Belief:
+        """The posterior of a CPD of this mechanism, from other rows on the same scales."""
+        other = copy.copy(self)
+        other.rows, other.marginal = rows, self.marginal
+        return other.posterior_of(cpd)
+
+    def posterior_of(self, cpd: RegressionCPD) -> Belief:
+        predictor = Predictor(cpd.terms, torch.empty(0))
+        return self.posterior(predictor, cpd.prior().posterior, cpd.posterior.center, _FINE)[0]
 
     def choose_terms(self, parents: tuple[int, ...]) -> tuple[Predictor, torch.Tensor | None]:
         """The predictor that the evidence favours, and any start for its fit."""
@@ -177,6 +188,17 @@ class RegressionCPD(CPD):
 
     def prior(self) -> RegressionCPD:
         return RegressionCPD(self.mechanism, self.parents, self.terms, self._prior, self._prior, 0)
+
+    def _believing(self, posterior: Belief) -> RegressionCPD:
+        return RegressionCPD(
+            self.mechanism, self.parents, self.terms, self._prior, posterior, self.log_marginal
+        )
+
+    def refitted(self, rows: Rows) -> RegressionCPD:
+        return self._believing(self.mechanism.refit(self, rows))
+
+    def pooled(self, fits: Sequence[Self]) -> RegressionCPD:
+        return self._believing(self.posterior.pooled([fit.posterior for fit in fits]))
 
     def _mean(self) -> torch.Tensor:
         return self.posterior.mean()

@@ -115,7 +115,7 @@ class Rows:
 
     @cached_property
     def total(self) -> int:
-        return int(self.weights.sum())
+        return round(float(self.weights.sum()))
 
     def column(self, node: int) -> torch.Tensor:
         """A node's codes in the rows that count."""

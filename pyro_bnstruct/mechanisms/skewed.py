@@ -59,17 +59,20 @@ class Skewed(Location):
 
     def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
         cpd = super().fit(parents)
-        cpd.posterior = self._aimed_at_the_mean(cpd)
+        cpd.posterior = self._aimed_at_the_mean(cpd, cpd.posterior)
         return cpd
 
-    def _aimed_at_the_mean(self, cpd: RegressionCPD) -> Belief:
+    def posterior_of(self, cpd: RegressionCPD) -> Belief:
+        return self._aimed_at_the_mean(cpd, super().posterior_of(cpd))
+
+    def _aimed_at_the_mean(self, cpd: RegressionCPD, fitted: Belief) -> Belief:
         """The posterior, with the coefficients of least squares in the place of its own.
 
         The likelihood follows the bulk of the rows. Queries ask for means, and on real data a
         cause often moves the tail further than the bulk. Their doubt is the sandwich estimate,
         since such tails often come of a spread that changes with the parents.
         """
-        design, fitted, weights = self.design(cpd.terms), cpd.posterior, self.rows.counts
+        design, weights = self.design(cpd.terms), self.rows.counts
         size = len(design)
         mean, shape = fitted.center[:size] @ design, fitted.center[size:]
         residuals = self.standardised_column - mean

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import pyro.distributions as dist
@@ -15,6 +15,7 @@ from pyro.ops.indexing import Vindex
 from ..variables.base import Variable
 from .base import Mechanism
 from .cpd import CPD, Bounds, Parents, SampleSite, log_gamma_draws, state_at, state_noise
+from .rows import Rows
 
 MAX_CELLS = 1 << 24
 _MAX_PARENTS = 23
@@ -86,6 +87,27 @@ class TableCPD(CPD):
     def prior(self) -> TableCPD:
         empty = torch.zeros_like(self.concentration)
         return TableCPD(self.variables, self.node, self.parents, self._prior, empty)
+
+    def refitted(self, rows: Rows) -> TableCPD:
+        codes, name = (
+            [rows.column(m) for m in (*self.parents, self.node)],
+            self.variables[self.node].name,
+        )
+        counts = count_cells(name, codes, self.concentration.shape, rows.counts)
+        return TableCPD(self.variables, self.node, self.parents, self._prior, counts)
+
+    def pooled(self, fits: Sequence[Self]) -> TableCPD:
+        """Each row of the table gets the concentration that gives its summed variance."""
+        mean, squares = torch.zeros(2, *self.concentration.shape).to(self.concentration)
+        for fit in fits:
+            own = fit.concentration
+            mean += fit.mean() / len(fits)
+            squares += fit.mean() * (own + 1) / (own.sum(-1, keepdim=True) + 1) / len(fits)
+        variance = (squares - mean**2).sum(-1, keepdim=True)
+        total = ((1 - squares.sum(-1, keepdim=True)) / variance).nan_to_num(1, 1, 1)
+        return TableCPD(
+            self.variables, self.node, self.parents, self._prior, total * mean - self._prior
+        )
 
     def tables(self, parameters: torch.Tensor) -> torch.Tensor:
         return parameters

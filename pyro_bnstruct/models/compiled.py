@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,8 +13,12 @@ from ..checks import node_index, unknown
 from ..data.dataset import Dataset
 from ..graph.dag import DAG, require_dag
 from ..graph.draws import GraphDraws
+from ..graph.families import pad_sets
+from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
+from ..scores.joint import JointScore
 from . import pgmpy_networks, queries
+from .completed import CompletedFits
 from .ensemble import Ensemble, Fit
 from .program import Program
 from .queries import Labels
@@ -83,25 +87,27 @@ class CompiledModel(Program):
     @cached_property
     def _ensemble(self) -> Ensemble:
         draws = GraphDraws.from_matrices([self.dag.matrix(self.dag.nodes)])
-        return Ensemble(self.variables, draws, partial(_own_cpd, self.cpds), self.device)
+        return Ensemble(self.variables, draws, self.cpds.__getitem__, self.device)
 
     def __repr__(self) -> str:
         return f"<CompiledModel {self.dag.to_modelstring()}>"
 
 
-def _own_cpd(cpds: Sequence[CPD], node: int, parents: tuple[int, ...]) -> CPD:
-    return cpds[node]
+def compile_dag(
+    dag: DAG, data: Dataset, fit: Fit, cpds: str, joint: Callable[[], JointScore | None]
+) -> CompiledModel:
+    """The model of a DAG, with CPDs from their "posterior" or "prior", or fixed at their "mean".
 
-
-def compile_dag(dag: DAG, data: Dataset, fit: Fit, cpds: str) -> CompiledModel:
-    """The model of a DAG, with CPDs from their "posterior" or "prior", or fixed at their "mean"."""
+    Any missing cells are drawn under this DAG, from the density that `joint` gives.
+    """
     if cpds not in CPD_CHOICES:
         raise unknown("choice", cpds, CPD_CHOICES, "cpds")
-    adjacency = require_dag(dag).matrix(data.nodes)
-    fitted = [
-        fit(data, node, tuple(np.flatnonzero(column).tolist()))
-        for node, column in enumerate(adjacency.T)
-    ]
+    parents = [tuple(np.flatnonzero(own).tolist()) for own in require_dag(dag).matrix(data.nodes).T]
+    make: Callable[[int, tuple[int, ...]], CPD] = partial(fit, data)
+    if not data.complete and (score := joint()):
+        tables = CompletedTables.under(data, score, pad_sets(parents, len(parents)))
+        make = CompletedFits(tables, fit).pooled
+    fitted = [make(node, own) for node, own in enumerate(parents)]
     if cpds == "prior":
         fitted = [cpd.prior() for cpd in fitted]
     if cpds == "mean":

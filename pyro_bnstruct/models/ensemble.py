@@ -19,26 +19,23 @@ Fit = Callable[[Dataset, int, tuple[int, ...]], CPD]
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`make(node, parents)` gives a family's CPD on `device`, and is asked once for each."""
+    """`make(family)` gives a family's CPD on `device`, and is asked once for each."""
 
     variables: tuple[Variable, ...]
     draws: GraphDraws
-    make: Callable[[int, tuple[int, ...]], CPD]
+    make: Callable[[int], CPD]
     device: torch.device
-    _made: dict[tuple[int, tuple[int, ...]], CPD] = field(default_factory=dict)
+    _made: dict[int, CPD] = field(default_factory=dict)
 
     @classmethod
     def fitted(cls, data: Dataset, fit: Fit, draws: GraphDraws) -> Ensemble:
-        return cls(data.variables, draws, partial(fit, data), data.device)
-
-    def cpd_of(self, node: int, parents: tuple[int, ...]) -> CPD:
-        if (node, parents) not in self._made:
-            self._made[node, parents] = self.make(node, parents)
-        return self._made[node, parents]
+        return cls(data.variables, draws, partial(_fitted, data, fit, draws), data.device)
 
     def cpd(self, family: int) -> CPD:
         """The CPD of a family of `draws`."""
-        return self.cpd_of(int(self.draws.children[family]), self.draws.parent_sets[family])
+        if family not in self._made:
+            self._made[family] = self.make(family)
+        return self._made[family]
 
     def ancestors(
         self, families: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
@@ -65,3 +62,7 @@ class Ensemble:
             if torch.equal(deeper, depth):
                 return depth
             depth = deeper
+
+
+def _fitted(data: Dataset, fit: Fit, draws: GraphDraws, family: int) -> CPD:
+    return fit(data, int(draws.children[family]), draws.parent_sets[family])

@@ -18,6 +18,7 @@ from ..graph.dag import DAG
 from ..mechanisms.cpd import CPD
 from ..mechanisms.registry import FAMILIES
 from ..variables.base import Variable, encode_settings
+from .completed import CompletedFits
 from .ensemble import Ensemble
 from .queries import Labels
 from .worlds import Codes
@@ -140,6 +141,11 @@ class MixtureProgram(LabelledModel):
         self._ensemble = ensemble
         self._programs: dict[tuple[int, ...], Program] = {}
 
+    def _program(self, families: list[int]) -> Program:
+        if (key := tuple(families)) not in self._programs:
+            self._programs[key] = Program(self.variables, list(map(self._ensemble.cpd, families)))
+        return self._programs[key]
+
     def __call__(self, rows: int = 1) -> Values:
         draws = self._ensemble.draws
         logits = torch.zeros(len(draws), dtype=torch.float64, device=self.device)
@@ -150,13 +156,27 @@ class MixtureProgram(LabelledModel):
                 "into posterior.dags. Call it outside plates and with Predictive(parallel=False), "
                 "or compile a single DAG."
             )
-        families = tuple(draws.families(graph.long().cpu().view(1))[0].tolist())
-        if families not in self._programs:
-            cpds = [self._ensemble.cpd(family) for family in families]
-            self._programs[families] = Program(self.variables, cpds)
+        families = draws.families(graph.long().cpu().view(1))[0].tolist()
         shown = {*self.sites.values(), self.plate_name}
         with poutine.block(hide_fn=lambda site: site["name"] not in shown):
-            return self._programs[families](rows)
+            return self._program(families)(rows)
+
+
+class CompletedMixtureProgram(MixtureProgram):
+    """It also draws, at a hidden site, one of the completed tables whose graphs are most alike."""
+
+    def __init__(self, ensemble: Ensemble, fits: CompletedFits) -> None:
+        super().__init__(ensemble)
+        self._fits = fits
+
+    def _program(self, families: list[int]) -> Program:
+        parents = [self._ensemble.draws.parent_sets[family] for family in families]
+        tables = self._fits.tables_near(parents)
+        site = _unused("completion", list(self.sites))
+        table = tables[int(pyro.sample(site, dist.Categorical(torch.ones(len(tables)))))]
+        return Program(
+            self.variables, [self._fits.cpd(v, own, table) for v, own in enumerate(parents)]
+        )
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

@@ -15,19 +15,24 @@ import torch
 
 from ..checks import edge_indices, real_number, whole_number
 from ..data.dataset import Dataset
+from ..data.provisional import with_cells_of
 from ..graph.comparison import Comparison, compare, expected_distance, hamming_distance
 from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
 from ..graph.equivalence import EquivalenceClass, class_marks, split_by_conditions
 from ..infer.exact.method import ExactResult
+from ..infer.mcmc.gaps.tables import CompletedTables
+from ..infer.mcmc.result import ChainResult
 from ..infer.result import Result
 from ..infer.settings import Settings
 from ..models import queries
 from ..models.compiled import CompiledModel, compile_dag
+from ..models.completed import CompletedFits
 from ..models.ensemble import Ensemble
-from ..models.program import MixtureProgram
+from ..models.program import CompletedMixtureProgram, MixtureProgram
 from ..models.queries import Effect, Labels
 from ..models.simulation import simulate
+from ..seeds import resolve_seed
 from . import report, storage, structure
 from .dags import DAGSequence
 from .diagnostics import Diagnostics, labelled_matrix
@@ -45,7 +50,6 @@ class GraphPosterior:
         self.nodes = dataset.nodes
         self.dags = DAGSequence(self.nodes, self.draws)
         self.diagnostics = Diagnostics(self.nodes, result)
-        self.ensemble = Ensemble.fitted(dataset, settings.fit, self.draws)
 
     # What it is
 
@@ -65,7 +69,7 @@ class GraphPosterior:
 
     @property
     def scores(self) -> np.ndarray:
-        """The score of each of `dags`, without the structure prior."""
+        """The score of each of `dags`, without the structure prior, on its own missing cells."""
         return self.result.scores.numpy().copy()
 
     @property
@@ -75,8 +79,21 @@ class GraphPosterior:
 
     @property
     def data(self) -> pd.DataFrame:
-        """The rows that it was learned from."""
+        """The rows that it was learned from, with their missing cells."""
         return self.dataset.to_frame()
+
+    @property
+    def weights(self) -> pd.Series:
+        """How often each row of `data` occurred."""
+        return pd.Series(self.dataset.counts.long().numpy(), name="weights")
+
+    def impute(self, *, seed: int | None = None) -> pd.DataFrame:
+        """`data`, with one joint draw from the posterior in the missing cells."""
+        if self.dataset.complete:
+            return self.data
+        rng, tables = np.random.default_rng(resolve_seed(seed)), self._completed_tables
+        drawn = tables.drawn(int(rng.integers(len(tables))), rng)
+        return with_cells_of(self.dataset, drawn).to_frame()
 
     @property
     def targets(self) -> pd.DataFrame:
@@ -211,13 +228,44 @@ class GraphPosterior:
 
     # Pyro models and interventions
 
+    @cached_property
+    def _completed_tables(self) -> CompletedTables:
+        assert isinstance(self.result, ChainResult)
+        return self.result.completed_tables(self.dataset)
+
+    @cached_property
+    def completed(self) -> CompletedFits | None:
+        """None unless cells are missing."""
+        if self.dataset.complete:
+            return None
+        return CompletedFits(self._completed_tables, self.settings.fit)
+
+    @cached_property
+    def averaged(self) -> tuple[Dataset, Ensemble]:
+        """One complete table that stands for the data, and all the graphs fitted on it."""
+        data = self.completed.averaged if self.completed else self.dataset
+        return data, Ensemble.fitted(data, self.settings.fit, self.draws)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        """The graphs and CPDs that answer queries."""
+        return self.completed.ensemble if self.completed else self.averaged[1]
+
     def compile(self, dag: DAG, *, cpds: str = "posterior") -> CompiledModel:
         """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
-        return compile_dag(dag, self.dataset, self.settings.fit, cpds)
+        return compile_dag(
+            dag,
+            self.dataset,
+            self.settings.fit,
+            cpds,
+            lambda: self.settings.problem(self.dataset).joint,
+        )
 
     @cached_property
     def model(self) -> MixtureProgram:
         """One Pyro model for all graphs: its site `graph` is an index into `dags`."""
+        if self.completed:
+            return CompletedMixtureProgram(self.averaged[1], self.completed)
         return MixtureProgram(self.ensemble)
 
     def query(

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..checks import listing
+from ..data.columns import counts_rows
 from ..data.dataset import Dataset
 from ..infer.result import Result
 from ..infer.settings import Settings
 from ..scores.registry import score_name
+from .gap_notes import gap_notes
 
 
 def notes(data: Dataset, settings: Settings, result: Result) -> list[str]:
@@ -29,7 +31,13 @@ def notes(data: Dataset, settings: Settings, result: Result) -> list[str]:
                 f"{marked.sum()} variables are restricted to {_span(space.allowed.sum(0)[marked])} "
                 f"candidate parents each, {origin}."
             )
-    lines += result.notes()
+    lines += result.notes() + gap_notes(data)
+    if counters := [
+        n for n, own in zip(names, data.values.numpy().T, strict=True) if counts_rows(own)
+    ]:
+        lines.append(
+            f"Taken as the order of the rows, and best dropped if not: {listing(counters)}."
+        )
     if data.constant:
         lines.append(f"Constant, and so left without edges: {listing(names[data.constant], 10)}.")
     if data.always_set:
@@ -48,10 +56,10 @@ def overview(data: Dataset, settings: Settings, result: Result) -> list[str]:
     unnamed = "a score of your own" if settings.stored is None else "stored scores"
     score = repr(settings.score) if score_name(settings.score) else unnamed
     prior = settings.prior if isinstance(settings.prior, str) else "edge-belief"
+    experimental = int(data.counts[data.intervened.any(1)].sum())
     return [
         f"{settings.method.title}: {len(result.draws):,} draws",
-        f"Data: {len(data):,} rows ({int(data.intervened.any(1).sum()):,} interventional), "
-        f"{len(data.nodes)} variables",
+        f"Data: {data.total:,} rows ({experimental:,} interventional), {len(data.nodes)} variables",
         *(f"  {family}: {listing(names, show=str)}" for family, names in families.items()),
         f"Model: {score}, {prior} prior, at most {_span(result.space.limits)} parents",
         *notes(data, settings, result),

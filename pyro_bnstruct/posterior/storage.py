@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..data.dataset import Dataset
@@ -24,7 +25,7 @@ from .stored_results import read_result, write_result
 from .stored_settings import settings_from_json, settings_to_json
 from .stored_variables import variable_from_json, variable_to_json
 
-FORMAT, VERSION = "pyro_bnstruct.posterior", 3
+FORMAT, VERSION = "pyro_bnstruct.posterior", 4
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(LookupError, TypeError, AttributeError, ValueError),
@@ -42,7 +43,9 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
         written_atomically(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped,
     ):
-        Archive(zipped).put(values=data.values, intervened=data.intervened)
+        Archive(zipped).put(
+            values=data.values, intervened=data.intervened, counts=data.counts.long()
+        )
         header |= write_result(Archive(zipped), result)
         zipped.writestr("header.json", json.dumps(header, allow_nan=False))
 
@@ -76,7 +79,7 @@ def read(path: str | os.PathLike[str], device: str) -> tuple[Dataset, Settings, 
 
 def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
     """Version 1 fixed each column's family for good, and had other models behind its queries.
-    Versions 1 and 2 kept no chains.
+    Versions 1 and 2 kept no chains, and versions 1 to 3 no counts of rows and no missing cells.
     """
     header.setdefault("chains", None)
     if header["version"] == 1:
@@ -90,8 +93,12 @@ def _read(
 ) -> tuple[Dataset, Settings, Result]:
     values = archive.tensor("values")
     columns = zip(header["variables"], values.numpy().T, strict=True)
-    variables = tuple(variable_from_json(stored, codes) for stored, codes in columns)
-    data = Dataset(variables, values, archive.tensor("intervened"))
+    variables = tuple(
+        variable_from_json(stored, codes[~np.isnan(codes)]) for stored, codes in columns
+    )
+    counts = archive.tensor("counts") if header["version"] > 3 else torch.ones(len(values))
+    data = Dataset(variables, values, archive.tensor("intervened"), counts.double())
+    device = device if data.complete else "cpu"
     settings = replace(settings_from_json(header["settings"], data), device=device)
     result = read_result(archive, header, settings.constraints(data.nodes).required, device)
     _check_consistent(data, result.draws, result.space)
@@ -103,7 +110,8 @@ def _check_consistent(data: Dataset, draws: GraphDraws, space: Constraints) -> N
     sizes = torch.tensor([len(v.states) if v.labelled else math.inf for v in data.variables])
     consistent = (
         data.values.shape == data.intervened.shape == (len(data), nodes)
-        and bool((data.values < sizes).all())
+        and data.counts.shape == (len(data),)
+        and bool(((data.values < sizes) | data.missing).all() and data.counts.min() > 0)
         and space.allowed.shape == (nodes, draws.nodes)
         and 0 < len(draws) <= draws.choices[..., 0].numel()
         and draws.starts[-1] == len(draws.parents)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import torch
 
 from ..infer.mcmc.chains import Chains
+from ..infer.mcmc.gaps.model import GapModel
+from ..infer.mcmc.gaps.sample import CellSample
 from ..infer.mcmc.ladder import Ladders
 from ..infer.mcmc.menus import Menus
 from ..infer.mcmc.orders.sums import OrderSums
@@ -18,9 +20,10 @@ from ..infer.mcmc.scan import Scan
 from ..infer.mcmc.state import State
 from ..infer.mcmc.tally import Tally
 from ..infer.mcmc.target import Target
-from ..infer.mcmc.tuning import Tuning
+from ..infer.mcmc.tuning import GapTuning, Tuning
 from ..space.constraints import Constraints
 from ..space.table import ScoreTable
+from . import stored_gaps
 from .archive import Archive
 
 _RUN_NUMBERS = ("seed", "thin", "began", "sweeps", "work", "warm", "interrupted")
@@ -38,6 +41,8 @@ def write_checkpoint(archive: Archive, checkpoint: Checkpoint) -> dict[str, Any]
     table = checkpoint.target.table
     archive.put(parents=table.parents.short(), scores=table.scores, log_weights=table.log_weights)
     archive.put(start=checkpoint.start)
+    if checkpoint.target.gaps:
+        stored_gaps.write_model(archive.within("gaps"), checkpoint.target.gaps)
     return {
         "starts": table.starts,
         "narrowed": checkpoint.narrowed,
@@ -54,9 +59,14 @@ def read_checkpoint(
     weights = archive.tensor("scores"), archive.tensor("log_weights")
     parents = archive.tensor("parents").long()
     table = ScoreTable(tuple(stored["starts"]), parents, *weights, pruning_bound)
-    runs = (_read_run(archive.within(f"run{i}"), r, table) for i, r in enumerate(stored["runs"]))
+    gaps = None
+    if "gaps/terms/families" in archive:
+        gaps = stored_gaps.read_model(archive.within("gaps"), len(parents))
+    runs = (
+        _read_run(archive.within(f"run{i}"), r, table, gaps) for i, r in enumerate(stored["runs"])
+    )
     return Checkpoint(
-        target=Target.of(table),
+        target=Target.of(table, gaps),
         space=space,
         narrowed=stored["narrowed"],
         start=archive.optional("start"),
@@ -79,7 +89,14 @@ def _write_run(archive: Archive, run: Run) -> dict[str, Any]:
         archive.put(draws=run.cold_graphs(), traces=torch.stack([s for _, s in run.draws]))
     if run.scouts is not None:
         write_precision(archive.within("scouts"), run.scouts)
+    gaps = None
+    if state.completions is not None and tuning.gaps:
+        stored_gaps.write_arrays(archive.within("completions"), state.completions)
+        stored_gaps.write_sample(archive.within("kept"), run.cells)
+        archive.put(log_odds=tuning.gaps.log_odds)
+        gaps = {"work": tuning.gaps.work, "bridges": tuning.gaps.bridges, "every": run.cells.every}
     return {name: getattr(run, name) for name in _RUN_NUMBERS} | {
+        "gaps": gaps,
         "parity": ladders.parity,
         "menu_length": tuning.menus.length,
         "swaps": tally.swaps,
@@ -89,7 +106,9 @@ def _write_run(archive: Archive, run: Run) -> dict[str, Any]:
     }
 
 
-def _read_run(archive: Archive, stored: dict[str, Any], table: ScoreTable) -> Run:
+def _read_run(
+    archive: Archive, stored: dict[str, Any], table: ScoreTable, model: GapModel | None
+) -> Run:
     slots, candidates = archive.tensor("slots"), archive.optional("candidates")
     levels = slots.flatten().argsort() % slots.shape[1]
     ladders = Ladders(slots, levels, archive.tensor("heading"), stored["parity"])
@@ -103,6 +122,16 @@ def _read_run(archive: Archive, stored: dict[str, Any], table: ScoreTable) -> Ru
         order_sums=None if candidates is None else OrderSums(table, candidates),
     )
     _check_fit(state, tuning)
+    cells = CellSample()
+    if model and (gaps := stored["gaps"]):
+        completions = stored_gaps.read_completions(
+            archive.within("completions"), model.layout, len(state.chains)
+        )
+        state = replace(state, completions=completions)
+        tuning = replace(
+            tuning, gaps=GapTuning(gaps["work"], gaps["bridges"], archive.tensor("log_odds"))
+        )
+        cells = stored_gaps.read_sample(archive.within("kept"), gaps["every"])
     steps = stored["steps"] and zip(stored["steps"], archive.tensor("steps"), strict=True)
     tally = Tally(
         swap_chance=archive.tensor("swap_chance"),
@@ -120,6 +149,7 @@ def _read_run(archive: Archive, stored: dict[str, Any], table: ScoreTable) -> Ru
         state=state,
         tuning=tuning,
         tally=tally,
+        cells=cells,
         draws=tuple(zip(*drawn, strict=True)),
         scouts=read_precision(scouts) if "probs" in scouts else None,
         **{name: stored[name] for name in _RUN_NUMBERS},

@@ -51,6 +51,7 @@ def settings_to_json(settings: Settings, table_shapes: set[tuple[int, int]]) -> 
         "candidates": settings.candidates,
         "seed": settings.seed,
         "targets": settings.target_column,
+        "weights": settings.weight_column,
         "version_1_models": settings.version_1_models,
     }
 

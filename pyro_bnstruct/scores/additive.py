@@ -55,7 +55,7 @@ def design_widths(data: Dataset) -> torch.Tensor:
 
 def linear_cost(score: Score, data: Dataset) -> float:
     """Roughly the seconds that one family takes."""
-    rows, nodes = len(data.distinct_rows[0]), range(len(data.nodes))
+    rows, nodes = len(data.merged), range(len(data.nodes))
     kinds = [linear_mechanism(data.own_rows(node), node, score.table_prior) for node in nodes]
     return sum(kind.linear_cost(rows) for kind in kinds) / len(kinds)
 

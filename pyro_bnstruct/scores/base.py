@@ -14,6 +14,7 @@ from ..mechanisms.registry import fit_node
 from ..mechanisms.rows import Rows
 from ..tensors import groups
 from .change import CPDChange, ScoreChanges
+from .joint import JointScore
 
 
 class Score(ABC):
@@ -45,13 +46,20 @@ class Score(ABC):
         """How new rows would change the scores of these CPDs' families."""
         return CPDChange(cpds)
 
+    def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
+        """The same score as a density of the cells, for a table whose `missing` ones are filled."""
+        raise ValueError(
+            "The data have missing cells, which are sampled under score='mixed' (the default), "
+            "'bdeu', 'k2' or 'bge'. Use one of those: other scores need complete rows."
+        )
+
     def ties(self, data: Dataset) -> bool:
         """Whether equivalent graphs score the same. If not, the fit alone can orient an edge."""
         return False
 
     def cost(self, data: Dataset) -> float:
         """Roughly the seconds that one family takes. It sizes the automatic parent limit."""
-        return 4e-7 + 5e-10 * len(data.distinct_rows[0])
+        return 4e-7 + 5e-10 * len(data.merged)
 
 
 def by_own_rows(

@@ -15,11 +15,15 @@ from ..checks import listing
 from ..data.dataset import Dataset
 from ..graph.families import pad_sets
 from ..mechanisms.cpd import CPD
-from ..mechanisms.rows import Rows
+from ..mechanisms.rows import Marginal, Rows
 from ..mechanisms.terms import as_numbers
 from ..tensors import groups, half_logdet
 from .base import Score, by_own_rows
 from .change import NewRows, ScoreChanges, by_free_rows
+from .joint import CONSTANT, JOINT, JointScore
+from .mixed.curves import straight_block
+from .mixed.labels import LabelBlock
+from .mixed.scales import Scale
 
 # bnlearn's defaults: iss.mu = 1 and iss.w = variables + 2 give this prior scatter on the diagonal.
 _PRIOR_SCATTER = 0.5
@@ -37,12 +41,7 @@ class BGe(Score):
         return 1.5e-6
 
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        varying = (v for node, v in enumerate(data.variables) if node not in data.constant)
-        if labels := [v.name for v in varying if v.labelled and v.levels is None]:
-            raise ValueError(
-                f"BGe scores Gaussian data, unlike the columns {listing(labels, 10)}. "
-                "Use the default score, or change `families`."
-            )
+        _check_numbers(data)
         scores = data.values.new_zeros(len(children))
         for positions, rows in by_own_rows(data, children):
             moments = _Moments(rows)
@@ -51,6 +50,19 @@ class BGe(Score):
 
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
         return _BGeChanges(data, cpds)
+
+    def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
+        _check_numbers(filled)
+        return _JointBGe(filled, missing)
+
+
+def _check_numbers(data: Dataset) -> None:
+    varying = (v for node, v in enumerate(data.variables) if node not in data.constant)
+    if labels := [v.name for v in varying if v.labelled and v.levels is None]:
+        raise ValueError(
+            f"BGe scores Gaussian data, unlike the columns {listing(labels, 10)}. "
+            "Use the default score, or change `families`."
+        )
 
 
 class _Moments:
@@ -108,16 +120,57 @@ class _BGeChanges:
         return 600 * len(self._children) + rows * len(self._data.nodes) ** 2 / 4
 
 
-def _from_scatter(scatter: torch.Tensor, rows: int) -> torch.Tensor:
-    """Score posterior scatter matrices of (parents..., child)."""
-    parents, factor = scatter.shape[-1] - 1, torch.linalg.cholesky(scatter)
+class _JointBGe(JointScore):
+    """The observed cells alone standardise a column, so that the prior is the same throughout."""
+
+    def __init__(self, filled: Dataset, missing: torch.Tensor) -> None:
+        rows, numbers = filled.all_rows, {}
+        for node, variable in enumerate(filled.variables):
+            if node not in filled.constant:
+                scale = Scale(variable, rows.marginal(node).mapped(partial(as_numbers, variable)))
+                numbers[node] = straight_block(scale, rows.column(node), rows.counts / rows.total)
+        super().__init__(
+            filled, missing, dict.fromkeys(filled.constant, LabelBlock.single()), numbers
+        )
+
+    def _centres_and_scales(self, counts: torch.Tensor) -> torch.Tensor:
+        """[2, nodes + 1], in the units of the blocks' columns."""
+        found = counts.new_tensor([[0], [1]]).repeat(1, len(self.filled.nodes) + 1)
+        for node, block in self.numbers.items():
+            if (seen := (counts > 0) & ~self.missing[:, node]).any():
+                own = Marginal.of(block.columns(self.filled.values[seen, node])[:, 0], counts[seen])
+                found[:, node] = counts.new_tensor([own.mean, own.scale])
+        return found
+
+    def prior_scatter(self, counts: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+        centres, scales = self._centres_and_scales(counts)[:, list(self.numbers)]
+        row = torch.nn.functional.pad(centres, (1, 0), value=1)
+        return row.outer(row) + torch.nn.functional.pad(_PRIOR_SCATTER * scales**2, (1, 0)).diag()
+
+    def coefficients(
+        self, counts: torch.Tensor, children: torch.Tensor, sets: torch.Tensor, whole: bool
+    ) -> torch.Tensor:
+        rows, found = round(float(counts.sum())), counts.new_zeros(len(sets), 4)
+        sizes = torch.isin(sets, torch.tensor(list(self.numbers))).sum(1)
+        constants = counts.new_tensor([0, *(_constant(p, rows) for p in range(sets.shape[1]))])
+        log_scales = self._centres_and_scales(counts)[1].log()[sets].sum(1)
+        found[:, JOINT] = -(rows + 2 + sizes).double() / 2
+        found[:, CONSTANT] = constants.cumsum(0)[sizes] - 2 * found[:, JOINT] * log_scales
+        return found
+
+
+def _constant(parents: int, rows: int) -> float:
     freedom = 3 + parents
-    constant = (
+    return (
         math.lgamma((rows + freedom) / 2)
         - math.lgamma(freedom / 2)
         - (rows * math.log(math.pi) + math.log(rows + 1)) / 2
         + (freedom + parents) * math.log(_PRIOR_SCATTER) / 2
     )
-    return (
-        constant - (rows + freedom) * factor[..., -1, -1].log() - half_logdet(factor[..., :-1, :-1])
-    )
+
+
+def _from_scatter(scatter: torch.Tensor, rows: int) -> torch.Tensor:
+    """Score posterior scatter matrices of (parents..., child)."""
+    parents, factor = scatter.shape[-1] - 1, torch.linalg.cholesky(scatter)
+    fit = (rows + 3 + parents) * factor[..., -1, -1].log() + half_logdet(factor[..., :-1, :-1])
+    return _constant(parents, rows) - fit

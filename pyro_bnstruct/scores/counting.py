@@ -8,7 +8,7 @@ import torch
 
 from .. import progress
 from ..graph.families import set_keys
-from ..tensors import distinct, groups
+from ..tensors import dense_ranks, distinct, groups
 
 Cells = float | torch.Tensor
 """One over each cell's share of its table: where all are equal, the number of cells."""
@@ -132,12 +132,6 @@ class Counter:
             states = self._states.index_select(0, column)[:, None]
             most = int(states.max())
             if bound * most >= 2**63:
-                cell, bound = _dense_ranks(cell), self._rows
+                cell, bound = dense_ranks(cell), self._rows
             cell, bound = cell * states + self._codes.index_select(0, column), bound * most
-        return _dense_ranks(cell)
-
-
-def _dense_ranks(values: torch.Tensor) -> torch.Tensor:
-    ordered, order = values.sort(1)
-    ranks = (ordered.diff(dim=1, prepend=ordered[:, :1]) != 0).cumsum(1)
-    return torch.empty_like(ranks).scatter_(1, order, ranks)
+        return dense_ranks(cell)

@@ -39,4 +39,4 @@ class Evidence(Score):
 
     def cost(self, data: Dataset) -> float:
         fits = sum(len(FAMILIES[v.family].mechanisms) for v in data.variables) / len(data.nodes)
-        return fits * (2e-3 + 1e-6 * len(data.distinct_rows[0]))
+        return fits * (2e-3 + 1e-6 * len(data.merged))

@@ -28,6 +28,8 @@ SCORES: dict[str, type[Score]] = {
     "mdl": MDL,
 }
 
+MAX_REPEATED_CELLS = 1 << 27
+
 ScoreLike = str | Score | FamilyFunction | None
 
 
@@ -51,12 +53,23 @@ def score_name(score: Score) -> str | None:
     return next((name for name, kind in SCORES.items() if type(score) is kind), None)
 
 
+def _with_repeats(data: Dataset) -> Dataset:
+    if data.total > len(data) and data.total * len(data.nodes) > MAX_REPEATED_CELLS:
+        raise ValueError(
+            f"A score of your own sees every repeat as a row, and {data.total:,} are too many: the "
+            f"limit is {MAX_REPEATED_CELLS // len(data.nodes):,}. Use a built-in score."
+        )
+    return data.repeated
+
+
 def score_families(
     score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor
 ) -> torch.Tensor:
     """`score.local`, with its result checked. Minus infinity rules a parent set out."""
     if len(children) == 0:
         return data.values.new_empty(0)
+    if score_name(score) is None:
+        data = _with_repeats(data)
     scores = torch.as_tensor(score.local(data, children, parents)).to(data.values)
     if scores.shape != children.shape:
         raise ValueError(

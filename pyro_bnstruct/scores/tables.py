@@ -17,6 +17,8 @@ from ..mechanisms.table import Table
 from ..tensors import groups
 from .base import Score, by_own_rows
 from .counting import Cells, Counter
+from .joint import MASS, JointScore
+from .mixed.labels import LabelBlock
 
 Penalty = Callable[[int], float]
 """The cost of one free parameter, given the number of rows."""
@@ -41,13 +43,16 @@ class TableScore(Score):
     """A score of contingency tables. It takes ordered states as mere labels."""
 
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        self._check(data)
+        return self.counted(data, children, parents)
+
+    def _check(self, data: Dataset) -> None:
         varying = (v for node, v in enumerate(data.variables) if node not in data.constant)
         if numbers := [variable.name for variable in varying if not variable.labelled]:
             raise ValueError(
                 f"{type(self).__name__} scores categorical data, unlike the columns "
                 f"{listing(numbers, 10)}. Use the default score, or change `families`."
             )
-        return self.counted(data, children, parents)
 
     def counted(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """`local`, with every number taken for a constant."""
@@ -71,8 +76,36 @@ class TableScore(Score):
         """Score rows of (child, parents...)."""
 
 
+class DirichletScore(TableScore):
+    """A marginal likelihood, under the prior that `cell_prior` gives."""
+
+    def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
+        self._check(filled)
+        return _JointTables(self, filled, missing)
+
+
+class _JointTables(JointScore):
+    def __init__(self, score: Score, filled: Dataset, missing: torch.Tensor) -> None:
+        labels = {
+            node: LabelBlock.of_states(filled.all_rows, node) if v.labelled else LabelBlock.single()
+            for node, v in enumerate(filled.variables)
+        }
+        super().__init__(filled, missing, labels, {})
+        self._score = score
+
+    def coefficients(
+        self, counts: torch.Tensor, children: torch.Tensor, sets: torch.Tensor, whole: bool
+    ) -> torch.Tensor:
+        sizes = counts.new_tensor([*(len(block.counts) for block in self.labels.values()), 1])
+        states = sizes[children]
+        cells = sizes[sets].prod(1) * (1 if whole else states)
+        found = counts.new_zeros(len(sets), 4)
+        found[:, MASS] = cells * self._score.cell_prior(states, cells / states)  # type: ignore[arg-type]
+        return found
+
+
 @dataclass(frozen=True)
-class BDeu(TableScore):
+class BDeu(DirichletScore):
     """The marginal likelihood under a Dirichlet prior that spreads `ess` evenly over a table."""
 
     ess: float = 1.0
@@ -91,7 +124,7 @@ class BDeu(TableScore):
 
 
 @dataclass(frozen=True)
-class K2(TableScore):
+class K2(DirichletScore):
     """The marginal likelihood under a Dirichlet prior of 1 in every cell."""
 
     def cell_prior(self, states: int, configurations: int) -> float:

@@ -12,7 +12,6 @@ import torch
 
 from .. import progress
 from ..data.dataset import Dataset
-from ..seeds import torch_generator
 from .problem import Problem
 
 # Triples nominated for each variable by each screen, and the pairs that a child gains at most.
@@ -20,6 +19,8 @@ _NOMINEES, _KEPT_PAIRS = 16, 2
 # Interactions cost the cube of the columns times the rows. Beyond this, about half a minute, they
 # are sought in a share of the rows. Fewer rows would hide even a strong one.
 _MOST_PRODUCTS, _FEWEST_ROWS = 3e12, 300
+# More rows show no interaction that these would hide and that matters.
+_MOST_ROWS = 200_000
 # Only columns that are closely correlated can cancel each other.
 _CLOSEST = 4
 
@@ -57,8 +58,9 @@ def _columns(data: Dataset) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     widest, most = max(widths), (_MOST_PRODUCTS / _FEWEST_ROWS) ** (1 / 3)
     while widest > 1 and np.minimum(widths, widest).sum() > most:
         widest -= 1
-    stride = math.ceil(len(data) * float(np.minimum(widths, widest).sum()) ** 3 / _MOST_PRODUCTS)
-    rows = torch.randperm(len(data), generator=torch_generator(0))[::stride].to(data.device)
+    size = min(_MOST_ROWS, math.ceil(_MOST_PRODUCTS / float(np.minimum(widths, widest).sum()) ** 3))
+    picks = np.random.default_rng(0).choice(data.total, min(size, data.total), replace=False)
+    rows = torch.searchsorted(data.counts.cumsum(0), data.counts.new_tensor(picks), right=True)
     parts, owners, labelled = [], [], []
     for node, (variable, values) in enumerate(
         zip(data.variables, data.values[rows].T, strict=True)

@@ -12,6 +12,7 @@ from .. import progress
 from ..data.dataset import Dataset
 from ..graph.families import stack_sets
 from ..scores.base import Score
+from ..scores.joint import JointScore
 from ..scores.registry import score_families
 from .constraints import Constraints
 from .parent_sets import ParentSets
@@ -29,9 +30,13 @@ class Problem:
     """It remembers each node's scores, so that widening one node rescores no other.
 
     `stated` are the user's constraints, and `constraints` also leave constants without edges.
+    `given` is the table as it came, and `data` is that with any missing cells filled in.
     `fixed_limits` marks the nodes whose parent limit the user gave. `known_gains` has, by a
     family's key, what each further parent would add to its log weight, or NaN.
     """
+
+    joint: JointScore | None = None
+    """The density under which any missing cells are sampled."""
 
     def __init__(
         self,
@@ -41,7 +46,8 @@ class Problem:
         constraints: Constraints,
         fixed_limits: np.ndarray | None = None,
     ) -> None:
-        self.data, self.score, self.stated = data, score, constraints
+        self.given = self.data = data
+        self.score, self.stated = score, constraints
         self.prior = PriorWeights(prior, data.nodes, data.device)
         self.constraints = constraints.isolating(data.constant)
         self.fixed_limits = np.ones(self.nodes, bool) if fixed_limits is None else fixed_limits
@@ -58,7 +64,7 @@ class Problem:
         """More parents than the rows can judge would follow the prior, and press on any limit."""
         if self.nodes <= _FEW_NODES:
             return self.constraints
-        limit = max(2, len(self.data) // _ROWS_PER_PARENT)
+        limit = max(2, self.data.total // _ROWS_PER_PARENT)
         return self.constraints.limited(limit, self.fixed_limits)
 
     def listed_space(self) -> Constraints | None:
@@ -72,7 +78,7 @@ class Problem:
     def on(self, data: Dataset) -> Problem:
         """The same problem on other rows of the same variables."""
         other = copy.copy(self)
-        other.data, other._scored, other.known_gains = data, {}, {}
+        other.given, other.data, other._scored, other.known_gains = data, data, {}, {}
         other.constraints = self.constraints.isolating(data.constant)
         return other
 
@@ -101,6 +107,10 @@ class Problem:
                     "required parents, or with none if none are required. Score that set too."
                 )
         return ScoreTable.build(sets, scores, self.prior, tolerance, closed)
+
+    def final_table(self, space: Constraints, tolerance: float, closed: bool) -> ScoreTable:
+        """The table for the chains whose draws count."""
+        return self.table(space, tolerance, closed)
 
     def prior_table(self, space: Constraints) -> ScoreTable:
         """The unpruned table of the prior alone."""

@@ -62,6 +62,20 @@ class ScoreTable:
         members = members[:, :width].contiguous()
         return cls(starts, members, torch.cat(kept_scores), torch.cat(kept_weights), bound)
 
+    def rescored(self, scores: torch.Tensor) -> ScoreTable:
+        """The same families and prior, with other scores, for which no pruning bound is known."""
+        weights = self.log_weights - self.scores + scores
+        order = weights.argsort(descending=True, stable=True)
+        order = order[self.children[order].argsort(stable=True)]
+        return ScoreTable(self.starts, self.parents[order], scores[order], weights[order], 0.0)
+
+    def log_priors(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.log_weights.take(rows) - self.scores.take(rows)
+
+    @cached_property
+    def short_parents(self) -> torch.Tensor:
+        return self.parents.short()
+
     @property
     def nodes(self) -> int:
         return len(self.starts) - 1

@@ -62,6 +62,7 @@ class Exact(Method):
         return replace(self, draws=count)
 
     def run(self, problem: Problem, seed: int) -> ExactResult:
+        problem.given.require_complete("Exact inference")
         if problem.nodes > MAX_VARIABLES:
             raise ValueError(
                 f"Exact inference handles at most {MAX_VARIABLES} variables, not {problem.nodes}. "

@@ -43,7 +43,7 @@ def with_menus_for(tuning: Tuning, table: ScoreTable, chains: Chains, beta: floa
     if tuning.menus.complete:
         return tuning
     chances = row_chances(table, chains, beta).lerp_(tuning.menus.chances, thresholds.CHANCE_MEMORY)
-    return replace(tuning, menus=Menus.of(table, chances, thresholds.MENU_LENGTH))
+    return replace(tuning, menus=Menus.of(table, chances, tuning.menus.length))
 
 
 def looking_at_edges(tuning: Tuning, table: ScoreTable, chains: Chains) -> Tuning:

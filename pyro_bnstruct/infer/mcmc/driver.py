@@ -14,7 +14,6 @@ from joblib import Parallel, delayed, effective_n_jobs
 from ... import progress
 from ...seeds import child_seed
 from ...space.constraints import Constraints
-from ...space.table import ScoreTable
 from . import stopping
 from .exact_finish import checked, finish_exactly
 from .record import recorded
@@ -30,15 +29,17 @@ MAX_STORED_CELLS = 1 << 27
 
 
 def first_checkpoint(
-    table: ScoreTable,
+    target: Target,
     space: Constraints,
     settings: ChainSettings,
     seed: int,
     narrowed: bool = False,
     start: torch.Tensor | None = None,
 ) -> Checkpoint:
-    runs = tuple(first_run(table, settings, child_seed(seed, i)) for i in range(settings.runs))
-    return Checkpoint(Target.of(table), space, narrowed, start, seed, runs)
+    runs = tuple(
+        first_run(target.table, settings, child_seed(seed, i)) for i in range(settings.runs)
+    )
+    return Checkpoint(target, space, narrowed, start, seed, runs)
 
 
 def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
@@ -84,7 +85,7 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
 
 def _vouched(found: ChainResult, checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
     """Chains that fail the exact check give way to exact draws, if they may."""
-    judged = checked(found, checkpoint.target.table)
+    judged = found if checkpoint.target.gaps else checked(found, checkpoint.target.table)
     if judged is not found and stopping.may_finish_exactly(checkpoint, settings):
         return finish_exactly(checkpoint, settings)
     return judged

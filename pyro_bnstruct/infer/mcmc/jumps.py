@@ -26,16 +26,35 @@ def jumps_between(
     rows, parents = graphs.cpu().numpy(), table.parents.cpu().numpy()
     best, found = rows[int(table.log_weights[graphs].sum(1).argmax())], Counter[Jump]()
     for own in rows:
-        for part in _connected_parts(parents, own, best):
+        for part in connected_parts(parents, own, best):
             if 1 < len(part) <= LARGEST_JUMP and stuck[part].any():
-                padded = part + part[:1] * (LARGEST_JUMP - len(part))
-                found[tuple(sorted(tuple(end[padded].tolist()) for end in (own, best)))] += 1
+                found[as_jump(part, own, best)] += 1
     old = [] if known is None else [tuple(map(tuple, jump)) for jump in known.tolist()]
     kept = list(dict.fromkeys([*old, *(jump for jump, _ in found.most_common(MOST_JUMPS // 4))]))
     return graphs.new_tensor(kept[-MOST_JUMPS:]) if kept else None
 
 
-def _connected_parts(parents: np.ndarray, first: np.ndarray, second: np.ndarray) -> list[list[int]]:
+def as_jump(nodes: list[int], first: np.ndarray, second: np.ndarray) -> Jump:
+    """The change of these nodes between two graphs' rows."""
+    padded = nodes + nodes[:1] * (LARGEST_JUMP - len(nodes))
+    return tuple(sorted(tuple(end[padded].tolist()) for end in (first, second)))
+
+
+def unpadded(jumps: torch.Tensor) -> torch.Tensor:
+    """A mask of the places of [..., size] ends that are no repeats."""
+    return torch.nn.functional.pad(jumps[..., 1:] != jumps[..., :1], (1, 0), value=True)
+
+
+def standing_at(table: ScoreTable, graphs: torch.Tensor, jumps: torch.Tensor) -> torch.Tensor:
+    """[graphs, 2 * jumps]: which of [graphs, nodes] rows hold each end of each jump."""
+    ends = jumps.flatten(0, 1)
+    which, place = unpadded(ends).nonzero().unbind(1)
+    rows = ends[which, place]
+    unlike = graphs.T.contiguous().index_select(0, table.children[rows]) != rows[:, None]
+    return ~unlike.new_zeros(len(ends), len(graphs)).index_add_(0, which, unlike).T
+
+
+def connected_parts(parents: np.ndarray, first: np.ndarray, second: np.ndarray) -> list[list[int]]:
     """Of the nodes whose rows differ, linked by the edges that only one of the graphs has."""
     differing = np.flatnonzero(first != second).tolist()
     parts = {node: {node} for node in differing}

@@ -16,10 +16,13 @@ from ..climb import best_graph
 from ..result import Method
 from ..widening import settled_space, with_space_doubts
 from .driver import check_draw_count, first_checkpoint, sample
+from .gaps.model import GapModel
 from .moves.own import MoveFunction, name_of
 from .result import ChainResult, Checkpoint
 from .settings import ChainSettings
+from .target import Target
 from .thresholds import MOST_SWEEPS
+from .verdict import doubts_about_cells
 
 _CLIMBS = 8
 _SPACE_SEED, _START_SEED, _CHAIN_SEED = range(3)
@@ -85,18 +88,26 @@ class HeatedMCMC(ChainSettings, Method):
     def prepared(self, problem: Problem, seed: int) -> Checkpoint:
         """Choose the space, score it, and find the start."""
         check_draw_count(self.draws, problem.nodes)
+        if problem.joint and len(self.fixed_betas or ()) > 1:
+            raise ValueError(
+                "Missing cells have no distribution when heated, so their chains are not. "
+                "Leave out `temperatures`."
+            )
         start: np.ndarray | None = None
         if isinstance(self.start, DAG):
             start = self.start.matrix(problem.data.nodes)
             if violation := problem.stated.violation(start, problem.data.nodes):
                 raise ValueError(f"The start breaks a constraint: {violation}. Change one of them.")
         space, narrowed = settled_space(problem, child_seed(seed, _SPACE_SEED))
-        table = problem.table(space, self.tolerance, closed="block" not in self.moves)
+        table = problem.final_table(space, self.tolerance, closed="block" not in self.moves)
+        gaps = GapModel.of(problem.joint, table.children, table.parents) if problem.joint else None
         if self.start == "hill_climb":
             start = best_graph(problem, _CLIMBS, child_seed(seed, _START_SEED))
         problem.forget_scores()
         rows = None if start is None else table.heaviest_subsets(torch.from_numpy(start))
-        return first_checkpoint(table, space, self, child_seed(seed, _CHAIN_SEED), narrowed, rows)
+        return first_checkpoint(
+            Target.of(table, gaps), space, self, child_seed(seed, _CHAIN_SEED), narrowed, rows
+        )
 
     def resumed(self, problem: Problem, checkpoint: Checkpoint) -> ChainResult:
         """Sample on under these stopping rules and moves. The checkpoint stays as it is."""
@@ -105,6 +116,15 @@ class HeatedMCMC(ChainSettings, Method):
             problem.local(torch.tensor([0]), torch.tensor([[problem.nodes]]))
         found = sample(self._fitted(checkpoint), self)
         found = replace(found, checkpoint=found.checkpoint and self._fitted(found.checkpoint))
+        return self.judged(found, problem)
+
+    def judged(self, found: ChainResult, problem: Problem) -> ChainResult:
+        """With the doubts that need the problem: about missing cells, and an automatic space."""
+        checkpoint, names = found.checkpoint, problem.data.nodes
+        assert checkpoint is not None
+        if gaps := checkpoint.target.gaps:
+            held = {names[v] for run in checkpoint.runs for v in run.cells.held_fast(gaps.layout)}
+            found = found.doubting(*doubts_about_cells(found.precision, self, names, sorted(held)))
         return with_space_doubts(found, problem) if checkpoint.narrowed else found
 
     def _fitted(self, checkpoint: Checkpoint) -> Checkpoint:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ...data.dataset import Dataset
 from ...graph.draws import GraphDraws
 from ...space.constraints import Constraints
 from ..result import Result
+from .gaps.tables import CompletedTables, drawn_under
 from .precision import EdgePrecision
 from .record import RunRecord
 from .run import Run
@@ -67,6 +69,19 @@ class ChainResult(Result):
             records=records,
             checkpoint=checkpoint,
         )
+
+    def completed_tables(self, data: Dataset) -> CompletedTables:
+        """Of `data` with missing cells. A run that kept none draws them under its last graphs."""
+        assert self.checkpoint is not None and self.checkpoint.target.gaps is not None
+        runs, model = self.checkpoint.runs, self.checkpoint.target.gaps
+        kept = [
+            run.cells.kept or drawn_under(model, run.state.chains.rows.numpy(), run.seed)
+            for run in runs
+        ]
+        by_time = [
+            tuple(map(np.concatenate, zip(*own, strict=True))) for own in zip(*kept, strict=False)
+        ]
+        return CompletedTables.of(data, model, self.checkpoint.target.table.parents, by_time)  # type: ignore[arg-type]
 
     def edge_errors(self) -> torch.Tensor:
         return self.precision.se

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import astuple, dataclass, replace
+from contextlib import nullcontext
+from dataclasses import astuple, dataclass, field, replace
 
 import torch
 
 from ... import progress
 from ...graph.draws import GraphDraws
 from ...seeds import child_seed
+from .compiled.cells import taking_torchs_threads
+from .gaps.sample import CellSample
 from .generator import Generator
 from .precision import EdgePrecision
 from .state import State
@@ -29,7 +32,8 @@ class Run:
     """`seed` and `sweeps` fix all further randomness, so a run that goes on equals one that never
     stopped. `tally` and `draws` count from sweep `began`. `work` is in nominal seconds.
 
-    After a given start, `scouts` is what chains from random starts found.
+    After a given start, `scouts` is what chains from random starts found. `cells` has some of the
+    draws with their missing cells.
     """
 
     seed: int
@@ -44,6 +48,7 @@ class Run:
     warm: bool = False
     interrupted: bool = False
     scouts: EdgePrecision | None = None
+    cells: CellSample = field(default_factory=CellSample)
 
     def restarted(
         self, state: State | None = None, tuning: Tuning | None = None, by_step: bool = False
@@ -51,7 +56,15 @@ class Run:
         """Without draws or tally, from another state or with another tuning if given."""
         state, tuning = state or self.state, tuning or self.tuning
         tally = Tally.empty(state.ladders.slots, by_step)
-        return replace(self, state=state, tuning=tuning, tally=tally, draws=(), began=self.sweeps)
+        return replace(
+            self,
+            state=state,
+            tuning=tuning,
+            tally=tally,
+            draws=(),
+            cells=CellSample(),
+            began=self.sweeps,
+        )
 
     def halved(self) -> Run:
         """With every second draw, and drawing half as often."""
@@ -73,6 +86,8 @@ class Run:
         """An order has no score but its log weight."""
         state, graphs = self.state, self.state.graphs
         scores = target.table.scores.take(graphs).sum(2)
+        if target.gaps is not None and state.completions is not None:
+            scores = torch.from_numpy(target.gaps.scores(state.completions, graphs.numpy())).sum(2)
         if state.orders is not None and (sums := self.tuning.order_sums):
             hotter = sums.look_up(state.orders[state.ladders.slots[:, 1:]]).sum(2)
             scores = torch.cat([scores, hotter], 1)
@@ -113,6 +128,13 @@ def sweep(run: Run, target: Target) -> Run:
         infos.append(info)
     work = run.work + sweep_work(state, target, run.tuning)
     run = replace(run, state=state, tally=run.tally.plus(infos), sweeps=run.sweeps + 1, work=work)
+    if state.completions is not None:
+        run = replace(
+            run,
+            cells=run.cells.offered(
+                run.sweeps - run.began, state.chains.rows.numpy(), state.completions
+            ),
+        )
     if (run.sweeps - run.began) % run.thin:
         return run
     return replace(run, draws=(*run.draws, run.snapshot(target)))
@@ -122,9 +144,10 @@ def sweep(run: Run, target: Target) -> Run:
 def advance(run: Run, target: Target, length: float, limits: Limits) -> Run:
     """Sweep until every ladder has `length` draws, a limit is reached, or the user interrupts."""
     try:
-        while len(run.draws) < length and not limits.reached(run):
-            run = sweep(run, target)
-            progress.advance()
+        with nullcontext() if run.state.completions is None else taking_torchs_threads():
+            while len(run.draws) < length and not limits.reached(run):
+                run = sweep(run, target)
+                progress.advance()
     except KeyboardInterrupt:
         return replace(run, interrupted=True)
     return run

@@ -8,6 +8,7 @@ import torch
 
 from ...space.table import ScoreTable
 from .chains import Chains
+from .gaps.completions import Completions
 from .ladder import Ladders
 
 
@@ -15,11 +16,14 @@ from .ladder import Ladders
 class State:
     """The ladders heat either the graphs of `chains`, or else `orders`, [chains, nodes] as
     `OrderSums` codes them. Then each ladder has one unheated graph beside it.
+
+    Where cells are missing, each chain has its `completions`, and nothing is heated.
     """
 
     chains: Chains
     ladders: Ladders
     orders: torch.Tensor | None = None
+    completions: Completions | None = None
 
     @classmethod
     def at(

@@ -17,7 +17,8 @@ from .work import exact_work, sweep_work
 
 
 def may_finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> bool:
-    return settings.leaves_the_way_open and checkpoint.target.table.nodes <= MAX_VARIABLES
+    target = checkpoint.target
+    return settings.leaves_the_way_open and target.table.nodes <= MAX_VARIABLES and not target.gaps
 
 
 def _most_work(checkpoint: Checkpoint, settings: ChainSettings) -> float:
@@ -26,6 +27,9 @@ def _most_work(checkpoint: Checkpoint, settings: ChainSettings) -> float:
         return max(thresholds.ALWAYS_ALLOWED, exact_work(table))
     if settings.max_sweeps or settings.time_limit:
         return math.inf
+    if checkpoint.target.gaps:
+        least, most = thresholds.GAP_WORK
+        return min(max(least, thresholds.GAP_WORK_PER_NODE * table.nodes), most)
     return max(thresholds.MOST_WORK, thresholds.MOST_WORK_PER_NODE * table.nodes)
 
 

@@ -8,9 +8,13 @@ import numpy as np
 import torch
 
 from ...space.table import ScoreTable
+from .chains import Chains
+from .gaps.model import GapModel
+from .generator import Generator
+from .menus import Menus
 
 # Weights are scaled to within exp(+-600) of 1, which float64 holds with room for sums.
-_BAND_NATS = 1200.0
+BAND_NATS = 1200.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,8 @@ class Target:
     With thousands of rows of data, the weights of one node span more than float64 holds. So the
     rows fall into bands: row r of node v has log weight `offsets[v, bands[r]] + relative[r]`, up
     to a constant of the node. Node v has `band_counts[v]` bands.
+
+    With `gaps`, a model of the table's families, each chain's own cells give it other scores.
     """
 
     table: ScoreTable
@@ -27,18 +33,40 @@ class Target:
     offsets: torch.Tensor
     relative: torch.Tensor
     band_counts: np.ndarray
+    gaps: GapModel | None = None
 
     @classmethod
-    def of(cls, table: ScoreTable) -> Target:
+    def of(cls, table: ScoreTable, gaps: GapModel | None = None) -> Target:
         firsts = torch.tensor(table.starts[:-1], device=table.device)[table.children]
         below_best = table.log_weights - table.log_weights[firsts]
-        centres = ((below_best / _BAND_NATS).ceil() - 0.5) * _BAND_NATS
+        centres = ((below_best / BAND_NATS).ceil() - 0.5) * BAND_NATS
         changes = (centres.diff(prepend=centres[:1]) != 0).cumsum(0)
         bands = changes - changes[firsts]
         counts = (bands[[end - 1 for end in table.starts[1:]]] + 1).cpu().numpy()
         offsets = centres.new_zeros(table.nodes, counts.max())
         offsets[table.children, bands] = centres
-        return cls(table, bands, offsets, below_best - centres, counts)
+        return cls(table, bands, offsets, below_best - centres, counts, gaps)
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """The listed places of the menus, weighed. There is one list, or one for each level.
+
+    `rows` and their `bands` are [lists, nodes, length], `members` is [lists, nodes, width, length],
+    and `offsets` is [lists, nodes, bands]. `weights`, [levels, nodes, length], are heated by
+    `betas`, and relative to their bands. The chains add places of their own if it `draws`.
+    """
+
+    rows: torch.Tensor
+    members: torch.Tensor
+    bands: torch.Tensor
+    offsets: torch.Tensor
+    band_counts: np.ndarray
+    counts: torch.Tensor
+    weights: torch.Tensor
+    betas: torch.Tensor
+    levels: torch.Tensor
+    draws: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +96,31 @@ class Heated:
         """The weights of each chain's own [chains, size, count] rows, relative to their bands."""
         return self.target.relative.take(rows).mul_(self.chain_betas[:, None, None]).exp_()
 
-    def by_level(self, rows: torch.Tensor) -> torch.Tensor:
-        """The same, [levels, size, count], for [size, count] rows that all chains weigh."""
-        return (self.betas[:, None, None] * self.target.relative.take(rows)).exp_()
+    def node_log_weights(self, node: int) -> torch.Tensor:
+        """[chains, sets]: of all of a node's sets."""
+        return self.chain_betas[:, None] * self.table.log_weights[self.table.rows(node)]
+
+    def listing(self, generator: Generator, chains: Chains, menus: Menus) -> Listing:
+        target = self.target
+        return Listing(
+            rows=menus.listed[None],
+            members=menus.members[None],
+            bands=target.bands.take(menus.listed)[None],
+            offsets=target.offsets[None],
+            band_counts=target.band_counts,
+            counts=menus.counts,
+            weights=(self.betas[:, None, None] * target.relative.take(menus.listed)).exp_(),
+            betas=self.betas,
+            levels=self.levels,
+            draws=not menus.complete,
+        )
 
     def log_conditional(self, node: int, valid: torch.Tensor) -> torch.Tensor:
         """[chains, sets]: the log probability of each of the node's sets among the `valid`.
 
         A chain without a valid set gets NaN.
         """
-        heated = self.chain_betas[:, None] * self.table.log_weights[self.table.rows(node)]
-        return heated.masked_fill(~valid, -torch.inf).log_softmax(1)
+        return self.node_log_weights(node).masked_fill(~valid, -torch.inf).log_softmax(1)
 
     def signatures(self, node: int, codes: torch.Tensor) -> torch.Tensor:
         """[chains, sets]: the OR of the members' codes, for each of the node's sets."""

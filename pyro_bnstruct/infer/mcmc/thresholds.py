@@ -102,6 +102,38 @@ STRANDED_NATS = 6.0
 # Below this rate of exchanges, a ladder of orders is not worth its cost.
 LEAST_EXCHANGE = 0.08
 
+# Missing cells
+
+# A batch's proposals are mostly accepted while its share of the rows, times the root of the
+# coefficients that bear on it, stays below this. A blanket has about so many columns.
+BATCH_SHARE, BLANKET_COLUMNS = 0.6, 30
+# From so many other rows on, Student's law is normal for all that a proposal needs.
+NORMAL_FROM = 200
+# Numbers that share more than this of their gaps are drawn together, up to so many.
+MISSING_TOGETHER, MOST_TOGETHER = 0.5, 8
+# Every listed set is scored anew in each sweep, so menus are short, and serve more blocks.
+GAP_MENU_LENGTH, BLOCKS_PER_SCORING = 16, 4
+# Graphs are cooled again from here, in stages of so many sweeps, while their cells are drawn. So
+# chains part on every edge that the cells could hold fast.
+CELL_HEAT, CELL_STAGES, CELL_STAGE_SWEEPS = 0.25, 6, 5
+# The lengths of the rounds of tuning that follow.
+GAP_ROUNDS = (30, 60)
+# An edge gets bridges if it takes more sweeps than this for one independent draw. They are sought
+# among so many pairs of graphs.
+SLOW_SWEEPS, BRIDGE_PAIRS = 8, 1000
+# A bridge has so many sweeps, and all cost about this many times the rest of a sweep.
+BRIDGE_SWEEPS, BRIDGE_WORK = 8, 1.0
+# Where such a run gives up by default: at this work for each node, within these bounds.
+GAP_WORK_PER_NODE, GAP_WORK = 4.0, (35.0, 300.0)
+# Under a fixed graph, each chain makes so many draws, or fewer if they are several sweeps apart,
+# which is at most this many. First it settles, for the longer of these sweeps and such spacings.
+FIXED_GRAPH_DRAWS, MOST_SPACING, SETTLING, FORGETTING = 32, 25, 40, 8
+# Cells count as held fast if more than this share of the chains never changed them.
+HELD_FAST = 0.1
+# A run halves its kept completions beyond the larger count, or beyond the smaller size in bytes.
+# For the smaller count, which queries need, it goes up to the larger size.
+KEPT_COMPLETIONS, KEPT_BYTES = (512, 4096), (1 << 24, 1 << 28)
+
 # The verdict
 
 # The usual bound on split R-hat.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,10 +15,24 @@ from .generator import Generator
 from .menus import Menus
 from .orders.sums import OrderSums
 from .scan import Scan
-from .thresholds import ORDER_STEPS, REACH, RELOCATED_SHARE
+from .thresholds import BLOCKS_PER_SCORING, ORDER_STEPS, REACH, RELOCATED_SHARE
 
 # The kinds of step that warm-up adds to the moves that were asked for.
 JUMP, ORDER, EXCHANGE, EXACT = "jump", "order", "exchange", "exact"
+CELLS, BRIDGE = "cells", "bridge"
+
+
+@dataclass(frozen=True, eq=False)
+class GapTuning:
+    """A jump is then a bridge, of which a sweep has `bridges`. `log_odds` are of each one's second
+    end against its first. The cells add `work` to each chain's sweep. While they are `settling`,
+    every draw of them is accepted.
+    """
+
+    work: float
+    bridges: float = 0.0
+    log_odds: torch.Tensor = field(default_factory=lambda: torch.empty(0))
+    settling: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +40,7 @@ class Tuning:
     """`moves` maps each name to a move and its weight. `betas` are the inverse temperatures of a
     ladder: of orders if there are `order_sums`, and otherwise of graphs.
 
-    `jumps` lead between known modes.
+    `jumps` lead between known modes. Chains that draw missing cells have `gaps`.
     """
 
     moves: Mapping[str, tuple[Callable[..., Any], float]]
@@ -35,6 +49,7 @@ class Tuning:
     menus: Menus
     order_sums: OrderSums | None = None
     jumps: torch.Tensor | None = None
+    gaps: GapTuning | None = None
 
     @cached_property
     def _tries(self) -> dict[str, float]:
@@ -48,6 +63,8 @@ class Tuning:
         alone = list(self.moves) == ["block"] and (
             len(self.betas) == 1 or self.order_sums is not None
         )
+        if self.gaps and "block" in self.moves:
+            return math.ceil(self._tries["block"] * BLOCKS_PER_SCORING)
         return math.ceil(self._tries["block"]) if alone else 1
 
     @property
@@ -60,7 +77,9 @@ class Tuning:
         steps = dict(self._tries)
         if "block" in steps:
             steps["block"] = 1 if self.blocks_per_step > 1 else steps["block"]
-        if self.jumps is not None:
+        if self.gaps:
+            steps |= {CELLS: 1} | ({BRIDGE: self.gaps.bridges} if self.gaps.bridges else {})
+        elif self.jumps is not None:
             steps[JUMP] = 1
         if self.order_sums is not None:
             steps |= {ORDER: ORDER_STEPS, EXCHANGE: 1}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ...checks import listing
 from . import thresholds
 from .precision import EdgePrecision
 from .record import RunRecord
@@ -28,6 +29,20 @@ def doubts_about(
     if not doubts and shortest < thresholds.LEAST_WARMUP:
         doubts.append("the warm-up was too short to spread the chains over the modes")
     return tuple(doubts)
+
+
+def doubts_about_cells(
+    precision: EdgePrecision, settings: ChainSettings, nodes: Sequence[str], held_fast: list[str]
+) -> list[str]:
+    """Names the edges on which chains, each with missing cells of its own, differ too much."""
+    apart = (precision.se > settings.precision) | (precision.telling_r_hat > thresholds.MAX_R_HAT)
+    edges, doubts = apart.nonzero()[precision.se[apart].argsort(descending=True)].tolist(), []
+    if edges:
+        names = listing((f"{nodes[u]!r} -> {nodes[v]!r}" for u, v in edges), 10, show=str)
+        doubts.append(f"independent completions of the missing cells disagree on {names}")
+    if held_fast:
+        doubts.append(f"some missing cells of {listing(held_fast, 10)} hardly ever moved")
+    return doubts
 
 
 def more_draws_help(

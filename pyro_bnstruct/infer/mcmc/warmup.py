@@ -13,6 +13,7 @@ from ...space.table import ScoreTable
 from . import adaptation, thresholds
 from .annealing import annealed
 from .chains import Chains
+from .gaps import warmup as gaps
 from .heating import settled_on_ladder, with_order_ladders
 from .run import Limits, Run, advance
 from .settings import ChainSettings
@@ -36,13 +37,19 @@ def warm_up(
     """A run that is ready to draw. Its last round stands as its first draws, where it can."""
     table, betas = target.table, np.array(settings.fixed_betas or [1.0])
     ladders = settings.ladders or max(thresholds.LEAST_LADDERS, _chains(table) // len(betas))
+    whole = limits
+    if target.gaps:
+        ladders, limits = settings.ladders or thresholds.LEAST_LADDERS, limits.halfway(run)
     run = annealed(run, target, limits, ladders, betas)
     if len(betas) > 1:
         run = settled_on_ladder(run, target, limits)
     else:
         run, trapped = _settled_cold(run, target, limits, recall=settings.fixed_betas is None)
         run = with_order_ladders(run, target, limits, settings) if trapped else run
+    if target.gaps:
+        run = gaps.with_own_cells(run, target, limits := whole)
     scouts = run.precision() if start is not None and run.draws else None
+    run = run.restarted() if target.gaps else run
     if (count := settings.ladders or _ladders_worth_keeping(settings)) is not None:
         run = _with_first_ladders(run, table, count)
     if start is not None:
@@ -61,6 +68,8 @@ def warm_up(
 def tuned_again(run: Run, target: Target, limits: Limits, settings: ChainSettings) -> Run:
     """Learn from draws that came too slowly, and try again. If that is not enough, add orders."""
     table, sweeps, before = target.table, run.sweeps - run.began, run
+    if target.gaps:
+        return _ready(replace(gaps.retuned(run, target), thin=1).restarted(), settings)
     cold = len(run.tuning.betas) == 1 and settings.fixed_betas is None
     tuning = adaptation.retuned(run.tuning, run.state.chains, found := run.precision())
     if cold:
@@ -99,7 +108,10 @@ def _with_first_ladders(run: Run, table: ScoreTable, count: int) -> Run:
     if count >= state.ladders.count:
         return run
     orders = None if state.orders is None else state.orders[state.ladders.slots[:count]]
-    return run.restarted(State.at(table, state.graphs[:count], orders))
+    completions = state.completions and state.completions[np.arange(count)]
+    return run.restarted(
+        replace(State.at(table, state.graphs[:count], orders), completions=completions)
+    )
 
 
 def _settled_cold(run: Run, target: Target, limits: Limits, recall: bool) -> tuple[Run, bool]:

@@ -9,7 +9,7 @@ from ...space.table import ScoreTable
 from . import compiled
 from .state import State
 from .target import Target
-from .tuning import EXCHANGE, JUMP, ORDER, Tuning
+from .tuning import BRIDGE, CELLS, EXCHANGE, JUMP, ORDER, Tuning
 
 
 def sweep_work(state: State, target: Target, tuning: Tuning) -> float:
@@ -30,8 +30,11 @@ def sweep_work(state: State, target: Target, tuning: Tuning) -> float:
         JUMP: 1e-3 + chains * 3e-8 * (nodes + (0 if tuning.jumps is None else len(tuning.jumps))),
         "edge": 8e-4 + 3e-8 * chains * nodes,
     }
+    if tuning.gaps:
+        costs |= {CELLS: 2e-3 + chains * (tuning.gaps.work + 1e-7 * nodes * places), BRIDGE: 3e-3}
     other = 1e-3 + chains * (3e-8 * nodes + 4e-8 * rows)
-    return sum(count * costs.get(name, other) for name, count in tuning.steps.items())
+    work = sum(count * costs.get(name, other) for name, count in tuning.steps.items())
+    return work * (tuning.steps_per_sweep / sum(tuning.steps.values()) if tuning.gaps else 1)
 
 
 def exact_work(table: ScoreTable) -> float:

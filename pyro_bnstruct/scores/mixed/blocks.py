@@ -26,7 +26,7 @@ _EFFECT_VARIANCE = 0.1
 # pair has in common, so that a weak link with nothing to explain it away is never lost.
 _MISFIT_PER_ROW, _MISFIT_SHARE = 1e-3, 0.07
 # It keeps an exact copy's evidence finite, and lies far below any recorded noise.
-_RIDGE = 1e-10
+RIDGE = 1e-10
 # Fewer rows show neither a skew nor a curve.
 _FEWEST_BASE_ROWS = 20
 _CHUNK, _SETS = 1 << 21, 1 << 16
@@ -105,14 +105,14 @@ class Blocks:
         for part in rows.kept.split(max(1, _CHUNK // self.width)):
             columns = self._columns(rows.values[part].T)
             total.addmm_(columns.T * (rows.weights[part] / rows.total), columns)
-        return total + _RIDGE * torch.eye(self.width).to(total)
+        return total + RIDGE * torch.eye(self.width).to(total)
 
     def covariance_with(self, more: torch.Tensor) -> torch.Tensor:
         """[worlds, columns, columns]: of these rows and [nodes, worlds, rows] further codes."""
         columns, count = self._columns(more), self.rows.total + more.shape[2]
         mean = columns.sum(1, keepdim=True) / count
         products = (self.rows.total * self.covariance + columns.mT @ columns) / count
-        return products - mean.mT @ mean + _RIDGE * torch.eye(self.width).to(mean)
+        return products - mean.mT @ mean + RIDGE * torch.eye(self.width).to(mean)
 
     def gains(
         self, children: torch.Tensor, parents: torch.Tensor, covariance: torch.Tensor, count: int
@@ -132,9 +132,14 @@ class Blocks:
     def _dependence(
         self, members: torch.Tensor, covariance: torch.Tensor, alone: torch.Tensor, count: int
     ) -> torch.Tensor:
-        """The log Bayes factor of each set's numbers depending on its labels and on each other.
+        """The log Bayes factor of each set's numbers depending on its labels and on each other."""
+        fit, cost = self._fit_and_cost(members, count, count * self._misfits)
+        return fit * self._information(members, covariance, alone) - cost
 
-        With l columns, p coefficients and information I per row, it is
+    def _fit_and_cost(
+        self, members: torch.Tensor, count: int, misfits: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """With l columns, p coefficients and information I per row, that factor is
         g / (1 + g) * (count - l - 1) * I - p / 2 * log(1 + g), where g = count * _EFFECT_VARIANCE.
         """
         widths, numeric = self._widths[members], members >= len(self.labels)
@@ -144,10 +149,18 @@ class Blocks:
         fit = g / (1 + g) * (count - 1 - total).clamp(min=0).double()
         cost = (total.square() - own).double() / 4 * math.log1p(g)
         for first, second in combinations(members.unbind(1), 2):
-            cost += count * self._misfits.view(-1).index_select(
-                0, first * (self.nodes + 1) + second
-            )
-        return fit * self._information(members, covariance, alone) - cost
+            cost += misfits.view(-1).index_select(0, first * (self.nodes + 1) + second)
+        return fit, cost
+
+    def fit_and_cost(
+        self, sets: torch.Tensor, count: int, together: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Of padded sets in `count` rows, of which `together` show each pair of nodes."""
+        nodes = self._places.argsort()
+        together = torch.nn.functional.pad(together, (0, 1, 0, 1))[nodes[:, None], nodes]
+        return self._fit_and_cost(
+            self._places[sets].sort(1).values, count, together * self._misfits
+        )
 
     def _alone(self, covariance: torch.Tensor) -> torch.Tensor:
         """[..., places]: half the log determinant of each number's own block, and else 0."""
@@ -174,7 +187,7 @@ class Blocks:
                 entries = columns[:, :, None] * self.width + columns[:, None]
                 block = covariance.flatten(-2).index_select(-1, entries.flatten())
                 factor, _ = torch.linalg.cholesky_ex(block.view(*worlds, -1, width, width))
-                logs = factor.diagonal(dim1=-2, dim2=-1).clamp(min=_RIDGE**0.5).log()
+                logs = factor.diagonal(dim1=-2, dim2=-1).clamp(min=RIDGE**0.5).log()
                 together = (logs * (columns >= self._label_columns)).sum(-1)
                 information[..., part] = alone[..., members[part]].sum(-1) - together
                 progress.advance(0 if worlds else len(part))

@@ -44,6 +44,11 @@ class LabelBlock:
             torch.bincount(data.values.long(), data.counts, len(rows.variables[node].states))
         )
 
+    @classmethod
+    def single(cls) -> LabelBlock:
+        """Of a constant."""
+        return cls(torch.ones(1, dtype=torch.float64), usual=0.0)
+
     def codes(self, values: torch.Tensor) -> torch.Tensor:
         if self.usual is None:
             return values.int()

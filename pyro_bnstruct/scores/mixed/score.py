@@ -20,8 +20,10 @@ from ...mechanisms.table import TableCPD, count_cells
 from ..base import Score, by_own_rows
 from ..change import NewRows, ScoreChanges, by_free_rows, fill_evidence
 from ..counting import Counter
+from ..joint import JointScore
 from ..tables import dirichlet_scores
 from .blocks import Blocks
+from .joint import JointMixed
 from .labels import LabelBlock
 
 _CHUNK = 1 << 22
@@ -88,6 +90,9 @@ class Mixed(Score):
 
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
         return _MixedChanges(self, data, cpds)
+
+    def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
+        return JointMixed(filled, missing, self.ess)
 
     def ties(self, data: Dataset) -> bool:
         return True

@@ -14,6 +14,7 @@ enum { MOST_SIZE = 4, SIGNATURES = 16, MOST_GROUPS = 64, MOST_OPTIONS = 64, MOST
 
 typedef struct {
     Py_ssize_t chains, nodes, width, length, blocks, size, noises, most_bands, groups, options;
+    Py_ssize_t lists;
     int64_t *rows;
     double *changes;
     const int64_t *levels, *chosen, *parents, *bands, *band_counts;
@@ -27,7 +28,7 @@ typedef struct {
 
 /* What one chain weighs for one node: its listed places, and those that it drew. */
 typedef struct {
-    int64_t node, count, drawn, band_count;
+    int64_t node, list, count, drawn, band_count;
     const double *weights, *offsets;
     const int64_t *bands;
     uint8_t *signatures;
@@ -75,7 +76,7 @@ static void mark_descendants(Scratch *scratch, int64_t root, uint8_t bit) {
 
 static void weigh_listed(const Job *job, const uint8_t *restrict codes, Menu *menu) {
     Py_ssize_t count = menu->count;
-    const int16_t *restrict members = job->members + menu->node * job->width * job->length;
+    const int16_t *restrict members = job->members + menu->list * job->width * job->length;
     uint8_t *restrict signatures = menu->signatures;
     for (Py_ssize_t place = 0; place < count; place++) signatures[place] = codes[members[place]];
     for (Py_ssize_t slot = 1; slot < job->width; slot++)
@@ -193,7 +194,7 @@ static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, doubl
 
 /* A row among those whose signature is in `mask`. The factors make their weights sum to 1. */
 static int64_t draw_row(const Job *job, const Menu *menu, uint64_t mask, double noise) {
-    const int64_t *listed = job->listed + menu->node * job->length;
+    const int64_t *listed = job->listed + menu->list * job->length;
     double left = 1 - noise;
     int64_t row = -1;
     for (Py_ssize_t place = 0; place < menu->count && left > 0; place++) {
@@ -223,11 +224,12 @@ static int resample(const Job *job, Scratch *scratch, Py_ssize_t chain, Py_ssize
     for (Py_ssize_t i = 0; i < size; i++) {
         Menu *menu = scratch->menus + i;
         int64_t node = menu->node = chosen[i];
+        menu->list = (job->lists > 1) * level * job->nodes + node;
         menu->count = job->counts[node], menu->band_count = job->band_counts[node];
         menu->drawn = job->lot_counts[node] ? noises - 2 : 0;
         menu->weights = job->weights + (level * job->nodes + node) * job->length;
-        menu->bands = job->listed_bands + node * job->length;
-        menu->offsets = job->offsets + node * job->most_bands;
+        menu->bands = job->listed_bands + menu->list * job->length;
+        menu->offsets = job->offsets + menu->list * job->most_bands;
         memset(menu->sums, 0, menu->band_count * SIGNATURES * sizeof(double));
         weigh_listed(job, scratch->codes, menu);
         weigh_drawn(job, scratch->codes, menu, rows[node], beta, noise + i * noises + 2);
@@ -289,9 +291,10 @@ PyObject *resample_blocks(PyObject *module, PyObject *args) {
     enum { ARRAYS = 23 };
     Job job;
     Py_buffer b[ARRAYS];
-    if (!PyArg_ParseTuple(args, "(nnnnnnnnnn)w*w*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*",
+    if (!PyArg_ParseTuple(args, "(nnnnnnnnnnn)w*w*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*",
                           &job.chains, &job.nodes, &job.width, &job.length, &job.blocks, &job.size,
-                          &job.noises, &job.most_bands, &job.groups, &job.options, b, b + 1, b + 2,
+                          &job.noises, &job.most_bands, &job.groups, &job.options, &job.lists,
+                          b, b + 1, b + 2,
                           b + 3, b + 4, b + 5, b + 6, b + 7, b + 8, b + 9, b + 10, b + 11, b + 12,
                           b + 13, b + 14, b + 15, b + 16, b + 17, b + 18, b + 19, b + 20, b + 21,
                           b + 22))

@@ -9,23 +9,40 @@ from .. import compiled
 from ..chains import Chains
 from ..dag_groups import dag_groups
 from ..menus import Menus
-from ..target import Heated
+from ..target import Heated, Listing
 
 
 def resample(
-    chains: Chains, heated: Heated, menus: Menus, chosen: np.ndarray, noise: torch.Tensor
+    chains: Chains,
+    heated: Heated,
+    menus: Menus,
+    listing: Listing,
+    chosen: np.ndarray,
+    noise: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """As `block.resample`."""
     target, groups = heated.target, dag_groups(chosen.shape[1], noise.device)
     rows, changes = chains.rows.numpy().copy(), np.zeros(len(chains))
-    sizes = (*rows.shape, *menus.members.shape[1:], *chosen.shape, noise.shape[3])
+    sizes = (*rows.shape, *listing.members.shape[2:], *chosen.shape, noise.shape[3])
     arrays = compiled.buffers(
-        *(heated.levels, heated.betas, noise, chosen),
-        *(target.table.parents, target.bands, target.relative, target.offsets, target.band_counts),
-        *(menus.listed, menus.counts, menus.members, target.bands.take(menus.listed)),
-        *(heated.by_level(menus.listed), menus.lots, menus.lot_starts, menus.lot_counts),
+        *(listing.levels, listing.betas, noise, chosen),
+        *(
+            target.table.parents,
+            target.bands,
+            target.relative,
+            listing.offsets,
+            listing.band_counts,
+        ),
+        *(listing.rows, listing.counts, listing.members, listing.bands),
+        *(listing.weights, menus.lots, menus.lot_starts, menus.lot_counts),
         *(menus.boosts, groups.options, groups.masks, groups.nodes_of_options),
     )
-    sizes = (*sizes, target.offsets.shape[1], len(groups.options), len(groups.masks))
+    sizes = (
+        *sizes,
+        listing.offsets.shape[2],
+        len(groups.options),
+        len(groups.masks),
+        len(listing.rows),
+    )
     compiled.loops.resample_blocks(sizes, rows, changes, *arrays)
     return torch.from_numpy(rows), torch.from_numpy(changes)

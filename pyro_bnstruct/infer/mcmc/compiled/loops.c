@@ -3,6 +3,8 @@
 static PyMethodDef methods[] = {
     {"resample_blocks", resample_blocks, METH_VARARGS, NULL},
     {"relocate_each", relocate_each, METH_VARARGS, NULL},
+    {"term_values", term_values, METH_VARARGS, NULL},
+    {"redraw_cells", redraw_cells, METH_VARARGS, NULL},
     {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_loops", NULL, 0, methods};

@@ -11,3 +11,5 @@
 
 PyObject *resample_blocks(PyObject *module, PyObject *args);
 PyObject *relocate_each(PyObject *module, PyObject *args);
+PyObject *term_values(PyObject *module, PyObject *args);
+PyObject *redraw_cells(PyObject *module, PyObject *args);

@@ -14,7 +14,7 @@ from ..compiled import blocks as in_c
 from ..dag_groups import dag_groups
 from ..generator import Generator
 from ..menus import Menus
-from ..target import Heated, signatures
+from ..target import Heated, Listing, signatures
 from ..thresholds import DRAWN_PLACES
 from ..tuning import Tuning
 from .base import Proposal, for_all_chains
@@ -32,40 +32,56 @@ def block(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) 
     """
     menus, count = tuning.menus, tuning.blocks_per_step
     chosen = tuning.scan.blocks(count, BLOCK_SIZE, generator.shared)
-    drawn = 0 if menus.complete else DRAWN_PLACES
+    listing = heated.listing(generator, chains, menus)
+    drawn = DRAWN_PLACES if listing.draws else 0
     noise = generator.uniform(count, len(chains), chosen.shape[1], 2 + drawn)
     loop = in_c.resample if compiled.serves(noise.device) else resample
-    rows, changes = loop(chains, heated, menus, chosen, noise)
+    rows, changes = loop(chains, heated, menus, listing, chosen, noise)
     return Proposal(None, rows, None, changes / count)
 
 
 def resample(
-    chains: Chains, heated: Heated, menus: Menus, chosen: np.ndarray, noise: torch.Tensor
+    chains: Chains,
+    heated: Heated,
+    menus: Menus,
+    listing: Listing,
+    chosen: np.ndarray,
+    noise: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """All rows after the [blocks, size] `chosen` nodes drew from their menus, and how many blocks
     changed each chain. `noise` is [blocks, chains, size, 2 + drawn places].
     """
     changes, target = noise.new_zeros(len(chains)), heated.target
-    used = torch.arange(menus.length, device=noise.device) < menus.counts[:, None]
-    by_level = heated.by_level(menus.listed).mul_(used)
+    used = torch.arange(listing.rows.shape[2], device=noise.device) < listing.counts[:, None]
+    by_level, common = listing.weights * used, len(listing.rows) == 1
     lengths = np.diff(chains.table.starts).clip(max=menus.length)[chosen].max(1)
+    lengths = (
+        lengths
+        if listing.rows.shape[2] == menus.length
+        else np.full_like(lengths, listing.rows.shape[2])
+    )
     for members, length, own_noise in zip(chosen, lengths.tolist(), noise, strict=True):
         nodes = for_all_chains(members, chains)
         old = chains.rows.gather(1, nodes)
         codes = descent_codes(without_parents(chains.parents, nodes), nodes)
-        listed = menus.listed[nodes[0], :length]
-        rows, weights = listed.expand(len(chains), -1, -1), by_level[:, nodes[0], :length]
-        weights = weights.index_select(0, heated.levels)
-        bins = signatures(torch.embedding(chains.table.parents, listed.flatten()), codes).T
+        listed = listing.rows[:, nodes[0], :length]
+        rows = listed.expand(len(chains), -1, -1)
+        weights = by_level[:, nodes[0], :length].index_select(0, listing.levels)
+        if common:
+            bins = signatures(torch.embedding(chains.table.parents, listed.flatten()), codes).T
+        else:
+            bins = _own(chains, rows, codes)
         bins = bins.to(torch.int64, memory_format=torch.contiguous_format).view_as(weights)
-        if not menus.complete:
+        if listing.draws:
             more, boosts = menus.drawn(nodes[0], old, own_noise[..., 2:])
             weights = torch.cat([weights, heated.in_band(more).mul_(boosts)], 2)
             rows, bins = torch.cat([rows, more], 2), torch.cat([bins, _own(chains, more, codes)], 2)
         offsets = None
-        if (bands := target.band_counts[members].max()) > 1:
-            bins += target.bands.take(rows) << len(members)
-            offsets = heated.chain_betas[:, None, None] * target.offsets[nodes[0], :bands]
+        if (bands := listing.band_counts[members].max()) > 1:
+            bins += (
+                target.bands.take(rows) if listing.draws else listing.bands[:, nodes[0], :length]
+            ) << len(members)
+            offsets = heated.chain_betas[:, None, None] * listing.offsets[:, nodes[0], :bands]
         new = rows.gather(2, _draw(weights, bins, offsets, own_noise))[..., 0]
         changes += (new != old).any(1)
         chains = chains.moved(nodes, new)

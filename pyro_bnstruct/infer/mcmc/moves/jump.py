@@ -7,6 +7,7 @@ import torch
 from ....seeds import pick
 from ..chains import Chains
 from ..generator import Generator
+from ..jumps import standing_at, unpadded
 from ..target import Heated
 from ..tuning import Tuning
 from .base import Proposal
@@ -23,17 +24,16 @@ def jump(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -
         tuning.jumps.flip(1).flatten(0, 1),
     )
     nodes = table.children[starts]
-    counted = torch.nn.functional.pad(nodes[:, 1:] != nodes[:, :1], (1, 0), value=True)
-    gains = ((table.log_weights[ends] - table.log_weights[starts]) * counted).sum(1)
-    log_merits = gains.clamp(max=0)
-    which, place = counted.nonzero().unbind(1)
+    if tuning.gaps is None:
+        gains = ((table.log_weights[ends] - table.log_weights[starts]) * unpadded(starts)).sum(1)
+    else:
+        gains = torch.stack([tuning.gaps.log_odds, -tuning.gaps.log_odds], 1).flatten()
+    log_merits, jumps = gains.clamp(max=0), tuning.jumps
 
     def merits(rows: torch.Tensor) -> torch.Tensor:
         """[chains, 1 + jumps], with staying first."""
-        by_node = rows.T.contiguous()
-        unlike = by_node.index_select(0, nodes[which, place]) != starts[which, place, None]
-        misses = unlike.new_zeros(len(starts), len(rows)).index_add_(0, which, unlike)
-        return torch.nn.functional.pad(log_merits.exp() * ~misses.T, (1, 0), value=1)
+        standing = standing_at(table, rows, jumps)
+        return torch.nn.functional.pad(log_merits.exp() * standing, (1, 0), value=1)
 
     before = merits(chains.rows)
     chosen = pick(before, generator.uniform(len(chains), 1))[:, 0] - 1

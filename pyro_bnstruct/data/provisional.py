@@ -1,0 +1,154 @@
+"""A first, rough value for every missing cell. It starts the chains and is never evidence."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..mechanisms.terms import as_numbers
+from ..variables.base import Variable
+from ..variables.numbers import Numbers
+from .dataset import Dataset
+
+MAX_INCOMPLETE_CELLS = 1 << 24
+# Chained regressions settle within a few passes.
+_PASSES = 4
+# A regression has at most so many of the best columns, and this many rows for each.
+_MOST_PREDICTORS, _ROWS_PER_PREDICTOR = 30, 10
+# A label's commonest states say enough about it.
+_MOST_INDICATORS = 8
+# A number with this share of its rows at one value takes only values that it shows.
+_TIED = 0.05
+# The nearest of more donors would always be the same few.
+_MOST_DONORS = 64
+_CHUNK = 1 << 20
+
+
+def incomplete_first(data: Dataset) -> Dataset:
+    """The same rows: the incomplete ones with their repeats, and then the others merged."""
+    incomplete = data.missing.any(1)
+    if (rows := int(data.counts[incomplete].sum())) * len(data.nodes) > MAX_INCOMPLETE_CELLS:
+        raise ValueError(
+            f"{rows:,} rows have missing cells, counting repeats, and with {len(data.nodes)} "
+            f"variables the limit is {MAX_INCOMPLETE_CELLS // len(data.nodes):,}. Use a random "
+            "share of all rows."
+        )
+    first = data.take(incomplete).repeated
+    return first if incomplete.all() else first.joined(data.take(~incomplete).merged)
+
+
+def with_cells_of(data: Dataset, completed: Dataset) -> Dataset:
+    """`data`, filled from a completion of `incomplete_first`. Of repeats, the first one serves."""
+    incomplete, values = data.missing.any(1), data.values.clone()
+    counts = data.counts[incomplete].long()
+    values[incomplete] = completed.values[counts.cumsum(0) - counts]
+    return replace(data, values=values)
+
+
+def filled_in(data: Dataset) -> Dataset:
+    """Column by column, each cell takes after a row that a regression on the others finds alike.
+
+    The data alone fix the result. What is chosen on it is part of the model, so no seed may matter.
+    """
+    rng, missing, counts = np.random.default_rng(0), data.missing.numpy(), data.counts.numpy()
+    values, was_set = data.values.numpy().copy(), data.intervened.numpy()
+    coders = [
+        _Coder(v, own[~np.isnan(own)]) for v, own in zip(data.variables, values.T, strict=True)
+    ]
+    owners = np.repeat(np.arange(len(coders)), [coder.width for coder in coders])
+    columns = np.hstack([coder.columns(own) for coder, own in zip(coders, values.T, strict=True)])
+    for _ in range(_PASSES):
+        for node in np.flatnonzero(missing.any(0)).tolist():
+            for alike in (was_set[:, node], ~was_set[:, node]):
+                gaps, seen = (
+                    np.flatnonzero(alike & m) for m in (missing[:, node], ~missing[:, node])
+                )
+                if len(gaps):
+                    fitted = _fitted(columns, owners == node, seen, counts[seen])
+                    donors = near_donors(fitted, gaps, seen, counts, rng)
+                    values[gaps, node] = coders[node].moved(
+                        values[donors, node], (fitted[gaps] - fitted[donors])[:, 0]
+                    )
+            columns[:, owners == node] = coders[node].columns(values[:, node])
+    return replace(data, values=torch.from_numpy(values))
+
+
+def near_donors(
+    places: np.ndarray,
+    rows: np.ndarray,
+    seen: np.ndarray,
+    counts: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each of `rows`, the nearest of some `seen` rows drawn by their counts. `places` is
+    [all rows, dimensions].
+    """
+    totals, donors = counts[seen].cumsum(), []
+    tries = min(_MOST_DONORS, math.ceil(totals[-1] ** 0.5))
+    for part in np.array_split(rows, 1 + len(rows) * tries * places.shape[1] // _CHUNK):
+        drawn = rng.integers(int(totals[-1]), size=(len(part), tries))
+        drawn = seen[drawn if totals[-1] == len(seen) else totals.searchsorted(drawn, "right")]
+        distances = np.square(places[drawn] - places[part, None]).sum(2)
+        donors.append(drawn[np.arange(len(part)), distances.argmin(1)])
+    return np.concatenate(donors)
+
+
+def nearest(known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The position of the nearest of the rising `known` to each value."""
+    return ((known[1:] + known[:-1]) / 2).searchsorted(values)
+
+
+def _fitted(
+    columns: np.ndarray, own: np.ndarray, seen: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """[rows, own columns]: their regression on the others in the `seen` rows."""
+    centred = columns[seen] - counts @ columns[seen] / counts.sum()
+    weighted = centred.T * counts
+    products, squares = weighted @ centred[:, own], (weighted.T * centred).sum(0)
+    merit = np.square(products).sum(1) / (squares + 1e-9) - own * 1e300
+    room = min(_MOST_PREDICTORS, max(1, counts.sum() // _ROWS_PER_PREDICTOR), (~own).sum())
+    best = np.argsort(-merit, kind="stable")[: int(room)]
+    gram = weighted[best] @ centred[:, best] + 1e-6 * counts.sum() * np.eye(len(best))
+    return columns[:, best] @ np.linalg.solve(gram, products[best])
+
+
+class _Coder:
+    """A variable as regression columns, which are 0 where it is missing."""
+
+    def __init__(self, variable: Variable, seen: np.ndarray) -> None:
+        self._variable = variable
+        self._known, counts = np.unique(seen, return_counts=True)
+        self._tied = variable.labelled or counts.max() >= _TIED * len(seen)
+        self._commonest = self._known[np.argsort(-counts, kind="stable")[:_MOST_INDICATORS]]
+        self.width = 1 if variable.ordered else len(self._commonest)
+        # Dividing by the range first keeps the squares of extreme units finite.
+        self._unit = np.ptp(self._numbers(self._known)) or 1.0
+        self._mean = self._raw(seen).mean(0)
+        self._deviation = self._raw(seen).std(0).max() or 1.0
+
+    def _numbers(self, codes: np.ndarray) -> np.ndarray:
+        return as_numbers(self._variable, torch.from_numpy(codes)).numpy()
+
+    def _raw(self, codes: np.ndarray) -> np.ndarray:
+        if self._variable.ordered:
+            return self._numbers(codes)[:, None] / self._unit
+        return (codes[:, None] == self._commonest).astype(float)
+
+    def columns(self, codes: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(codes)
+        standard = (self._raw(np.where(gaps, self._known[0], codes)) - self._mean) / self._deviation
+        return standard * ~gaps[:, None]
+
+    def moved(self, codes: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The donors' values, moved as far as their rows differ: a line goes on past the data."""
+        if not self._variable.ordered:
+            return codes
+        moved = self._numbers(codes) + steps * self._deviation * self._unit
+        if self._tied:
+            return self._known[nearest(self._numbers(self._known), moved)]
+        assert isinstance(self._variable, Numbers)
+        moved = moved.round() if self._variable.whole else moved
+        return np.where((moved <= 0) & (self._known[0] >= 0), codes, moved)

@@ -1,0 +1,62 @@
+/* What the loops over missing cells share. gaps/layout.py, batches.py and terms.py describe the
+   arrays, and cells.py lists them in this order. */
+
+#include "loops.h"
+
+#ifdef _MSC_VER
+#define restrict __restrict
+#define INLINED __forceinline
+#else
+#define INLINED inline __attribute__((always_inline))
+#endif
+
+enum { MASS, JOINT, APART, CONSTANT, COEFFICIENTS };
+
+typedef struct {
+    Py_ssize_t nodes, rows, incomplete, width, most_states, view_count, condition_count;
+    Py_ssize_t cell_count, latent_count, batch_count, set_width;
+    const int32_t *counts;
+    const double *shares, *columns, *tails, *coefficients;
+    const int64_t *states, *column_starts, *state_columns, *conditions;
+    const int64_t *cell_starts, *cell_rows, *latent_starts;
+    const int64_t *node_starts, *batch_nodes, *row_starts, *batch_rows, *views;
+    const int16_t *codes, *members;
+    const uint8_t *holds;
+} Model;
+
+enum { MODEL_SIZES = 11, MODEL_ARRAYS = 20, MOST_ARRAYS = 32, MOST_LABELS = 32 };
+
+/* A term's counts. Each cell has the prior `even`, or else that in `priors`, once it is used. */
+typedef struct {
+    int size, nodes[MOST_LABELS];
+    int32_t strides[MOST_LABELS], cell_count, *counts;
+    double mass, even, *priors;
+} Table;
+
+/* Takes hold of all the arrays, the last `written` for writing. Returns how many, or 0 on error. */
+int open_model(PyObject *args, int written, Model *model, const int64_t **more, Py_buffer *arrays);
+PyObject *close_model(Py_buffer *arrays, int count, int had_memory);
+
+/* Says whether there was memory for it. */
+int open_table(const Model *model, int64_t term, Table *table);
+void close_table(Table *table);
+double cell_prior(const Model *model, const Table *table, int32_t cell);
+void index_rows(const Model *model, const Table *table, const int16_t *codes, int32_t *index);
+
+static inline double prior_at(const Model *model, const Table *table, int32_t cell) {
+    if (!table->priors) return table->even;
+    if (table->priors[cell] == 0) table->priors[cell] = cell_prior(model, table, cell);
+    return table->priors[cell];
+}
+
+/* Lists the 1, the labels' columns and the numbers', which start at `head`. Returns how many. */
+int list_columns(const Model *model, const int16_t *members, Py_ssize_t count, int *columns,
+                 int *head);
+/* In place, the lower Cholesky factor. Says whether every pivot was above the floor. */
+int factorise(double *matrix, int size, double floor);
+/* G of some columns. `factor` is scratch. */
+double log_scatter(const Model *model, const double *moments, const int *columns, int size,
+                   int head, double *factor);
+
+/* A tenth of the default score's ridge, for each row. */
+#define LEAST_PIVOT 1e-11

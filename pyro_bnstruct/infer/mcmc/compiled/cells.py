@@ -1,0 +1,109 @@
+"""The arrays of cell_terms.c and cell_draws.c. Threads share out the chains."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from os import getpid
+
+import numpy as np
+import torch
+
+from .. import compiled
+from ..gaps.batches import Batches
+from ..gaps.completions import Completions
+from ..gaps.layout import Layout
+from ..gaps.terms import Terms
+
+# Handing a thread fewer cells than this costs more than it saves.
+_CELLS_PER_THREAD = 4000
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def taking_torchs_threads() -> Iterator[None]:
+    """For a while. Between its small operations they would spin, and keep the cores from these."""
+    token = _threads.set(count := torch.get_num_threads())
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(count)
+        _threads.reset(token)
+
+
+def term_values(
+    layout: Layout, batches: Batches, terms: Terms, completions: Completions, asked: np.ndarray
+) -> np.ndarray:
+    """As `values.term_values`."""
+    values = np.zeros((len(completions), asked.shape[-1]))
+    asked_of_each = (
+        np.ascontiguousarray(asked) if asked.ndim == 2 else np.tile(asked, (len(values), 1))
+    )
+    arrays = (asked_of_each, completions.cells, completions.moments, values)
+    _by_chain(compiled.loops.term_values, layout, batches, terms, arrays, asked.ndim == 1)
+    return values
+
+
+def redraw(
+    layout: Layout,
+    batches: Batches,
+    terms: Terms,
+    completions: Completions,
+    counted: tuple[np.ndarray, np.ndarray],
+    sweeps: np.ndarray,
+    seeds: np.ndarray,
+    settling: bool,
+) -> np.ndarray:
+    """As `redraw.redraw`."""
+    results = np.zeros((len(completions), 2))
+    arrays = (*counted, sweeps, seeds, *vars(completions).values(), results)
+    _by_chain(compiled.loops.redraw_cells, layout, batches, terms, arrays, settling)
+    return results
+
+
+def _by_chain(
+    loop: Callable[..., None],
+    layout: Layout,
+    batches: Batches,
+    terms: Terms,
+    arrays: Sequence[np.ndarray],
+    flag: bool,
+) -> None:
+    sizes = (
+        *(layout.nodes, len(layout.counts), layout.incomplete_rows, layout.width),
+        *(layout.shares.shape[1], *layout.holds.shape, len(layout.cell_rows)),
+        *(layout.latent_starts[-1], len(batches), terms.members.shape[1]),
+    )
+    model = compiled.buffers(
+        *(layout.whole_counts, layout.shares, layout.columns, batches.tails, terms.coefficients),
+        *(layout.states, layout.column_starts, layout.state_columns, layout.conditions),
+        *(layout.cell_starts, layout.cell_rows, layout.latent_starts),
+        *(batches.node_starts, batches.nodes, batches.row_starts, batches.rows, terms.views),
+        *(layout.shown_codes, terms.members, layout.holds),
+    )
+    chains, count = arrays[0].shape
+    work = chains * (len(layout.cell_rows) + count * layout.width)
+    threads = max(
+        1, min(_threads.get() or torch.get_num_threads(), chains, work // _CELLS_PER_THREAD)
+    )
+    ends = pairwise(chains * part // threads for part in range(threads + 1))
+    first, *others = (
+        (np.array([*sizes, b - a, count, flag]), *model, *(array[a:b] for array in arrays))
+        for a, b in ends
+    )
+    waiting = [_pool(getpid()).submit(loop, *arguments) for arguments in others]
+    loop(*first)
+    for future in waiting:
+        future.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads."""
+    return ThreadPoolExecutor()

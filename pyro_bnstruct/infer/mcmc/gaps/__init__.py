@@ -1,0 +1,1 @@
+"""Missing cells, which each chain samples together with its graph."""

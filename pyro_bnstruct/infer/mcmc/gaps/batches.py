@@ -1,0 +1,80 @@
+"""The missing cells, in the groups that are drawn again together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import thresholds
+from .layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """Batch b has `nodes[node_starts[b]:node_starts[b + 1]]`, one label or some numbers, and `rows`
+    likewise, all of one condition. `tails` says how much heavier than normal its proposals are.
+    """
+
+    node_starts: np.ndarray
+    nodes: np.ndarray
+    row_starts: np.ndarray
+    rows: np.ndarray
+    tails: np.ndarray
+
+    @classmethod
+    def of(cls, layout: Layout) -> Batches:
+        """Numbers are proposed from the other rows. Too large a batch would be refused."""
+        totals = layout.holds @ np.bincount(layout.conditions, layout.counts)
+        widths, found = np.diff(layout.column_starts), []
+        for nodes, gaps in _missing_together(layout):
+            views = [*set(layout.node_views), *(v for v in layout.set_views[nodes] if v >= 0)]
+            own = widths[nodes].sum()
+            coefficients = own * min(layout.width, own + thresholds.BLANKET_COLUMNS)
+            for condition in np.unique(layout.conditions[gaps]):
+                rows = gaps[layout.conditions[gaps] == condition]
+                fewest = totals[views][layout.holds[views, condition]].min()
+                count = math.ceil(len(rows) * coefficients**0.5 / thresholds.BATCH_SHARE / fewest)
+                count = min(max(count, 1), len(rows))
+                for part in (rows[first::count] for first in range(count)):
+                    freedom = max(1, fewest - len(part) - 3)
+                    tail = (1.5 / freedom) ** 0.5 if freedom < thresholds.NORMAL_FROM else 0.0
+                    found.append((nodes, part, tail))
+        members, parts, tails = zip(*found, strict=True)
+        return cls(*_end_to_end(members), *_end_to_end(parts), np.array(tails))
+
+    def __len__(self) -> int:
+        return len(self.tails)
+
+    def __getitem__(self, batch: int) -> tuple[np.ndarray, np.ndarray]:
+        nodes, rows = (
+            slice(*starts[batch : batch + 2]) for starts in (self.node_starts, self.row_starts)
+        )
+        return self.nodes[nodes], self.rows[rows]
+
+
+def _end_to_end(parts: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
+    return np.append(0, np.cumsum(list(map(len, parts)))), np.concatenate(parts)
+
+
+def _missing_together(layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(nodes, rows) that cover the cells. Numbers that mostly go missing together are often near
+    copies, which could hardly move one at a time.
+    """
+    missing = np.zeros((layout.nodes, layout.incomplete_rows), bool)
+    missing[layout.cell_nodes, layout.cell_rows] = True
+    left = np.flatnonzero(missing.any(1) & (layout.states != 1))
+    while len(left):
+        first = missing[left[0]]
+        overlap = (missing[left] & first).sum(1) / (missing[left] | first).sum(1)
+        alike = (overlap > thresholds.MISSING_TOGETHER) & (layout.states[left] == 0)
+        nodes = left[alike][: thresholds.MOST_TOGETHER] if alike[0] else left[:1]
+        together = missing[nodes].all(0)
+        yield nodes, np.flatnonzero(together)
+        for node in nodes:
+            yield node[None], np.flatnonzero(missing[node] & ~together)
+        left = np.setdiff1d(left, nodes)
+    for constant in np.flatnonzero(layout.states == 1).tolist():
+        yield np.array([constant]), layout.gaps(constant)

@@ -1,0 +1,71 @@
+"""The weights of graphs, as each chain's own cells make them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ....tensors import dense_ranks
+from ..chains import Chains
+from ..generator import Generator
+from ..menus import Menus
+from ..target import BAND_NATS, Heated, Listing
+from ..thresholds import DRAWN_PLACES
+from .completions import Completions
+from .model import GapModel
+
+
+@dataclass(frozen=True, eq=False)
+class Completed(Heated):
+    """The table lends its families and their prior. Its scores are only provisional."""
+
+    model: GapModel
+    completions: Completions
+
+    def _with_prior(self, scores: np.ndarray, rows: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(scores) + self.table.log_priors(rows)
+
+    def _common(self, rows: torch.Tensor) -> torch.Tensor:
+        return self._with_prior(self.model.common_scores(self.completions, rows.numpy()), rows)
+
+    def log_weights(self, rows: torch.Tensor) -> torch.Tensor:
+        scores = self.model.scores(self.completions, rows.numpy())
+        return self.chain_betas[:, None] * self._with_prior(scores, rows)
+
+    def node_log_weights(self, node: int) -> torch.Tensor:
+        return self.chain_betas[:, None] * self._common(
+            torch.arange(*self.table.starts[node : node + 2])
+        )
+
+    def listing(self, generator: Generator, chains: Chains, menus: Menus) -> Listing:
+        """Scoring is dear, so each chain draws its further places once, for all of its blocks."""
+        table, (count, nodes) = self.table, chains.rows.shape
+        noise = generator.uniform(count, nodes, DRAWN_PLACES)
+        more, boosts = menus.drawn(torch.arange(nodes), chains.rows, noise)
+        scores = self.model.scores(self.completions, more.numpy(), (boosts > 0).numpy())
+        listed = self._common(menus.listed.flatten()).view(count, nodes, -1)
+        rows = torch.cat([menus.listed.expand_as(listed), more], 2)
+        used = torch.arange(menus.length) < menus.counts[:, None]
+        boosts = torch.cat([used.expand_as(listed), boosts], 2)
+
+        logs = torch.cat([listed, self._with_prior(scores, more)], 2).where(boosts > 0, -torch.inf)
+        below_best = (logs - logs.amax(2, keepdim=True)).where(boosts > 0, 0)
+        centres = ((below_best / BAND_NATS).ceil() - 0.5) * BAND_NATS
+        bands = torch.zeros_like(rows)
+        if centres.min() < -BAND_NATS:
+            bands = dense_ranks(-centres.flatten(0, 1)).view_as(rows)
+        band_counts = bands.amax((0, 2)).numpy() + 1
+        return Listing(
+            rows=rows,
+            members=torch.embedding(table.short_parents, rows).mT.contiguous(),
+            bands=bands,
+            offsets=centres.new_zeros(count, nodes, band_counts.max()).scatter_(2, bands, centres),
+            band_counts=band_counts,
+            counts=torch.full_like(menus.counts, rows.shape[2]),
+            weights=((below_best - centres) * self.chain_betas[:, None, None]).exp_().mul_(boosts),
+            betas=self.chain_betas,
+            levels=torch.arange(count),
+            draws=False,
+        )

@@ -1,0 +1,181 @@
+"""A table with missing cells, as the arrays that the loops over cells read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ....scores.joint import JointScore
+from ....scores.mixed.scales import LogScale, RankScale
+
+# How a variable's values follow from what the chains draw for it.
+STATE, COARSE, LINEAR, LOGARITHMIC, CURVED = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The incomplete rows come first, and count once each. Missing cells hold provisional values.
+
+    A label has its `states` count, `codes` as [nodes, rows], and each state's prior `shares`. A
+    number has 0 states. `columns` is [rows, width]: a 1, and then, if there are any numbers, each
+    variable's columns, from its `column_starts` on. `state_columns` has the indicator of each
+    state, or -1.
+
+    A view is the rows that some terms count: those whose `conditions`, or sets of targets, it
+    `holds`. Its moments start from its `priors`. A node's score has the view in `node_views`, and
+    its set values that in `set_views`, if any of them is missing, or else -1.
+
+    The missing cells of node v are in the rows `cell_rows[cell_starts[v]:cell_starts[v + 1]]`.
+    """
+
+    values: np.ndarray
+    counts: np.ndarray
+    states: np.ndarray
+    codes: np.ndarray
+    shares: np.ndarray
+    columns: np.ndarray
+    column_starts: np.ndarray
+    state_columns: np.ndarray
+    conditions: np.ndarray
+    holds: np.ndarray
+    priors: np.ndarray
+    node_views: np.ndarray
+    set_views: np.ndarray
+    cell_starts: np.ndarray
+    cell_rows: np.ndarray
+    readings: np.ndarray
+
+    @classmethod
+    def of(cls, score: JointScore) -> Layout:
+        data, missing = score.filled, score.missing.numpy()
+        nodes, most = len(data.nodes), max([1, *(len(b.counts) for b in score.labels.values())])
+        states, codes = np.zeros(nodes, np.int64), np.zeros((nodes, len(data)), np.int16)
+        shares, state_columns = np.zeros((nodes, most)), np.full((nodes, most), -1)
+        parts, starts = [np.ones((len(data), 1))], [1]
+        for node, values in enumerate(data.values.T):
+            if node in score.numbers:
+                parts.append(score.numbers[node].columns(values).numpy())
+            else:
+                block = score.labels[node]
+                states[node], codes[node] = len(block.counts), block.codes(values)
+                shares[node, : states[node]] = score.shares(node)
+                shown = np.flatnonzero(block.counts)[1 : None if score.numbers else 0]
+                state_columns[node, shown] = starts[-1] + np.arange(len(shown))
+                parts.append(codes[node, :, None] == shown)
+            starts.append(starts[-1] + parts[-1].shape[1])
+
+        targets, conditions = (part.numpy() for part in data.conditions())
+        unseen = (missing & data.intervened.numpy()).any(0)
+        holds, views = np.unique(
+            np.vstack([~targets.T, targets.T[unseen]]), axis=0, return_inverse=True
+        )
+        set_views = np.full(nodes, -1)
+        set_views[unseen] = views.ravel()[nodes:]
+        columns, counts = np.hstack(parts), data.counts.numpy()
+        priors = [
+            score.prior_scatter(
+                torch.from_numpy(counts * own[conditions]), torch.from_numpy(columns)
+            )
+            for own in holds
+        ]
+        return cls(
+            values=data.values.numpy(),
+            counts=counts,
+            states=states,
+            codes=codes,
+            shares=shares,
+            columns=columns,
+            column_starts=np.array(starts),
+            state_columns=state_columns,
+            conditions=conditions,
+            holds=holds,
+            priors=torch.stack(priors).numpy(),
+            node_views=views.ravel()[:nodes],
+            set_views=set_views,
+            cell_starts=np.append(0, missing.sum(0).cumsum()),
+            cell_rows=np.ascontiguousarray(missing.T.nonzero()[1]),
+            readings=np.array([_reading(score, node) for node in range(nodes)]),
+        )
+
+    @property
+    def nodes(self) -> int:
+        return len(self.states)
+
+    @property
+    def width(self) -> int:
+        return self.columns.shape[1]
+
+    @cached_property
+    def incomplete_rows(self) -> int:
+        return int(self.cell_rows.max()) + 1
+
+    @cached_property
+    def cell_nodes(self) -> np.ndarray:
+        return np.repeat(np.arange(self.nodes), np.diff(self.cell_starts))
+
+    @cached_property
+    def latent_starts(self) -> np.ndarray:
+        """Where each number's drawn columns start, cell after cell."""
+        sizes = np.diff(self.cell_starts) * np.diff(self.column_starts) * (self.states == 0)
+        return np.append(0, sizes.cumsum())
+
+    @cached_property
+    def shown_codes(self) -> np.ndarray:
+        """`codes`, with 0 in the missing cells."""
+        codes = self.codes.copy()
+        codes[self.cell_nodes, self.cell_rows] = 0
+        return codes
+
+    @cached_property
+    def whole_counts(self) -> np.ndarray:
+        """The int32 counts of the rows in each view."""
+        return np.ascontiguousarray(self.counts * self.holds[:, self.conditions], np.int32)
+
+    def gaps(self, node: int) -> np.ndarray:
+        """The rows in which it is missing."""
+        return self.cell_rows[self.cell_starts[node] : self.cell_starts[node + 1]]
+
+    def span(self, node: int) -> slice:
+        """Its columns."""
+        return slice(self.column_starts[node], self.column_starts[node + 1])
+
+    def view_counts(self, view: int) -> np.ndarray:
+        return self.counts * self.holds[view, self.conditions]
+
+    def moments(self, columns: np.ndarray) -> np.ndarray:
+        """[views, width, width], of completed columns."""
+        by_view = (columns.T * self.view_counts(view) @ columns for view in range(len(self.holds)))
+        return self.priors + np.stack(list(by_view))
+
+    def unpacked(self, cells: np.ndarray, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`codes` and `columns`, with one chain's draws in the missing cells."""
+        codes, columns = self.codes.copy(), self.columns.copy()
+        codes[self.cell_nodes, self.cell_rows] = cells
+        for node in np.flatnonzero(
+            np.diff(self.cell_starts) * np.diff(self.column_starts)
+        ).tolist():
+            rows, span = self.gaps(node), self.span(node)
+            if self.states[node]:
+                own = self.state_columns[node, codes[node, rows], None] == np.r_[span]
+            else:
+                own = latent[self.latent_starts[node] : self.latent_starts[node + 1]]
+            columns[rows, span] = own.reshape(len(rows), -1)
+        return codes, columns
+
+    def packed(self, codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `unpacked`."""
+        numbers = np.flatnonzero(self.states == 0).tolist()
+        latent = [columns[self.gaps(node), self.span(node)].ravel() for node in numbers]
+        return codes[self.cell_nodes, self.cell_rows], np.concatenate([np.empty(0), *latent])
+
+
+def _reading(score: JointScore, node: int) -> int:
+    if node in score.labels:
+        return STATE if score.labels[node].usual is None else COARSE
+    block = score.numbers[node]
+    if block.waves or isinstance(block.scale, RankScale) or block.scale.variable.labelled:
+        return CURVED
+    return LOGARITHMIC if isinstance(block.scale, LogScale) else LINEAR

@@ -1,0 +1,77 @@
+"""The joint density of some families and the missing cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ....scores.joint import JointScore
+from .. import compiled
+from ..compiled import cells as in_c
+from .batches import Batches
+from .completions import Completions
+from .layout import Layout
+from .redraw import redraw
+from .terms import Terms
+from .values import term_values
+
+
+@dataclass(frozen=True, eq=False)
+class GapModel:
+    """A family goes by its number among those of `terms`, and a graph is one for each node."""
+
+    layout: Layout
+    batches: Batches
+    terms: Terms
+
+    @classmethod
+    def of(cls, score: JointScore, children: torch.Tensor, parents: torch.Tensor) -> GapModel:
+        layout = Layout.of(score)
+        return cls(layout, Batches.of(layout), Terms.of(score, layout, children, parents))
+
+    def _values(self, completions: Completions, asked: np.ndarray) -> np.ndarray:
+        loop = term_values if compiled.loops is None else in_c.term_values
+        return loop(self.layout, self.batches, self.terms, completions, asked)
+
+    def scores(
+        self, completions: Completions, families: np.ndarray, wanted: np.ndarray | bool = True
+    ) -> np.ndarray:
+        """[chains, count], of each chain's own families, or 0 where they are not `wanted`."""
+        asked = np.where(np.asarray(wanted)[..., None], self.terms.families[families], -1)
+        values = self._values(completions, asked.reshape(len(completions), -1))
+        return -np.diff(values.reshape(asked.shape))[..., 0]
+
+    def common_scores(self, completions: Completions, families: np.ndarray) -> np.ndarray:
+        """The same for one list of families, which is much quicker."""
+        asked, places = np.unique(self.terms.families[families].ravel(), return_inverse=True)
+        values = self._values(completions, asked)
+        return values[:, places[::2]] - values[:, places[1::2]]
+
+    def redrawn(
+        self,
+        completions: Completions,
+        before: np.ndarray,
+        after: np.ndarray,
+        sweeps: np.ndarray,
+        rng: np.random.Generator,
+        settling: bool = False,
+    ) -> tuple[Completions, np.ndarray, np.ndarray]:
+        """After each chain's `sweeps` on the way between two graphs, which may be the same. Also
+        the work, and the share of the cells' draws that were accepted.
+        """
+        loop = redraw if compiled.loops is None else in_c.redraw
+        drawn, seeds = (
+            completions[np.arange(len(completions))],
+            rng.integers(2**63, size=len(sweeps)),
+        )
+        counted = self.terms.of_graphs(before, after)
+        work, accepted = loop(
+            self.layout, self.batches, self.terms, drawn, counted, sweeps, seeds, settling
+        ).T
+        if (changed := before != after).any():
+            work += (
+                self.scores(completions, after, changed) - self.scores(completions, before, changed)
+            ).sum(1)
+        return drawn, work, accepted

@@ -1,0 +1,116 @@
+"""From what a chain drew to values in the user's columns."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....data.provisional import near_donors, nearest
+from ....variables.base import Variable
+from ....variables.numbers import Numbers
+from .layout import COARSE, CURVED, LINEAR, LOGARITHMIC, STATE, Layout
+from .model import GapModel
+from .values import scatters
+
+# A second pass lets numbers that are missing in one row follow each other's new values.
+_PASSES = 2
+
+
+def completed_values(
+    model: GapModel,
+    variables: tuple[Variable, ...],
+    was_set: np.ndarray,
+    graph: np.ndarray,
+    drawn: tuple[np.ndarray, np.ndarray],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """[rows, nodes], from one chain's `drawn` cells and latent columns.
+
+    A state, or a number that is normal on its scale, is read off. Any other number's columns were
+    free to leave its curve and its values, so it takes after a row that the graph finds alike.
+    """
+    layout = model.layout
+    codes, columns = layout.unpacked(*drawn)
+    values, gappy = layout.values.copy(), np.flatnonzero(np.diff(layout.cell_starts))
+    if (layout.readings[gappy] == CURVED).any():
+        precisions = _precisions(model, graph, layout.moments(columns))
+        numbers = gappy[layout.states[gappy] == 0]
+        for node in np.tile(numbers[np.argsort(-layout.readings[numbers], kind="stable")], _PASSES):
+            _settle(layout, node, precisions, was_set[:, node], columns, values, rng)
+    for node in gappy.tolist():
+        rows, reading = layout.gaps(node), layout.readings[node]
+        if reading == STATE:
+            values[rows, node] = codes[node, rows]
+        elif reading == COARSE:
+            for state in np.unique(codes[node, rows]):
+                own, alike = rows[codes[node, rows] == state], layout.codes[node] == state
+                chances = layout.counts * alike / (layout.counts @ alike)
+                values[own, node] = rng.choice(layout.values[:, node], len(own), p=chances)
+        elif reading != CURVED:
+            values[rows, node] = _on_scale(
+                layout, node, variables[node], columns[rows, layout.span(node)][:, 0]
+            )
+    return values
+
+
+def _precisions(model: GapModel, graph: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """[views, width, width]: each view's part in the precision matrix of a row."""
+    (ids,), (signs,) = model.terms.of_graphs(graph[None], graph[None])
+    parts, no_rows = np.zeros_like(moments), model.layout.columns[:0]
+    for term, sign in zip(ids[signs[:, 0] != 0], signs[signs[:, 0] != 0, 0], strict=True):
+        for coefficient, scatter in scatters(model.layout, model.terms, term):
+            scatter.add_slope(parts[scatter.view], -2 * sign * coefficient, moments, no_rows)
+    return parts
+
+
+def _settle(
+    layout: Layout,
+    node: int,
+    precisions: np.ndarray,
+    was_set: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """In place, a number's cells given the rest of their rows."""
+    span, gaps = layout.span(node), layout.gaps(node)
+    for condition in np.unique(layout.conditions[gaps]):
+        rows, form = (
+            gaps[layout.conditions[gaps] == condition],
+            precisions[layout.holds[:, condition], span].sum(0),
+        )
+        sharpness, axes = np.linalg.eigh(form[:, span])
+        if sharpness[0] <= 0:
+            sharpness, axes, form = (
+                np.ones(len(axes)),
+                np.eye(len(axes)),
+                np.eye(layout.width)[span],
+            )
+        means = columns[:, span] - columns @ (form.T @ (axes / sharpness) @ axes.T)
+        if layout.readings[node] != CURVED:
+            columns[rows, span] = means[rows] + rng.normal(size=(len(rows), 1)) / sharpness**0.5
+            continue
+        alike = was_set == was_set[rows[0]]
+        alike[gaps] = False
+        donors = near_donors(
+            means @ (axes * sharpness**0.5), rows, np.flatnonzero(alike), layout.counts, rng
+        )
+        wanted = columns[donors, span.start] + (means[rows] - means[donors])[:, 0]
+        known, examples = np.unique(layout.columns[:, span.start], return_index=True)
+        examples = examples[nearest(known, wanted)]
+        columns[rows, span], values[rows, node] = (
+            layout.columns[examples, span],
+            layout.values[examples, node],
+        )
+
+
+def _on_scale(layout: Layout, node: int, variable: Variable, drawn: np.ndarray) -> np.ndarray:
+    """As the column is: whole, and positive or never negative unless it was called Gaussian."""
+    assert isinstance(variable, Numbers)
+    known, shown = layout.values[:, node], layout.columns[:, layout.column_starts[node]]
+    ends = [known.argmin(), known.argmax()]
+    low, high = known[ends] if layout.readings[node] == LINEAR else np.log(known[ends])
+    found = low + (high - low) * (drawn - shown[ends[0]]) / np.diff(shown[ends])
+    found = np.exp(found) if layout.readings[node] == LOGARITHMIC else found
+    if known.min() >= 0 and variable.family != "gaussian":
+        found = found.clip(min=np.ceil(known.min() / 2) if variable.whole else known.min() / 2)
+    return found.round() if variable.whole else found

@@ -1,0 +1,109 @@
+"""Completed tables, each with the graph that it was drawn together with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from ....data.dataset import Dataset
+from ....data.provisional import incomplete_first
+from ....graph.draws import GraphDraws
+from ....mechanisms.table import MAX_CELLS
+from ....scores.joint import JointScore
+from ....tensors import distinct_rows
+from .. import thresholds
+from .completions import Completions
+from .layout import STATE
+from .model import GapModel
+from .readout import completed_values
+from .sample import CellSample, Kept
+
+
+@dataclass(frozen=True, eq=False)
+class CompletedTables(Sequence[Dataset]):
+    """Table i has the rows of `arranged`, and goes with graph i of `draws`. It is made when first
+    asked for, and is the same every time.
+    """
+
+    arranged: Dataset
+    model: GapModel
+    kept: Kept
+    draws: GraphDraws
+    _made: dict[int, Dataset] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(
+        cls, data: Dataset, model: GapModel, parents: torch.Tensor, kept: Sequence[Kept]
+    ) -> CompletedTables:
+        """`parents` are those of the model's families."""
+        families, cells, latent = (np.concatenate(part) for part in zip(*kept, strict=True))
+        draws = GraphDraws.from_rows(
+            torch.from_numpy(families).view(len(kept), -1, len(data.nodes)), parents
+        )
+        return cls(incomplete_first(data), model, (families, cells, latent), draws)
+
+    @classmethod
+    def under(cls, data: Dataset, score: JointScore, parents: torch.Tensor) -> CompletedTables:
+        """Under the one graph in which the nodes have these padded parent sets. No seed matters."""
+        sizes = torch.tensor(
+            [*(len(v.states) or 1 for v in data.variables), 1], dtype=torch.float64
+        )
+        for node in (sizes[:-1] * sizes[parents].prod(1) > MAX_CELLS).nonzero()[:1, 0].tolist():
+            raise ValueError(
+                f"With missing cells, the labels in the family of {data.nodes[node]!r} may have "
+                f"{MAX_CELLS:,} combinations. Give it fewer parents or states."
+            )
+        model = GapModel.of(score, torch.arange(len(parents)), parents)
+        graphs = np.tile(np.arange(len(parents)), (thresholds.LEAST_LADDERS, 1))
+        return cls.of(
+            data, model, parents, drawn_under(model, graphs, 0, thresholds.FIXED_GRAPH_DRAWS)
+        )
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __getitem__(self, number: int) -> Dataset:  # type: ignore[override]
+        if number not in self._made:
+            self._made[number] = self.drawn(number, np.random.default_rng(number))
+        return self._made[number]
+
+    def graph(self, number: int) -> GraphDraws:
+        return GraphDraws.from_matrices(list(self.draws.adjacency(torch.tensor([number])).numpy()))
+
+    def variants(self, numbers: torch.Tensor) -> torch.Tensor:
+        """[tables, nodes]: equal where two of these tables are known to have the same column."""
+        layout, cells = self.model.layout, self.kept[1][numbers.numpy()]
+        found = torch.zeros(len(numbers), layout.nodes, dtype=torch.int64)
+        for node in np.flatnonzero(np.diff(layout.cell_starts)).tolist():
+            own = torch.from_numpy(cells[:, slice(*layout.cell_starts[node : node + 2])])
+            found[:, node] = distinct_rows(own)[1] if layout.readings[node] == STATE else numbers
+        return found
+
+    def drawn(self, number: int, rng: np.random.Generator) -> Dataset:
+        graph, cells, latent = (part[number] for part in self.kept)
+        data = self.arranged
+        values = completed_values(
+            self.model, data.variables, data.intervened.numpy(), graph, (cells, latent), rng
+        )
+        return replace(data, values=torch.from_numpy(values), is_merged=True)
+
+
+def drawn_under(model: GapModel, graphs: np.ndarray, seed: int, draws: int = 1) -> Sequence[Kept]:
+    """Cells under fixed [chains, nodes] graphs. They forget their past as fast as rows show it."""
+    layout, rng, sample = model.layout, np.random.default_rng(seed), CellSample()
+    completions = Completions.provisional(layout, len(graphs))
+    shown = 1 - np.diff(layout.cell_starts).max() / layout.counts.sum()
+    spacing = min(math.ceil(1 / shown**2), thresholds.MOST_SPACING)
+    sweeps = np.full(len(graphs), max(thresholds.SETTLING, thresholds.FORGETTING * spacing))
+    completions, _, _ = model.redrawn(completions, graphs, graphs, sweeps, rng, settling=True)
+    for number in range(1, 1 + max(min(draws, thresholds.LEAST_TO_JUDGE), draws // spacing)):
+        completions, _, _ = model.redrawn(
+            completions, graphs, graphs, np.full_like(sweeps, spacing), rng
+        )
+        if (sample := sample.offered(number, graphs, completions)).every > 1:
+            break
+    return sample.kept

@@ -1,0 +1,160 @@
+"""CPDs that carry the doubt about missing cells."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ..data.dataset import Dataset
+from ..graph.draws import GraphDraws
+from ..graph.paths import paths
+from ..infer.mcmc.gaps.tables import CompletedTables
+from ..mechanisms.cpd import CPD
+from ..tensors import distinct_rows
+from .ensemble import Ensemble, Fit
+
+# As many tables are used as make this many fits of a table, where a regression counts for more. The
+# fewest leave a mean an error of a tenth of its posterior deviation.
+_FITS, _REGRESSION, _FEWEST, _MOST = 6000, 6, 128, 1000
+# The cells that those tables may have in all, unless that leaves fewer than a handful.
+_CELLS, _HANDFUL = 1 << 25, 8
+# Up to so many nodes, a graph's paths are cheap to find.
+_PATH_NODES = 100
+_CHUNK = 1 << 22
+
+
+class CompletedFits:
+    """Fits on some of the completed `tables`.
+
+    A family's mechanism and terms are chosen once, on a table that was drawn with that family. So
+    its parameters mean the same on every table.
+    """
+
+    def __init__(self, tables: CompletedTables, fit: Fit) -> None:
+        self._tables, self._fit, self._data = tables, fit, tables.arranged
+        self._gappy = torch.nn.functional.pad(self._data.missing.any(0), (0, 1))
+        self._chosen = _balanced_sample(tables.draws, self._affordable(tables.draws))
+        self._families = tables.draws.families(self._chosen)
+        self._first_fits: dict[tuple[int, tuple[int, ...]], tuple[int, CPD]] = {}
+
+    def _affordable(self, draws: GraphDraws) -> int:
+        members = torch.cat([draws.children[:, None], draws.parents], 1)
+        ordered = torch.tensor([*(v.ordered for v in self._data.variables), False])[members].any(1)
+        costs = self._gappy[members].any(1) * (1 + (_REGRESSION - 1) * ordered)
+        fits = float(costs[draws.families(draws.spread(_MOST))].sum(1).double().mean())
+        count = np.clip(_FITS / fits, _FEWEST, _MOST)
+        return int(min(count, max(_HANDFUL, _CELLS / self._data.values.numel())))
+
+    def cpd(self, node: int, parents: tuple[int, ...], table: int) -> CPD:
+        if (node, parents) not in self._first_fits:
+            own = [
+                self._tables.draws.parent_sets[f] == parents
+                for f in self._families[:, node].tolist()
+            ]
+            first = int(self._chosen[int(np.argmax(own))])
+            self._first_fits[node, parents] = first, self._fit(self._tables[first], node, parents)
+        first, cpd = self._first_fits[node, parents]
+        if table == first or not self._gappy[[node, *parents]].any():
+            return cpd
+        return cpd.refitted(self._tables[table].own_rows(node))
+
+    def pooled(self, node: int, parents: tuple[int, ...]) -> CPD:
+        """One CPD with the mean and the spread of the fits on the tables."""
+        fits = [
+            self.cpd(node, parents, table)
+            for table in self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)]
+        ]
+        return fits[0].pooled(fits) if self._gappy[[node, *parents]].any() else fits[0]
+
+    def pairs(self) -> list[tuple[Dataset, GraphDraws]]:
+        """Some of the tables, each with its graph."""
+        return [(self._tables[i], self._tables.graph(i)) for i in self._chosen[:_FEWEST].tolist()]
+
+    def tables_near(self, parent_sets: Sequence[tuple[int, ...]]) -> list[int]:
+        """The tables whose graphs share the most parent sets with this one."""
+        draws = self._tables.draws
+        same = torch.tensor(
+            [
+                parent_sets[v] == own
+                for v, own in zip(draws.children.tolist(), draws.parent_sets, strict=True)
+            ]
+        )
+        shared = same[self._families].sum(1)
+        return self._chosen[shared == shared.max()].tolist()
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        """Each table's graph, in which a family is another one wherever its cells differ."""
+        draws, count = self._tables.draws, len(self._chosen)
+        members = torch.cat([draws.children[:, None], draws.parents], 1)[self._families]
+        variants = torch.nn.functional.pad(self._tables.variants(self._chosen), (0, 1))
+        keys = torch.cat(
+            [self._families[..., None], variants.gather(1, members.flatten(1)).view_as(members)], 2
+        )
+        first, kinds, _ = distinct_rows(keys.transpose(0, 1).flatten(0, 1))
+        # In the order of their first use they come node by node, as `GraphDraws` has them.
+        first, order = first.sort()
+        rows = order.argsort()[kinds].view(-1, count).T
+        paired = GraphDraws.from_rows(rows[None], draws.parents[self._families.T.flatten()[first]])
+        tables = self._chosen[first % count].tolist()
+
+        return Ensemble(
+            self._data.variables, paired, _Paired(self, paired, tables), self._data.device
+        )
+
+    @cached_property
+    def averaged(self) -> Dataset:
+        """One table that stands for all: a few of them with a share each in the incomplete rows.
+
+        Every row counts only as much as a pair of its cells is likely to have been seen.
+        """
+        data, tables = self._data, self._chosen[:_HANDFUL].tolist()
+        incomplete = data.missing.any(1)
+        stack = data.take(~incomplete)
+        for table in tables:
+            stack = stack.joined(
+                self._tables[table].counted(incomplete / len(tables) * data.counts)
+            )
+        seen = 1 - float(data.missing.sum()) / (data.total * len(data.nodes))
+        return replace(stack, counts=stack.counts * seen**2)
+
+
+class _Paired:
+    def __init__(self, fits: CompletedFits, draws: GraphDraws, tables: list[int]) -> None:
+        self._fits, self._draws, self._tables = fits, draws, tables
+
+    def __call__(self, family: int) -> CPD:
+        node, parents = int(self._draws.children[family]), self._draws.parent_sets[family]
+        return self._fits.cpd(node, parents, self._tables[family])
+
+
+def _balanced_sample(draws: GraphDraws, most: int) -> torch.Tensor:
+    """The numbers of at most so many graphs, with nearly the same shares of edges and paths.
+
+    A random choice would be off by several hundredths. So the graphs are halved again and again:
+    each random pair is dealt so as to even out the two halves, and a coin picks the half.
+    """
+    parts = []
+    for graphs in torch.arange(len(draws)).split(max(1, _CHUNK // draws.nodes**2)):
+        edges = draws.adjacency(graphs)
+        both = [edges, paths(edges)] if draws.nodes <= _PATH_NODES else [edges]
+        parts.append(torch.stack(both, 1).flatten(1).to_sparse())
+    found, rng = torch.cat(parts).coalesce().indices().numpy(), np.random.default_rng(0)
+    columns = np.unique(found[1], return_inverse=True)[1]
+    facts = np.zeros((len(draws), columns.max(initial=0) + 1), np.int8)
+    facts[found[0], columns] = 1
+    halvings = max(0, math.floor(math.log2(len(draws) / most)))
+    chosen = rng.permutation(len(draws))[: most << halvings]
+    for _ in range(halvings):
+        pairs, surplus = chosen.reshape(-1, 2), np.zeros(facts.shape[1])
+        for pair in pairs:
+            if surplus @ (facts[pair[0]] - facts[pair[1]]) > 0:
+                pair[:] = pair[::-1].copy()
+            surplus += facts[pair[0]] - facts[pair[1]]
+        chosen = rng.permutation(pairs[:, rng.integers(2)])
+    return torch.from_numpy(chosen)

@@ -1,0 +1,57 @@
+"""A score as a density of completed tables, under which missing cells can be sampled."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import torch
+
+from ..data.dataset import Dataset
+from .mixed.curves import NumberBlock
+from .mixed.labels import LabelBlock
+
+MASS, JOINT, APART, CONSTANT = range(4)
+
+
+class JointScore(ABC):
+    """A family scores F(family) - F(parents), where F of a set of variables in some rows is
+
+        T(its labels) + joint * G(set) + apart * the sum of G(each number alone) + constant.
+
+    T is the Dirichlet evidence of a table with `mass` prior rows, and 0 without any. G is the log
+    determinant of the numbers' scatter, given the labels. A missing number is a missing block of
+    columns, each free to take any real value: so the density has the same total under every graph,
+    and a drawn cell is no evidence.
+
+    Every variable is among the `labels` or the `numbers`. `filled` has provisional values in the
+    `missing` cells. Methods are told their rows by `counts`, which is 0 for the others.
+    """
+
+    def __init__(
+        self,
+        filled: Dataset,
+        missing: torch.Tensor,
+        labels: Mapping[int, LabelBlock],
+        numbers: Mapping[int, NumberBlock],
+    ) -> None:
+        self.filled, self.missing, self.labels, self.numbers = filled, missing, labels, numbers
+
+    @abstractmethod
+    def coefficients(
+        self, counts: torch.Tensor, children: torch.Tensor, sets: torch.Tensor, whole: bool
+    ) -> torch.Tensor:
+        """[sets, 4]: mass, joint, apart and constant, of `whole` families or of their parents."""
+
+    def shares(self, node: int) -> torch.Tensor:
+        """Each state's share of a label's prior rows."""
+        counts = self.labels[node].counts
+        return torch.ones_like(counts) / len(counts)
+
+    def prior_scatter(self, counts: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+        """What to add to the products of the [rows, 1 + width] `columns`, whose first is 1."""
+        return columns.new_zeros(columns.shape[1], columns.shape[1])
+
+    def own_law(self, counts: torch.Tensor) -> float:
+        """The `joint` coefficient of a number by itself, if the score leaves that out."""
+        return 0.0
