@@ -117,7 +117,7 @@ def test_other_frames_give_the_same_posterior(convert):
 def test_their_missing_cells_are_found(convert):
     frame = survey().assign(age=lambda rows: rows["age"].mask(rows.index == 3))
     frame = frame.mask(np.arange(300)[:, None] == 10 + np.arange(frame.shape[1]))
-    data, plain = Dataset.from_frame(convert(frame)), Dataset.from_frame(frame)
+    data, plain = Dataset.from_frame(convert(frame)), Dataset.from_frame(convert(survey()))
     assert np.array_equal(data.missing, frame.isna())
     assert [v.family for v in data.variables] == [v.family for v in plain.variables]
 

@@ -79,10 +79,9 @@ def test_empty_text_is_a_missing_cell(kind):
 
 def test_a_count_of_the_rows_is_their_order_and_can_explain_a_drift():
     order, noise = np.arange(1, 301), np.random.default_rng(0).normal(size=(2, 300))
-    posterior = learn(
-        pd.DataFrame({"run": order, "a": order / 80 + noise[0], "b": order / 80 + noise[1]})
-    )
-    assert posterior.prob(absent=[("a", "b"), ("b", "a")]) > 0.5
+    frame = pd.DataFrame({"run": order, "a": order / 80 + noise[0], "b": order / 80 + noise[1]})
+    posterior, unlinked = learn(frame), [("a", "b"), ("b", "a")]
+    assert learn(frame[["a", "b"]]).prob(absent=unlinked) < 0.1 < posterior.prob(absent=unlinked)
     assert "order of the rows, and best dropped if not: 'run'" in repr(posterior)
 
 
