@@ -26,7 +26,7 @@ from .scores.stored import LocalScores, read_jkl
 from .scores.tables import K2, BDeu
 from .space.priors import EdgePrior
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AIC",

@@ -1,6 +1,6 @@
-"""The sampler's two inner loops in C. They are built on installation where there is a compiler.
+"""The sampler's inner loops in C. They are built on installation where there is a compiler.
 
-Each takes the same noise to the same result as its twin in torch, which serves everywhere else.
+Each takes the same noise to the same result as its twin in Python, which serves everywhere else.
 """
 
 from __future__ import annotations
