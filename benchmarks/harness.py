@@ -31,7 +31,7 @@ def reference_case(shared, name):
     case = json.loads((shared / "reference/settings.json").read_text())[name]
     options = {key: case.get(key) for key in ("score", "prior", "max_parents", "targets")}
     reference = pd.read_csv(shared / f"reference/{name}.edges.csv", index_col=0)
-    return bns.read_csv(shared / case["data"]), options, reference
+    return bns.read_csv(shared / case["data"]), options | {"shifts": False}, reference
 
 
 def true_network(shared, name):

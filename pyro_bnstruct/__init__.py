@@ -4,6 +4,7 @@ from . import datasets, plots
 from .api import compile_model, extend, learn, load, local_scores, score, search, update
 from .checks import ConvergenceWarning, ExtrapolationWarning
 from .data.reading import read_csv
+from .design.best import best_interventions
 from .design.loop import History, run_experiments
 from .design.ranking import choose_batch, rank_interventions
 from .graph.comparison import Comparison, compare
@@ -25,6 +26,7 @@ from .scores.penalised import AIC, BIC, MDL, LogLik
 from .scores.stored import LocalScores, read_jkl
 from .scores.tables import K2, BDeu
 from .space.priors import EdgePrior
+from .variables.actions import Condition, Scale, Shift
 
 __version__ = "0.4.0"
 
@@ -39,6 +41,7 @@ __all__ = [
     "Bootstrap",
     "Comparison",
     "CompiledModel",
+    "Condition",
     "ConvergenceWarning",
     "DAGKernel",
     "EdgePrior",
@@ -54,7 +57,10 @@ __all__ = [
     "LogLik",
     "MLik",
     "Mixed",
+    "Scale",
     "Score",
+    "Shift",
+    "best_interventions",
     "choose_batch",
     "compare",
     "compile_model",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,13 @@ import torch
 from . import progress as bar
 from .checks import whole_number
 from .data.dataset import Dataset
-from .data.targets import Targets, targets_of_experiment
+from .data.new_rows import Do, ExperimentRows
+from .data.targets import Targets
 from .data.weights import Weights
 from .graph.dag import DAG, dag_from_matrix, require_dag
 from .graph.families import pad_sets
 from .infer.climb import best_graph
+from .infer.held_shifts import with_shifts_held
 from .infer.mcmc.method import HeatedMCMC
 from .infer.mcmc.moves.own import MoveFunction
 from .infer.mcmc.result import ChainResult
@@ -31,6 +33,7 @@ from .posterior.posterior import GraphPosterior
 from .scores.evidence import Evidence
 from .scores.mixed.score import Mixed
 from .scores.registry import ScoreLike
+from .scores.shifts.rules import Shifts
 from .scores.stored import LocalScores
 from .scores.tables import BDeu
 from .space.constraints import Candidates, Edges, ParentLimit, Tiers
@@ -46,6 +49,10 @@ def learn(
     targets: Targets = None,
     families: Families = None,
     weights: Weights = None,
+    conditions: str | None = None,
+    shifts: Shifts = "auto",
+    baseline: Hashable | None = None,
+    adjust: Sequence[str] | str = (),
     score: ScoreLike | LocalScores = None,
     prior: Prior = "koivisto",
     max_parents: ParentLimit = None,
@@ -66,6 +73,11 @@ def learn(
         "numeric" leave the distribution to the data; "binomial", "multinomial", "gaussian",
         "poisson" and "negative_binomial" fix it.
     weights: the name of a column that says how often each row occurred.
+    conditions: the column that names each row's experiment. By default, each set of targets is one.
+    shifts: which variables a condition changes while they keep their parents: "auto" lets the data
+        decide, False says none, and `{condition: variables}` names them all.
+    baseline: the condition that queries are about. By default the largest without targets.
+    adjust: columns that may cause anything and are no nodes, such as sites or batches.
     score: by default "mixed", for any columns. Or "evidence", "bdeu", "k2", "bge", "mlik", "bic",
         "aic", "loglik", "mdl", a `Score` such as `BDeu(ess=10)`, stored `LocalScores`, or a
         function of (child, parents, rows).
@@ -80,7 +92,7 @@ def learn(
 
     Warns with `ConvergenceWarning` if the result cannot vouch for its edge probabilities.
     """
-    dataset = Dataset.from_frame(data, targets, families, weights)
+    dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
     settings = Settings.checked(
         dataset,
         score=score,
@@ -95,8 +107,12 @@ def learn(
         device=device,
         targets=targets,
         weights=weights,
+        conditions=conditions,
+        shifts=shifts,
+        baseline=baseline,
     )
     with bar.shown(progress):
+        dataset, settings = with_shifts_held(dataset, settings)
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
@@ -105,29 +121,42 @@ def update(
     data: pd.DataFrame,
     *,
     targets: Targets = None,
-    do: Mapping[str, Any] | None = None,
+    do: Do | None = None,
     weights: Weights = None,
+    conditions: str | None = None,
     seed: int | None = None,
     progress: bool = True,
 ) -> GraphPosterior:
     """A new posterior, from the old rows and these together, under the same settings.
 
-    Say what was set in the new rows with `targets`, as for `learn`, or with the experiment's `do`.
-    With neither, the targets column of the old data is used if the new rows have it, and so is its
-    column of weights. A variable that the new rows lack is missing in them.
+    Say what was done to the new rows with `targets` and `conditions`, as for `learn`, or with the
+    experiment's `do`, which may be a `Condition`. The old data's columns of targets, conditions and
+    weights are used if the new rows have them. A variable that they lack is missing in them.
     """
-    settings = posterior.settings.for_new_rows(seed)
-    if do is not None:
-        if targets is not None:
-            raise ValueError("Pass either targets or do, not both.")
-        variables = posterior.dataset.variables
-        data, targets = targets_of_experiment(data, do, variables, settings.target_column)
-    elif targets is None and settings.target_column in getattr(data, "columns", ()):
+    settings, old = posterior.settings.for_new_rows(seed), posterior.dataset
+    columns, shifts = getattr(data, "columns", ()), {}
+    if do is not None and targets is not None:
+        raise ValueError("Pass either targets or do, not both.")
+    if targets is None and settings.target_column in columns:
         targets = settings.target_column
-    if weights is None and settings.weight_column in getattr(data, "columns", ()):
+    if weights is None and settings.weight_column in columns:
         weights = settings.weight_column
-    dataset = posterior.dataset.extended(data, targets, weights)
+    if conditions is None and settings.condition_column in columns:
+        conditions = settings.condition_column
+    if do is not None:
+        rows = ExperimentRows.of(data, do, old, settings.target_column, conditions)
+        data, targets, conditions, shifts = (
+            rows.frame,
+            rows.targets,
+            rows.condition_column,
+            rows.shifts,
+        )
+    dataset, rules = old.extended(data, targets, weights, conditions), settings.shifts
+    if old.context.names:
+        rules = replace(rules, baseline=posterior.baseline)
+    settings = replace(settings, shifts=rules.knowing(dataset, shifts))
     with bar.shown(progress):
+        dataset, settings = with_shifts_held(dataset, settings)
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
@@ -187,16 +216,18 @@ def search(
     targets: Targets = None,
     families: Families = None,
     weights: Weights = None,
+    conditions: str | None = None,
+    adjust: Sequence[str] | str = (),
     restarts: int = 10,
     progress: bool = True,
     **model: Any,
 ) -> DAG:
     """The best DAG that `restarts` hill climbs from random graphs find.
 
-    It also takes `learn`'s score, prior, max_parents, required, forbidden, tiers, candidates, seed
-    and device.
+    It also takes `learn`'s shifts, baseline, score, prior, max_parents, required, forbidden,
+    tiers, candidates, seed and device.
     """
-    dataset = Dataset.from_frame(data, targets, families, weights)
+    dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
     dataset.require_complete("search")
     settings = Settings.checked(dataset, method="bootstrap", **model)
     with bar.shown(progress):
@@ -214,14 +245,21 @@ def score(
     targets: Targets = None,
     families: Families = None,
     weights: Weights = None,
+    conditions: str | None = None,
+    shifts: Shifts | None = None,
+    adjust: Sequence[str] | str = (),
     by_node: bool = False,
 ) -> float | pd.Series:
-    """The score of a DAG without the structure prior: a float, or a Series by node."""
-    dataset = Dataset.from_frame(data, targets, families, weights)
+    """The score of a DAG without the structure prior: a float, or a Series by node.
+
+    It sums over shifts only if `conditions` or `shifts` is given.
+    """
+    dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
     dataset.require_complete("score")
     adjacency = require_dag(dag).matrix(dataset.nodes)
     parents = pad_sets([np.flatnonzero(column).tolist() for column in adjacency.T], len(adjacency))
-    problem = Settings.checked(dataset, score=score).problem(dataset)
+    shifts = conditions is not None if shifts is None else shifts
+    problem = Settings.checked(dataset, score=score, shifts=shifts).problem(dataset)
     local = problem.local(torch.arange(len(parents)), parents)
     return pd.Series(local.numpy(), list(dataset.nodes)) if by_node else float(local.sum())
 
@@ -242,7 +280,12 @@ def local_scores(
     dataset = Dataset.from_frame(data, targets, families, weights)
     dataset.require_complete("local_scores")
     settings = Settings.checked(
-        dataset, score=score, max_parents=max_parents, candidates=candidates, device=device
+        dataset,
+        score=score,
+        max_parents=max_parents,
+        candidates=candidates,
+        device=device,
+        shifts=False,
     )
     problem = settings.problem(dataset)
     with bar.shown(progress):
@@ -269,10 +312,9 @@ def compile_model(
     """
     dataset = Dataset.from_frame(data, targets, families, weights)
     drawing = BDeu(ess) if not any(v.ordered for v in dataset.variables) else Mixed(ess)
-    settings = Settings.checked(dataset, score=drawing)
-    return compile_dag(
-        dag, dataset, Evidence(ess).fit, cpds, lambda: settings.problem(dataset).joint
-    )
+    problem = Settings.checked(dataset, score=drawing, shifts=False).problem(dataset)
+    gaps = None if problem.joint is None else (dataset, problem.joint)
+    return compile_dag(dag, problem.shifts, Evidence(ess).fit, cpds, gaps=gaps)
 
 
 def _posterior(dataset: Dataset, settings: Settings, result: Result) -> GraphPosterior:

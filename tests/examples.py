@@ -15,8 +15,8 @@ def learn(data, **options):
 
 
 def learn_bdeu(data, **options):
-    """Under the score that the oracle and the references have."""
-    return learn(data, score="bdeu", **options)
+    """Under the model that the oracle and the references have."""
+    return learn(data, **{"score": "bdeu", "shifts": False, **options})
 
 
 def rank(posterior, rows, **options):
@@ -93,7 +93,7 @@ def reference_case(shared, name):
     case = json.loads((shared / "reference/settings.json").read_text())[name]
     options = {key: case.get(key) for key in ("score", "prior", "max_parents", "targets")}
     reference = pd.read_csv(shared / f"reference/{name}.edges.csv", index_col=0)
-    return bns.read_csv(shared / case["data"]), options, reference
+    return bns.read_csv(shared / case["data"]), options | {"shifts": False}, reference
 
 
 def parity_trap(rows=1500, seed=0):
@@ -118,3 +118,12 @@ def dense(nodes, rows=1000, seed=0):
 def blanked(frame, share, seed=0):
     """With this share of its cells missing, completely at random."""
     return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
+
+
+def drugs(rows, seed=0):
+    """a -> b -> c with slopes and noise of 1. One drug adds 2 to b, and one takes 2 from c."""
+    noise = np.random.default_rng(seed).normal(size=(3, 3 * rows))
+    drug = np.repeat(["none", "on b", "on c"], rows)
+    b = noise[0] + noise[1] + 2 * (drug == "on b")
+    c = b + noise[2] - 2 * (drug == "on c")
+    return pd.DataFrame({"a": noise[0], "b": b, "c": c, "drug": drug})

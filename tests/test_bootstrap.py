@@ -21,7 +21,7 @@ def test_search_finds_the_best_graph(rules):
     frame, targets = lopsided(150)
     opinion, oracle = beliefs(list(frame)), Tables(frame, targets)
     options = {"prior": bns.EdgePrior(opinion, 2), "restarts": 30, "seed": 0, "progress": False}
-    found = bns.search(frame, targets=targets, **options, **rules)
+    found = bns.search(frame, targets=targets, shifts=False, **options, **rules)
     best = all_dags(4)[oracle.posterior(prior=(opinion, 2), **rules).argmax()]
     assert (found.matrix(list(frame)) == best).all()
 
@@ -49,7 +49,7 @@ def test_a_resample_keeps_each_conditions_size_and_every_state():
     assert any(r.values[:, 0].max() < 2 for r in resamples)
     for other in resamples:
         assert other.variables == data.variables
-        assert np.array_equal(*(np.bincount(d.conditions()[1], d.counts) for d in (data, other)))
+        assert np.array_equal(*(np.bincount(d.experiments(), d.counts) for d in (data, other)))
 
 
 def test_a_handful_of_replicates_does_not_count_as_converged():

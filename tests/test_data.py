@@ -21,8 +21,6 @@ def test_labels_come_back_whatever_the_batches(labels, draw):
     assert back == labels and list(map(type, back)) == list(map(type, labels))
 
 
-
-
 def test_more_states_than_a_byte_holds_keep_their_codes():
     frame = pd.DataFrame({"A": pd.Categorical(range(300))})
     assert Dataset.from_frame(frame).values[:, 0].tolist() == list(range(300))

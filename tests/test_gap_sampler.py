@@ -63,7 +63,7 @@ def exact_case(name):
     if name == "labels":
         frame, targets = tiny_labels()
         probs = gap_oracle.Completions(frame, targets, prior="uniform").probs.sum(0)
-        return frame, {"targets": targets, "score": "bdeu"}, probs
+        return frame, {"targets": targets, "score": "bdeu", "shifts": False}, probs
     if name == "numbers":
         tables = gap_oracle.filled_on_grid(tiny_numbers().to_numpy(), [np.linspace(-7, 7, 29)] * 3)
         return tiny_numbers(), {"score": "bge"}, gap_oracle.integrated(gap_oracle.bge(tables), 3)[0]
@@ -74,7 +74,9 @@ def exact_case(name):
 
 def target_of(frame, targets=None, **model):
     data = Dataset.from_frame(frame, targets)
-    settings = Settings.checked(data, method=bns.HeatedMCMC(tolerance=0), seed=0, **model)
+    settings = Settings.checked(
+        data, method=bns.HeatedMCMC(tolerance=0), seed=0, **model | {"shifts": False}
+    )
     return settings.method.prepared(settings.problem(data), 0).target
 
 

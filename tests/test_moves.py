@@ -39,7 +39,12 @@ class Experiment:
         frame, targets = lopsided()
         opinion, data = beliefs(list(frame)), Dataset.from_frame(frame, targets)
         settings = Settings.checked(
-            data, score="bdeu", prior=bns.EdgePrior(opinion, 2), device=device, **RULES[rules]
+            data,
+            shifts=False,
+            score="bdeu",
+            prior=bns.EdgePrior(opinion, 2),
+            device=device,
+            **RULES[rules],
         )
         problem = settings.problem(data)
         self.table = table = problem.table(problem.constraints, tolerance=0)

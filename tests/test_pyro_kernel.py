@@ -19,7 +19,9 @@ def run(kernel, samples, **options):
 
 def test_pyros_mcmc_samples_the_posterior(device):
     frame, targets = lopsided()
-    kernel = bns.DAGKernel(frame, targets=targets, score="bdeu", seed=0, device=device)
+    kernel = bns.DAGKernel(
+        frame, targets=targets, shifts=False, score="bdeu", seed=0, device=device
+    )
     samples = run(kernel, 2000).get_samples()
     assert samples["graph"].shape == (2000, 4, 4)
     assert largest_gap(kernel.edge_probs(samples), Tables(frame, targets).edge_probs()) < 0.045

@@ -21,7 +21,7 @@ def stored():
 )
 def test_stored_scores_serve_other_priors_and_constraints(stored, model, tmp_path):
     frame, targets = lopsided()
-    options = {"targets": targets, "method": "exact", **model}
+    options = {"targets": targets, "shifts": False, "method": "exact", **model}
     expected = learn(frame, score=bns.BDeu(5), max_parents=2, **options).edge_probs()
     stored.write_jkl(tmp_path / "scores.jkl")
     for score in (stored, bns.read_jkl(tmp_path / "scores.jkl", frame.columns)):

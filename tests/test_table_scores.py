@@ -77,7 +77,9 @@ def test_a_function_serves_as_a_score_and_sees_only_rows_that_count():
         states = [frame[name].nunique() for name in codes]
         return Tables(codes, states=states).score(len(parents), tuple(range(len(parents))), "k2")
 
-    own, named = (learn(frame, targets=targets, score=s, method="exact") for s in (k2, "k2"))
+    own, named = (
+        learn(frame, targets=targets, shifts=False, score=s, method="exact") for s in (k2, "k2")
+    )
     assert largest_gap(own.edge_probs(), named.edge_probs()) < 1e-9
 
 

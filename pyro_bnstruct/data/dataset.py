@@ -12,31 +12,37 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..checks import listing, unknown
+from ..checks import listing, name_list
 from ..mechanisms.rows import Rows
 from ..tensors import distinct_rows
 from ..variables.base import Variable, plain
-from .columns import variables_of, with_new_rows
-from .frames import as_frame, checked_columns
-from .targets import Targets, intervention_mask, without_target_column
-from .weights import Weights, check_total, row_counts
+from .coding import decode_rows, encoded, with_column
+from .columns import variables_of
+from .context import Conditions, Context
+from .roles import Roles
+from .targets import Targets
+from .weights import Weights, check_total
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`values` is float64 [rows, nodes] and holds state codes or numbers, or NaN in a missing cell;
     `intervened` is boolean, of the same shape, and true where the value was set. `counts` is
-    float64 [rows], and says how often each occurred. A resample has the rows that it was drawn
-    from as its `source`. A table that `is_merged` has too few equal rows to be worth a search.
+    float64 [rows], and says how often each occurred.
+
+    A resample has the rows that it was drawn from as its `source`. A table that `is_merged` has too
+    few equal rows to be worth a search. If its conditions `may_differ`, shapes are judged in each.
     """
 
     variables: tuple[Variable, ...]
     values: torch.Tensor
     intervened: torch.Tensor
     counts: torch.Tensor
+    context: Context
     _: KW_ONLY
     source: Dataset | None = None
     is_merged: bool = False
+    may_differ: bool = False
     _views: dict[tuple[int, ...], Rows] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -46,12 +52,19 @@ class Dataset:
         targets: Targets = None,
         families: Mapping[str, str] | None = None,
         weights: Weights = None,
+        conditions: str | None = None,
+        adjust: Sequence[str] | str | None = (),
     ) -> Dataset:
-        columns, mask, counts = _parts(data, targets, weights)
-        variables = variables_of(columns, families, mask, counts)
-        values = np.stack([_encoded(variable, columns[variable.name]) for variable in variables], 1)
-        found = cls(tuple(variables), *map(torch.from_numpy, (values, mask, counts)))
-        found._check_learnable(columns.index)
+        adjust = list(dict.fromkeys(name_list(() if adjust is None else adjust)))
+        roles, adjusted = Roles.of(data, targets, weights, conditions, adjust), {}
+        if isinstance(families, Mapping):
+            adjusted = {name: family for name, family in families.items() if name in adjust}
+            families = {name: family for name, family in families.items() if name not in adjust}
+        variables = variables_of(roles.variables, families, roles.intervened, roles.counts)
+        codes = np.stack([encoded(v, roles.variables[v.name]) for v in variables], 1)
+        values, mask, counts = map(torch.from_numpy, (codes, roles.intervened, roles.counts))
+        found = cls(tuple(variables), values, mask, counts, Context.of(roles, adjusted))
+        found._check_learnable(roles.variables.index)
         return found
 
     def _check_learnable(self, last_rows: pd.Index) -> None:
@@ -120,8 +133,34 @@ class Dataset:
         """With equal rows as one."""
         if self.is_merged:
             return self
-        first, inverse, _ = distinct_rows(torch.cat([self.values, self.intervened], 1))
+        first, inverse, _ = distinct_rows(self._whole_rows())
         return self.take(first).counted(torch.bincount(inverse, self.counts))
+
+    def _whole_rows(self) -> torch.Tensor:
+        return torch.cat(
+            [self.values, self.intervened, self.context.values, self.context.named[:, None]], 1
+        )
+
+    @property
+    def covariate_nodes(self) -> tuple[int, ...]:
+        """Their positions in `with_covariates`."""
+        return tuple(range(len(self.nodes), len(self.nodes) + len(self.context.covariates)))
+
+    @cached_property
+    def with_covariates(self) -> Dataset:
+        """With those as further variables, in the same merged rows."""
+        if not (covariates := self.context.covariates):
+            return self
+        rows = self.merged
+        return replace(
+            rows,
+            variables=self.variables + covariates,
+            values=torch.cat([rows.values, rows.context.values], 1),
+            intervened=torch.nn.functional.pad(rows.intervened, (0, len(covariates))),
+            context=replace(rows.context, covariates=(), values=rows.values[:, :0]),
+            source=self.source and self.source.with_covariates,
+            is_merged=True,
+        )
 
     def own_rows(self, node: int) -> Rows:
         """The rows in which a node was not set. All nodes that were never set share them."""
@@ -140,13 +179,24 @@ class Dataset:
         if targets not in self._views:
             rows = self.merged
             weights = rows.counts * ~rows.intervened[:, list(targets)].any(1)
-            self._views[targets] = Rows(self.variables, rows.values, rows.intervened, weights)
+            self._views[targets] = Rows(
+                self.variables, rows.values, rows.intervened, weights, strata=self._strata
+            )
         return self._views[targets]
+
+    @cached_property
+    def _strata(self) -> torch.Tensor | None:
+        """Of the merged rows: one code for each condition and set of labelled covariates."""
+        rows = self.merged
+        labelled = [variable.labelled for variable in self.context.covariates]
+        parts = [rows.context.values[:, labelled]] if any(labelled) else []
+        parts += [rows.conditions.codes[:, None]] if self.may_differ else []
+        return distinct_rows(torch.cat(parts, 1))[1] if parts else None
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for tables with the same variables and rows, in any row order."""
-        rows = self.merged
+        rows = replace(self, context=Context.none(self.values), is_merged=False).merged
         digest = hashlib.sha256(
             repr([(v.name, v.family, v.states) for v in self.variables]).encode()
         )
@@ -154,18 +204,28 @@ class Dataset:
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
 
-    def conditions(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """The distinct sets of targets, [conditions, nodes], and each row's position among them."""
+    def target_sets(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The distinct sets of targets, [sets, nodes], and each row's position among them."""
         return torch.unique(self.intervened, dim=0, return_inverse=True)
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions.of(self.context, self.intervened, self.counts, self.nodes)
+
+    def experiments(self) -> torch.Tensor:
+        """A number for each row, equal where the condition and the targets are."""
+        both = self.target_sets()[1] * len(self.conditions) + self.conditions.codes
+        return both.unique(return_inverse=True)[1]
 
     def take(self, rows: torch.Tensor) -> Dataset:
         """Some rows, with the same states."""
         rows = rows.to(self.device)
-        return Dataset(self.variables, self.values[rows], self.intervened[rows], self.counts[rows])
+        parts = self.values[rows], self.intervened[rows], self.counts[rows], self.context.take(rows)
+        return Dataset(self.variables, *parts, may_differ=self.may_differ)
 
     def counted(self, counts: torch.Tensor) -> Dataset:
         """These rows, each so many times."""
-        return Dataset(self.variables, self.values, self.intervened, counts).take(counts > 0)
+        return replace(self, counts=counts).take(counts > 0)
 
     @cached_property
     def repeated(self) -> Dataset:
@@ -178,8 +238,16 @@ class Dataset:
     def to(self, device: torch.device | str) -> Dataset:
         if torch.device(device) == self.device:
             return self
-        tensors = (self.values, self.intervened, self.counts)
-        return Dataset(self.variables, *(tensor.to(device) for tensor in tensors))
+        values, intervened, counts = (
+            t.to(device) for t in (self.values, self.intervened, self.counts)
+        )
+        return replace(
+            self,
+            values=values,
+            intervened=intervened,
+            counts=counts,
+            context=self.context.to(device),
+        )
 
     def joined(self, other: Dataset) -> Dataset:
         """These rows, followed by those of the same variables."""
@@ -189,71 +257,45 @@ class Dataset:
             torch.cat([self.values, other.values]),
             torch.cat([self.intervened, other.intervened]),
             torch.cat([self.counts, other.counts]),
+            self.context.joined(other.context),
+            may_differ=self.may_differ,
         )
 
-    def extended(self, data: Any, targets: Targets = None, weights: Weights = None) -> Dataset:
+    def extended(
+        self,
+        data: Any,
+        targets: Targets = None,
+        weights: Weights = None,
+        conditions: str | None = None,
+    ) -> Dataset:
         """These rows, followed by those of `data`, in which a column that it lacks is missing.
         Variables grow to hold them, if they may.
         """
-        columns, mask, counts = _parts(data, targets, weights, self.nodes)
-        check_total(self.total + counts.sum())
-        mask, counts = (
-            np.vstack([self.intervened.numpy(), mask]),
-            np.append(self.counts.numpy(), counts),
+        adjust = [variable.name for variable in self.context.covariates]
+        new = Roles.of(data, targets, weights, conditions, adjust, self.nodes)
+        check_total(self.total + new.counts.sum())
+        mask = torch.cat([self.intervened, torch.from_numpy(new.intervened)])
+        columns = zip(self.variables, self.values.numpy().T, mask.numpy().T, strict=True)
+        variables, codes = zip(
+            *(with_column(v, old, new.variables[v.name], own) for v, old, own in columns),
+            strict=True,
         )
-        variables, values = [], []
-        for old, codes, was_set in zip(self.variables, self.values.numpy().T, mask.T, strict=True):
-            new, seen = columns[old.name], ~np.isnan(codes)
-            shown = was_set[np.append(seen, new.notna())]
-            variable = with_new_rows(old, codes[seen], new.dropna(), shown)
-            if variable.states != old.states:
-                codes = _encoded(variable, _decoded(old, codes))
-            variables.append(variable)
-            values.append(np.concatenate([codes, _encoded(variable, new)]))
+        counts = torch.cat([self.counts, torch.from_numpy(new.counts)])
         both = Dataset(
-            tuple(variables), *map(torch.from_numpy, (np.stack(values, 1), mask, counts))
+            variables,
+            torch.from_numpy(np.stack(codes, 1)),
+            mask,
+            counts,
+            self.context.extended(new),
         )
-        both._check_learnable(columns.index)
+        both._check_learnable(new.variables.index)
         return both
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows in the user's labels and units."""
-        return decode_rows(self.variables, self.values)
+        """The variables and the covariates, in the user's labels and units."""
+        variables = self.variables + self.context.covariates
+        return decode_rows(variables, torch.cat([self.values, self.context.values], 1))
 
     def target_frame(self) -> pd.DataFrame:
         """The intervention mask, as `targets` accepts it."""
         return pd.DataFrame(self.intervened.cpu().numpy(), columns=list(self.nodes), copy=True)
-
-
-def decode_rows(variables: Sequence[Variable], values: torch.Tensor) -> pd.DataFrame:
-    """A frame of labels and numbers from [rows, nodes] codes."""
-    codes = values.cpu().numpy()
-    return pd.DataFrame({v.name: _decoded(v, codes[:, i]) for i, v in enumerate(variables)})
-
-
-def _parts(
-    data: Any, targets: Targets, weights: Weights, nodes: Sequence[str] | None = None
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The variables' columns, which cells were set, and the counts, of the rows that occurred."""
-    frame = as_frame(data)
-    counts, columns = row_counts(frame, weights), without_target_column(frame, targets)
-    columns = checked_columns(columns.drop(columns=[weights] if isinstance(weights, str) else []))
-    if nodes is not None:
-        for name in (name for name in columns if name not in nodes):
-            raise unknown("column", name, nodes, "the new rows")
-        columns = columns.reindex(columns=list(nodes))
-    mask, occurred = intervention_mask(frame, targets, list(columns)), counts > 0
-    return columns if occurred.all() else columns[occurred], mask[occurred], counts[occurred]
-
-
-def _encoded(variable: Variable, column: pd.Series) -> np.ndarray:
-    codes, seen = np.full(len(column), np.nan), column.notna().to_numpy()
-    if seen.any():
-        codes[seen] = variable.encode(column[seen])
-    return codes
-
-
-def _decoded(variable: Variable, codes: np.ndarray) -> pd.Series:
-    seen = np.flatnonzero(~np.isnan(codes))
-    column = pd.Series(variable.decode(codes[seen]), seen, name=variable.name)
-    return column.reindex(pd.RangeIndex(len(codes))).set_axis(pd.RangeIndex(len(codes)))

@@ -37,7 +37,8 @@ def incomplete_first(data: Dataset) -> Dataset:
             "share of all rows."
         )
     first = data.take(incomplete).repeated
-    return first if incomplete.all() else first.joined(data.take(~incomplete).merged)
+    both = first if incomplete.all() else first.joined(data.take(~incomplete).merged)
+    return replace(both, is_merged=True)
 
 
 def with_cells_of(data: Dataset, completed: Dataset) -> Dataset:
@@ -62,18 +63,37 @@ def filled_in(data: Dataset) -> Dataset:
     columns = np.hstack([coder.columns(own) for coder, own in zip(coders, values.T, strict=True)])
     for _ in range(_PASSES):
         for node in np.flatnonzero(missing.any(0)).tolist():
+            more = _from_context(data, columns[:, owners == node], counts * ~missing[:, node])
+            offered = np.hstack([columns, *more]) if more else columns
+            own = np.pad(owners == node, (0, offered.shape[1] - len(owners)))
             for alike in (was_set[:, node], ~was_set[:, node]):
                 gaps, seen = (
                     np.flatnonzero(alike & m) for m in (missing[:, node], ~missing[:, node])
                 )
                 if len(gaps):
-                    fitted = _fitted(columns, owners == node, seen, counts[seen])
+                    fitted = _fitted(offered, own, seen, counts[seen])
                     donors = near_donors(fitted, gaps, seen, counts, rng)
                     values[gaps, node] = coders[node].moved(
                         values[donors, node], (fitted[gaps] - fitted[donors])[:, 0]
                     )
             columns[:, owners == node] = coders[node].columns(values[:, node])
     return replace(data, values=torch.from_numpy(values))
+
+
+def _from_context(data: Dataset, own: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """Further predictors of a variable's `own` columns: their means in each condition and at each
+    level of a covariate, and the numeric covariates.
+    """
+    labels, found = [data.conditions.codes.numpy()] * (len(data.conditions) > 1), []
+    for variable, codes in zip(data.context.covariates, data.context.values.numpy().T, strict=True):
+        if variable.labelled:
+            labels.append(codes.astype(int))
+        else:
+            found.append(_Coder(variable, codes).columns(codes))
+    for codes in labels:
+        sums = np.stack([np.bincount(codes, weights * column) for column in own.T], 1)
+        found.append((sums / (1 + np.bincount(codes, weights))[:, None])[codes])
+    return found
 
 
 def near_donors(

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ..checks import node_index, unknown
-from ..variables.base import Variable, plain
 from .frames import as_frame
 
 Targets: TypeAlias = str | pd.DataFrame | None
@@ -42,39 +41,6 @@ def intervention_mask(frame: pd.DataFrame, targets: Targets, nodes: Sequence[str
                 where = f"column {targets!r}, row {label!r} (leave it empty if nothing was set)"
                 mask[row, node_index(nodes, name, where)] = True
     return mask
-
-
-def targets_of_experiment(
-    data: Any,
-    do: Mapping[str, Any],
-    variables: Sequence[Variable],
-    target_column: str | None,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of an experiment that set `do`, without any targets column, and all their targets.
-
-    A set label must stand in every row. A set number may have been measured again. Where the rows
-    do not show a set value, it is filled in.
-    """
-    frame = as_frame(data)
-    if not isinstance(do, Mapping):
-        raise ValueError(f"do must be a dict of variable: value, not {do!r}.")
-    nodes = [variable.name for variable in variables]
-    column = target_column if target_column in frame.columns else None
-    mask = intervention_mask(frame, column, nodes)
-    for name, value in do.items():
-        node = node_index(nodes, name, "do")
-        mask[:, node] = True
-        if variables[node].labelled and name in frame.columns:
-            for row, cell in ((r, c) for r, c in frame[name].dropna().items() if c != value):
-                raise ValueError(
-                    f"do sets {name!r} to {value!r}, but the new rows hold {plain(cell)!r} in row "
-                    f"{row!r}. If its value varied, or only some rows were set, use `targets`."
-                )
-        if name not in frame.columns:
-            frame[name] = [value] * len(frame)
-        elif (shown := frame[name].notna()).sum() < len(frame):
-            frame[name] = frame[name].astype(object).where(shown, value).infer_objects()
-    return without_target_column(frame, column), pd.DataFrame(mask, frame.index, nodes)
 
 
 def names_variables(labels: Sequence[Any], nodes: Sequence[str]) -> bool:

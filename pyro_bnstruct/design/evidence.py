@@ -11,6 +11,7 @@ import torch
 
 from ..models.worlds import Worlds
 from ..scores.change import NewRows, ScoreChanges
+from ..variables.actions import Moved
 from .experiments import Experiment
 
 Plan = Sequence[Experiment]
@@ -24,19 +25,21 @@ class PlannedEvidence:
     """All plans meet the same worlds and [nodes, worlds, rows] noise. So what no intervention
     reaches has the values and the evidence that it has when only observed.
 
-    `members` is [families, 1 + width]: each family's child and padded parents.
+    `members` is [families, 1 + width]: each family's child and padded parents, among the first
+    `nodes` of the worlds.
     """
 
     def __init__(
         self,
         changes: ScoreChanges,
         members: np.ndarray,
+        nodes: int,
         worlds: Worlds,
         noise: torch.Tensor,
         code_type: torch.dtype,
     ) -> None:
         self._changes, self._members, self._worlds = changes, members, worlds
-        self._noise, self._code_type = noise, code_type
+        self._nodes, self._noise, self._code_type = nodes, noise, code_type
         self._natural = worlds.simulate(noise, {})
 
     def of(self, plans: Sequence[Plan]) -> Iterator[torch.Tensor]:
@@ -57,9 +60,27 @@ class PlannedEvidence:
         for i, outcome in enumerate(outcomes):
             evidence = free[i].where(torch.from_numpy(wanted[i]).to(values.device), observed)
             # A node's own scores leave out the experiments that set it.
-            own = self._changes(outcome, was_set[i])
+            own = self._of_targets(plans[i], outcome, was_set[i])
             evidence = own.where(torch.from_numpy(was_set[i]).to(values.device), evidence)
             yield evidence if finite[i] else evidence * math.nan
+
+    def _of_targets(self, plan: Plan, outcome: NewRows, wanted: np.ndarray) -> torch.Tensor:
+        """A shifted or scaled node is judged by the value that it would have had."""
+        evidence = self._changes(outcome, wanted)
+        for node in {node for experiment in plan for node in experiment.codes}:
+            undone = list(outcome)
+            for place, (experiment, (values, _)) in enumerate(zip(plan, outcome, strict=True)):
+                if isinstance(moved := experiment.codes.get(node), Moved) and moved.reversible:
+                    undone[place] = (
+                        values.index_copy(
+                            0, values.new_tensor([node]).long(), moved.undone(values[node])[None]
+                        ),
+                        (),
+                    )
+            if any(new is not old for new, old in zip(undone, outcome, strict=True)):
+                own = self._members[:, 0] == node
+                evidence[own] = self._changes(undone, wanted & own[:, None])[own]
+        return evidence
 
     def _outcome(self, plan: Plan) -> tuple[NewRows, np.ndarray, np.ndarray, bool]:
         """Its rows; which [families, worlds] it touches, and sets; and whether all are finite."""
@@ -73,6 +94,6 @@ class PlannedEvidence:
             if not values.sum().isfinite():
                 finite, values = False, torch.zeros_like(values)
             outcome.append((values.to(self._code_type), experiment.codes))
-        touched = np.pad(np.any(reached, 0), ((0, 1), (0, 0)))[self._members].any(1)
+        touched = np.pad(np.any(reached, 0)[: self._nodes], ((0, 1), (0, 0)))[self._members].any(1)
         was_set = np.isin(self._members[:, :1], [node for e in plan for node in e.codes])
         return outcome, touched, was_set.repeat(self._worlds.count, 1), finite

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,30 +12,40 @@ import pandas as pd
 import torch
 
 from ..checks import node_index, real_number, whole_number
+from ..data.context import Context
 from ..data.dataset import Dataset
+from ..data.new_rows import Do, condition_of
 from ..mechanisms.rows import Marginal
-from ..models.ensemble import Ensemble
+from ..models.networks import Networks
 from ..models.worlds import Worlds
 from ..seeds import torch_generator, uniform
-from ..variables.base import encode_settings
+from ..space.problem import Problem
+from ..variables.actions import Action, Condition, cut_nodes, encode_actions
+from ..variables.base import Variable
+from ..variables.numbers import Numbers
 
 MAX_ROWS = 100_000
 _QUANTILES = (0.1, 0.9)
+# Rounding moves a default setting by at most half this share of the distance between the two.
+_ROUNDING = 0.25
 
-Do = dict[str, Any]
-DoList = Iterable[Mapping[str, Any] | str] | None
+DoList = Iterable[Do | str] | None
 Rows = int | Sequence[int] | Callable[[Do], int]
-Costs = Mapping[str | None, float] | Sequence[float] | Callable[[Do, int], float] | None
+Costs = Mapping[str | Condition | None, float] | Sequence[float] | Callable[[Do, int], float] | None
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """`do` is in the user's labels, and `codes` is the same by position and code."""
+    """`do` is in the user's labels, and `codes` is the same by position and code.
+
+    An experiment that is run again has its place among the conditions instead.
+    """
 
     do: Do
-    codes: dict[int, float]
+    codes: dict[int, Action]
     rows: int
     cost: float
+    condition: int | None = None
 
 
 class Estimate(NamedTuple):
@@ -60,19 +71,29 @@ def list_experiments(
     data: Dataset, candidates: DoList, rows: Rows, costs: Costs
 ) -> list[Experiment]:
     """Check the user's candidates. A name stands for that variable at each of its values."""
-    if isinstance(candidates, str | Mapping):
+    if isinstance(candidates, str | Mapping | Condition):
         raise ValueError(f"candidates must be a list, such as [{candidates!r}].")
     dos: list[Any] = []
-    for candidate in [*data.nodes, {}] if candidates is None else candidates:
+    again = [Condition(name) for name in data.context.names if name in data.conditions.labels]
+    for candidate in [*data.nodes, {}, *again] if candidates is None else candidates:
         dos += _settings_of(data, candidate) if isinstance(candidate, str) else [candidate]
     if not dos:
         raise ValueError("candidates is empty. List at least one; {} means only observing.")
-    codes = [encode_settings(data.variables, do, "candidates") for do in dos]
-    dos = [dict(do or {}) for do in dos]
+    conditions = [
+        data.conditions.index(do.label, "candidates") if isinstance(do, Condition) else None
+        for do in dos
+    ]
+    codes = [
+        {} if isinstance(do, Condition) else encode_actions(data.variables, do, "candidates")
+        for do in dos
+    ]
+    dos = [do if isinstance(do, Condition) else dict(do or {}) for do in dos]
     counts = [rows(do) for do in dos] if callable(rows) else _one_each("rows", rows, len(dos))
     counts = [whole_number("rows", count, most=MAX_ROWS) for count in counts]
     prices = [real_number("A cost", price) for price in _prices(data, dos, counts, costs)]
-    return [Experiment(*fields) for fields in zip(dos, codes, counts, prices, strict=True)]
+    return [
+        Experiment(*fields) for fields in zip(dos, codes, counts, prices, conditions, strict=True)
+    ]
 
 
 def _settings_of(data: Dataset, name: str) -> list[Do]:
@@ -81,10 +102,24 @@ def _settings_of(data: Dataset, name: str) -> list[Do]:
     if variable.labelled:
         return [{name: state} for state in variable.states]
     seen = ~data.missing[:, node]
-    values = np.unique(
-        [*map(Marginal.of(data.values[seen, node], data.counts[seen]).quantile, _QUANTILES)]
-    )
+    low, high = map(Marginal.of(data.values[seen, node], data.counts[seen]).quantile, _QUANTILES)
+    values = np.unique([low, high] if low == high else _rounded(variable, low, high))
     return [{name: value} for value in variable.decode(values).tolist()]
+
+
+def _rounded(variable: Variable, low: float, high: float) -> list[float]:
+    """To the coarsest step of 1, 2 or 5 that is a small part of their distance, within the data."""
+    assert isinstance(variable, Numbers)
+    exponent = math.floor(math.log10(_ROUNDING * (high - low)))
+    step = (
+        max(s for s in (1, 2, 5) if s * 10.0**exponent <= _ROUNDING * (high - low) * (1 + 1e-9))
+        * 10.0**exponent
+    )
+    step, (least, most) = max(step, 1) if variable.whole else step, variable.span
+    counts = np.clip(
+        np.round([low / step, high / step]), math.ceil(least / step), math.floor(most / step)
+    )
+    return [round(count * step, max(0, -exponent)) for count in counts.tolist()]
 
 
 def _one_each(name: str, values: Any, count: int) -> list[Any]:
@@ -105,24 +140,41 @@ def _prices(data: Dataset, dos: list[Do], counts: list[int], costs: Costs) -> li
     if not isinstance(costs, Mapping):
         return _one_each("costs", 1 if costs is None else costs, len(dos))
     for name in costs.keys() - {None}:
-        node_index(data.nodes, name, "costs")
-    return [sum(costs.get(name, 1) for name in do) if do else costs.get(None, 1) for do in dos]
+        if isinstance(name, Condition):
+            data.conditions.index(name.label, "costs")
+        else:
+            node_index(data.nodes, name, "costs")
+    parts: list[list[Any]] = [
+        [do] if isinstance(do, Condition) else [*do] if do else [None] for do in dos
+    ]
+    return [sum(costs.get(part, 1) for part in own) for own in parts]
 
 
 def possible_outcome(
-    data: Dataset, ensemble: Ensemble, experiment: Experiment, seed: int
-) -> tuple[Dataset, int]:
-    """The old rows followed by one simulated outcome, and the graph that produced it.
+    problem: Problem, networks: Networks, experiment: Experiment, seed: int
+) -> tuple[Problem, int]:
+    """The problem with one simulated outcome after the old rows, and the graph that produced it.
 
     One seed gives every experiment the same graph and parameters.
     """
-    generator = torch_generator(seed, ensemble.device)
+    data, ensemble = problem.given, networks.ensemble(experiment.condition)
+    generator, nodes = torch_generator(seed, ensemble.device), len(data.nodes)
     graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
     worlds = Worlds(ensemble, ensemble.draws.families(graph), generator)
     noise = uniform(generator, worlds.nodes, 1, experiment.rows)
     values = worlds.simulate(noise, experiment.codes)[:, 0].T
-    intervened = torch.zeros_like(values, dtype=torch.bool)
-    intervened[:, list(experiment.codes)] = True
-    return data.joined(
-        Dataset(data.variables, values, intervened, torch.ones_like(values[:, 0]))
-    ), int(graph)
+    intervened = torch.zeros(experiment.rows, nodes, dtype=torch.bool)
+    intervened[:, list(cut_nodes(experiment.codes))] = True
+    if experiment.condition is not None:
+        intervened |= data.conditions.free_rows[experiment.condition].cpu() == 0
+    label, shifted = condition_of(experiment.do)
+    names = data.context.names + (() if label is None or label in data.context.names else (label,))
+    named = torch.full((experiment.rows,), -1 if label is None else names.index(label))
+    context = Context(data.context.covariates, values[:, nodes:], names, named)
+    both = data.joined(
+        Dataset(
+            data.variables, values[:, :nodes], intervened, torch.ones_like(values[:, 0]), context
+        )
+    )
+    rules = replace(problem.rules, baseline=data.conditions.labels[problem.shifts.baseline])
+    return problem.on(both, rules.knowing(both, {label: shifted} if shifted else {})), int(graph)

@@ -6,15 +6,19 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+
+import torch
 
 from ..checks import ConvergenceWarning, whole_number
 from ..graph.dag import Edge
 from ..graph.draws import GraphDraws
-from ..models.ensemble import Ensemble
+from ..models.networks import Networks
+from ..models.queries import Effect
 from ..posterior.posterior import GraphPosterior
 from ..scores.absent import AbsentScore
 from ..seeds import child_seed
+from .effect_size import EffectGain
 from .evidence import Plan
 from .experiments import Estimate, Experiment, checked_simulations
 from .information import GraphSample
@@ -37,12 +41,31 @@ def information_gain(
     *,
     edges: Iterable[Edge] | None = None,
     causes: Edge | Iterable[Edge] | None = None,
+    effect: Effect | None = None,
     simulations: int | None = None,
     graphs: int | None = None,
 ) -> list[Estimate]:
-    question = Question.from_names(posterior.nodes, edges, causes)
-    gain = InformationGain(posterior, question, simulations, graphs, seed, n_jobs)
+    gain = gain_about(posterior, edges, causes, effect, simulations, graphs, seed, n_jobs)
     return gain.estimates([[experiment] for experiment in experiments])
+
+
+def gain_about(
+    posterior: GraphPosterior,
+    edges: Iterable[Edge] | None,
+    causes: Edge | Iterable[Edge] | None,
+    effect: Effect | None,
+    simulations: int | None,
+    graphs: int | None,
+    seed: int,
+    n_jobs: int | None,
+) -> InformationGain | EffectGain:
+    """About the graph, a question about it, or an effect's size."""
+    question = Question.from_names(posterior.nodes, edges, causes)
+    if effect is None:
+        return InformationGain(posterior, question, simulations, graphs, seed, n_jobs)
+    if question is not None or graphs is not None:
+        raise ValueError("`effect` goes with none of edges, causes and graphs. Leave them out.")
+    return EffectGain(posterior, effect, simulations, seed)
 
 
 class InformationGain:
@@ -61,7 +84,6 @@ class InformationGain:
         self._simulations = None if simulations is None else checked_simulations(simulations)
         self._n_jobs = n_jobs
         self._graphs = graphs and whole_number("graphs", graphs, least=2, most=250_000)
-        self._data = posterior.averaged[0].to(posterior.settings.device)
 
     def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
         rows = [sum(experiment.rows for experiment in plan) for plan in plans]
@@ -102,11 +124,10 @@ class InformationGain:
         return found
 
     def _sample(self, draws: GraphDraws, count: int) -> GraphSample:
-        ensemble = self._posterior.averaged[1]
-        if draws is not ensemble.draws or self._data.device != ensemble.device:
-            ensemble = Ensemble.fitted(self._data, self._posterior.settings.fit, draws)
-        changes = partial(self._posterior.settings.score.changes, self._data)
-        return GraphSample(ensemble, changes, count, self._question)
+        networks, settings = self._posterior.averaged, self._posterior.settings
+        if draws is not networks.draws or torch.device(settings.device) != networks.data.device:
+            networks = Networks(networks.shifts.to(settings.device), settings.fit, draws)
+        return GraphSample(networks, count, self._question)
 
     def _first_sample(self, rows: list[int]) -> GraphSample:
         """As many graphs as asked for, or as many as leave room for enough simulations."""

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
 
 from .. import progress
-from ..mechanisms.cpd import CPD
-from ..models.ensemble import Ensemble
+from ..models.networks import Networks
 from ..models.worlds import Worlds
 from ..scores.change import ScoreChanges
 from ..seeds import child_seed, torch_generator
@@ -31,23 +31,17 @@ class GraphSample:
     is what an update does with them.
     """
 
-    def __init__(
-        self,
-        ensemble: Ensemble,
-        changes: Callable[[list[CPD]], ScoreChanges],
-        count: int,
-        question: Question | None,
-    ) -> None:
-        draws = ensemble.draws
+    def __init__(self, networks: Networks, count: int, question: Question | None) -> None:
+        self._networks, draws, ensemble = networks, networks.draws, networks.ensemble()
         graphs = draws.spread(count)
         self.ensemble, self.ladders = ensemble, min(draws.ladders, len(graphs))
         graphs = graphs[: len(graphs) // self.ladders * self.ladders]
-        self.families = draws.families(graphs)
+        self._graphs, self.families = graphs, draws.families(graphs)
         self.answers = None if question is None else question.answers(ensemble, graphs)
         # A node with the same parents in every graph tells none of them apart.
         varying = (self.families != self.families[0]).any(0)
         used, places = torch.unique(self.families[:, varying], return_inverse=True)
-        self._changes = changes(list(map(ensemble.cpd, used.tolist()))) if len(used) else None
+        self._used, self._known_changes = used.tolist(), dict[int | None, ScoreChanges]()
         # Codes of labels are whole and small, and go twice as fast in half the bytes.
         compact = all(variable.labelled for variable in ensemble.variables)
         self._dtypes = (torch.float32, torch.int32) if compact else (torch.float64, torch.float64)
@@ -57,9 +51,14 @@ class GraphSample:
     def __len__(self) -> int:
         return len(self.families)
 
+    def _changes(self, condition: int | None) -> ScoreChanges:
+        if condition not in self._known_changes:
+            self._known_changes[condition] = self._networks.changes(self._used, condition)
+        return self._known_changes[condition]
+
     def work(self, rows: int) -> float:
         """Roughly the nanoseconds of one simulation of that many rows."""
-        scoring = self._changes.work(rows) if self._changes else 0
+        scoring = self._changes(None).work(rows) if self._used else 0
         drawing = rows * sum(8 if v.labelled else 40 for v in self.ensemble.variables)
         return scoring + drawing + len(self) * (3 + self._places.shape[1] / 8)
 
@@ -95,17 +94,50 @@ class GraphSample:
         """[plans, 2, worlds]: each world's share in the lower and the upper bound."""
         device = self.ensemble.device
         generator = torch_generator(seed, device)
-        worlds = Worlds(self.ensemble, self.families[graphs], generator)
-        shape = (worlds.nodes, worlds.count, rows)
-        noise = torch.rand(shape, generator=generator, dtype=self._dtypes[0], device=device)
-        if self._changes is None:
-            return torch.zeros(len(plans), 2, worlds.count, dtype=torch.float64)
-        planned = PlannedEvidence(self._changes, self._members, worlds, noise, self._dtypes[1])
+        if not self._used:
+            return torch.zeros(len(plans), 2, len(graphs), dtype=torch.float64)
+        # The rows of different conditions are simulated, and weighed, as if independent.
+        streams, base = {}, self._worlds(None, graphs, generator, None)
+        for condition in dict.fromkeys([None, *(e.condition for plan in plans for e in plan)]):
+            own = (
+                generator
+                if condition is None
+                else torch_generator(child_seed(seed, condition), device)
+            )
+            worlds = base if condition is None else self._worlds(condition, graphs, own, base)
+            noise = torch.rand(
+                (base.nodes, base.count, rows), generator=own, dtype=self._dtypes[0], device=device
+            )
+            parts = [
+                part for plan in plans if (part := [e for e in plan if e.condition == condition])
+            ]
+            planned = PlannedEvidence(
+                self._changes(condition),
+                self._members,
+                self.families.shape[1],
+                worlds,
+                noise,
+                self._dtypes[1],
+            )
+            streams[condition] = planned.of(parts)
         terms = []
-        for evidence in planned.of(plans):
+        for plan in plans:
+            evidence = reduce(
+                torch.add, (next(streams[c]) for c in dict.fromkeys(e.condition for e in plan))
+            )
             terms.append(self._bounds(self._log_ratios(evidence, graphs), graphs))
             progress.advance()
         return torch.stack(terms).cpu().double()
+
+    def _worlds(
+        self,
+        condition: int | None,
+        graphs: torch.Tensor,
+        generator: torch.Generator,
+        like: Worlds | None,
+    ) -> Worlds:
+        ensemble = self._networks.ensemble(condition)
+        return Worlds(ensemble, ensemble.draws.families(self._graphs[graphs]), generator, like=like)
 
     def _log_ratios(self, evidence: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
         """[graphs, worlds]: log p(rows | graph) - log p(rows | the world's own graph)."""

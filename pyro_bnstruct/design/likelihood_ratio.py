@@ -18,6 +18,7 @@ from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
 from ..posterior.posterior import GraphPosterior
 from ..scores.penalised import LogLik
+from ..scores.shifts.variants import Variant
 from ..seeds import child_seed
 from ..tensors import groups
 from .experiments import Estimate, Experiment
@@ -38,6 +39,10 @@ def likelihood_ratio(
     data = posterior.dataset
     if loss not in LOSSES:
         raise unknown("loss name", loss, LOSSES, "loss")
+    if any(experiment.condition is not None for experiment in experiments):
+        raise ValueError(
+            "criterion='likelihood_ratio' needs targets. List candidates without a Condition."
+        )
     targets = sorted({node for experiment in experiments for node in experiment.codes})
     if loss == "classification":
         if folds is None:
@@ -55,8 +60,8 @@ def likelihood_ratio(
 
 def _in_sample(data: Dataset, draws: GraphDraws) -> np.ndarray:
     """[ladders, nodes]: each ladder's mean loss of maximised log-likelihood."""
-    fit = LogLik().local(data, draws.children, draws.parents)
-    orphaned = LogLik().local(
+    fit = LogLik().adjusted(data, draws.children, draws.parents)
+    orphaned = LogLik().adjusted(
         data, torch.arange(draws.nodes), torch.full((draws.nodes, 1), draws.nodes)
     )
     losses = (fit[draws.families()] - orphaned).clamp(min=0)
@@ -75,7 +80,7 @@ def _out_of_sample(
     """[folds, nodes]: each fold's estimate of the loss on all rows."""
     data, rng = posterior.dataset, np.random.default_rng(seed)
     # Dealing out each experimental condition in turn spreads it over the folds.
-    dealt = np.concatenate([rng.permutation(r.numpy()) for _, r in groups(data.conditions()[1])])
+    dealt = np.concatenate([rng.permutation(r.numpy()) for _, r in groups(data.experiments())])
     ends = data.counts[dealt].cumsum(0)[np.argsort(dealt)]
     held = [(ends + fold) // folds - (ends - data.counts + fold) // folds for fold in range(folds)]
     tasks = (
@@ -106,11 +111,12 @@ def _fold_losses(
         found = settings.infer(train)
     if found.interrupted:
         raise KeyboardInterrupt
-    train, ensemble = GraphPosterior(train, settings, found).averaged
+    networks, test = GraphPosterior(train, settings, found).averaged, test.with_covariates
+    ensemble, covariates = networks.ensemble(), train.covariate_nodes
     losses = np.zeros(len(train.nodes))
-    families = found.draws.families()
+    families = ensemble.draws.families()
     for node in targets:
-        own, cut = test.take(~test.intervened[:, node]), settings.fit(train, node, ())
+        own, cut = test.take(~test.intervened[:, node]), networks.cpd(Variant(node, covariates))
         for family, graphs in groups(families[:, node]):
             cpd = ensemble.cpd(family)
             # The rows that show the whole family stand for all.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -12,9 +13,10 @@ import pandas as pd
 
 from ..api import update
 from ..checks import real_number, whole_number
+from ..data.new_rows import Do
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, resolve_seed
-from .experiments import Costs, Do, DoList, Rows, list_experiments
+from .experiments import Costs, DoList, Rows, list_experiments
 from .ranking import rank_interventions
 
 _DEFAULT_MIN_GAIN = 0.05
@@ -107,7 +109,7 @@ def run_experiments(
         if (affordable := worthwhile[history.spent + worthwhile["cost"] <= funds]).empty:
             return "budget"
         best = affordable.iloc[0]
-        data = perform(dict(best["do"]), int(best["rows"]))
+        data = perform(copy.copy(best["do"]), int(best["rows"]))
         step = Step(best["do"], float(best["gain"]), float(best["se"]), float(best["cost"]), data)
         history.steps.append(step)
         step.data = data.copy() if isinstance(data, pd.DataFrame) else data

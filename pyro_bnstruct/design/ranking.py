@@ -12,12 +12,12 @@ import pandas as pd
 from .. import progress as bar
 from ..checks import ConvergenceWarning, whole_number
 from ..graph.dag import Edge
+from ..models.queries import Effect
 from ..posterior.posterior import GraphPosterior
 from ..seeds import resolve_seed
 from .criteria import Criterion, resolve_criterion
 from .experiments import Costs, DoList, Estimate, Experiment, Rows, list_experiments
-from .gain import InformationGain
-from .question import Question
+from .gain import gain_about
 
 
 def rank_interventions(
@@ -29,6 +29,7 @@ def rank_interventions(
     costs: Costs = None,
     edges: Iterable[Edge] | None = None,
     causes: Edge | Iterable[Edge] | None = None,
+    effect: Effect | None = None,
     simulations: int | None = None,
     graphs: int | None = None,
     folds: int | None = None,
@@ -40,19 +41,21 @@ def rank_interventions(
     """Candidates, best first: `do`, `rows`, `gain`, `se`, and the bounds `lower` and `upper`.
 
     rows: the size of an experiment: a number, one for each candidate, or a function of `do`.
-    candidates: dicts of variable: value (`{}` only observes), or names, which stand for each state
-        of a variable or for a number's 10% and 90% quantiles. By default all names, and `{}`.
+    candidates: dicts as for `do` (`{}` only observes); `Condition(label)`, which runs an experiment
+        again; or names, which stand for each state of a variable, or for round numbers near its 10%
+        and 90% quantiles. By default all names, `{}`, and all named conditions.
     criterion: "information_gain", in nats; "refit", a slow check of it; one of the heuristics
         "likelihood_ratio" and "score_change"; or a function of (posterior, experiments, seed,
         n_jobs) that returns a (gain, se) for each experiment.
     costs: `{variable: cost}` (1 if not listed; None is observing), one for each candidate, or a
         function of `do` and rows. The ranking is then by `gain_per_cost`.
     edges, causes: aim at whether these edges exist, or these (cause, effect) paths.
+    effect: aim at the size of what `posterior.effect` returned.
     simulations, graphs: simulated outcomes per candidate, and graphs to weigh them against.
     folds, loss: measure the likelihood ratio out of sample; "classification" is the other loss.
     """
     options = {"edges": edges, "causes": causes, "simulations": simulations, "graphs": graphs}
-    judge = resolve_criterion(criterion, folds=folds, loss=loss, **options)
+    judge = resolve_criterion(criterion, folds=folds, loss=loss, effect=effect, **options)
     experiments = list_experiments(posterior.dataset, candidates, rows, costs)
     _warn_if_unconverged(posterior)
     with bar.shown(progress):
@@ -73,6 +76,7 @@ def choose_batch(
     costs: Costs = None,
     edges: Iterable[Edge] | None = None,
     causes: Edge | Iterable[Edge] | None = None,
+    effect: Effect | None = None,
     simulations: int | None = None,
     graphs: int | None = None,
     seed: int | None = None,
@@ -86,9 +90,10 @@ def choose_batch(
     """
     left = list_experiments(posterior.dataset, candidates, rows, costs)
     size = whole_number("size", size, most=len(left))
-    question = Question.from_names(posterior.nodes, edges, causes)
     _warn_if_unconverged(posterior)
-    gain = InformationGain(posterior, question, simulations, graphs, resolve_seed(seed), n_jobs)
+    gain = gain_about(
+        posterior, edges, causes, effect, simulations, graphs, resolve_seed(seed), n_jobs
+    )
     chosen: list[Experiment] = []
     joint: list[Estimate] = []
     with bar.shown(progress):

@@ -41,7 +41,7 @@ class Refit:
             raise ValueError("criterion='refit' needs a posterior from method='mcmc' or 'exact'.")
         posterior.dataset.require_complete("criterion='refit'", "criterion='information_gain'")
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
-        self._ensemble, self._space = posterior.ensemble, posterior.result.space
+        self._networks, self._space = posterior.networks, posterior.result.space
         self.exact = self._problem.nodes <= _EXACT_UP_TO
         if self.exact:
             self._table = self._problem.table(self._space, 0)
@@ -49,8 +49,7 @@ class Refit:
 
     def __call__(self, experiment: Experiment, seed: int) -> float:
         """The divergence is E_updated[change of score] less the change of the log summed weight."""
-        rows, _ = possible_outcome(self._problem.data, self._ensemble, experiment, seed)
-        updated = self._problem.on(rows)
+        updated, _ = possible_outcome(self._problem, self._networks, experiment, seed)
         if self.exact:
             table = updated.table(self._space, 0)
             sums = SubsetSums(table)
@@ -70,7 +69,7 @@ class Refit:
             raise KeyboardInterrupt
         if found.doubts:
             warnings.warn(not_converged(found.doubts), stacklevel=1)
-        before, after = changes(self._ensemble.draws), changes(found.draws)
+        before, after = changes(self._networks.draws), changes(found.draws)
         return max(0, float(after.mean()) - bridge_log_ratio(before, after))
 
 

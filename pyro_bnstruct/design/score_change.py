@@ -35,11 +35,10 @@ class ScoreChange:
             "criterion='score_change'", "criterion='information_gain'"
         )
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
-        self._ensemble, self._old_scores = posterior.ensemble, posterior.scores
+        self._networks, self._old_scores = posterior.networks, posterior.scores
 
     def __call__(self, experiment: Experiment, seed: int) -> float:
-        rows, graph = possible_outcome(self._problem.data, self._ensemble, experiment, seed)
-        updated = self._problem.on(rows)
+        updated, graph = possible_outcome(self._problem, self._networks, experiment, seed)
         relearned = GraphDraws.from_matrices([climb_on_resample(updated, child_seed(seed, 1))])
         new_score = float(torch.sum(updated.local(relearned.children, relearned.parents)))
-        return (new_score - self._old_scores[graph]) / rows.total
+        return (new_score - self._old_scores[graph]) / updated.data.total

@@ -64,7 +64,7 @@ class Bootstrap(Method):
 def resample(data: Dataset, seed: int) -> Dataset:
     """Rows drawn with replacement within each experimental condition."""
     rng, counts = np.random.default_rng(seed), data.counts.cpu().numpy().copy()
-    for rows in (stratum.cpu().numpy() for _, stratum in groups(data.conditions()[1])):
+    for rows in (stratum.cpu().numpy() for _, stratum in groups(data.experiments())):
         if (total := counts[rows].sum()) > len(rows):
             counts[rows] = rng.multinomial(total, counts[rows] / total)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..data.targets import Targets
 from ..data.weights import Weights
 from ..graph.dag import DAG, dag_from_matrix
 from ..seeds import child_seed
+from .held_shifts import with_shifts_held
 from .mcmc.driver import assessed, warmed
 from .mcmc.method import HeatedMCMC
 from .mcmc.run import Limits, Run, advance
@@ -43,11 +44,14 @@ class DAGKernel(MCMCKernel):
         targets: Targets = None,
         families: Mapping[str, str] | None = None,
         weights: Weights = None,
+        conditions: str | None = None,
+        adjust: Sequence[str] | str = (),
         seed: int | None = None,
         **model: Any,
     ) -> None:
-        dataset = Dataset.from_frame(data, targets, families, weights)
+        dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
         settings = Settings.checked(dataset, seed=seed or 0, **model)
+        dataset, settings = with_shifts_held(dataset, settings)
         if not isinstance(settings.method, HeatedMCMC) or settings.method.runs > 1:
             raise ValueError("A DAGKernel's method is a HeatedMCMC of one run. Use num_chains.")
         self.nodes = dataset.nodes

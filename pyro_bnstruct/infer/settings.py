@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..mechanisms.version_1 import fit_as_saved
 from ..scores.absent import AbsentScore
 from ..scores.base import Score
 from ..scores.registry import ScoreLike, resolve_score
+from ..scores.shifts.rules import ShiftRules, Shifts
 from ..scores.stored import LocalScores
 from ..seeds import resolve_seed
 from ..space.constraints import Candidates, Constraints, Edges, ParentLimit, Tiers
@@ -51,6 +52,8 @@ class Settings:
     device: str
     target_column: str | None = None
     weight_column: str | None = None
+    condition_column: str | None = None
+    shifts: ShiftRules = field(default_factory=ShiftRules)
     version_1_models: bool = False
     stored: LocalScores | None = None
 
@@ -71,6 +74,9 @@ class Settings:
         device: str | torch.device | None = None,
         targets: Any = None,
         weights: Any = None,
+        conditions: str | None = None,
+        shifts: Shifts | ShiftRules = "auto",
+        baseline: Hashable | None = None,
     ) -> Settings:
         required, forbidden = name_list(required or ()), name_list(forbidden or ())
         if isinstance(candidates, Mapping):
@@ -89,6 +95,8 @@ class Settings:
         if isinstance(score, LocalScores):
             stored, score = score, score.source
             data.require_complete("A list of stored scores")
+            if data.context.covariates:
+                raise ValueError("Stored scores take no `adjust`. Learn with a named score.")
             stored.check_data(data)
             # What the list leaves out must stay out when new rows are scored afresh.
             limits = stored.limit() if limits is None else limits
@@ -107,6 +115,8 @@ class Settings:
             device=checked_device(device),
             target_column=targets if isinstance(targets, str) else None,
             weight_column=weights if isinstance(weights, str) else None,
+            condition_column=conditions,
+            shifts=ShiftRules.checked(data, shifts, baseline),
         )
 
     def infer(self, data: Dataset) -> Result:
@@ -123,7 +133,13 @@ class Settings:
         if isinstance(self.score, AbsentScore):
             raise ValueError(self.score.why)
         seed = self.seed if seed is None else resolve_seed(seed)
-        return replace(self, stored=None, seed=seed, version_1_models=False)
+        return replace(
+            self,
+            stored=None,
+            seed=seed,
+            version_1_models=False,
+            shifts=replace(self.shifts, held=None),
+        )
 
     def constraints(self, nodes: tuple[str, ...]) -> Constraints:
         return Constraints.from_names(
@@ -134,13 +150,17 @@ class Settings:
         """Missing cells are sampled on the CPU."""
         constraints = self.constraints(data.nodes)
         if self.stored is not None:
-            return StoredProblem(data.to(self.device), self.stored, self.prior, constraints)
+            return StoredProblem(
+                data.to(self.device), self.stored, self.prior, constraints, self.shifts
+            )
         fixed = np.full(len(data.nodes), self.max_parents is not None)
         if isinstance(self.max_parents, dict):
             fixed = np.array([node in self.max_parents for node in data.nodes])
         if not data.complete:
-            return GapProblem(data, self.score, self.prior, constraints, fixed)
-        return Problem(data.to(self.device), self.score, self.prior, constraints, fixed)
+            return GapProblem(data, self.score, self.prior, constraints, fixed, self.shifts)
+        return Problem(
+            data.to(self.device), self.score, self.prior, constraints, fixed, self.shifts
+        )
 
 
 def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:

@@ -1,4 +1,4 @@
-"""Amounts that are often zero: one model of whether there is any, and one of how much."""
+"""Amounts that often lie at a floor: one model of whether there is more, and one of how much."""
 
 from __future__ import annotations
 
@@ -30,14 +30,17 @@ _AMOUNTS = (Gaussian, NegativeBinomial, LogNormal, Weibull, Histogram)
 
 
 class Hurdle(Mechanism):
-    """The amounts of a whole number are counted from 1, so that a count's law fits them."""
+    """The floor is 0, or an instrument's limit.
+
+    The amounts of a whole number are counted from 1, so that a count's law fits them.
+    """
 
     name = "hurdle"
 
     def suits(self, parents: tuple[int, ...]) -> bool:
         data = self.rows.marginal(self.node)
-        zeros = float(data.counts[0]) if data.low == 0 else 0
-        return min(zeros, self.rows.total - zeros) >= _FEWEST_ROWS
+        lowest = float(data.counts[0]) if data.low == 0 or data.has_limit else 0
+        return min(lowest, self.rows.total - lowest) >= _FEWEST_ROWS
 
     def fit(self, parents: tuple[int, ...]) -> HurdleCPD:
         data, prior = self.rows.marginal(self.node), self.table_prior
@@ -52,7 +55,7 @@ class Hurdle(Mechanism):
 
 def _parts(rows: Rows, node: int, data: Marginal) -> tuple[Rows, Rows]:
     """The rows of the gate, and those of the amount."""
-    values, variable = rows.values[:, node], rows.variables[node]
+    values, variable = rows.values[:, node] - data.low, rows.variables[node]
     gate = Labels(variable.name, "binomial", states=(0, 1))
     return (
         rows.part(node, gate, (values > 0).double(), rows.weights),
@@ -63,11 +66,12 @@ def _parts(rows: Rows, node: int, data: Marginal) -> tuple[Rows, Rows]:
 class HurdleCPD(CPD):
     """Parameters are those of the gate, and then those of the amount.
 
-    To compare the evidence with that of densities, zero is as wide as the spacing of the `data`.
+    To compare the evidence with densities', the floor is as wide as the spacing of the `data`.
     """
 
     def __init__(self, gate: RegressionCPD, amount: RegressionCPD, data: Marginal) -> None:
-        self._gate, self._amount, self._data, self._least = gate, amount, data, int(data.whole)
+        self._gate, self._amount, self._data = gate, amount, data
+        self._floor, self._least = data.low, data.low + int(data.whole)
         evidence = gate.log_marginal + amount.log_marginal
         evidence -= float(data.counts[0]) * math.log(data.spacing)
         kind = f"{Hurdle.name} ({amount.kind})"
@@ -104,20 +108,24 @@ class HurdleCPD(CPD):
 
     def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
         log_odds, linear, shape = self._predict(parameters, parents)
-        amount, zero = self._amount.mechanism, (-log_odds).sigmoid()
+        amount, zero, floor = self._amount.mechanism, (-log_odds).sigmoid(), self._floor
 
         def quantile(noise: torch.Tensor) -> torch.Tensor:
             beyond = ((noise - zero) / (1 - zero)).nan_to_num(0).clamp(0, 1)
-            return (amount.quantile(linear, shape, beyond) + self._least).where(noise >= zero, 0)
+            return (amount.quantile(linear, shape, beyond) + self._least).where(
+                noise >= zero, floor
+            )
 
         def log_prob(y: torch.Tensor) -> torch.Tensor:
-            gate = torch.nn.functional.logsigmoid(log_odds.where(y > 0, -log_odds))
-            return gate + amount.log_prob(linear, shape, y - self._least).where(y > 0, 0)
+            gate = torch.nn.functional.logsigmoid(log_odds.where(y > floor, -log_odds))
+            return gate + amount.log_prob(linear, shape, y - self._least).where(y > floor, 0)
 
         def mean() -> torch.Tensor:
-            return (1 - zero) * (amount.distribution(linear, shape).mean + self._least)
+            return zero * floor + (1 - zero) * (
+                amount.distribution(linear, shape).mean + self._least
+            )
 
-        return Outcome(log_odds, Support(0.0, whole=self._data.whole), quantile, log_prob, mean)
+        return Outcome(log_odds, Support(floor, whole=self._data.whole), quantile, log_prob, mean)
 
     def quantile(
         self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
@@ -130,11 +138,11 @@ class HurdleCPD(CPD):
         low, high = (
             zero + (1 - zero) * u for u in self._amount.mechanism.noise(linear, shape, amounts)
         )
-        return low.where(values > 0, 0), high.where(values > 0, zero)
+        return low.where(values > self._floor, 0), high.where(values > self._floor, zero)
 
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         """Worlds with equally many amounts are judged together."""
-        some = values > 0
+        some = values > self._floor
         evidence = self._gate.log_evidence(parents, some.double())
         evidence -= (~some).sum(1).double() * math.log(self._data.spacing)
         for count, worlds in groups(some.sum(1)):
@@ -155,7 +163,7 @@ class HurdleCPD(CPD):
         size = len(self._gate.mean())
         gate = self._gate.fixed_at(self.mean()[:size]).to_frame().iloc[:, 0]
         amount = self._amount.fixed_at(self.mean()[size:]).to_frame()
-        amount = amount.add_suffix(" of the amount" + " less 1" * self._least)
+        amount = amount.add_suffix(" of the amount" + f" less {self._least:g}" * bool(self._least))
         return pd.concat([gate.rename("log odds of any"), amount], axis=1)
 
 

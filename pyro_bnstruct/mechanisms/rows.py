@@ -16,6 +16,8 @@ from ..variables.base import Variable
 T = TypeVar("T")
 # Below this, the time of a fit hardly depends on its rows.
 _MANY_ROWS = 2000
+# Rounding alone can make fewer equal values the commonest.
+_FEWEST_AT_LIMIT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,12 @@ class Marginal:
     def commonest_share(self) -> float:
         return float(self.counts.max()) / self.total
 
+    @cached_property
+    def has_limit(self) -> bool:
+        """Whether a measurement piles up at its least value, as at an instrument's limit."""
+        piled = self.counts[0] >= _FEWEST_AT_LIMIT and self.counts.argmax() == 0
+        return self.low > 0 and not self.whole and bool(piled)
+
     def standardised(self, values: torch.Tensor) -> torch.Tensor:
         return (values.double() - self.mean) / self.scale
 
@@ -93,7 +101,7 @@ class Rows:
     """A view of a table's distinct rows. `weights` says how often each counts, which may be never.
 
     `values` and `intervened` are [rows, nodes], as in a `Dataset`. `recoded` holds columns that
-    take the place of those in `values`.
+    take the place of those in `values`. Rows of different `strata` may differ in any column.
     """
 
     variables: tuple[Variable, ...]
@@ -101,6 +109,7 @@ class Rows:
     intervened: torch.Tensor
     weights: torch.Tensor
     recoded: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    strata: torch.Tensor | None = None
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

@@ -46,7 +46,8 @@ class Skewed(Location):
         return [(-1.0, 2.0), (0.0, 1.0), (0.0, 0.5)]
 
     def suits(self, parents: tuple[int, ...]) -> bool:
-        if self.rows.total < _FEWEST_ROWS or self.marginal.commonest_share > MOST_TIED:
+        data = self.marginal
+        if self.rows.total < _FEWEST_ROWS or data.commonest_share > MOST_TIED or data.has_limit:
             return False
         y = self.standardised_column
         deviation, skewness, kurtosis = self.residual_moments(parents, y)

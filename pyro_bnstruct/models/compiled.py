@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ..checks import node_index, unknown
 from ..data.dataset import Dataset
@@ -17,9 +18,12 @@ from ..graph.families import pad_sets
 from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
 from ..scores.joint import JointScore
+from ..scores.shifts.model import ShiftModel
+from ..scores.shifts.variants import Variant, variants_of
 from . import pgmpy_networks, queries
 from .completed import CompletedFits
-from .ensemble import Ensemble, Fit
+from .ensemble import Ensemble
+from .fitting import Fit, covariate_variants, fit_variant
 from .program import Program
 from .queries import Labels
 from .simulation import simulate
@@ -94,22 +98,33 @@ class CompiledModel(Program):
 
 
 def compile_dag(
-    dag: DAG, data: Dataset, fit: Fit, cpds: str, joint: Callable[[], JointScore | None]
+    dag: DAG,
+    shifts: ShiftModel,
+    fit: Fit,
+    cpds: str,
+    condition: int | None = None,
+    gaps: tuple[Dataset, JointScore] | None = None,
 ) -> CompiledModel:
     """The model of a DAG, with CPDs from their "posterior" or "prior", or fixed at their "mean".
 
-    Any missing cells are drawn under this DAG, from the density that `joint` gives.
+    It has the likeliest shifts. The cells that a table has as `gaps` are drawn under this DAG.
     """
     if cpds not in CPD_CHOICES:
         raise unknown("choice", cpds, CPD_CHOICES, "cpds")
+    data = shifts.data
     parents = [tuple(np.flatnonzero(own).tolist()) for own in require_dag(dag).matrix(data.nodes).T]
-    make: Callable[[int, tuple[int, ...]], CPD] = partial(fit, data)
-    if not data.complete and (score := joint()):
-        tables = CompletedTables.under(data, score, pad_sets(parents, len(parents)))
-        make = CompletedFits(tables, fit).pooled
-    fitted = [make(node, own) for node, own in enumerate(parents)]
+    padded = pad_sets(parents, len(parents))
+    make: Callable[[Variant], CPD] = partial(fit_variant, data=data, fit=fit)
+    if gaps:
+        make = CompletedFits(CompletedTables.under(*gaps, padded), fit).pooled
+    likeliest = shifts.chances(torch.arange(len(parents)), padded).round().numpy()
+    variants = [
+        next(variants_of(shifts, v, own, likeliest[v], condition))[1]
+        for v, own in enumerate(parents)
+    ]
+    fitted = list(map(make, variants + covariate_variants(data)))
     if cpds == "prior":
         fitted = [cpd.prior() for cpd in fitted]
     if cpds == "mean":
         fitted = [cpd.fixed_at(cpd.mean()) for cpd in fitted]
-    return CompiledModel(data.variables, fitted)
+    return CompiledModel(data.with_covariates.variables, fitted)

@@ -15,8 +15,9 @@ from ..graph.draws import GraphDraws
 from ..graph.paths import paths
 from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
+from ..scores.shifts.variants import Variant
 from ..tensors import distinct_rows
-from .ensemble import Ensemble, Fit
+from .fitting import Fit, fit_variant
 
 # As many tables are used as make this many fits of a table, where a regression counts for more. The
 # fewest leave a mean an error of a tenth of its posterior deviation.
@@ -40,7 +41,7 @@ class CompletedFits:
         self._gappy = torch.nn.functional.pad(self._data.missing.any(0), (0, 1))
         self._chosen = _balanced_sample(tables.draws, self._affordable(tables.draws))
         self._families = tables.draws.families(self._chosen)
-        self._first_fits: dict[tuple[int, tuple[int, ...]], tuple[int, CPD]] = {}
+        self._first_fits: dict[Variant, tuple[int, CPD]] = {}
 
     def _affordable(self, draws: GraphDraws) -> int:
         members = torch.cat([draws.children[:, None], draws.parents], 1)
@@ -50,34 +51,42 @@ class CompletedFits:
         count = np.clip(_FITS / fits, _FEWEST, _MOST)
         return int(min(count, max(_HANDFUL, _CELLS / self._data.values.numel())))
 
-    def cpd(self, node: int, parents: tuple[int, ...], table: int) -> CPD:
-        if (node, parents) not in self._first_fits:
-            own = [
-                self._tables.draws.parent_sets[f] == parents
-                for f in self._families[:, node].tolist()
-            ]
-            first = int(self._chosen[int(np.argmax(own))])
-            self._first_fits[node, parents] = first, self._fit(self._tables[first], node, parents)
-        first, cpd = self._first_fits[node, parents]
-        if table == first or not self._gappy[[node, *parents]].any():
-            return cpd
-        return cpd.refitted(self._tables[table].own_rows(node))
-
-    def pooled(self, node: int, parents: tuple[int, ...]) -> CPD:
-        """One CPD with the mean and the spread of the fits on the tables."""
-        fits = [
-            self.cpd(node, parents, table)
-            for table in self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)]
+    def _has_gaps(self, variant: Variant) -> bool:
+        members = [
+            member for member in (variant.node, *variant.parents) if member < len(self._data.nodes)
         ]
-        return fits[0].pooled(fits) if self._gappy[[node, *parents]].any() else fits[0]
+        return not variant.is_cut and bool(self._gappy[members].any())
+
+    def cpd(self, variant: Variant, table: int) -> CPD:
+        if variant not in self._first_fits:
+            draws, first = self._tables.draws, 0
+            if self._has_gaps(variant):
+                parents = tuple(parent for parent in variant.parents if parent < draws.nodes)
+                families = self._families[:, variant.node].tolist()
+                first = int(
+                    np.argmax([draws.parent_sets[family] == parents for family in families])
+                )
+            first = int(self._chosen[first])
+            self._first_fits[variant] = first, fit_variant(variant, self._tables[first], self._fit)
+        first, cpd = self._first_fits[variant]
+        if table == first or not self._has_gaps(variant):
+            return cpd
+        return cpd.refitted(variant.rows(self._tables[table]).own_rows(variant.node))
+
+    def pooled(self, variant: Variant) -> CPD:
+        """One CPD with the mean and the spread of the fits on the tables."""
+        tables = self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)]
+        fits = [self.cpd(variant, table) for table in tables]
+        return fits[0].pooled(fits) if self._has_gaps(variant) else fits[0]
 
     def pairs(self) -> list[tuple[Dataset, GraphDraws]]:
         """Some of the tables, each with its graph."""
         return [(self._tables[i], self._tables.graph(i)) for i in self._chosen[:_FEWEST].tolist()]
 
-    def tables_near(self, parent_sets: Sequence[tuple[int, ...]]) -> list[int]:
+    def tables_near(self, variants: Sequence[Variant]) -> list[int]:
         """The tables whose graphs share the most parent sets with this one."""
         draws = self._tables.draws
+        parent_sets = [tuple(p for p in variant.parents if p < draws.nodes) for variant in variants]
         same = torch.tensor(
             [
                 parent_sets[v] == own
@@ -87,9 +96,10 @@ class CompletedFits:
         shared = same[self._families].sum(1)
         return self._chosen[shared == shared.max()].tolist()
 
-    @cached_property
-    def ensemble(self) -> Ensemble:
-        """Each table's graph, in which a family is another one wherever its cells differ."""
+    def paired(self) -> tuple[GraphDraws, list[int]]:
+        """Each table's graph, in which a family is another one wherever its cells differ; and each
+        family's table.
+        """
         draws, count = self._tables.draws, len(self._chosen)
         members = torch.cat([draws.children[:, None], draws.parents], 1)[self._families]
         variants = torch.nn.functional.pad(self._tables.variants(self._chosen), (0, 1))
@@ -101,11 +111,7 @@ class CompletedFits:
         first, order = first.sort()
         rows = order.argsort()[kinds].view(-1, count).T
         paired = GraphDraws.from_rows(rows[None], draws.parents[self._families.T.flatten()[first]])
-        tables = self._chosen[first % count].tolist()
-
-        return Ensemble(
-            self._data.variables, paired, _Paired(self, paired, tables), self._data.device
-        )
+        return paired, self._chosen[first % count].tolist()
 
     @cached_property
     def averaged(self) -> Dataset:
@@ -122,15 +128,6 @@ class CompletedFits:
             )
         seen = 1 - float(data.missing.sum()) / (data.total * len(data.nodes))
         return replace(stack, counts=stack.counts * seen**2)
-
-
-class _Paired:
-    def __init__(self, fits: CompletedFits, draws: GraphDraws, tables: list[int]) -> None:
-        self._fits, self._draws, self._tables = fits, draws, tables
-
-    def __call__(self, family: int) -> CPD:
-        node, parents = int(self._draws.children[family]), self._draws.parent_sets[family]
-        return self._fits.cpd(node, parents, self._tables[family])
 
 
 def _balanced_sample(draws: GraphDraws, most: int) -> torch.Tensor:

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from functools import partial
 
 import torch
 
-from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..mechanisms.cpd import CPD
 from ..variables.base import Variable
-
-Fit = Callable[[Dataset, int, tuple[int, ...]], CPD]
-"""Gives the CPD of a node with these parents."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +21,6 @@ class Ensemble:
     make: Callable[[int], CPD]
     device: torch.device
     _made: dict[int, CPD] = field(default_factory=dict)
-
-    @classmethod
-    def fitted(cls, data: Dataset, fit: Fit, draws: GraphDraws) -> Ensemble:
-        return cls(data.variables, draws, partial(_fitted, data, fit, draws), data.device)
 
     def cpd(self, family: int) -> CPD:
         """The CPD of a family of `draws`."""
@@ -62,7 +53,3 @@ class Ensemble:
             if torch.equal(deeper, depth):
                 return depth
             depth = deeper
-
-
-def _fitted(data: Dataset, fit: Fit, draws: GraphDraws, family: int) -> CPD:
-    return fit(data, int(draws.children[family]), draws.parent_sets[family])

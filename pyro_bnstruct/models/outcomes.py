@@ -13,6 +13,7 @@ from ..checks import ConvergenceWarning
 from ..mechanisms.cpd import CPD
 from ..seeds import child_seed, torch_generator, uniform
 from ..tensors import distinct_rows, groups
+from ..variables.actions import cut_nodes
 from .contraction import NotSummable, joint_probs
 from .ensemble import Ensemble
 from .worlds import Codes, Worlds
@@ -43,8 +44,10 @@ def outcomes(
     ensemble: Ensemble, node: int, dos: Sequence[Codes], given: Codes, seed: int
 ) -> list[Outcome]:
     """The outcome under each intervention, in the same worlds: those of `world_graphs`."""
-    always_cut = set.intersection(*(set(do) for do in dos))
+    always_cut = set.intersection(*map(cut_nodes, dos))
     try:
+        if any(len(cut_nodes(do)) < len(do) for do in dos):
+            raise NotSummable
         return _by_summation(ensemble, node, dos, given, always_cut, seed)
     except NotSummable:
         return _by_weighting(ensemble, node, dos, given, always_cut, seed)
@@ -89,7 +92,9 @@ def _by_summation(
         cpds = [ensemble.cpd(family) for family in families if family >= 0]
         tables = [_tables(cpd, len(own), generator) for cpd in cpds]
         for arm, do in enumerate(dos):
-            joint = joint_probs(cpds, tables, node, states, do, given).expand(1 + len(own), -1)
+            joint = joint_probs(cpds, tables, node, ensemble.variables, do, given).expand(
+                1 + len(own), -1
+            )
             means[arm] += shares[kind] * joint[0]
             joints[arm, own] = joint[1:]
     check_possible(bool(means.sum(1).min() > 0))

@@ -17,9 +17,12 @@ from ..checks import node_index, whole_number
 from ..graph.dag import DAG
 from ..mechanisms.cpd import CPD
 from ..mechanisms.registry import FAMILIES
+from ..scores.shifts.variants import Variant
+from ..variables.actions import Drawn, Moved, encode_actions
 from ..variables.base import Variable, encode_settings
 from .completed import CompletedFits
 from .ensemble import Ensemble
+from .handlers import Acting
 from .queries import Labels
 from .worlds import Codes
 
@@ -41,6 +44,7 @@ class LabelledModel(ABC):
         prefix = "cpd/"
         while any(prefix in name for name in names):
             prefix = "_" + prefix
+        self._prefix = prefix.removesuffix("cpd/")
         self.cpd_sites = {name: prefix + name for name in names}
 
     @abstractmethod
@@ -72,12 +76,19 @@ class LabelledModel(ABC):
         """This model under `poutine.do`, with each set variable recorded at its set value.
 
         Plain `poutine.do` hands the set value to the children, but leaves a natural draw under the
-        variable's name in traces and in `Predictive`.
+        variable's name in traces and in `Predictive`. Nor does it take a `Shift`, a `Scale` or a
+        distribution, as this does.
         """
-        return self.with_codes_set(encode_settings(self.variables, do, "do"))
+        return self.with_codes_set(encode_actions(self.variables, do, "do"))
 
     def with_codes_set(self, do: Codes) -> Callable[[int], Values]:
         """`intervened`, from codes by position."""
+        actions = {
+            self.sites[self.variables[v].name]: a
+            for v, a in do.items()
+            if isinstance(a, Moved | Drawn)
+        }
+        do = {node: code for node, code in do.items() if not isinstance(code, Moved | Drawn)}
         setting, names = self.at_sites(do), [self.variables[node].name for node in do]
 
         def natural(site: dict[str, Any]) -> bool:
@@ -86,7 +97,8 @@ class LabelledModel(ABC):
         plate_name = _unused("set " + self.plate_name, list(self.sites))
 
         def model(rows: int = 1) -> Values:
-            values = poutine.do(poutine.block(self, hide_fn=natural), data=setting)(rows)
+            with Acting(actions, self._prefix + "drawn/"):
+                values = poutine.do(poutine.block(self, hide_fn=natural), data=setting)(rows)
             with pyro.plate(plate_name, rows, device=self.device):
                 for name in names:
                     value = values[name].expand(rows)
@@ -165,18 +177,18 @@ class MixtureProgram(LabelledModel):
 class CompletedMixtureProgram(MixtureProgram):
     """It also draws, at a hidden site, one of the completed tables whose graphs are most alike."""
 
-    def __init__(self, ensemble: Ensemble, fits: CompletedFits) -> None:
+    def __init__(
+        self, ensemble: Ensemble, variants: Sequence[Variant], fits: CompletedFits
+    ) -> None:
         super().__init__(ensemble)
-        self._fits = fits
+        self._variants, self._fits = variants, fits
 
     def _program(self, families: list[int]) -> Program:
-        parents = [self._ensemble.draws.parent_sets[family] for family in families]
-        tables = self._fits.tables_near(parents)
+        variants = [self._variants[family] for family in families]
+        tables = self._fits.tables_near(variants)
         site = _unused("completion", list(self.sites))
         table = tables[int(pyro.sample(site, dist.Categorical(torch.ones(len(tables)))))]
-        return Program(
-            self.variables, [self._fits.cpd(v, own, table) for v, own in enumerate(parents)]
-        )
+        return Program(self.variables, [self._fits.cpd(variant, table) for variant in variants])
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

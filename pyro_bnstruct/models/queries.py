@@ -12,6 +12,7 @@ import torch
 
 from ..checks import listing, node_index, real_number
 from ..seeds import resolve_seed
+from ..variables.actions import cut_nodes, encode_actions
 from ..variables.base import Variable, encode_settings
 from .ensemble import Ensemble
 from .outcomes import outcomes, world_graphs
@@ -26,7 +27,8 @@ class Effect:
     """How much an intervention changes a state's probability, or a number's mean.
 
     `draws` holds the change in each drawn graph and set of parameters. It is exactly 0 where the
-    graph has no causal path, which has probability `prob_no_path`.
+    graph has no causal path, which has probability `prob_no_path`. `question` has the node, `do`,
+    `versus` and the state that were asked about, under the `condition`.
     """
 
     quantity: str
@@ -36,6 +38,8 @@ class Effect:
     upper: float
     level: float
     prob_no_path: float
+    question: tuple[str, Labels, Labels, Hashable | None] = field(repr=False)
+    condition: Hashable | None = field(default=None, repr=False)
 
     def __repr__(self) -> str:
         return (
@@ -48,7 +52,7 @@ def encode_question(
     variables: Sequence[Variable], do: Labels, given: Labels
 ) -> tuple[Codes, Codes]:
     """The codes of an intervention and of evidence."""
-    setting, seen = encode_settings(variables, do, "do"), encode_settings(variables, given, "given")
+    setting, seen = encode_actions(variables, do, "do"), encode_settings(variables, given, "given")
     if both := [variables[node].name for node in setting if node in seen]:
         raise ValueError(f"{listing(both)} cannot be both set (do) and observed (given). Pick one.")
     return setting, seen
@@ -62,7 +66,7 @@ def query(
     level = real_number("level", level, below=1)
     setting, seen = encode_question(ensemble.variables, do, given)
     (outcome,) = outcomes(ensemble, position, [setting], seen, resolve_seed(seed))
-    lower, upper = _interval(outcome.by_world, outcome.weights, level)
+    lower, upper = interval(outcome.by_world, outcome.weights, level)
     index = variable.state_index().rename(node) if variable.labelled else pd.Index([node])
     columns = {"mean": outcome.mean.numpy(), "lower": lower, "upper": upper}
     return pd.DataFrame({name: variable.in_units(own) for name, own in columns.items()}, index)
@@ -78,25 +82,38 @@ def effect(
     seed: int | None,
 ) -> Effect:
     """The node under `do` less the node under `versus`, world by world."""
-    position, variable = _variable(ensemble, node)
     level = real_number("level", level, below=1)
-    worth, quantity = _quantity(variable, state)
-    first = encode_settings(ensemble.variables, do, "do")
-    second = encode_settings(ensemble.variables, versus, "versus")
+    position, worth, (first, second) = effect_terms(ensemble, node, do, versus, state)
+    _, quantity = quantity_of(ensemble.variables[position], state)
     treated, control = outcomes(ensemble, position, [first, second], {}, resolve_seed(seed))
     changed = [v for v in {*first, *second} if first.get(v) != second.get(v)]
 
     def has_path(graphs: torch.Tensor) -> torch.Tensor:
         families = ensemble.draws.families(graphs)
-        return ensemble.ancestors(families, [position], {*first} & {*second})[:, changed].any(1)
+        return ensemble.ancestors(families, [position], cut_nodes(first) & cut_nodes(second))[
+            :, changed
+        ].any(1)
 
     changes = (treated.by_world - control.by_world) @ worth
     changes = changes.where(has_path(world_graphs(ensemble)), 0)
-    lower, upper = _interval(changes, treated.weights, level).tolist()
+    lower, upper = interval(changes, treated.weights, level).tolist()
     graphs, counts = ensemble.draws.distinct
     no_path = float(counts[~has_path(graphs)].sum()) / len(ensemble.draws)
     mean = float((treated.mean - control.mean) @ worth) if no_path < 1 else 0.0
-    return Effect(quantity, changes.numpy(), mean, lower, upper, level, no_path)
+    question = node, dict(do or {}), dict(versus or {}), state
+    return Effect(quantity, changes.numpy(), mean, lower, upper, level, no_path, question)
+
+
+def effect_terms(
+    ensemble: Ensemble, node: str, do: Labels, versus: Labels, state: Hashable | None
+) -> tuple[int, torch.Tensor, tuple[Codes, Codes]]:
+    """The node's position, what each column of its outcome is worth, and the two interventions."""
+    position, variable = _variable(ensemble, node)
+    first, second = (
+        encode_actions(ensemble.variables, do, "do"),
+        encode_actions(ensemble.variables, versus, "versus"),
+    )
+    return position, quantity_of(variable, state)[0], (first, second)
 
 
 def _variable(ensemble: Ensemble, node: str) -> tuple[int, Variable]:
@@ -104,7 +121,7 @@ def _variable(ensemble: Ensemble, node: str) -> tuple[int, Variable]:
     return position, ensemble.variables[position]
 
 
-def _quantity(variable: Variable, state: Hashable | None) -> tuple[torch.Tensor, str]:
+def quantity_of(variable: Variable, state: Hashable | None) -> tuple[torch.Tensor, str]:
     """What each column of an outcome adds to the quantity that an effect is about, and its name."""
     if not variable.labelled:
         if state is not None:
@@ -122,7 +139,7 @@ def _quantity(variable: Variable, state: Hashable | None) -> tuple[torch.Tensor,
     return chosen.double(), f"P({variable.name} = {state})"
 
 
-def _interval(values: torch.Tensor, weights: torch.Tensor, level: float) -> np.ndarray:
+def interval(values: torch.Tensor, weights: torch.Tensor, level: float) -> np.ndarray:
     """The central interval of each column of weighted [worlds, columns] values."""
     tails = [(1 - level) / 2, (1 + level) / 2]
     return np.quantile(values.numpy(), tails, 0, weights=weights.numpy(), method="inverted_cdf")

@@ -7,7 +7,7 @@ import torch
 from pyro import poutine
 
 from ..checks import whole_number
-from ..data.dataset import decode_rows
+from ..data.coding import decode_rows
 from ..seeds import child_seed, pick, resolve_seed, torch_generator, uniform
 from .ensemble import Ensemble
 from .outcomes import check_finite, check_possible, effective_count, warn_if_few

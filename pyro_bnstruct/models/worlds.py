@@ -12,10 +12,11 @@ import torch
 from ..checks import ExtrapolationWarning, listing, warn_caller
 from ..mechanisms.cpd import CPD
 from ..tensors import groups
+from ..variables.actions import Action, Drawn, Moved, cut_nodes
 from .ensemble import Ensemble
 
-Codes = Mapping[int, float]
-"""The values of some nodes, by position, as in `do` and `given`."""
+Codes = Mapping[int, Action]
+"""The values of some nodes, by position, as in `do` and `given`. Only `do` has other actions."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class _Group:
 
 
 class Worlds:
-    """Values are [nodes, worlds, rows]. Only the nodes marked `needed`, [worlds, nodes], exist."""
+    """Values are [nodes, worlds, rows]. Only the nodes marked `needed`, [worlds, nodes], exist.
+
+    Where a world has the same CPD as in the worlds that these are `like`, it shares parameters.
+    """
 
     def __init__(
         self,
@@ -50,6 +54,7 @@ class Worlds:
         families: torch.Tensor,
         generator: torch.Generator,
         needed: torch.Tensor | None = None,
+        like: Worlds | None = None,
     ) -> None:
         self.count, self.nodes = families.shape
         total = len(ensemble.draws.parents)
@@ -60,6 +65,15 @@ class Worlds:
             if key >= 0:
                 cpd, worlds = ensemble.cpd(key % total), (places // self.nodes).to(ensemble.device)
                 self._groups.append(_Group(cpd, worlds, cpd.draw(len(worlds), generator)))
+        if like is not None:
+            self._groups = [like._lent_to(group) for group in self._groups]
+
+    def _lent_to(self, group: _Group) -> _Group:
+        parameters = group.parameters.clone()
+        for own in (own for own in self._groups if own.cpd is group.cpd):
+            _, here, there = np.intersect1d(own.on_host, group.on_host, return_indices=True)
+            parameters[there] = own.parameters[here]
+        return _Group(group.cpd, group.worlds, parameters)
 
     def parameters(self, world: int) -> dict[int, torch.Tensor]:
         """One world's parameters, by node."""
@@ -91,18 +105,24 @@ class Worlds:
     def _filled(
         values: torch.Tensor, noise: torch.Tensor, fixed: Codes, parts: Iterable[_Group]
     ) -> torch.Tensor:
-        for node, code in fixed.items():
-            values[node] = code
+        cut = cut_nodes(fixed)
+        for node, action in fixed.items():
+            if not isinstance(action, Moved):
+                values[node] = action.quantile(noise[node]) if isinstance(action, Drawn) else action
         for group in parts:
-            if (node := group.cpd.node) not in fixed:
+            if (node := group.cpd.node) not in cut:
                 own = noise[node].index_select(0, group.worlds)
                 drawn = group.cpd.quantile(group.parameters, group.parents_in(values), own)
+                drawn = (
+                    moved.applied(drawn) if isinstance(moved := fixed.get(node), Moved) else drawn
+                )
                 values[node].index_copy_(0, group.worlds, drawn.to(values))
         return values
 
     def warn_if_unlearned(self, fixed: Codes) -> None:
         """A label's prior keeps to its states, but nothing holds a number's near the data."""
-        cpds = (group.cpd for group in self._groups if group.cpd.node not in fixed)
+        cut = cut_nodes(fixed)
+        cpds = (group.cpd for group in self._groups if group.cpd.node not in cut)
         free = (cpd.variables[cpd.node] for cpd in cpds if not cpd.has_rows)
         if names := sorted({variable.name for variable in free if not variable.labelled}):
             message = (

@@ -1,6 +1,14 @@
 """Pictures, with matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from .charts import acceptance_rates, edge_heatmap, effect, ranking, score_traces, swap_rates
+from .charts import (
+    acceptance_rates,
+    edge_heatmap,
+    effect,
+    ranking,
+    score_traces,
+    shifts,
+    swap_rates,
+)
 from .graphs import comparison, consensus, graph, intervention
 
 __all__ = [
@@ -13,5 +21,6 @@ __all__ = [
     "intervention",
     "ranking",
     "score_traces",
+    "shifts",
     "swap_rates",
 ]

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..data.new_rows import Do
 from ..models.queries import Effect
 from ..posterior.posterior import GraphPosterior
+from ..variables.actions import Condition
 from .canvas import BLUE, GREEN, GREY, INK, ORANGE, PLAIN_TEXT, PURPLE, VERMILION, axes
 
 if TYPE_CHECKING:
@@ -32,6 +34,33 @@ def edge_heatmap(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
             v, u, f"{probs[u, v]:.2f}".removeprefix("0"), ha="center", va="center", size=7, c=color
         )
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label="edge probability")
+    return ax
+
+
+def shifts(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
+    """The probability that each condition shifts each variable. A ring marks a declared target."""
+    table = posterior.shift_probs()
+    probs, (rows, columns) = table.to_numpy(), table.shape
+    ax = axes(ax, min(16, 3.5 + 0.4 * columns), min(16, 1.8 + 0.35 * rows))
+    image = ax.imshow(probs, cmap="Oranges", vmin=0, vmax=1, aspect="auto")
+    ax.set_xticks(
+        range(columns), table.columns, rotation=90, size=min(9, 700 / columns), **PLAIN_TEXT
+    )
+    ax.set_yticks(range(rows), list(map(str, table.index)), size=min(9, 800 / rows), **PLAIN_TEXT)
+    for row, column in np.argwhere((probs >= 0.05) & (max(rows, columns) <= 25)):
+        color, text = "white" if probs[row, column] > 0.6 else INK, f"{probs[row, column]:.2f}"
+        ax.text(column, row, text.removeprefix("0"), ha="center", va="center", size=7, c=color)
+    if len(targets := posterior.dataset.conditions.set_rows.nonzero().numpy()):
+        ring = {
+            "marker": "o",
+            "ms": min(21, 700 / max(rows, columns)),
+            "mfc": "none",
+            "mec": BLUE,
+            "mew": 1.5,
+        }
+        ax.plot(targets[:, 1], targets[:, 0], ls="none", label="declared as set", **ring)
+        ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), markerscale=0.6)
+    ax.figure.colorbar(image, ax=ax, shrink=0.7, label="shift probability")
     return ax
 
 
@@ -126,16 +155,19 @@ def ranking(table: pd.DataFrame, top: int = 15, *, ax: Axes | None = None) -> Ax
     ax.errorbar(table["gain"] / cost, places, fmt="o", c=BLUE, capsize=3, **bars)
     if bounded := np.isfinite(table["upper"]).any():
         ax.plot(table["upper"] / cost, places, "<", c=ORANGE, ms=5, label="upper bound")
-    names = [
-        ", ".join(f"{k} = {_short(v)}" for k, v in do.items()) or "only observe"
-        for do in table["do"]
-    ]
+    names = list(map(_described, table["do"]))
     ax.set_yticks(places, names, **PLAIN_TEXT)
     label = "expected information gain (nats)" if bounded else "gain"
     ax.set(xlabel=label + " per cost" * priced, ylim=(len(table) - 0.5, -0.5))
     ax.grid(axis="y", alpha=0.3)
     ax.legend(loc="lower right")
     return ax
+
+
+def _described(do: Do) -> str:
+    if isinstance(do, Condition):
+        return f"{do.label} again"
+    return ", ".join(f"{name} = {_short(value)}" for name, value in do.items()) or "only observe"
 
 
 def _short(value: object) -> str:

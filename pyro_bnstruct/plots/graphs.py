@@ -10,6 +10,7 @@ from ..checks import node_index
 from ..graph.comparison import compare
 from ..graph.dag import DAG, require_dag
 from ..posterior.posterior import GraphPosterior
+from ..variables.actions import Scale, Shift
 from .canvas import BLUE, GREY, ORANGE, VERMILION
 from .drawing import Stroke, draw_graph
 
@@ -66,7 +67,10 @@ def intervention(
     for name in do:
         node_index(dag.nodes, name, "do")
     cut = Stroke("cut by the intervention", GREY, "dotted", arrow=False)
-    strokes = {(u, v): cut if v in do else Stroke() for u, v in dag.edges}
+    strokes = {
+        (u, v): cut if v in do and not isinstance(do[v], Shift | Scale) else Stroke()
+        for u, v in dag.edges
+    }
     return draw_graph(
         dag, strokes, ax, {name: f"do({name} = {value})" for name, value in do.items()}
     )

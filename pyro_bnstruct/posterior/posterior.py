@@ -19,7 +19,7 @@ from ..data.provisional import with_cells_of
 from ..graph.comparison import Comparison, compare, expected_distance, hamming_distance
 from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
-from ..graph.equivalence import EquivalenceClass, class_marks, split_by_conditions
+from ..graph.equivalence import EquivalenceClass, class_marks
 from ..infer.exact.method import ExactResult
 from ..infer.mcmc.gaps.tables import CompletedTables
 from ..infer.mcmc.result import ChainResult
@@ -29,11 +29,14 @@ from ..models import queries
 from ..models.compiled import CompiledModel, compile_dag
 from ..models.completed import CompletedFits
 from ..models.ensemble import Ensemble
+from ..models.networks import Networks
 from ..models.program import CompletedMixtureProgram, MixtureProgram
 from ..models.queries import Effect, Labels
 from ..models.simulation import simulate
+from ..scores.shifts.model import ShiftModel
 from ..seeds import resolve_seed
-from . import report, storage, structure
+from ..variables.actions import Condition
+from . import report, shift_report, storage, structure
 from .dags import DAGSequence
 from .diagnostics import Diagnostics, labelled_matrix
 from .export import to_xarray
@@ -101,6 +104,19 @@ class GraphPosterior:
         return self.dataset.target_frame()
 
     @property
+    def conditions(self) -> pd.Series:
+        """The condition of each row of `data`."""
+        conditions = self.dataset.conditions
+        return pd.Series(list(conditions.labels), name="condition")[
+            conditions.codes.numpy()
+        ].reset_index(drop=True)
+
+    @property
+    def baseline(self) -> Hashable:
+        """The condition whose mechanisms answer queries by default."""
+        return self.dataset.conditions.labels[self.settings.shifts.baseline_of(self.dataset)]
+
+    @property
     def families(self) -> dict[str, str]:
         return {variable.name: variable.family for variable in self.dataset.variables}
 
@@ -122,7 +138,7 @@ class GraphPosterior:
     @property
     def notes(self) -> list[str]:
         """What was restricted, or could not be learned."""
-        return report.notes(self.dataset, self.settings, self.result)
+        return report.notes(self.dataset, self.settings, self.result, self._shift_probs)
 
     # Structure
 
@@ -152,6 +168,22 @@ class GraphPosterior:
         if self.dataset.always_set:
             table["prior_only"] = np.isin(v, self.dataset.always_set)
         return table.sort_values("presence", ascending=False, kind="stable", ignore_index=True)
+
+    @cached_property
+    def _shift_probs(self) -> np.ndarray:
+        if self.dataset.complete:
+            return self.averaged.shifts.probabilities(self.draws, self.averaged.chances)
+        return shift_report.held_probs(self.dataset, self.settings.shifts)
+
+    def shift_probs(self) -> pd.DataFrame:
+        """P(in the row's condition, the column follows its parents in a way of its own).
+
+        That is near 0 for a variable that was cut from them by being set.
+        """
+        index = pd.Index(
+            list(self.dataset.conditions.labels), tupleize_cols=False, name="condition"
+        )
+        return pd.DataFrame(self._shift_probs, index, list(self.nodes), copy=True)
 
     def prob(self, present: Iterable[Edge] = (), absent: Iterable[Edge] = ()) -> float:
         """The probability that all these edges are present and all those absent."""
@@ -218,7 +250,7 @@ class GraphPosterior:
     @cached_property
     def _orientation_rules(self) -> tuple[np.ndarray, np.ndarray]:
         rules = self.settings.constraints(self.nodes)
-        split = split_by_conditions(self.dataset.conditions()[0].numpy())
+        split = shift_report.split_by_experiments(self.dataset, self._shift_probs)
         if not self.settings.score.ties(self.dataset):
             split |= structure.sure_of_direction(self._probs.numpy())
         return split | rules.required | ~rules.allowed.T, rules.limits
@@ -241,32 +273,51 @@ class GraphPosterior:
         return CompletedFits(self._completed_tables, self.settings.fit)
 
     @cached_property
-    def averaged(self) -> tuple[Dataset, Ensemble]:
-        """One complete table that stands for the data, and all the graphs fitted on it."""
-        data = self.completed.averaged if self.completed else self.dataset
-        return data, Ensemble.fitted(data, self.settings.fit, self.draws)
-
-    @property
-    def ensemble(self) -> Ensemble:
-        """The graphs and CPDs that answer queries."""
-        return self.completed.ensemble if self.completed else self.averaged[1]
-
-    def compile(self, dag: DAG, *, cpds: str = "posterior") -> CompiledModel:
-        """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
-        return compile_dag(
-            dag,
-            self.dataset,
-            self.settings.fit,
-            cpds,
-            lambda: self.settings.problem(self.dataset).joint,
+    def averaged(self) -> Networks:
+        """All the graphs, on one complete table that stands for the data."""
+        data, rules = self.dataset, self.settings.shifts
+        if self.completed:
+            data, rules = self.completed.averaged, rules.settled()
+        return Networks(
+            ShiftModel.needed(data, self.settings.score, rules), self.settings.fit, self.draws
         )
+
+    @cached_property
+    def networks(self) -> Networks:
+        """The graphs and CPDs that answer queries."""
+        if not self.completed:
+            return self.averaged
+        return Networks(
+            self.averaged.shifts, self.settings.fit, *self.completed.paired(), self.completed.cpd
+        )
+
+    def condition_index(self, condition: Hashable | None) -> int | None:
+        label = condition.label if isinstance(condition, Condition) else condition
+        return None if label is None else self.dataset.conditions.index(label, "condition")
+
+    def compile(
+        self, dag: DAG, *, cpds: str = "posterior", condition: Hashable | None = None
+    ) -> CompiledModel:
+        """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
+        joint = None if self.dataset.complete else self.settings.problem(self.dataset).joint
+        gaps, index = (
+            None if joint is None else (self.dataset, joint),
+            self.condition_index(condition),
+        )
+        return compile_dag(dag, self.averaged.shifts, self.settings.fit, cpds, index, gaps)
 
     @cached_property
     def model(self) -> MixtureProgram:
         """One Pyro model for all graphs: its site `graph` is an index into `dags`."""
+        ensemble, families = self.averaged.expanded(None)
         if self.completed:
-            return CompletedMixtureProgram(self.averaged[1], self.completed)
-        return MixtureProgram(self.ensemble)
+            return CompletedMixtureProgram(
+                ensemble, [variant for variant, _ in families], self.completed
+            )
+        return MixtureProgram(ensemble)
+
+    def _ensemble(self, condition: Hashable | None) -> Ensemble:
+        return self.networks.ensemble(self.condition_index(condition))
 
     def query(
         self,
@@ -274,14 +325,17 @@ class GraphPosterior:
         *,
         do: Labels = None,
         given: Labels = None,
+        condition: Hashable | None = None,
         level: float = 0.9,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """P(node | do, given), averaged over graphs and CPDs: `mean`, `lower` and `upper` by state.
 
         For a numeric node there is one row: its expected value, and the interval of that value.
+        `do` takes values, `Shift`, `Scale` and distributions. `condition` asks under a condition's
+        own mechanisms, in place of the baseline's.
         """
-        return queries.query(self.ensemble, node, do, given, level, seed)
+        return queries.query(self._ensemble(condition), node, do, given, level, seed)
 
     def effect(
         self,
@@ -290,6 +344,7 @@ class GraphPosterior:
         do: Labels,
         versus: Labels = None,
         state: Hashable | None = None,
+        condition: Hashable | None = None,
         level: float = 0.9,
         seed: int | None = None,
     ) -> Effect:
@@ -298,13 +353,22 @@ class GraphPosterior:
         The effect is on the probability of `state`. Without one it is on the mean of a number, also
         of an ordinal one, or on the second of two states.
         """
-        return queries.effect(self.ensemble, node, do, versus, state, level, seed)
+        return replace(
+            queries.effect(self._ensemble(condition), node, do, versus, state, level, seed),
+            condition=condition,
+        )
 
     def simulate(
-        self, rows: int, *, do: Labels = None, given: Labels = None, seed: int | None = None
+        self,
+        rows: int,
+        *,
+        do: Labels = None,
+        given: Labels = None,
+        condition: Hashable | None = None,
+        seed: int | None = None,
     ) -> pd.DataFrame:
         """One possible experiment: one draw of graph and CPDs, and rows from its Pyro model."""
-        return simulate(self.ensemble, rows, do, given, seed)
+        return simulate(self._ensemble(condition), rows, do, given, seed)
 
     # Output
 
@@ -323,7 +387,7 @@ class GraphPosterior:
         print("\n".join([*self._overview(), *self.result.details()]))
 
     def _overview(self) -> list[str]:
-        return report.overview(self.dataset, self.settings, self.result)
+        return report.overview(self.dataset, self.settings, self.result, self.notes)
 
     def __repr__(self) -> str:
         edges = self.edges(0.5)

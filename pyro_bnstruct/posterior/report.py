@@ -11,9 +11,10 @@ from ..infer.result import Result
 from ..infer.settings import Settings
 from ..scores.registry import score_name
 from .gap_notes import gap_notes
+from .shift_report import shift_notes
 
 
-def notes(data: Dataset, settings: Settings, result: Result) -> list[str]:
+def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.ndarray) -> list[str]:
     """What was restricted, or could not be learned."""
     names, space, lines = np.array(data.nodes, object), result.space, []
     free = settings.constraints(data.nodes).isolating(data.constant)
@@ -31,7 +32,7 @@ def notes(data: Dataset, settings: Settings, result: Result) -> list[str]:
                 f"{marked.sum()} variables are restricted to {_span(space.allowed.sum(0)[marked])} "
                 f"candidate parents each, {origin}."
             )
-    lines += result.notes() + gap_notes(data)
+    lines += result.notes() + shift_notes(data, settings.shifts, shift_probs) + gap_notes(data)
     if counters := [
         n for n, own in zip(names, data.values.numpy().T, strict=True) if counts_rows(own)
     ]:
@@ -48,7 +49,7 @@ def notes(data: Dataset, settings: Settings, result: Result) -> list[str]:
     return lines
 
 
-def overview(data: Dataset, settings: Settings, result: Result) -> list[str]:
+def overview(data: Dataset, settings: Settings, result: Result, notes: list[str]) -> list[str]:
     """What was learned from what, and whether to trust it."""
     families: dict[str, list[str]] = {}
     for v in data.variables:
@@ -62,7 +63,7 @@ def overview(data: Dataset, settings: Settings, result: Result) -> list[str]:
         f"Data: {data.total:,} rows ({experimental:,} interventional), {len(data.nodes)} variables",
         *(f"  {family}: {listing(names, show=str)}" for family, names in families.items()),
         f"Model: {score}, {prior} prior, at most {_span(result.space.limits)} parents",
-        *notes(data, settings, result),
+        *notes,
         *result.verdict(),
     ]
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..data.context import Context
 from ..data.dataset import Dataset
 from ..files import written_atomically
 from ..graph.draws import GraphDraws
@@ -21,6 +22,7 @@ from ..infer.result import Result
 from ..infer.settings import Settings
 from ..space.constraints import Constraints
 from .archive import Archive
+from .stored_labels import label_from_json, label_to_json
 from .stored_results import read_result, write_result
 from .stored_settings import settings_from_json, settings_to_json
 from .stored_variables import variable_from_json, variable_to_json
@@ -37,6 +39,8 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
         "format": FORMAT,
         "version": VERSION,
         "variables": list(map(variable_to_json, data.variables)),
+        "covariates": list(map(variable_to_json, data.context.covariates)),
+        "conditions": list(map(label_to_json, data.context.names)),
         "settings": settings_to_json(settings, _table_shapes(data, result.draws)),
     }
     with (
@@ -46,6 +50,7 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
         Archive(zipped).put(
             values=data.values, intervened=data.intervened, counts=data.counts.long()
         )
+        Archive(zipped).put(covariates=data.context.values, conditions=data.context.named)
         header |= write_result(Archive(zipped), result)
         zipped.writestr("header.json", json.dumps(header, allow_nan=False))
 
@@ -79,9 +84,10 @@ def read(path: str | os.PathLike[str], device: str) -> tuple[Dataset, Settings, 
 
 def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
     """Version 1 fixed each column's family for good, and had other models behind its queries.
-    Versions 1 and 2 kept no chains, and versions 1 to 3 no counts of rows and no missing cells.
+    Versions 1 and 2 kept no chains, and 1 to 3 no counts, missing cells, shifts or covariates.
     """
     header.setdefault("chains", None)
+    header["settings"].setdefault("shifts", None)
     if header["version"] == 1:
         header["variables"] = [v | {"stated": True, "clock": None} for v in header["variables"]]
         header["settings"]["version_1_models"] = True
@@ -96,8 +102,14 @@ def _read(
     variables = tuple(
         variable_from_json(stored, codes[~np.isnan(codes)]) for stored, codes in columns
     )
-    counts = archive.tensor("counts") if header["version"] > 3 else torch.ones(len(values))
-    data = Dataset(variables, values, archive.tensor("intervened"), counts.double())
+    counts, context = torch.ones(len(values)), Context.none(values)
+    if header["version"] > 3:
+        counts, covariates = archive.tensor("counts"), archive.tensor("covariates")
+        columns = zip(header["covariates"], covariates.numpy().T, strict=True)
+        adjusted = tuple(variable_from_json(stored, codes) for stored, codes in columns)
+        names = tuple(map(label_from_json, header["conditions"]))
+        context = Context(adjusted, covariates, names, archive.tensor("conditions"))
+    data = Dataset(variables, values, archive.tensor("intervened"), counts.double(), context)
     device = device if data.complete else "cpu"
     settings = replace(settings_from_json(header["settings"], data), device=device)
     result = read_result(archive, header, settings.constraints(data.nodes).required, device)
@@ -110,7 +122,11 @@ def _check_consistent(data: Dataset, draws: GraphDraws, space: Constraints) -> N
     sizes = torch.tensor([len(v.states) if v.labelled else math.inf for v in data.variables])
     consistent = (
         data.values.shape == data.intervened.shape == (len(data), nodes)
-        and data.counts.shape == (len(data),)
+        and data.counts.shape
+        == data.context.named.shape
+        == data.context.values.shape[:1]
+        == (len(data),)
+        and int(data.context.named.max()) < len(data.context.names)
         and bool(((data.values < sizes) | data.missing).all() and data.counts.min() > 0)
         and space.allowed.shape == (nodes, draws.nodes)
         and 0 < len(draws) <= draws.choices[..., 0].numel()

@@ -124,7 +124,7 @@ def _check_terms(terms: Terms, layout: Layout, families: int) -> None:
     count, width = terms.members.shape
     _check(terms.views, np.int64, (count,), len(layout.holds))
     _check(terms.coefficients, float, (count, 4))
-    _check(terms.families, np.int64, (families, 2), count)
+    _check(terms.families, np.int64, (families, layout.node_views.shape[1], 2), count)
     _check(terms.standing, np.int64, terms.signs.shape, count)
     above = np.pad(terms.members[:, :-1] + 1, ((0, 0), (1, 0))).clip(max=layout.nodes)
     _check(terms.members, np.int16, (count, width), layout.nodes + 1, above)

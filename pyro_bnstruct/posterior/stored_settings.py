@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from dataclasses import asdict, fields, replace
 from typing import Any
 
@@ -14,7 +15,9 @@ from ..infer.mcmc.moves.own import UnsavedMove, name_of
 from ..infer.settings import METHODS, Settings
 from ..scores.absent import AbsentScore
 from ..scores.registry import SCORES, score_name
+from ..scores.shifts.rules import ShiftRules
 from ..space.priors import EdgePrior
+from .stored_labels import label_from_json, label_to_json
 
 _UNSAVED = (
     "This posterior was learned with a score of your own, which its file cannot hold. "
@@ -52,6 +55,8 @@ def settings_to_json(settings: Settings, table_shapes: set[tuple[int, int]]) -> 
         "seed": settings.seed,
         "targets": settings.target_column,
         "weights": settings.weight_column,
+        "conditions": settings.condition_column,
+        "shifts": _shifts_to_json(settings.shifts),
         "version_1_models": settings.version_1_models,
     }
 
@@ -73,5 +78,32 @@ def settings_from_json(stored: dict[str, Any], data: Dataset) -> Settings:
         options["moves"] = {m if m in MOVES else UnsavedMove(m): weight for m, weight in moves}
     method = METHODS[stored["method"]["name"]](**options)
     arguments = {**stored, "score": score, "prior": prior, "method": method}
+    arguments["shifts"] = _shifts_from_json(stored["shifts"]) if stored["shifts"] else False
     version_1_models = arguments.pop("version_1_models")
     return replace(Settings.checked(data, **arguments), version_1_models=version_1_models)
+
+
+def _shifts_to_json(rules: ShiftRules) -> dict[str, Any]:
+    def labelled(pairs: Iterable[tuple[Hashable, Any]]) -> list[Any]:
+        return [[label_to_json(label), value] for label, value in pairs]
+
+    return {
+        "search": rules.search,
+        "known": labelled(rules.known.items()),
+        "baseline": None if rules.baseline is None else label_to_json(rules.baseline),
+        "held": None if rules.held is None else labelled(rules.held.items()),
+        "followed": labelled(rules.followed),
+    }
+
+
+def _shifts_from_json(stored: dict[str, Any]) -> ShiftRules:
+    def labelled(pairs: list[Any]) -> list[tuple[Hashable, Any]]:
+        return [(label_from_json(label), value) for label, value in pairs]
+
+    return ShiftRules(
+        search=stored["search"],
+        known={label: tuple(names) for label, names in labelled(stored["known"])},
+        baseline=None if stored["baseline"] is None else label_from_json(stored["baseline"]),
+        held=None if stored["held"] is None else dict(labelled(stored["held"])),
+        followed=tuple(labelled(stored["followed"])),
+    )

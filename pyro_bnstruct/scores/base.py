@@ -14,6 +14,7 @@ from ..mechanisms.registry import fit_node
 from ..mechanisms.rows import Rows
 from ..tensors import groups
 from .change import CPDChange, ScoreChanges
+from .coding import Coding, with_covariates
 from .joint import JointScore
 
 
@@ -28,6 +29,17 @@ class Score(ABC):
         [families, width], each row ascending and padded on the right with `len(data.nodes)`.
         The rows in which a child was set must be left out of that child's score.
         """
+
+    def adjusted(
+        self, data: Dataset, children: torch.Tensor, parents: torch.Tensor
+    ) -> torch.Tensor:
+        """`local`, given the covariates too."""
+        parents = with_covariates(parents, len(data.nodes), len(data.context.covariates))
+        return self.local(data.with_covariates, children, parents)
+
+    def coding(self, data: Dataset, node: int) -> Coding:
+        """How it sees the variables in a node's own rows, as far as shifts need to know."""
+        return Coding.plain(data.with_covariates.own_rows(node), data.covariate_nodes)
 
     def cell_prior(self, states: int, configurations: int) -> float:
         """The Dirichlet concentration of each cell of a table CPD that goes with this score."""

@@ -20,10 +20,8 @@ from ..mechanisms.terms import as_numbers
 from ..tensors import groups, half_logdet
 from .base import Score, by_own_rows
 from .change import NewRows, ScoreChanges, by_free_rows
+from .coding import Coding
 from .joint import CONSTANT, JOINT, JointScore
-from .mixed.curves import straight_block
-from .mixed.labels import LabelBlock
-from .mixed.scales import Scale
 
 # bnlearn's defaults: iss.mu = 1 and iss.w = variables + 2 give this prior scatter on the diagonal.
 _PRIOR_SCATTER = 0.5
@@ -51,9 +49,16 @@ class BGe(Score):
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
         return _BGeChanges(data, cpds)
 
+    def coding(self, data: Dataset, node: int) -> Coding:
+        return Coding.plain(data.with_covariates.own_rows(node), data.covariate_nodes, levels=True)
+
     def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
-        _check_numbers(filled)
-        return _JointBGe(filled, missing)
+        _check_numbers(filled.with_covariates)
+        return _JointBGe(
+            filled,
+            missing,
+            Coding.plain(filled.with_covariates.all_rows, filled.covariate_nodes, levels=True),
+        )
 
 
 def _check_numbers(data: Dataset) -> None:
@@ -123,27 +128,17 @@ class _BGeChanges:
 class _JointBGe(JointScore):
     """The observed cells alone standardise a column, so that the prior is the same throughout."""
 
-    def __init__(self, filled: Dataset, missing: torch.Tensor) -> None:
-        rows, numbers = filled.all_rows, {}
-        for node, variable in enumerate(filled.variables):
-            if node not in filled.constant:
-                scale = Scale(variable, rows.marginal(node).mapped(partial(as_numbers, variable)))
-                numbers[node] = straight_block(scale, rows.column(node), rows.counts / rows.total)
-        super().__init__(
-            filled, missing, dict.fromkeys(filled.constant, LabelBlock.single()), numbers
-        )
-
     def _centres_and_scales(self, counts: torch.Tensor) -> torch.Tensor:
         """[2, nodes + 1], in the units of the blocks' columns."""
-        found = counts.new_tensor([[0], [1]]).repeat(1, len(self.filled.nodes) + 1)
-        for node, block in self.numbers.items():
+        found = counts.new_tensor([[0], [1]]).repeat(1, len(self.coding.blocks) + 1)
+        for node, block in self.coding.numbers.items():
             if (seen := (counts > 0) & ~self.missing[:, node]).any():
-                own = Marginal.of(block.columns(self.filled.values[seen, node])[:, 0], counts[seen])
+                own = Marginal.of(block.columns(self.values[seen, node])[:, 0], counts[seen])
                 found[:, node] = counts.new_tensor([own.mean, own.scale])
         return found
 
     def prior_scatter(self, counts: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
-        centres, scales = self._centres_and_scales(counts)[:, list(self.numbers)]
+        centres, scales = self._centres_and_scales(counts)[:, list(self.coding.numbers)]
         row = torch.nn.functional.pad(centres, (1, 0), value=1)
         return row.outer(row) + torch.nn.functional.pad(_PRIOR_SCATTER * scales**2, (1, 0)).diag()
 
@@ -151,7 +146,7 @@ class _JointBGe(JointScore):
         self, counts: torch.Tensor, children: torch.Tensor, sets: torch.Tensor, whole: bool
     ) -> torch.Tensor:
         rows, found = round(float(counts.sum())), counts.new_zeros(len(sets), 4)
-        sizes = torch.isin(sets, torch.tensor(list(self.numbers))).sum(1)
+        sizes = torch.isin(sets, torch.tensor(list(self.coding.numbers))).sum(1)
         constants = counts.new_tensor([0, *(_constant(p, rows) for p in range(sets.shape[1]))])
         log_scales = self._centres_and_scales(counts)[1].log()[sets].sum(1)
         found[:, JOINT] = -(rows + 2 + sizes).double() / 2

@@ -38,9 +38,7 @@ class CPDChange:
     def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
         like = experiments[0][0]
         changes = like.new_zeros((len(self._cpds), like.shape[1]), dtype=torch.float64)
-        for places, values in _by_experiments(
-            [cpd.node for cpd in self._cpds], experiments, wanted
-        ):
+        for places, values in by_experiments([cpd.node for cpd in self._cpds], experiments, wanted):
             for place in places:
                 fill_evidence(changes[place], self._cpds[place], values, wanted[place])
         return changes
@@ -64,7 +62,7 @@ def fill_evidence(
     out[worlds] = cpd.log_evidence(parents, own).to(out)
 
 
-def _by_experiments(
+def by_experiments(
     children: Sequence[int], experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[list[int], torch.Tensor]]:
     """Group wanted families by the experiments that leave their child free: (positions, codes)."""
@@ -83,7 +81,7 @@ def by_free_rows(
     data: Dataset, children: torch.Tensor, experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[torch.Tensor, Rows, torch.Tensor]]:
     """Group families by the rows that count for their child: (positions, old rows, new codes)."""
-    for places, values in _by_experiments(children.tolist(), experiments, wanted):
+    for places, values in by_experiments(children.tolist(), experiments, wanted):
         own = children.new_tensor(places)
         for _, part in groups(children[own].where(data.ever_set[children[own]], -1)):
             yield own[part], data.own_rows(int(children[own[part[0]]])), values

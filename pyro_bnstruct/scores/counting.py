@@ -73,6 +73,23 @@ class Counter:
             progress.advance(len(positions) * len(sets) // len(unique) // 2)
         return sums[inverse]
 
+    def tables(
+        self, sets: torch.Tensor, members: torch.Tensor, weights: torch.Tensor, count: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Of sets with tables of about one size: the [sets, groups, cells] sums of `weights`, where
+        `members` has each row's among `count` groups; and one over the cells' shares.
+        """
+        sets, cells = sets.int(), self.cells(sets)[:, None]
+        width = min(int(cells.max()), self._rows)
+        dense = cells.max() <= self._rows
+        cell = (self._cell_index(sets, width) if dense else self._occupied_cell_index(sets)).long()
+        sums = weights.new_zeros(len(sets), count * width)
+        sums.scatter_add_(1, cell + members * width, weights.expand_as(cell))
+        if self._uneven[sets].any():
+            by_row = self._inverse_shares[sets[..., None], self._codes[sets]].prod(1)
+            cells = cells.repeat(1, width).scatter_(1, cell, by_row)
+        return sums.view(len(sets), count, width), cells
+
     def _similar_sums(
         self, sets: torch.Tensor, cells: torch.Tensor, term: CellTerm, even: bool
     ) -> Iterator[torch.Tensor]:

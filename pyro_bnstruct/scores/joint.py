@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 
+import numpy as np
 import torch
 
 from ..data.dataset import Dataset
-from .mixed.curves import NumberBlock
-from .mixed.labels import LabelBlock
+from .coding import Coding
 
 MASS, JOINT, APART, CONSTANT = range(4)
 
@@ -24,29 +23,21 @@ class JointScore(ABC):
     columns, each free to take any real value: so the density has the same total under every graph,
     and a drawn cell is no evidence.
 
-    Every variable is among the `labels` or the `numbers`. `filled` has provisional values in the
-    `missing` cells. Methods are told their rows by `counts`, which is 0 for the others.
+    `filled` has provisional values in the `missing` cells. The variables are those of the `coding`,
+    and so may include covariates. Methods are told their rows by `counts`, which is 0 for others.
+    In the conditions that `apart` marks, [conditions, nodes], a node has a score of its own.
     """
 
-    def __init__(
-        self,
-        filled: Dataset,
-        missing: torch.Tensor,
-        labels: Mapping[int, LabelBlock],
-        numbers: Mapping[int, NumberBlock],
-    ) -> None:
-        self.filled, self.missing, self.labels, self.numbers = filled, missing, labels, numbers
+    def __init__(self, filled: Dataset, missing: torch.Tensor, coding: Coding) -> None:
+        self.filled, self.coding, self.values = filled, coding, filled.with_covariates.values
+        self.missing = torch.nn.functional.pad(missing, (0, len(coding.covariates)))
+        self.apart = np.zeros((len(filled.conditions), len(filled.nodes)), bool)
 
     @abstractmethod
     def coefficients(
         self, counts: torch.Tensor, children: torch.Tensor, sets: torch.Tensor, whole: bool
     ) -> torch.Tensor:
         """[sets, 4]: mass, joint, apart and constant, of `whole` families or of their parents."""
-
-    def shares(self, node: int) -> torch.Tensor:
-        """Each state's share of a label's prior rows."""
-        counts = self.labels[node].counts
-        return torch.ones_like(counts) / len(counts)
 
     def prior_scatter(self, counts: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
         """What to add to the products of the [rows, 1 + width] `columns`, whose first is 1."""

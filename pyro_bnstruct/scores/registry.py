@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import torch
 
 from ..checks import listing, unknown
@@ -59,18 +61,18 @@ def _with_repeats(data: Dataset) -> Dataset:
             f"A score of your own sees every repeat as a row, and {data.total:,} are too many: the "
             f"limit is {MAX_REPEATED_CELLS // len(data.nodes):,}. Use a built-in score."
         )
-    return data.repeated
+    return replace(data.repeated, is_merged=True) if data.context.covariates else data.repeated
 
 
 def score_families(
     score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor
 ) -> torch.Tensor:
-    """`score.local`, with its result checked. Minus infinity rules a parent set out."""
+    """`score.adjusted`, with its result checked. Minus infinity rules a parent set out."""
     if len(children) == 0:
         return data.values.new_empty(0)
     if score_name(score) is None:
         data = _with_repeats(data)
-    scores = torch.as_tensor(score.local(data, children, parents)).to(data.values)
+    scores = torch.as_tensor(score.adjusted(data, children, parents)).to(data.values)
     if scores.shape != children.shape:
         raise ValueError(
             f"The score returned shape {tuple(scores.shape)} for {len(children)} families. "

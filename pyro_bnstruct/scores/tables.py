@@ -16,9 +16,9 @@ from ..mechanisms.registry import takes_table
 from ..mechanisms.table import Table
 from ..tensors import groups
 from .base import Score, by_own_rows
+from .coding import Coding
 from .counting import Cells, Counter
 from .joint import MASS, JointScore
-from .mixed.labels import LabelBlock
 
 Penalty = Callable[[int], float]
 """The cost of one free parameter, given the number of rows."""
@@ -80,23 +80,23 @@ class DirichletScore(TableScore):
     """A marginal likelihood, under the prior that `cell_prior` gives."""
 
     def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
-        self._check(filled)
+        self._check(filled.with_covariates)
         return _JointTables(self, filled, missing)
 
 
 class _JointTables(JointScore):
     def __init__(self, score: Score, filled: Dataset, missing: torch.Tensor) -> None:
-        labels = {
-            node: LabelBlock.of_states(filled.all_rows, node) if v.labelled else LabelBlock.single()
-            for node, v in enumerate(filled.variables)
-        }
-        super().__init__(filled, missing, labels, {})
+        super().__init__(
+            filled, missing, Coding.plain(filled.with_covariates.all_rows, filled.covariate_nodes)
+        )
         self._score = score
 
     def coefficients(
         self, counts: torch.Tensor, children: torch.Tensor, sets: torch.Tensor, whole: bool
     ) -> torch.Tensor:
-        sizes = counts.new_tensor([*(len(block.counts) for block in self.labels.values()), 1])
+        sizes = counts.new_tensor(
+            [*(len(block.counts) for block in self.coding.labels.values()), 1]
+        )
         states = sizes[children]
         cells = sizes[sets].prod(1) * (1 if whole else states)
         found = counts.new_zeros(len(sets), 4)

@@ -14,6 +14,8 @@ from ..graph.families import stack_sets
 from ..scores.base import Score
 from ..scores.joint import JointScore
 from ..scores.registry import score_families
+from ..scores.shifts.model import ShiftModel
+from ..scores.shifts.rules import ShiftRules
 from .constraints import Constraints
 from .parent_sets import ParentSets
 from .priors import Prior, PriorWeights
@@ -44,20 +46,27 @@ class Problem:
         score: Score,
         prior: Prior,
         constraints: Constraints,
-        fixed_limits: np.ndarray | None = None,
+        fixed_limits: np.ndarray | None,
+        rules: ShiftRules,
     ) -> None:
-        self.given = self.data = data
-        self.score, self.stated = score, constraints
+        self.score, self.stated, self.rules = score, constraints, rules
+        self._take(data)
         self.prior = PriorWeights(prior, data.nodes, data.device)
         self.constraints = constraints.isolating(data.constant)
         self.fixed_limits = np.ones(self.nodes, bool) if fixed_limits is None else fixed_limits
+
+    def _take(self, data: Dataset) -> None:
+        self.given = data
+        self.shifts = ShiftModel.needed(data, self.score, self.rules)
+        self.data = self.shifts.data
         self._scored: dict[int, tuple[object, ScoredSets]] = {}
         self.known_gains: dict[int, torch.Tensor] = {}
 
     @property
     def cost(self) -> float:
         """Roughly the seconds that one family takes."""
-        return self.score.cost(self.data)
+        pooled = self.score.cost(self.data)
+        return pooled + (self.shifts.cost() if self.data.may_differ else 0)
 
     @property
     def widest_space(self) -> Constraints:
@@ -75,10 +84,11 @@ class Problem:
     def nodes(self) -> int:
         return len(self.data.nodes)
 
-    def on(self, data: Dataset) -> Problem:
-        """The same problem on other rows of the same variables."""
+    def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
+        """The same problem on other rows of the same variables, perhaps with other shifts."""
         other = copy.copy(self)
-        other.given, other.data, other._scored, other.known_gains = data, data, {}, {}
+        other.rules = rules or self.rules
+        other._take(data)
         other.constraints = self.constraints.isolating(data.constant)
         return other
 
@@ -89,7 +99,19 @@ class Problem:
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """The scores of any families."""
         device = self.data.device
-        return score_families(self.score, self.data, children.to(device), parents.to(device))
+        children, parents = children.to(device), parents.to(device)
+        return self._with_shifts(
+            score_families(self.score, self.data, children, parents), children, parents
+        )
+
+    def _with_shifts(
+        self, pooled: torch.Tensor, children: torch.Tensor, parents: torch.Tensor
+    ) -> torch.Tensor:
+        return (
+            pooled + self.shifts.gains(children, parents)
+            if self.data.may_differ and len(pooled)
+            else pooled
+        )
 
     def log_weights(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """Their scores plus their log prior weights."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ..data.dataset import Dataset
+from ..scores.shifts.rules import ShiftRules
 from ..scores.stored import LocalScores
 from .constraints import Constraints
 from .parent_sets import ParentSets
@@ -19,20 +20,26 @@ class StoredProblem(Problem):
     """A parent set that `stored` does not list is ruled out."""
 
     def __init__(
-        self, data: Dataset, stored: LocalScores, prior: Prior, constraints: Constraints
+        self,
+        data: Dataset,
+        stored: LocalScores,
+        prior: Prior,
+        constraints: Constraints,
+        rules: ShiftRules,
     ) -> None:
-        super().__init__(data, stored.source, prior, constraints)
+        super().__init__(data, stored.source, prior, constraints, None, rules)
         self._stored = stored
 
     @property
     def cost(self) -> float:
         return 0.0
 
-    def on(self, data: Dataset) -> Problem:
+    def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
         raise ValueError("The bootstrap scores every resample, so stored scores cannot serve it.")
 
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        return self._stored.look_up(children, parents).to(self.data.device)
+        pooled = self._stored.look_up(children, parents).to(self.data.device)
+        return self._with_shifts(pooled, children, parents)
 
     def listed_space(self) -> Constraints:
         space = self.constraints
@@ -58,4 +65,5 @@ class StoredProblem(Problem):
             )
         kept, device = torch.from_numpy(valid), self.data.device
         sets = ParentSets.listed(self._stored.parents[node][kept].to(device), self.nodes)
-        return sets, self._stored.scores[node][kept].to(device)
+        pooled = self._stored.scores[node][kept].to(device)
+        return sets, self._with_shifts(pooled, torch.full((len(pooled),), node), sets.members)

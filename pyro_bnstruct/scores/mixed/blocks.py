@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cached_property, partial
 from itertools import combinations
 
@@ -14,9 +15,10 @@ from ...data.dataset import Dataset
 from ...graph.families import set_keys
 from ...mechanisms.rows import Rows
 from ...tensors import cholesky, distinct, groups, half_logdet, spans
+from ..coding import Coding
 from .curves import CurveScreen, NumberBlock, straight_block
 from .labels import LabelBlock
-from .scales import conditions_of, scale_of
+from .scales import LinearScale, conditions_of, linear_scales, scale_of
 
 MAX_COLUMNS = 10_000
 # The prior variance of a partial correlation: most are within 0.3 of zero.
@@ -41,36 +43,51 @@ class Blocks:
     those of a resample's source, whose repeated rows would pass for evidence too.
     """
 
-    def __init__(self, rows: Rows, base: Blocks | None = None) -> None:
+    def __init__(self, data: Dataset, rows: Rows) -> None:
         self.rows, self.nodes = rows, len(rows.variables)
         found = {node: LabelBlock.of(rows, node) for node in range(self.nodes)}
         self.labels = {node: block for node, block in found.items() if block is not None}
-        self.numbers = self._number_blocks(
-            [node for node in found if node not in self.labels], base
-        )
-        self._blocks: dict[int, LabelBlock | NumberBlock] = {**self.labels, **self.numbers}
-        as_tensor = partial(torch.tensor, device=rows.weights.device)
-        self.is_label = as_tensor([node in self.labels for node in range(self.nodes + 1)])
+        self.curved = self._number_blocks([node for node in found if node not in self.labels], data)
+        self._lay_out(self.labels, self.curved)
+
+    def _lay_out(
+        self, labels: dict[int, LabelBlock], numbers: Mapping[int, LabelBlock | NumberBlock]
+    ) -> None:
+        self.labels, self.numbers = labels, numbers
+        self._blocks: dict[int, LabelBlock | NumberBlock] = {**labels, **numbers}
+        as_tensor = partial(torch.tensor, device=self.rows.weights.device)
+        self.is_label = as_tensor([node in labels for node in range(self.nodes + 1)])
         # From here on, a variable goes by its place in the layout, and the padding comes last.
         self._places = as_tensor([*self._blocks, self.nodes]).argsort()
         self._widths = as_tensor([*(block.width for block in self._blocks.values()), 0])
         self._starts = self._widths.cumsum(0) - self._widths
-        self._label_columns = sum(block.width for block in self.labels.values())
+        self._label_columns = sum(block.width for block in labels.values())
 
     @classmethod
     def of(cls, data: Dataset, rows: Rows) -> Blocks:
         """The blocks of some of the data's rows."""
+        return rows.once("blocks", lambda: cls(data, rows))
+
+    @staticmethod
+    def _base_of(data: Dataset, rows: Rows) -> Blocks | None:
         plain = (data.source or data).observational_rows
         based = plain is not rows and plain.total >= _FEWEST_BASE_ROWS
-        return rows.once(
-            "blocks", lambda: cls(rows, cls.of(data.source or data, plain) if based else None)
-        )
+        return Blocks.of(data.source or data, plain) if based else None
+
+    def coding(self, covariates: tuple[int, ...] = ()) -> Coding:
+        shares = {v: own for v, b in self.labels.items() if (own := b.uneven_shares) is not None}
+        return Coding(self.labels, self.numbers, shares, covariates, shrinkage=1 / _EFFECT_VARIANCE)
+
+    @property
+    def worth(self) -> float:
+        """The share of the rows that is left to tell about dependence."""
+        return 1.0
 
     @property
     def width(self) -> int:
         return int(self._widths.sum())
 
-    def _number_blocks(self, nodes: list[int], base: Blocks | None) -> dict[int, NumberBlock]:
+    def _number_blocks(self, nodes: list[int], data: Dataset) -> dict[int, NumberBlock]:
         if not nodes:
             return {}
         rows, shares = self.rows, self.rows.counts / self.rows.counts.sum()
@@ -82,18 +99,30 @@ class Blocks:
             )
         parts = [block.columns(rows.column(node)) for node, block in self.labels.items()]
         indicators = torch.cat([shares.new_empty(len(shares), 0), *parts], 1)
-        conditions, straight = conditions_of(rows), {}
-        known, caution = (base.numbers, 1 + base.rows.total / rows.total) if base else ({}, 1)
+        conditions, base, scales = conditions_of(rows), self._base_of(data, rows), {}
+        known, caution = (base.curved, 1 + base.rows.total / rows.total) if base else ({}, 1)
         for node in nodes:
             least = known[node].scale.remove if node in known else 0
-            scale = scale_of(rows, node, conditions, indicators, least, caution)
-            straight[node] = straight_block(scale, rows.column(node), shares)
+            scales[node] = scale_of(rows, node, conditions, indicators, least, caution)
+        if base:
+            scales |= {v: b.scale for v, b in known.items() if isinstance(b.scale, LinearScale)}
+        elif data.may_differ:
+            scales |= linear_scales(rows, scales, conditions, indicators)
+        straight = {v: straight_block(scales[v], rows.column(v), shares) for v in nodes}
         parts = [block.columns(rows.column(node)) for node, block in straight.items()]
-        screen = CurveScreen(torch.cat([*parts, indicators], 1), rows.counts, caution)
+        screen = CurveScreen(
+            torch.cat([*parts, indicators], 1),
+            rows.counts,
+            max(caution, _repeats(data, rows)),
+            None if rows.strata is None else rows.strata[rows.kept],
+        )
         return {
             node: screen.curved(block, rows.column(node), own, known.get(node, block).waves)
             for own, (node, block) in enumerate(straight.items())
         }
+
+    def _codes(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.rows.values[rows].T
 
     def _columns(self, codes: torch.Tensor) -> torch.Tensor:
         """[..., rows, columns] from [nodes, ..., rows]."""
@@ -103,7 +132,7 @@ class Blocks:
     def covariance(self) -> torch.Tensor:
         rows, total = self.rows, self.rows.weights.new_zeros(self.width, self.width)
         for part in rows.kept.split(max(1, _CHUNK // self.width)):
-            columns = self._columns(rows.values[part].T)
+            columns = self._columns(self._codes(part))
             total.addmm_(columns.T * (rows.weights[part] / rows.total), columns)
         return total + RIDGE * torch.eye(self.width).to(total)
 
@@ -206,3 +235,10 @@ class Blocks:
                 pairs, self.covariance, self._alone(self.covariance)
             )
         return misfits.minimum(_MISFIT_PER_ROW * extra)
+
+
+def _repeats(data: Dataset, rows: Rows) -> float:
+    """Each shifted condition pays for a curve again, so the curve must show in the rows of one."""
+    if not data.may_differ or not rows.total:
+        return 1.0
+    return rows.total / float(torch.bincount(data.merged.conditions.codes, rows.weights).max())

@@ -62,8 +62,15 @@ class CurveScreen:
     `caution` multiplies the evidence that a curve needs.
     """
 
-    def __init__(self, straight: torch.Tensor, weights: torch.Tensor, caution: float) -> None:
-        self._weights, self._shares = weights, weights / weights.sum()
+    def __init__(
+        self,
+        straight: torch.Tensor,
+        weights: torch.Tensor,
+        caution: float,
+        strata: torch.Tensor | None,
+    ) -> None:
+        self._weights, self._shares, self._strata = weights, weights / weights.sum(), strata
+        self._straight = straight = self._within(straight)
         count = straight.shape[1]
         # Each column, less what the others explain of it.
         self._partial = straight
@@ -74,6 +81,16 @@ class CurveScreen:
             )
         self._squares = self._partial.square()
         self._threshold = 2 * caution * (_ADMITS_AT + math.log(max(1, count / _USUAL_COLUMNS)))
+
+    def _within(self, columns: torch.Tensor, line: torch.Tensor | None = None) -> torch.Tensor:
+        """Less each stratum's mean, or its slope on a `line`: those that differ pass for curves."""
+        if self._strata is None:
+            return columns
+        line = torch.ones_like(self._weights) if line is None else line
+        squares = torch.bincount(self._strata, self._weights * line**2).clamp(min=1e-12)[:, None]
+        sums = columns.new_zeros(len(squares), columns.shape[1])
+        sums.index_add_(0, self._strata, columns * (self._weights * line)[:, None])
+        return columns - (sums / squares)[self._strata] * line[:, None]
 
     def curved(
         self, block: NumberBlock, codes: torch.Tensor, own: int, granted: tuple[int, ...]
@@ -105,7 +122,7 @@ class CurveScreen:
         """Each curve's largest t^2. Its variance comes from the same products, so that a few
         extreme rows cannot pass.
         """
-        curves = curves.T.contiguous()
+        curves = self._within(self._within(curves), self._straight[:, own]).T.contiguous()
         weighted = curves * self._weights
         squares = (weighted @ self._partial).square() / ((weighted * curves) @ self._squares)
         squares[:, own] = 0

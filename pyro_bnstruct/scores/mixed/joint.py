@@ -6,6 +6,7 @@ import torch
 
 from ...data.dataset import Dataset
 from ..joint import APART, CONSTANT, JOINT, MASS, JointScore
+from .absorbed import AbsorbedBlocks, absorbs
 from .blocks import RIDGE, Blocks
 
 
@@ -13,12 +14,13 @@ class JointMixed(JointScore):
     """Scales and curves are chosen once, on all rows of the provisional table."""
 
     def __init__(self, filled: Dataset, missing: torch.Tensor, ess: float) -> None:
-        self._blocks, self._ess = Blocks.of(filled, filled.all_rows), ess
-        super().__init__(filled, missing, self._blocks.labels, self._blocks.numbers)
-
-    def shares(self, node: int) -> torch.Tensor:
-        own = self.labels[node].uneven_shares
-        return super().shares(node) if own is None else own
+        whole, self._ess = filled.with_covariates, ess
+        self._blocks = (
+            AbsorbedBlocks(filled, filled.all_rows, missing)
+            if absorbs(filled)
+            else Blocks.of(whole, whole.all_rows)
+        )
+        super().__init__(filled, missing, self._blocks.coding(filled.covariate_nodes))
 
     def prior_scatter(self, counts: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
         return RIDGE * counts.sum() * torch.eye(columns.shape[1]).to(columns)
@@ -32,11 +34,10 @@ class JointMixed(JointScore):
     ) -> torch.Tensor:
         blocks, found = self._blocks, counts.new_zeros(len(sets), 4)
         found[:, MASS] = blocks.is_label[children].double() * self._ess
-        if self.numbers:
+        if self.coding.numbers:
             seen, present = (~self.missing).double(), sets < blocks.nodes
-            fit, cost = blocks.fit_and_cost(
-                sets, round(float(counts.sum())), seen.T * counts @ seen
-            )
+            count = round(float(counts.sum()) * blocks.worth)
+            fit, cost = blocks.fit_and_cost(sets, count, seen.T * counts @ seen)
             fit *= (present & ~blocks.is_label[sets]).any(1) & (present.sum(1) > 1)
             found[:, JOINT], found[:, APART], found[:, CONSTANT] = -fit / 2, fit / 2, -cost
         return found

@@ -18,6 +18,9 @@ _NORMAL_LEVEL = 1e-3
 _MOST_TESTED = 5000
 # A smaller group of rows says too little about its own mean and spread.
 _FEWEST_IN_CONDITION = 10
+# Values are preferred if regression on them leaves at most this share of what it leaves on ranks,
+# and if their kurtosis is below this, so that no few rows decide.
+_LEFT_BY_VALUES, _LIGHT_TAILS = 0.5, 6.0
 _UNPOOLING_ROUNDS, _GRID = 12, 512
 
 
@@ -40,6 +43,10 @@ class Scale:
 
     def score(self, codes: torch.Tensor) -> torch.Tensor:
         return self.natural.standardised(as_numbers(self.variable, codes))
+
+
+class LinearScale(Scale):
+    """The number itself although it is not normal, since others follow it in straight lines."""
 
 
 class LogScale(Scale):
@@ -66,6 +73,14 @@ class RankScale(Scale):
 
 
 def conditions_of(rows: Rows) -> torch.Tensor:
+    """A number for each row that counts, the same within a stratum and an experiment."""
+    experiments = _experiments_of(rows)
+    if rows.strata is None:
+        return experiments
+    return (rows.strata[rows.kept] * len(experiments) + experiments).unique(return_inverse=True)[1]
+
+
+def _experiments_of(rows: Rows) -> torch.Tensor:
     """A number for each row that counts: the same where the same values were set, or the same
     variables if those values are seldom repeated.
     """
@@ -121,6 +136,45 @@ def scale_of(
     plain = [Scale(variable, data), *([LogScale(variable, data)] if data.low > 0 else [])]
     scale = next(filter(looks_normal, plain[least:]), None)
     return scale or RankScale(variable, data, _normal_scores(data, values, weights, conditions))
+
+
+def linear_scales(
+    rows: Rows, scales: dict[int, Scale], conditions: torch.Tensor, indicators: torch.Tensor
+) -> dict[int, Scale]:
+    """For the numbers whose `scales` would bend straight lines in the largest condition, as those
+    from settings that were drawn uniformly to the sensors that add them up. In a condition with
+    another range, the bent line would pass for a shift.
+    """
+    largest = conditions == torch.bincount(conditions, rows.counts).argmax()
+    weights, count = rows.counts[largest], len(scales) + indicators.shape[1]
+    if weights.sum() < _FEWEST_IN_CONDITION * count or not any(s.remove for s in scales.values()):
+        return {}
+    shares = weights / weights.sum()
+
+    def standard(columns: torch.Tensor) -> torch.Tensor:
+        columns = columns - shares @ columns
+        return columns / (shares @ columns.square()).sqrt().clamp(min=1e-12)
+
+    def unexplained(chosen: dict[int, Scale]) -> torch.Tensor:
+        scores = torch.stack([s.score(rows.column(v)[largest]) for v, s in chosen.items()], 1)
+        columns = standard(torch.cat([scores, indicators[largest]], 1))
+        correlations = (columns.T * shares) @ columns + 1e-9 * torch.eye(count).to(shares)
+        return 1 / correlations.inverse().diagonal()[: len(chosen)]
+
+    plain: dict[int, Scale] = {}
+    for node, scale in scales.items():
+        own = LinearScale(scale.variable, scale.natural)
+        if (
+            scale.remove
+            and shares @ standard(own.score(rows.column(node)[largest])) ** 4 < _LIGHT_TAILS
+        ):
+            plain[node] = own
+    better = unexplained(scales | plain) < _LEFT_BY_VALUES * unexplained(scales)
+    return {
+        node: plain[node]
+        for node, wins in zip(scales, better, strict=True)
+        if wins and node in plain
+    }
 
 
 def _moments(

@@ -19,9 +19,11 @@ from ...mechanisms.rows import Rows
 from ...mechanisms.table import TableCPD, count_cells
 from ..base import Score, by_own_rows
 from ..change import NewRows, ScoreChanges, by_free_rows, fill_evidence
+from ..coding import Coding
 from ..counting import Counter
 from ..joint import JointScore
 from ..tables import dirichlet_scores
+from .absorbed import AbsorbedBlocks, absorbs
 from .blocks import Blocks
 from .joint import JointMixed
 from .labels import LabelBlock
@@ -50,6 +52,26 @@ class Mixed(Score):
             if blocks.numbers:
                 scores[positions] += blocks.gains(*family, blocks.covariance, rows.total)
         return scores
+
+    def adjusted(
+        self, data: Dataset, children: torch.Tensor, parents: torch.Tensor
+    ) -> torch.Tensor:
+        if not absorbs(data):
+            return super().adjusted(data, children, parents)
+        scores = data.values.new_zeros(len(children))
+        for positions, rows in by_own_rows(data, children):
+            blocks = AbsorbedBlocks.of(data, rows)
+            count = round(rows.total * blocks.worth)
+            scores[positions] = blocks.gains(
+                children[positions], parents[positions], blocks.covariance, count
+            )
+        return scores
+
+    def coding(self, data: Dataset, node: int) -> Coding:
+        if absorbs(data):
+            return AbsorbedBlocks.of(data, data.own_rows(node)).coding()
+        whole = data.with_covariates
+        return Blocks.of(whole, whole.own_rows(node)).coding(data.covariate_nodes)
 
     def _among_labels(
         self, blocks: Blocks, children: torch.Tensor, parents: torch.Tensor

@@ -30,7 +30,7 @@ class Batches:
         totals = layout.holds @ np.bincount(layout.conditions, layout.counts)
         widths, found = np.diff(layout.column_starts), []
         for nodes, gaps in _missing_together(layout):
-            views = [*set(layout.node_views), *(v for v in layout.set_views[nodes] if v >= 0)]
+            views = np.setdiff1d(np.append(layout.node_views, layout.set_views[nodes]), -1)
             own = widths[nodes].sum()
             coefficients = own * min(layout.width, own + thresholds.BLANKET_COLUMNS)
             for condition in np.unique(layout.conditions[gaps]):

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from ....scores.joint import JointScore
+from ....scores.mixed.labels import LabelBlock
 from ....scores.mixed.scales import LogScale, RankScale
 
 # How a variable's values follow from what the chains draw for it.
-STATE, COARSE, LINEAR, LOGARITHMIC, CURVED = range(5)
+STATE, COARSE, LINEAR, LOGARITHMIC, CURVED, BORROWED = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +23,11 @@ class Layout:
     A label has its `states` count, `codes` as [nodes, rows], and each state's prior `shares`. A
     number has 0 states. `columns` is [rows, width]: a 1, and then, if there are any numbers, each
     variable's columns, from its `column_starts` on. `state_columns` has the indicator of each
-    state, or -1.
+    state, or -1. Any covariates have been taken out of the columns as `offsets`, or are variables.
 
-    A view is the rows that some terms count: those whose `conditions`, or sets of targets, it
-    `holds`. Its moments start from its `priors`. A node's score has the view in `node_views`, and
-    its set values that in `set_views`, if any of them is missing, or else -1.
+    A view is the rows that some terms count: those whose `conditions`, here with their targets, it
+    `holds`. Its moments start from its `priors`. A node's score sums over its `node_views`, padded
+    with -1. Its set values have the view in `set_views`, if any of them is missing, or else -1.
 
     The missing cells of node v are in the rows `cell_rows[cell_starts[v]:cell_starts[v + 1]]`.
     """
@@ -37,6 +38,7 @@ class Layout:
     codes: np.ndarray
     shares: np.ndarray
     columns: np.ndarray
+    offsets: np.ndarray
     column_starts: np.ndarray
     state_columns: np.ndarray
     conditions: np.ndarray
@@ -50,31 +52,29 @@ class Layout:
 
     @classmethod
     def of(cls, score: JointScore) -> Layout:
-        data, missing = score.filled, score.missing.numpy()
-        nodes, most = len(data.nodes), max([1, *(len(b.counts) for b in score.labels.values())])
+        data, missing, coding = score.filled, score.missing.numpy(), score.coding
+        nodes, most = len(coding.blocks), max([1, *(len(b.counts) for b in coding.labels.values())])
         states, codes = np.zeros(nodes, np.int64), np.zeros((nodes, len(data)), np.int16)
         shares, state_columns = np.zeros((nodes, most)), np.full((nodes, most), -1)
         parts, starts = [np.ones((len(data), 1))], [1]
-        for node, values in enumerate(data.values.T):
-            if node in score.numbers:
-                parts.append(score.numbers[node].columns(values).numpy())
+        for node, values in enumerate(score.values.T[:nodes]):
+            if node in coding.numbers:
+                parts.append(coding.numbers[node].columns(values).numpy())
             else:
-                block = score.labels[node]
+                block = coding.labels[node]
                 states[node], codes[node] = len(block.counts), block.codes(values)
-                shares[node, : states[node]] = score.shares(node)
-                shown = np.flatnonzero(block.counts)[1 : None if score.numbers else 0]
+                shares[node, : states[node]] = coding.shares_of(node)
+                shown = np.flatnonzero(block.counts)[1 : None if coding.numbers else 0]
                 state_columns[node, shown] = starts[-1] + np.arange(len(shown))
                 parts.append(codes[node, :, None] == shown)
             starts.append(starts[-1] + parts[-1].shape[1])
 
-        targets, conditions = (part.numpy() for part in data.conditions())
-        unseen = (missing & data.intervened.numpy()).any(0)
-        holds, views = np.unique(
-            np.vstack([~targets.T, targets.T[unseen]]), axis=0, return_inverse=True
-        )
-        set_views = np.full(nodes, -1)
-        set_views[unseen] = views.ravel()[nodes:]
-        columns, counts = np.hstack(parts), data.counts.numpy()
+        offsets = np.zeros((1, starts[-1]))
+        if coding.offsets is not None:
+            offsets = np.pad(coding.offsets(score.values.T).numpy(), ((0, 0), (1, 0)))
+        conditions = data.experiments().numpy()
+        holds, node_views, set_views = _views(score, conditions)
+        columns, counts = np.hstack(parts) - offsets, data.counts.numpy()
         priors = [
             score.prior_scatter(
                 torch.from_numpy(counts * own[conditions]), torch.from_numpy(columns)
@@ -82,18 +82,19 @@ class Layout:
             for own in holds
         ]
         return cls(
-            values=data.values.numpy(),
+            values=score.values[:, :nodes].numpy(),
             counts=counts,
             states=states,
             codes=codes,
             shares=shares,
             columns=columns,
+            offsets=offsets,
             column_starts=np.array(starts),
             state_columns=state_columns,
             conditions=conditions,
             holds=holds,
             priors=torch.stack(priors).numpy(),
-            node_views=views.ravel()[:nodes],
+            node_views=node_views,
             set_views=set_views,
             cell_starts=np.append(0, missing.sum(0).cumsum()),
             cell_rows=np.ascontiguousarray(missing.T.nonzero()[1]),
@@ -172,10 +173,27 @@ class Layout:
         return codes[self.cell_nodes, self.cell_rows], np.concatenate([np.empty(0), *latent])
 
 
+def _views(score: JointScore, conditions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`holds`, `node_views` and `set_views`."""
+    data, examples = score.filled, np.unique(conditions, return_index=True)[1]
+    targets, codes = data.intervened.numpy()[examples], data.conditions.codes.numpy()[examples]
+    nodes, places = len(data.nodes), dict[bytes, int]()
+    node_views = np.full((nodes, 1 + score.apart.sum(0).max()), -1)
+    set_views = np.full(len(score.coding.blocks), -1)
+    for node, (was_set, apart) in enumerate(zip(targets.T, score.apart.T, strict=True)):
+        for group, own in enumerate([~apart[codes], *(codes == c for c in np.flatnonzero(apart))]):
+            node_views[node, group] = places.setdefault((own & ~was_set).tobytes(), len(places))
+        if (score.missing[:, node] & data.intervened[:, node]).any():
+            set_views[node] = places.setdefault(was_set.tobytes(), len(places))
+    return np.array([np.frombuffer(key, bool) for key in places]), node_views, set_views
+
+
 def _reading(score: JointScore, node: int) -> int:
-    if node in score.labels:
-        return STATE if score.labels[node].usual is None else COARSE
-    block = score.numbers[node]
+    block = score.coding.blocks[node]
+    if isinstance(block, LabelBlock):
+        return (
+            BORROWED if node in score.coding.numbers else STATE if block.usual is None else COARSE
+        )
     if block.waves or isinstance(block.scale, RankScale) or block.scale.variable.labelled:
         return CURVED
     return LOGARITHMIC if isinstance(block.scale, LogScale) else LINEAR

@@ -39,15 +39,15 @@ class GapModel:
         self, completions: Completions, families: np.ndarray, wanted: np.ndarray | bool = True
     ) -> np.ndarray:
         """[chains, count], of each chain's own families, or 0 where they are not `wanted`."""
-        asked = np.where(np.asarray(wanted)[..., None], self.terms.families[families], -1)
+        asked = np.where(np.asarray(wanted)[..., None, None], self.terms.families[families], -1)
         values = self._values(completions, asked.reshape(len(completions), -1))
-        return -np.diff(values.reshape(asked.shape))[..., 0]
+        return -np.diff(values.reshape(asked.shape)).sum((-2, -1))
 
     def common_scores(self, completions: Completions, families: np.ndarray) -> np.ndarray:
         """The same for one list of families, which is much quicker."""
         asked, places = np.unique(self.terms.families[families].ravel(), return_inverse=True)
         values = self._values(completions, asked)
-        return values[:, places[::2]] - values[:, places[1::2]]
+        return -np.diff(values[:, places.reshape(len(families), -1, 2)]).sum((2, 3))
 
     def redrawn(
         self,

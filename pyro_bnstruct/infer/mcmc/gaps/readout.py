@@ -31,7 +31,7 @@ def completed_values(
     layout = model.layout
     codes, columns = layout.unpacked(*drawn)
     values, gappy = layout.values.copy(), np.flatnonzero(np.diff(layout.cell_starts))
-    if (layout.readings[gappy] == CURVED).any():
+    if (layout.readings[gappy] >= CURVED).any():
         precisions = _precisions(model, graph, layout.moments(columns))
         numbers = gappy[layout.states[gappy] == 0]
         for node in np.tile(numbers[np.argsort(-layout.readings[numbers], kind="stable")], _PASSES):
@@ -45,11 +45,14 @@ def completed_values(
                 own, alike = rows[codes[node, rows] == state], layout.codes[node] == state
                 chances = layout.counts * alike / (layout.counts @ alike)
                 values[own, node] = rng.choice(layout.values[:, node], len(own), p=chances)
-        elif reading != CURVED:
+        elif reading < CURVED:
             values[rows, node] = _on_scale(
-                layout, node, variables[node], columns[rows, layout.span(node)][:, 0]
+                layout,
+                node,
+                variables[node],
+                (columns + layout.offsets)[rows, layout.column_starts[node]],
             )
-    return values
+    return values[:, : len(variables)]
 
 
 def _precisions(model: GapModel, graph: np.ndarray, moments: np.ndarray) -> np.ndarray:
@@ -73,6 +76,8 @@ def _settle(
 ) -> None:
     """In place, a number's cells given the rest of their rows."""
     span, gaps = layout.span(node), layout.gaps(node)
+    offsets = np.broadcast_to(layout.offsets, columns.shape)[:, span]
+    shown = layout.columns[:, span] + offsets
     for condition in np.unique(layout.conditions[gaps]):
         rows, form = (
             gaps[layout.conditions[gaps] == condition],
@@ -86,19 +91,20 @@ def _settle(
                 np.eye(layout.width)[span],
             )
         means = columns[:, span] - columns @ (form.T @ (axes / sharpness) @ axes.T)
-        if layout.readings[node] != CURVED:
+        if layout.readings[node] < CURVED:
             columns[rows, span] = means[rows] + rng.normal(size=(len(rows), 1)) / sharpness**0.5
             continue
         alike = was_set == was_set[rows[0]]
         alike[gaps] = False
-        donors = near_donors(
+        means += offsets
+        examples = donors = near_donors(
             means @ (axes * sharpness**0.5), rows, np.flatnonzero(alike), layout.counts, rng
         )
-        wanted = columns[donors, span.start] + (means[rows] - means[donors])[:, 0]
-        known, examples = np.unique(layout.columns[:, span.start], return_index=True)
-        examples = examples[nearest(known, wanted)]
+        if layout.readings[node] == CURVED:
+            known, examples = np.unique(shown[:, 0], return_index=True)
+            examples = examples[nearest(known, (shown[donors] + means[rows] - means[donors])[:, 0])]
         columns[rows, span], values[rows, node] = (
-            layout.columns[examples, span],
+            shown[examples] - offsets[rows],
             layout.values[examples, node],
         )
 
@@ -106,7 +112,8 @@ def _settle(
 def _on_scale(layout: Layout, node: int, variable: Variable, drawn: np.ndarray) -> np.ndarray:
     """As the column is: whole, and positive or never negative unless it was called Gaussian."""
     assert isinstance(variable, Numbers)
-    known, shown = layout.values[:, node], layout.columns[:, layout.column_starts[node]]
+    start = layout.column_starts[node]
+    known, shown = layout.values[:, node], layout.columns[:, start] + layout.offsets[:, start]
     ends = [known.argmin(), known.argmax()]
     low, high = known[ends] if layout.readings[node] == LINEAR else np.log(known[ends])
     found = low + (high - low) * (drawn - shown[ends[0]]) / np.diff(shown[ends])

@@ -49,10 +49,10 @@ class CompletedTables(Sequence[Dataset]):
     @classmethod
     def under(cls, data: Dataset, score: JointScore, parents: torch.Tensor) -> CompletedTables:
         """Under the one graph in which the nodes have these padded parent sets. No seed matters."""
-        sizes = torch.tensor(
-            [*(len(v.states) or 1 for v in data.variables), 1], dtype=torch.float64
-        )
-        for node in (sizes[:-1] * sizes[parents].prod(1) > MAX_CELLS).nonzero()[:1, 0].tolist():
+        states = {v: len(block.counts) for v, block in score.coding.labels.items()}
+        sizes = torch.tensor([*(states.get(v, 1) for v in range(len(parents))), 1]).double()
+        most = MAX_CELLS / math.prod(states.get(v, 1) for v in score.coding.covariates)
+        for node in (sizes[:-1] * sizes[parents].prod(1) > most).nonzero()[:1, 0].tolist():
             raise ValueError(
                 f"With missing cells, the labels in the family of {data.nodes[node]!r} may have "
                 f"{MAX_CELLS:,} combinations. Give it fewer parents or states."
@@ -77,7 +77,7 @@ class CompletedTables(Sequence[Dataset]):
     def variants(self, numbers: torch.Tensor) -> torch.Tensor:
         """[tables, nodes]: equal where two of these tables are known to have the same column."""
         layout, cells = self.model.layout, self.kept[1][numbers.numpy()]
-        found = torch.zeros(len(numbers), layout.nodes, dtype=torch.int64)
+        found = torch.zeros(len(numbers), self.draws.nodes, dtype=torch.int64)
         for node in np.flatnonzero(np.diff(layout.cell_starts)).tolist():
             own = torch.from_numpy(cells[:, slice(*layout.cell_starts[node : node + 2])])
             found[:, node] = distinct_rows(own)[1] if layout.readings[node] == STATE else numbers

@@ -64,7 +64,7 @@ def retuned(run: Run, target: Target) -> Run:
 def _costed(tuning: Tuning, table: ScoreTable, model: GapModel, graphs: torch.Tensor) -> Tuning:
     """With as many bridges as their share of the work allows, among [count, nodes] such graphs."""
     listed, graph = tuning.menus.listed.numpy(), graphs[-1].numpy()
-    drawing = drawing_work(model, graph)
+    drawing = drawing_work(model, graph)[: table.nodes]
     plain = drawing.sum() + scoring_work(model, listed, graph.repeat(1 + thresholds.DRAWN_PLACES))
     if tuning.jumps is None:
         return replace(tuning, gaps=GapTuning(float(plain)))

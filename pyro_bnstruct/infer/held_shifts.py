@@ -1,0 +1,51 @@
+"""With missing cells, the shifts are chosen before the cells are sampled."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..data.dataset import Dataset
+from ..data.provisional import filled_in, incomplete_first
+from .mcmc.method import HeatedMCMC
+from .settings import Settings
+
+# Chances good to a few hundredths decide well enough.
+_PILOT = HeatedMCMC(precision=0.03)
+# A smaller chance is not worth reporting.
+_REPORTED = 0.005
+
+
+def with_shifts_held(data: Dataset, settings: Settings) -> tuple[Dataset, Settings]:
+    """From a run on the provisional table. Its seed is fixed: the choice is part of the model.
+
+    A variable that followed its parents although declared as set then counts as not set there.
+    """
+    rules = settings.shifts
+    if data.complete or not (rules.search and rules.apply_to(data)):
+        return data, settings
+    problem = settings.problem(filled_in(incomplete_first(data)))
+    draws, shifts, conditions = _PILOT.run(problem, 0).draws, problem.shifts, data.conditions
+    probs = shifts.probabilities(draws, shifts.chances(draws.children, draws.parents))
+    follows = (probs > 0.5) & ~shifts.has_free_rows
+    probs = np.where(shifts.has_free_rows | follows, probs, 0)
+    held = {
+        label: {
+            name: chance for name, chance in zip(data.nodes, own, strict=True) if chance > _REPORTED
+        }
+        for label, own in zip(conditions.labels, probs.tolist(), strict=True)
+    }
+    followed = tuple((conditions.labels[c], data.nodes[v]) for c, v in np.argwhere(follows))
+    if followed:
+        baseline = conditions.labels[shifts.baseline]
+        context = replace(data.context, names=conditions.labels, named=conditions.codes)
+        intervened = data.intervened & ~torch.from_numpy(follows)[conditions.codes]
+        data, rules = (
+            replace(data, intervened=intervened, context=context),
+            replace(rules, baseline=baseline),
+        )
+    return data, replace(
+        settings, shifts=replace(rules, held=held, followed=rules.followed + followed)
+    )

@@ -1,0 +1,68 @@
+"""Conditions, shifts and covariates, as matrices and in words."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from ..checks import listing
+from ..data.dataset import Dataset
+from ..graph.equivalence import split_by_conditions
+from ..scores.shifts.rules import ShiftRules
+
+# What the manual calls sure.
+_SURE = 0.9
+
+
+def held_probs(data: Dataset, rules: ShiftRules) -> np.ndarray:
+    """[conditions, nodes]: the chances that a table with missing cells was sampled with."""
+    labels = data.conditions.labels
+    probs = np.zeros((len(labels), len(data.nodes)))
+    known = {label: dict.fromkeys(names, 1.0) for label, names in rules.known.items()}
+    for label, own in [*(rules.held or {}).items(), *known.items()]:
+        probs[labels.index(label), list(map(data.nodes.index, own))] = list(own.values())
+    return probs
+
+
+def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
+    """[nodes, nodes]: whether some experiment tells the two directions of a link apart.
+
+    It does if it cut one of them from its parents, or surely shifted one and surely not the other.
+    """
+    follows = torch.from_numpy(_followed(data, probs))
+    cut = (data.intervened & ~follows[data.conditions.codes]).unique(dim=0).numpy()
+    was_set = data.conditions.set_rows.numpy() > 0
+    split = (probs > _SURE).T.astype(np.float32) @ ((probs < 1 - _SURE) & ~was_set) > 0
+    return split | split.T | split_by_conditions(cut)
+
+
+def shift_notes(data: Dataset, rules: ShiftRules, probs: np.ndarray) -> list[str]:
+    lines = []
+    names, labels = np.array(data.nodes, object), data.conditions.labels
+    if data.context.covariates:
+        lines.append(
+            f"Adjusted for: {listing((v.describe() for v in data.context.covariates), show=str)}."
+        )
+    if data.context.names or (probs > 0.5).any():
+        found = (
+            f"{label!r} ({listing(names[own], 6)})"
+            for label, own in zip(labels, probs > _SURE, strict=True)
+            if own.any()
+        )
+        lines.append(
+            f"Conditions: {len(labels)}, with the baseline {labels[rules.baseline_of(data)]!r}. "
+            f"Sure shifts: {listing(found, 10, show=str) or 'none'}."
+        )
+    followed = [(labels[c], names[v]) for c, v in np.argwhere(_followed(data, probs))]
+    if pairs := [f"{name!r} in {label!r}" for label, name in [*followed, *rules.followed]]:
+        lines.append(
+            "Declared as set, but still following its parents, and so taken as shifted: "
+            f"{listing(pairs, 10, show=str)}."
+        )
+    if rules.held:
+        lines.append("With missing cells, the shifts were judged once, on provisional values.")
+    return lines
+
+
+def _followed(data: Dataset, probs: np.ndarray) -> np.ndarray:
+    return (probs > 0.5) & (data.conditions.free_rows == 0).numpy()

@@ -1,0 +1,1 @@
+"""Conditions in which a variable has parameters of its own."""

@@ -1,0 +1,219 @@
+"""The marginal likelihood of one node's values, given its parents', in any union of groups of rows.
+
+Among labels it is that of a table. Numbers add the normal-Wishart evidence of their columns, whose
+prior is one row with the moments of all. Both are differences of a function of sets, so equivalent
+graphs tie wherever they shift alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch.nn.functional import pad
+
+from ...mechanisms.rows import Rows
+from ...tensors import groups, spans
+from ..coding import Coding, with_covariates
+from ..counting import Counter
+from ..mixed.blocks import RIDGE
+from ..mixed.curves import NumberBlock
+from ..tables import log_rising
+
+_CHUNK = 1 << 20
+
+CellPrior = Callable[[int, int], float]
+
+
+@dataclass(frozen=True)
+class Part:
+    """`sums` is [families, groups, entries], and adds over groups. `evidence` maps any such sums to
+    [families, groups].
+
+    A node's curves are no further observations of it, so only its score has a true likelihood.
+    Where it has curves, that is `plain`.
+    """
+
+    sums: torch.Tensor
+    evidence: Callable[[torch.Tensor], torch.Tensor]
+    plain: Part | None = None
+
+    @classmethod
+    def total(cls, parts: list[Part]) -> Part:
+        def evidence(sums: torch.Tensor) -> torch.Tensor:
+            own = sums.split([part.sums.shape[2] for part in parts], 2)
+            return torch.stack([p.evidence(s) for p, s in zip(parts, own, strict=True)]).sum(0)
+
+        if len(parts) == 1:
+            return parts[0]
+        return cls(torch.cat([part.sums for part in parts], 2), evidence, parts[0].plain)
+
+
+class GroupEvidence:
+    """For the nodes that count the same `rows`, which hold any covariates after the `nodes`."""
+
+    def __init__(self, rows: Rows, coding: Coding, cell_prior: CellPrior, nodes: int) -> None:
+        self.rows, self.coding, self._cell_prior, self._nodes = rows, coding, cell_prior, nodes
+        self._count = len(coding.blocks)
+        starts = torch.tensor([*coding.starts, coding.starts[-1]], device=rows.values.device)
+        self._starts, self._widths = starts[:-1], starts.diff()
+        self.is_label = starts.new_tensor(
+            [v in coding.labels for v in range(self._count + 1)]
+        ).bool()
+
+    @cached_property
+    def counter(self) -> Counter:
+        """Of all rows of the table, whether they count here or not."""
+        codes = torch.zeros_like(self.rows.values[:, : self._count], dtype=torch.int32)
+        states = [1] * self._count
+        for node, block in self.coding.labels.items():
+            codes[:, node], states[node] = block.codes(self.rows.values[:, node]), len(block.counts)
+        return Counter(codes, self.rows.weights, states, self.coding.shares)
+
+    @cached_property
+    def _columns(self) -> torch.Tensor:
+        return self.coding.columns(self.rows.values.T)
+
+    @cached_property
+    def prior_row(self) -> torch.Tensor:
+        products = (self._columns.T * (self.rows.weights / self.rows.total)) @ self._columns
+        return products + RIDGE * torch.eye(len(products)).to(products)
+
+    def moments(
+        self, members: torch.Tensor, counts: torch.Tensor, count: int
+    ) -> torch.Tensor | None:
+        """[columns * columns, groups]. `members` has each row's group, or `count` for none."""
+        if not self.coding.numbers:
+            return None
+        found = counts.new_zeros(count + 1, *self.prior_row.shape)
+        for group, rows in groups(members):
+            found[group] = (self._columns[rows].T * counts[rows]) @ self._columns[rows]
+        return (self.coding.worth * found[:-1]).flatten(1).T.contiguous()
+
+    def sets(self, parents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The parents with the covariates, as their labels and their numbers."""
+        parents = with_covariates(parents.long(), self._nodes, len(self.coding.covariates))
+        labelled = self.is_label[parents]
+        return parents.where(labelled, self._count), parents.where(~labelled, self._count)
+
+    def parts(
+        self,
+        node: int,
+        parents: torch.Tensor,
+        members: torch.Tensor,
+        counts: torch.Tensor,
+        count: int,
+        moments: torch.Tensor | None,
+    ) -> Iterator[tuple[torch.Tensor, Part]]:
+        """For batches of the padded parent sets: their positions, and their sums by group."""
+        labels, numbers = self.sets(parents)
+        own = labels.new_full((len(labels), 1), node)
+        label_width, width = self._widths[labels].sum(1), self._widths[numbers].sum(1)
+        tabled, cells = bool(self.is_label[node]), torch.ones_like(width)
+        if tabled:
+            cells = (
+                self.counter.cells(torch.cat([own, labels], 1))
+                .clamp(max=len(counts))
+                .log2()
+                .ceil()
+                .long()
+            )
+        label_width *= (width > 0) | (not tabled)
+        kinds = (((label_width * tabled) << 20) + label_width + width << 6) + cells
+        for _, alike in groups(kinds):
+            first = int(alike[0])
+            columns = 1 + label_width[first] + width[first] + self._widths[node]
+            entries = columns**2 * (moments is not None) + tabled * 2 ** cells[first]
+            size = int(entries) * count + tabled * len(counts)
+            for places in alike.split(max(1, _CHUNK // size)):
+                found = []
+                if tabled:
+                    found += self._tables(own[places], labels[places], members, counts, count)
+                if moments is not None:
+                    found += self.scatters(own[places], labels[places], numbers[places], moments)
+                yield places, Part.total(found)
+
+    def mass(self, own: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """[families]: the prior rows of each table."""
+        states = int(self.counter.cells(own[:1]))
+        sizes, which = self.counter.cells(labels).unique(return_inverse=True)
+        return sizes.new_tensor(
+            [states * q * self._cell_prior(states, int(q)) for q in sizes.tolist()]
+        )[which]
+
+    def _tables(
+        self,
+        own: torch.Tensor,
+        labels: torch.Tensor,
+        members: torch.Tensor,
+        counts: torch.Tensor,
+        count: int,
+    ) -> list[Part]:
+        mass = self.mass(own, labels)[:, None]
+
+        def part(sets: torch.Tensor, sign: int) -> Part:
+            sums, cells = self.counter.tables(sets, members, counts, count + 1)
+            prior = (mass / cells)[:, None]
+            return Part(sums[:, :-1], lambda sums: sign * log_rising(sums, prior).sum(2))
+
+        return [part(torch.cat([own, labels], 1), 1), part(labels, -1)]
+
+    def scatters(
+        self, own: torch.Tensor, labels: torch.Tensor, numbers: torch.Tensor, moments: torch.Tensor
+    ) -> list[Part]:
+        """For families with equally many columns. A label's table has its labels' part already."""
+        tabled, size = bool(self.is_label[own[0, 0]]), int(self._widths[own[0, 0]])
+
+        def part(sets: list[torch.Tensor], sign: int, last: int = size, less: int = 0) -> Part:
+            """Of the `last` columns given all others, without `less` of the node's."""
+            columns = pad(spans(self._starts, self._widths, torch.cat([*sets, own], 1)), (1, 0))
+            columns = columns[:, : columns.shape[1] - less]
+            entries = (columns[:, :, None] * len(self.prior_row) + columns[:, None]).flatten(1)
+            prior = self.prior_row.take(entries)[:, None]
+            held = self.coding.shrinkage if sets else 0
+            return Part(
+                moments[entries].mT, lambda sums: sign * _conditional(prior, sums, last, held)
+            )
+
+        if tabled and not self._widths[numbers[0]].any():
+            return []
+        whole = part([labels, numbers], 1)
+        if tabled:
+            return [whole, part([labels], -1)]
+        if size == 1 or not isinstance(self.coding.blocks[int(own[0, 0])], NumberBlock):
+            return [whole]
+        # How the curves follow the score differs with the node's range, and shows no shift.
+        return [
+            replace(whole, plain=part([labels, numbers], 1, 1, size - 1)),
+            part([], -1, size - 1),
+        ]
+
+
+def _conditional(
+    prior: torch.Tensor, sums: torch.Tensor, size: int, shrinkage: float
+) -> torch.Tensor:
+    """N(all columns) - N(all but the last `size`), less what is proportional to the rows.
+
+    Dependence is held back as in the score. Else a group would be paid for leaving the others.
+    """
+    width, rows = round(sums.shape[2] ** 0.5), sums[..., 0]
+    whole, head = width - 1, width - 1 - size
+
+    def logdets(products: torch.Tensor, head: int) -> tuple[torch.Tensor, torch.Tensor]:
+        factor, _ = torch.linalg.cholesky_ex(products)
+        logs = factor.diagonal(dim1=2, dim2=3).clamp(min=RIDGE**0.5).log()
+        return 2 * logs[..., 1 : 1 + head].sum(2), 2 * logs[..., 1 + head :].sum(2)
+
+    before, after = (own.unflatten(2, (width, width)) for own in (prior, prior + sums))
+    (prior_head, prior_tail), (own_head, own_tail) = logdets(before, head), logdets(after, head)
+    halves = torch.arange(head + 1, whole + 1).to(sums) / 2
+    constant = ((halves + rows[..., None] / 2).lgamma() - halves.lgamma()).sum(2)
+    doubled = size * (prior_head - own_head - rows.log1p()) + whole * prior_tail
+    doubled = doubled - (rows + whole) * own_tail
+    if shrinkage and head:
+        last = [0, *range(1 + head, width)]
+        _, alone = logdets(after[..., last, :][..., last], 0)
+        doubled -= rows * shrinkage / (rows + shrinkage) * (alone - own_tail)
+    return constant + doubled / 2

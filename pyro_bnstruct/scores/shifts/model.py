@@ -1,0 +1,272 @@
+"""What shifts add to the scores of families, and how likely each is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+
+from ... import progress
+from ...data.dataset import Dataset
+from ...graph.draws import GraphDraws
+from ...graph.families import pad_sets
+from ...tensors import groups
+from ..base import Score
+from .clean import explained
+from .evidence import GroupEvidence, Part
+from .rules import ShiftRules
+from .sums import summed
+
+# The prior odds that a variable which was declared as set still follows its parents. At larger
+# ones, a clean experiment could not make a direction sure.
+_FOLLOWS = math.log(1e-4)
+# A shift stays in doubt if some regression gives it these odds. Among more conditions than a few,
+# chance alone would keep too many at the lower.
+_SCREENS, _FEW_CONDITIONS = (math.log(1e-3), math.log(0.05)), 8
+# Those regressions take on the best predictors, one after the other, up to so many.
+_SCREENED_PARENTS = 5
+# Among many conditions, one with fewer rows is not worth a look.
+_FEWEST_ROWS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A node's rows. Group 0 never shifts. Then come the conditions that are `free` to, those
+    `known` to, and the set rows of those in which it may still have `followed` its parents.
+    """
+
+    free: list[int]
+    known: list[int]
+    followed: list[int]
+
+    @property
+    def conditions(self) -> list[int]:
+        return [*self.free, *self.known, *self.followed]
+
+
+class ShiftModel:
+    """A shifted node has parameters of its own in that condition, at prior odds of 1 / variables.
+
+    A family gains the log of the Bayes factor of all sets of shifts against none. So any score can
+    stand for the pooled rows, and where nothing shifts it is the whole score.
+    """
+
+    def __init__(self, data: Dataset, score: Score, rules: ShiftRules) -> None:
+        self.data = data = (
+            replace(data, may_differ=True) if rules.apply_to(data) and not data.may_differ else data
+        )
+        self.score, self._rules = score, rules
+        self._rows, self.conditions = data.merged, data.merged.conditions
+        self.baseline, self._log_odds = rules.baseline_of(data), -math.log(len(data.nodes))
+        self.has_free_rows = (self.conditions.free_rows > 0).cpu().numpy()
+        self._groups: dict[int, Groups] = {}
+
+    @classmethod
+    def needed(cls, data: Dataset, score: Score, rules: ShiftRules) -> ShiftModel:
+        """Where all experiments are clean, even scales and curves are chosen as without shifts."""
+        model = cls(data, score, rules)
+        others = set(range(len(model.conditions))) - {model.baseline}
+        if model.data is data or any(rules.known.values()) or others - model._clean:
+            return model
+        return cls(data, score, replace(rules, search=False))
+
+    def to(self, device: str) -> ShiftModel:
+        data = self.data.to(device)
+        return self if data is self.data else ShiftModel(data, self.score, self._rules)
+
+    def evidence(self, node: int) -> GroupEvidence:
+        rows = self.data.with_covariates.own_rows(node)
+
+        def make() -> GroupEvidence:
+            return GroupEvidence(
+                rows,
+                self.score.coding(self.data, node),
+                self.score.cell_prior,
+                len(self.data.nodes),
+            )
+
+        return rows.once(("groups", id(self.score)), make)
+
+    def anchor(self, node: int) -> int:
+        """The baseline, or else the largest condition in which the node was left to itself."""
+        free = self.conditions.free_rows[:, node]
+        known = torch.tensor(self._known(node), dtype=torch.int64, device=free.device)
+        return (
+            self.baseline
+            if free[self.baseline]
+            else int(free.index_fill(0, known, 1e-9).where(free > 0, 0).argmax())
+        )
+
+    def _known(self, node: int) -> list[int]:
+        name, known = self.data.nodes[node], self._rules.known
+        return [c for c, label in enumerate(self.conditions.labels) if name in known.get(label, ())]
+
+    def groups(self, node: int) -> Groups:
+        if node not in self._groups:
+            self._groups[node] = self._find_groups(node)
+        return self._groups[node]
+
+    def _possible(self, node: int) -> Groups:
+        """Before any screen."""
+        rows, anchor = self.conditions.free_rows[:, node], self.anchor(node)
+        if node in self.data.constant or node in self.data.always_set or not self.data.may_differ:
+            return Groups([], [], [])
+        known = [c for c in self._known(node) if c != anchor and rows[c]]
+        if not self._rules.search:
+            return Groups([], known, [])
+        enough = rows >= (_FEWEST_ROWS if len(rows) > _FEW_CONDITIONS else 1e-9)
+        free = [c for c in enough.nonzero()[:, 0].tolist() if c != anchor and c not in known]
+        was_set = self._rows.intervened[:, node]
+        pairs = [self.conditions.codes[was_set].double(), self._rows.values[was_set, node]]
+        varying = torch.stack(pairs, 1).unique(dim=0)
+        varies = torch.bincount(varying[:, 0].long(), minlength=len(rows)) > 1
+        return Groups(free, known, (varies & (rows == 0)).nonzero()[:, 0].tolist())
+
+    @cached_property
+    def _clean(self) -> set[int]:
+        """The conditions whose declared targets explain all that differs in them."""
+        declared = set(self.conditions.set_rows.any(1).nonzero()[:, 0].tolist())
+        declared |= {c for v in range(len(self.data.nodes)) for c in self._known(v)}
+        possible = [self._possible(node) for node in range(len(self.data.nodes))]
+        targets = [bool(self.data.ever_set[v] or own.known) for v, own in enumerate(possible)]
+        with progress.shown(False):
+            return explained(declared, targets, partial(self._best_shifts, possible))
+
+    def _best_shifts(
+        self, possible: list[Groups], node: int, options: list[int]
+    ) -> dict[int, float]:
+        """The node's likely shifts with their log odds, given its best parents among `options`."""
+        own, nodes = possible[node], len(possible)
+        if not own.free and not own.followed:
+            return {}
+        chosen: list[int] = []
+        free, known = len(own.free), len(own.known)
+        while True:
+            sets = [chosen, *([*chosen, other] for other in options if other not in chosen)]
+            fits = self._rows.counts.new_empty(len(sets))
+            for places, part in self._parts(node, pad_sets(sets, nodes), own):
+                fits[places] = summed(part.plain or part, self._log_odds, free, known)[0]
+            if (best := int(fits.argmax())) == 0 or len(chosen := sets[best]) == _SCREENED_PARENTS:
+                break
+        chances = self._gains_and_chances(node, pad_sets([chosen], nodes), own)[1][0]
+        found = zip(own.conditions, chances.logit(1e-15).tolist(), strict=True)
+        return {c: odds for c, odds in found if odds > 0 and c not in own.known}
+
+    def _find_groups(self, node: int) -> Groups:
+        every = self._possible(node)
+        if every.free or every.followed:
+            free, followed = (
+                [c for c in own if c not in self._clean] for own in (every.free, every.followed)
+            )
+            every = Groups(free, every.known, followed)
+        odds = self._best_odds(node, every).tolist() if every.free else []
+        least = _SCREENS[len(self.conditions) > _FEW_CONDITIONS]
+        return replace(every, free=[c for c, o in zip(every.free, odds, strict=True) if o > least])
+
+    def _best_odds(self, node: int, every: Groups) -> torch.Tensor:
+        """[free]: each shift's log odds against all other rows, at best over some parent sets."""
+        nodes, best = len(self.data.nodes), -math.inf
+        sets: list[list[int]] = [[]]
+        with progress.shown(False):
+            for _ in range(min(_SCREENED_PARENTS, nodes - 1)):
+                options = [
+                    [*sets[-1], other]
+                    for other in range(nodes)
+                    if other != node and other not in sets[-1]
+                ]
+                fits = self._rows.counts.new_empty(len(options))
+                for places, part in self._parts(node, pad_sets(options, nodes), Groups([], [], [])):
+                    fits[places] = part.evidence(part.sums)[:, 0]
+                sets.append(options[int(fits.argmax())])
+                if best >= (best := float(fits.max())):
+                    break
+        odds = []
+        for _, whole in self._parts(node, pad_sets(sets, nodes), replace(every, followed=[])):
+            part = whole.plain or whole
+            own = part.sums[:, 1 : 1 + len(every.free)]
+            pooled = part.sums[:, :1] + own.sum(1, keepdim=True)
+            odds.append(part.evidence(own) + part.evidence(pooled - own) - part.evidence(pooled))
+        return torch.cat(odds).amax(0) + self._log_odds
+
+    def _parts(
+        self, node: int, parents: torch.Tensor, own: Groups
+    ) -> Iterator[tuple[torch.Tensor, Part]]:
+        count, evidence, codes = 1 + len(own.conditions), self.evidence(node), self.conditions.codes
+        places = codes.new_zeros(2, len(self.conditions))
+        places[1] = count
+        shifting = len(own.free) + len(own.known)
+        places[0, own.conditions[:shifting]] = 1 + torch.arange(shifting).to(codes)
+        places[1, own.followed] = torch.arange(1 + shifting, count).to(codes)
+        members, counts = places[self._rows.intervened[:, node].long(), codes], self._rows.counts
+        moments = evidence.moments(members, counts, count)
+        return evidence.parts(node, parents.to(codes.device), members, counts, count, moments)
+
+    def _gains_and_chances(
+        self, node: int, parents: torch.Tensor, own: Groups | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """[families], and [families, the conditions of its groups]."""
+        own, like = own or self.groups(node), self._rows.counts
+        free, known, nodes = len(own.free), len(own.known), len(self.data.nodes)
+        gains, chances = (
+            like.new_zeros(len(parents)),
+            like.new_ones(len(parents), len(own.conditions)),
+        )
+        if own.followed:
+            ((_, orphan),) = self._parts(node, torch.full((1, 1), nodes), own)
+            unlinked = orphan.evidence(orphan.sums[:, 1 + free + known :])
+        for places, part in self._parts(node, parents, own) if own.conditions else ():
+            if free + known:
+                total, chances[places, :free] = summed(part, self._log_odds, free, known)
+                gains[places] = (
+                    total
+                    - part.evidence(part.sums[:, : 1 + free + known].sum(1, keepdim=True))[:, 0]
+                )
+            if own.followed:
+                margins = _FOLLOWS + part.evidence(part.sums[:, 1 + free + known :]) - unlinked
+                gains[places] += torch.nn.functional.softplus(margins, threshold=40).sum(1)
+                chances[places, free + known :] = margins.sigmoid()
+        return gains, chances
+
+    def gains(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        """[families]: what to add to the score of the pooled rows."""
+        found = self._rows.counts.new_zeros(len(children))
+        for node, places in groups(children.to(found.device)):
+            found[places] = self._gains_and_chances(node, parents.to(found.device)[places])[0]
+        return found
+
+    def chances(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        """[families, conditions]: that the child follows these parents in a way of its own."""
+        found = torch.zeros(len(children), len(self.conditions), dtype=torch.float64)
+        for node, places in groups(children) if self.data.may_differ else ():
+            columns = places.new_tensor(self.groups(node).conditions)
+            found[places[:, None], columns] = self._gains_and_chances(node, parents[places])[
+                1
+            ].cpu()
+        return found
+
+    def probabilities(self, draws: GraphDraws, chances: torch.Tensor) -> np.ndarray:
+        """[conditions, nodes], over graphs whose families have these `chances`."""
+        uses = torch.bincount(draws.families().flatten(), minlength=len(chances)).double()
+        sums = chances.new_zeros(draws.nodes, chances.shape[1])
+        return (
+            sums.index_add_(0, draws.children, uses[:, None] / len(draws) * chances)
+            .T.clamp(max=1)
+            .numpy()
+        )
+
+    def cost(self) -> float:
+        """Roughly the seconds that they add to one family."""
+        nodes, total = len(self.data.nodes), 0.0
+        for node in range(nodes):
+            if count := len(self.groups(node).conditions):
+                coding = self.evidence(node).coding
+                columns = 1 + 4 * coding.starts[-1] / nodes
+                by_group = 2e-6 if node in coding.labels else 3e-7 + 1e-8 * columns**2
+                total += (node in coding.labels) * 1e-8 * len(self._rows) + (
+                    3 + 3 * count
+                ) * by_group
+        return total / nodes

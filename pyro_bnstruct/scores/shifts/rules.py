@@ -1,0 +1,92 @@
+"""What users can say about shifts."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ...checks import name_list, node_index
+from ...data.dataset import Dataset
+
+Shifts = Literal["auto"] | bool | Mapping[Hashable, Iterable[str] | str]
+
+# A shift too many costs a little evidence, and one too few invents links.
+_HELD_FROM = 0.1
+
+
+@dataclass(frozen=True)
+class ShiftRules:
+    """The variables that each condition is `known` to shift, whether to `search` for others, and
+    the `baseline` if the user named it.
+
+    With missing cells the search comes first, and the chances that it gave are `held`, by condition
+    and variable. It may have found that some (condition, variable) `followed` its parents.
+    """
+
+    search: bool = False
+    known: Mapping[Hashable, tuple[str, ...]] = field(default_factory=dict)
+    baseline: Hashable | None = None
+    held: Mapping[Hashable, Mapping[str, float]] | None = None
+    followed: tuple[tuple[Hashable, str], ...] = ()
+
+    @classmethod
+    def checked(
+        cls, data: Dataset, shifts: Shifts | ShiftRules, baseline: Hashable | None
+    ) -> ShiftRules:
+        if isinstance(shifts, ShiftRules):
+            return shifts
+        if not (
+            isinstance(shifts, bool | Mapping) or (isinstance(shifts, str) and shifts == "auto")
+        ):
+            raise ValueError(
+                f"shifts is 'auto', False or a dict of condition: variables, not {shifts!r}."
+            )
+        if baseline is not None:
+            data.conditions.index(baseline, "baseline")
+        if not isinstance(shifts, Mapping):
+            return cls(bool(shifts), {}, baseline)
+        return cls(False, {}, baseline).knowing(data, shifts)
+
+    def knowing(self, data: Dataset, shifts: Mapping[Hashable, Iterable[str] | str]) -> ShiftRules:
+        """With these known shifts too."""
+        conditions, known = data.conditions, dict(self.known)
+        for label, names in shifts.items():
+            place = conditions.index(label, "shifts")
+            for name in name_list(names):
+                if not conditions.free_rows[place, node_index(data.nodes, name, "shifts")]:
+                    raise ValueError(
+                        f"shifts says that {name!r} keeps its parents in the condition {label!r}, "
+                        "but targets says that it was set there. Drop one of the two."
+                    )
+                if label == self.baseline:
+                    raise ValueError(
+                        f"shifts says that {label!r} shifts {name!r}, but it is the baseline, from "
+                        "which shifts are measured. Name another baseline."
+                    )
+            known[label] = tuple(dict.fromkeys([*known.get(label, ()), *name_list(names)]))
+        return replace(self, known=known)
+
+    def settled(self) -> ShiftRules:
+        """Without a search: the shifts that it held count as known."""
+        known = {label: list(names) for label, names in self.known.items()}
+        for label, chances in (self.held or {}).items():
+            known.setdefault(label, []).extend(n for n, p in chances.items() if p > _HELD_FROM)
+        for label, name in self.followed:
+            known.setdefault(label, []).append(name)
+        return replace(
+            self, search=False, known={label: tuple(own) for label, own in known.items()}
+        )
+
+    def apply_to(self, data: Dataset) -> bool:
+        """Whether any variable may shift in these rows."""
+        return (self.search or any(self.known.values())) and len(data.conditions) > 1
+
+    def baseline_of(self, data: Dataset) -> int:
+        """By default the largest condition among those with the fewest targets and known shifts."""
+        conditions = data.conditions
+        if self.baseline in conditions.labels:
+            return conditions.labels.index(self.baseline)
+        targets, sizes = conditions.set_rows.any(1).tolist(), conditions.sizes.tolist()
+        known = [bool(self.known.get(label)) for label in conditions.labels]
+        return min(range(len(sizes)), key=lambda c: (known[c], targets[c], -sizes[c]))

@@ -1,0 +1,100 @@
+"""The rows that a family's parameters are fitted on, under each way that it may have shifted."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import torch
+
+from ...data.dataset import Dataset
+from .model import ShiftModel
+
+# A shift with a smaller chance, or with so small a chance against it, changes no answer visibly.
+_NEGLIGIBLE = 0.02
+# Up to so many shifts in doubt, every combination is fitted. Of more, so many evenly spread ones.
+_COMBINED, _PATTERNS = 3, 8
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A node and its parents, covariates included, in the rows of some `conditions`, or of all:
+    those in which it was left to itself, or else those in which it `was_set`.
+    """
+
+    node: int
+    parents: tuple[int, ...]
+    conditions: tuple[int, ...] | None = None
+    was_set: bool = False
+    is_cut: bool = False
+    """Whether it stands for the experimenter's choice of values, and no mechanism."""
+
+    def mask(self, data: Dataset) -> torch.Tensor:
+        """Of its rows among those of a table with its covariates."""
+        rows, codes = data.intervened[:, self.node] == self.was_set, data.conditions.codes
+        return (
+            rows
+            if self.conditions is None
+            else rows & torch.isin(codes, codes.new_tensor(self.conditions))
+        )
+
+    def rows(self, data: Dataset) -> Dataset:
+        """A table in which just these are the node's own rows."""
+        whole = data.with_covariates
+        if self.conditions is None:
+            return whole
+
+        def taken() -> Dataset:
+            part = whole.take(self.mask(whole))
+            return replace(part, intervened=torch.zeros_like(part.intervened))
+
+        owner = self.node if whole.ever_set[self.node] else None
+        return whole.all_rows.once(("variant", owner, self.conditions, self.was_set), taken)
+
+
+def patterns(chances: np.ndarray) -> list[tuple[float, np.ndarray]]:
+    """Weighted masks of the conditions that shift, taken as independent with these chances."""
+    doubtful = np.flatnonzero(abs(chances - 0.5) < 0.5 - _NEGLIGIBLE)
+    if len(doubtful) <= _COMBINED:
+        sides = np.array(list(product([False, True], repeat=len(doubtful))), bool)
+        weights = np.where(sides, chances[doubtful], 1 - chances[doubtful]).prod(1)
+    else:
+        steps = np.tile((np.arange(_PATTERNS) + 0.5) / _PATTERNS, (len(doubtful), 1))
+        sides = chances[doubtful] > np.random.default_rng(0).permuted(steps, axis=1).T
+        weights = np.full(_PATTERNS, 1 / _PATTERNS)
+    masks = np.tile(chances > 0.5, (len(sides), 1))
+    masks[:, doubtful] = sides
+    return list(zip(weights.tolist(), masks, strict=True))
+
+
+def variants_of(
+    shifts: ShiftModel,
+    node: int,
+    parents: tuple[int, ...],
+    chances: np.ndarray,
+    condition: int | None,
+) -> Iterator[tuple[float, Variant]]:
+    """The family's weighted variants under a condition, or left to itself. The patterns of shifts
+    come in the same order under all.
+    """
+    parents, free = parents + shifts.data.covariate_nodes, shifts.has_free_rows[:, node]
+    for weight, shifted in patterns(chances):
+        if condition is not None and not free[condition]:
+            follows = bool(shifted[condition])
+            yield weight, Variant(node, parents if follows else (), (condition,), True, not follows)
+        elif condition is not None and shifted[condition]:
+            yield weight, Variant(node, parents, (condition,))
+        else:
+            rest = tuple(np.flatnonzero(free & ~shifted).tolist())
+            yield weight, Variant(node, parents, rest if (free & shifted).any() else None)
+
+
+def merged(variants: Iterator[tuple[float, Variant]]) -> dict[Variant, float]:
+    """The summed weight of each."""
+    weights: dict[Variant, float] = defaultdict(float)
+    for weight, variant in variants:
+        weights[variant] += weight
+    return weights

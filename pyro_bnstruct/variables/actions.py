@@ -1,0 +1,160 @@
+"""What `do` can give a variable beside a value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..checks import node_index
+from .base import Variable
+from .numbers import Numbers, as_number
+
+# The draws that stand for a distribution without a quantile function.
+_POOL = 1 << 16
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The value that the variable would have had, plus `by`. It keeps its causes."""
+
+    by: Any
+
+    def __repr__(self) -> str:
+        return f"Shift({self.by!r})"
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The value that the variable would have had, times `by`. It keeps its causes."""
+
+    by: float
+
+    def __repr__(self) -> str:
+        return f"Scale({self.by!r})"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """An experiment that the data already hold, run again."""
+
+    label: Hashable
+
+    def __repr__(self) -> str:
+        return f"Condition({self.label!r})"
+
+
+@dataclass(frozen=True)
+class Moved:
+    """A shift or a scaling, in codes. An ordinal ends at the nearest of its `levels`."""
+
+    factor: float
+    offset: float
+    levels: tuple[float, ...] | None
+
+    def applied(self, natural: torch.Tensor) -> torch.Tensor:
+        if self.levels is None:
+            return self.factor * natural + self.offset
+        levels = torch.tensor(self.levels, dtype=torch.float64, device=natural.device)
+        moved = self.factor * levels[natural.long()] + self.offset
+        return torch.bucketize(moved, (levels[1:] + levels[:-1]) / 2).to(natural)
+
+    @property
+    def reversible(self) -> bool:
+        return self.levels is None and self.factor != 0
+
+    def undone(self, values: torch.Tensor) -> torch.Tensor:
+        return (values - self.offset) / self.factor
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A value from a distribution of the user's, row by row. For a label, it draws codes."""
+
+    distribution: torch.distributions.Distribution
+
+    @cached_property
+    def support(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Rising values and their chances: all of them, or else many draws."""
+        if self.distribution.has_enumerate_support:
+            values = self.distribution.enumerate_support()
+            chances = self.distribution.log_prob(values).double().exp().flatten()
+            return values.double().flatten().cpu(), (chances / chances.sum()).cpu()
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            values = self.distribution.sample((_POOL,)).double().flatten().cpu().sort().values
+        return values, torch.full_like(values, 1 / _POOL)
+
+    def quantile(self, noise: torch.Tensor) -> torch.Tensor:
+        try:
+            return self.distribution.icdf(noise.double().clamp(1e-12, 1 - 1e-12)).detach()
+        except NotImplementedError:
+            values, chances = (part.to(noise.device) for part in self.support)
+            return values[torch.bucketize(noise.double(), chances.cumsum(0)[:-1], right=True)]
+
+
+Action = float | Moved | Drawn
+
+
+def encode_actions(
+    variables: Sequence[Variable], do: Mapping[str, Any] | None, where: str
+) -> dict[int, Action]:
+    """Turn `{name: value or action}` into the same by position and in codes."""
+    if do is None:
+        return {}
+    if not isinstance(do, Mapping):
+        hint = " Ask about one with condition=." if isinstance(do, Condition) else ""
+        raise ValueError(f"{where} must be a dict of variable: value, not {do!r}.{hint}")
+    names = [variable.name for variable in variables]
+    nodes = {node_index(names, name, where): value for name, value in do.items()}
+    return {node: _encoded(variables[node], value, where) for node, value in nodes.items()}
+
+
+def cut_nodes(actions: Mapping[int, Action]) -> set[int]:
+    """Those that no longer follow their parents."""
+    return {node for node, action in actions.items() if not isinstance(action, Moved)}
+
+
+def _encoded(variable: Variable, value: Any, where: str) -> Action:
+    if isinstance(value, Shift | Scale):
+        return _moved(variable, value, where)
+    if not isinstance(value, torch.distributions.Distribution):
+        return variable.code(value, where)
+    if value.batch_shape or value.event_shape:
+        raise ValueError(f"{where} gives {variable.name!r} a distribution of more than one number.")
+    drawn = Drawn(value)
+    values, chances = drawn.support
+    if variable.labelled and not np.isin(values[chances > 0], range(len(variable.states))).all():
+        raise ValueError(
+            f"{where} gives {variable.name!r} a distribution that draws other values than the "
+            f"positions of its {len(variable.states)} states. Use a Categorical."
+        )
+    variable.warn_if_far(drawn.quantile(torch.tensor([0.25, 0.75])).numpy(), where)
+    return drawn
+
+
+def _moved(variable: Variable, action: Shift | Scale, where: str) -> Moved:
+    name, by = variable.name, as_number(action.by)
+    clock = variable.clock if isinstance(variable, Numbers) else None
+    if variable.labelled and variable.levels is None:
+        raise ValueError(
+            f"{where} gives {name!r} {action}, but its states are no numbers in order. Give it a "
+            "state or a distribution, or call it 'numeric' in `families`."
+        )
+    if clock and isinstance(action, Shift):
+        by = pd.Timedelta(action.by) / pd.Timedelta(1, clock.unit) if math.isnan(by) else math.nan
+    if not math.isfinite(by) or (clock and clock.kind == "date" and isinstance(action, Scale)):
+        takes = "a Shift by a duration" if clock else "a finite number"
+        raise ValueError(f"{where} gives {name!r} {action}, but it takes {takes}.")
+    moved = Moved(*((1.0, by) if isinstance(action, Shift) else (by, 0.0)), variable.levels)
+    if isinstance(variable, Numbers):
+        variable.warn_if_far(
+            np.array([moved.factor * sum(variable.span) / 2 + moved.offset]), where
+        )
+    return moved
