@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import arguments, isolated, show, timed
+from harness import arguments, isolated, show, timed, true_network
 from shifted import World
 
 import pyro_bnstruct as bns
@@ -26,12 +26,13 @@ def sure_links(posterior):
 
 def judged(posterior, edges):
     sure, true = sure_links(posterior), links(edges)
-    found = posterior.compare(bns.DAG(posterior.nodes, edges))
+    found, probs = posterior.compare(bns.DAG(posterior.nodes, edges)), posterior.edge_probs()
     return {
         "sure": len(sure),
         "false": len(sure - true),
         "true": len(sure & true),
         "of": len(true),
+        "backwards": sum(probs.loc[child, parent] > SURE for parent, child in edges),
         "SHD": found.shd,
         "converged": int(posterior.converged),
     }
@@ -91,11 +92,12 @@ def sachs(args):
 
 def chamber(args):
     rows, edges = real(args.shared, "chamber")
-    rows = rows.drop(columns="target")
+    aims, rows = rows[["experiment", "target"]].drop_duplicates(), rows.drop(columns="target")
     found, seconds = timed(bns.learn, rows, conditions="experiment", seed=0)
     print(judged(found, edges))
-    for label, own in found.shift_probs().iterrows():
-        print(label, own[own > 0.5].round(2).to_dict())
+    shifts = found.shift_probs()
+    aimed = [shifts.loc[label, name] for label, name in aims.dropna().to_numpy()]
+    print(f"Least chance of a target: {min(aimed):.3f}. Sure shifts: {(shifts > SURE).sum().sum()}")
     probs = found.edge_probs().stack()
     answers = {
         "sure links": ([tuple(link) for link in sure_links(found)], seconds),
@@ -113,6 +115,24 @@ def chamber(args):
             | ({} if method == "sure links" else {"right way": len(arrows)})
         ]
     show(records)
+
+
+def _sites(seed, count):
+    """A study with unknown targets, in which each site adds its offset to all variables."""
+    world = World("numeric", seed)
+    table, hit = world.study(4, 500, 1000)
+    site = world.rng.integers(count, size=len(table))
+    table[world.names] += world.rng.normal(size=count)[site, None]
+    found, seconds = timed(
+        bns.learn, table.assign(site=site), conditions="condition", adjust="site", seed=seed
+    )
+    return judged(found, world.edges) | targets_found(found, hit) | {"seconds": seconds}
+
+
+def sites(args):
+    for count in (5, 200):
+        records = pd.DataFrame([_sites(seed, count) for seed in range(args.seeds)])
+        show([{"sites": count, **records.sum()}])
 
 
 def _many(count):
@@ -136,7 +156,8 @@ def schools(args):
 def clean(args):
     """Perfect interventions, where the search for shifts should change nothing."""
     records = []
-    for name, network in (("sachs", bns.datasets.sachs()),):
+    for name in ("sachs", "alarm"):
+        network = true_network(args.shared, name)
         parts = [network.simulate(1000, seed=0).assign(target=None)]
         for number, node in enumerate(list(network.states)[:5]):
             do = {node: network.states[node][0]}
@@ -147,11 +168,13 @@ def clean(args):
             probs[shifts] = found.edge_probs()
             records += [{"table": name, "shifts": shifts, "seconds": seconds}]
         print("Largest difference:", (probs[False] - probs["auto"]).abs().max(axis=None))
-    show(records[2:])
+    show(records[2:4] + records[6:])
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (simulated, sachs, chamber, many, schools, clean)}
+    parts = {
+        part.__name__: part for part in (simulated, sachs, chamber, sites, many, schools, clean)
+    }
     args = arguments(__doc__, parts=list(parts), seeds=10, peers=None)
     for name in args.parts:
         parts[name](args)

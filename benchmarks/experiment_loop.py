@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from harness import arguments, true_network
 from joblib import Parallel, delayed
+from shifted import World
 
 import pyro_bnstruct as bns
 
@@ -13,17 +14,36 @@ ROUNDS, ROWS = 4, 100
 STRATEGIES = ("information_gain", "likelihood_ratio", "random", "observe")
 
 
+class SoftWorld:
+    """Ten linear-normal variables, which an experiment can only move by one deviation."""
+
+    def __init__(self, seed):
+        self._world = world = World("numeric", seed, edges=10)
+        self.dag = bns.DAG(sorted(world.names), world.edges)
+        spreads = world.rows(5000).std().round(1)
+        self.settings = [{name: bns.Shift(float(by))} for name, by in spreads.items()]
+
+    def simulate(self, rows, do=(), seed=None):
+        moved = {self._world.names.index(name): shift.by for name, shift in dict(do).items()}
+        return self._world.rows(rows, moved=moved, rng=np.random.default_rng(seed))
+
+
 def trial(network, seed, simulations):
     """Each strategy starts from the same rows, and its experiments meet the same noise."""
     warnings.simplefilter("ignore", bns.ConvergenceWarning)
+    if soft := network is None:
+        network = SoftWorld(seed)
+        settings, score = network.settings, None
+    else:
+        settings = [{name: state} for name, states in network.states.items() for state in states]
+        score = "bdeu"
     rng = np.random.default_rng(seed)
     observed, *noise = rng.integers(2**31, size=1 + ROUNDS).tolist()
-    first = bns.learn(network.simulate(200, seed=observed), score="bdeu", seed=seed, progress=False)
+    first = bns.learn(network.simulate(200, seed=observed), score=score, seed=seed, progress=False)
     # Shuffled, because the likelihood ratio ties over a variable's states.
-    settings = [{name: state} for name, states in network.states.items() for state in states]
     settings = [settings[i] for i in rng.permutation(len(settings))]
     curves = {}
-    for strategy in STRATEGIES:
+    for strategy in (s for s in STRATEGIES if not (soft and s == "likelihood_ratio")):
         seeds = iter(noise)
 
         def perform(do, rows, seeds=seeds):
@@ -49,9 +69,11 @@ def trial(network, seed, simulations):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, networks=["sachs", "child"], seeds=20, simulations=320, jobs=2)
+    args = arguments(
+        __doc__, networks=["sachs", "child", "soft"], seeds=20, simulations=320, jobs=2
+    )
     for name in args.networks:
-        network = true_network(args.shared, name)
+        network = None if name == "soft" else true_network(args.shared, name)
         tasks = (delayed(trial)(network, seed, args.simulations) for seed in range(args.seeds))
         by_round = pd.concat(Parallel(args.jobs)(tasks)).rename_axis("round").groupby("round")
         mean, se = by_round.mean(), by_round.sem()

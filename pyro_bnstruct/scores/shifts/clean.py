@@ -29,6 +29,7 @@ def explained(declared: set[int], targets: Sequence[bool], shifted: Shifted) -> 
         if not (early := [node for node in stuck if not declared & set(shifted(node, []))]):
             break
         queue = early + [node for node in queue if node not in early]
+        targets = [waits and node not in early for node, waits in enumerate(targets)]
     return best
 
 
