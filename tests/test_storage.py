@@ -145,6 +145,20 @@ def test_a_version_3_file_opens_and_its_chains_go_on(name):
     assert largest_gap(longer.edge_probs(), pd.DataFrame(expected["exact"])) < 0.06
 
 
+@pytest.mark.parametrize("name", ["version_4", "version_4_gaps"])
+def test_a_version_4_file_opens_with_its_conditions_and_its_chains_go_on(name):
+    path = VERSION_1.with_name(f"{name}.bns")
+    loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert loaded.edge_probs().to_dict() == expected["edge_probs"]
+    assert largest_gap(loaded.shift_probs(), pd.DataFrame(expected["shift_probs"])) < 0.02
+    assert loaded.data.isna().sum().sum() == expected["missing"]
+    assert loaded.weights.sum() == expected["rows"] and "Adjusted for: 'plate'" in str(loaded)
+    answer = loaded.query("c", condition="on b", seed=0).iloc[0].tolist()
+    assert answer == pytest.approx(expected["query"], abs=0.05)
+    longer = bns.extend(loaded, precision=0.02, progress=False)
+    assert longer.converged and largest_gap(longer.edge_probs(), loaded.edge_probs()) < 0.1
+
+
 def test_chains_that_do_not_fit_their_table_are_refused(tmp_path):
     with (
         zipfile.ZipFile(VERSION_1.with_name("version_3.bns")) as whole,
