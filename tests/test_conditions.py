@@ -154,6 +154,21 @@ def test_a_shared_offset_makes_no_link_under_adjust(count):
     assert there["mean"] == pytest.approx(frame["x"][frame["site"] == site].mean(), rel=0.25)
 
 
+def test_a_label_beside_many_sites_is_not_shifted_with_its_parent():
+    frame, rng = drugs(500), np.random.default_rng(1)
+    frame["c"] = np.where(2 * frame["b"] + rng.logistic(size=1500) > 0, "yes", "no")
+    found = exact(frame.assign(site=rng.integers(40, size=1500)), conditions="drug", adjust="site")
+    assert sure(found.shift_probs()) == [("on b", "b")]
+
+
+def test_a_few_sites_do_not_pass_for_curves():
+    frame = drugs(1000).assign(site=np.arange(3000) % 4)
+    frame[["a", "b", "c"]] += frame[["site"]].to_numpy() ** 2
+    found = exact(frame, conditions="drug", adjust="site")
+    assert [block.width for block in found.networks.shifts.evidence(0).coding.blocks[:3]] == [1] * 3
+    assert sure(found.edge_probs()) == CHAIN
+
+
 def test_adjust_keeps_a_true_effect_and_takes_out_a_number():
     frame, offset = sites(100)
     frame = frame.assign(y=frame["y"] + frame["x"], age=offset + np.linspace(0, 1e-3, len(frame)))

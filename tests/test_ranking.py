@@ -2,7 +2,9 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import pyro.distributions as dist
 import pytest
+import torch
 from examples import learn, learn_bdeu, lopsided, only, pair, rank, reference_case, sprinkler
 from oracle import Tables, all_dags
 from scipy.stats import entropy
@@ -41,6 +43,16 @@ def test_the_gain_is_the_mutual_information(do, device):
     row = rank(found, 3, candidates=[do], simulations=8000, graphs=20_000).iloc[0]
     assert row["se"] < 0.01 and abs(row["gain"] - true_gain([do] * 3)) < 3 * row["se"]
     assert row["lower"] == row["gain"] <= row["upper"] < row["gain"] + 0.01
+
+
+def test_the_gain_of_a_randomised_setting_is_the_mutual_information(tiny):
+    coin = dist.Categorical(torch.tensor([0.3, 0.7]))
+    row = rank(tiny, 2, candidates=[{"A": coin}], simulations=8000, graphs=20_000).iloc[0]
+    expected = sum(
+        (0.3, 0.7)[x] * (0.3, 0.7)[y] * true_gain([{"A": x}, {"A": y}])
+        for x, y in itertools.product([0, 1], repeat=2)
+    )
+    assert abs(row["gain"] - expected) < 3 * row["se"] < 0.2 * expected
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ class Dataset:
     float64 [rows], and says how often each occurred.
 
     A resample has the rows that it was drawn from as its `source`. A table that `is_merged` has too
-    few equal rows to be worth a search. If its conditions `may_differ`, shapes are judged in each.
+    few equal rows to be worth a search. If its conditions `may_differ`, shapes are judged in each,
+    as they are within the labels of any variables that were `former_covariates`.
     """
 
     variables: tuple[Variable, ...]
@@ -43,6 +44,7 @@ class Dataset:
     source: Dataset | None = None
     is_merged: bool = False
     may_differ: bool = False
+    former_covariates: tuple[int, ...] = ()
     _views: dict[tuple[int, ...], Rows] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -160,6 +162,7 @@ class Dataset:
             context=replace(rows.context, covariates=(), values=rows.values[:, :0]),
             source=self.source and self.source.with_covariates,
             is_merged=True,
+            former_covariates=self.covariate_nodes,
         )
 
     def own_rows(self, node: int) -> Rows:
@@ -190,6 +193,7 @@ class Dataset:
         rows = self.merged
         labelled = [variable.labelled for variable in self.context.covariates]
         parts = [rows.context.values[:, labelled]] if any(labelled) else []
+        parts += [rows.values[:, [v]] for v in self.former_covariates if self.variables[v].labelled]
         parts += [rows.conditions.codes[:, None]] if self.may_differ else []
         return distinct_rows(torch.cat(parts, 1))[1] if parts else None
 

@@ -243,10 +243,23 @@ class ShiftModel:
         found = torch.zeros(len(children), len(self.conditions), dtype=torch.float64)
         for node, places in groups(children) if self.data.may_differ else ():
             columns = places.new_tensor(self.groups(node).conditions)
-            found[places[:, None], columns] = self._gains_and_chances(node, parents[places])[
-                1
-            ].cpu()
+            _, own = self._gains_and_chances(node, parents[places])
+            found[places[:, None], columns] = own.cpu()
+            if (
+                len(columns)
+                and self.data.variables[node].labelled
+                and self.evidence(node).coding.offsets
+            ):
+                # Unlike a table, a line through indicators moves with the parents' range.
+                in_tables = self._unadjusted.chances(children[places], parents[places])
+                found[places] = found[places].minimum(in_tables)
         return found
+
+    @cached_property
+    def _unadjusted(self) -> ShiftModel:
+        context = self.data.context
+        context = replace(context, covariates=(), values=context.values[:, :0])
+        return ShiftModel(replace(self.data, context=context), self.score, self._rules)
 
     def probabilities(self, draws: GraphDraws, chances: torch.Tensor) -> np.ndarray:
         """[conditions, nodes], over graphs whose families have these `chances`."""
