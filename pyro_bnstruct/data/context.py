@@ -58,6 +58,9 @@ class Context:
         names, named = _named(self.names, roles.conditions)
         return Context(tuple(v for v, _ in both), values, names, torch.cat([self.named, named]))
 
+    def without_covariates(self) -> Context:
+        return replace(self, covariates=(), values=self.values[:, :0])
+
     def take(self, rows: torch.Tensor) -> Context:
         return replace(self, values=self.values[rows], named=self.named[rows])
 

@@ -159,7 +159,7 @@ class Dataset:
             variables=self.variables + covariates,
             values=torch.cat([rows.values, rows.context.values], 1),
             intervened=torch.nn.functional.pad(rows.intervened, (0, len(covariates))),
-            context=replace(rows.context, covariates=(), values=rows.values[:, :0]),
+            context=rows.context.without_covariates(),
             source=self.source and self.source.with_covariates,
             is_merged=True,
             former_covariates=self.covariate_nodes,

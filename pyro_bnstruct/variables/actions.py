@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..checks import node_index
-from .base import Variable
+from .base import Variable, by_position
 from .numbers import Numbers, as_number
 
 # The draws that stand for a distribution without a quantile function.
@@ -106,13 +105,8 @@ def encode_actions(
     variables: Sequence[Variable], do: Mapping[str, Any] | None, where: str
 ) -> dict[int, Action]:
     """Turn `{name: value or action}` into the same by position and in codes."""
-    if do is None:
-        return {}
-    if not isinstance(do, Mapping):
-        hint = " Ask about one with condition=." if isinstance(do, Condition) else ""
-        raise ValueError(f"{where} must be a dict of variable: value, not {do!r}.{hint}")
-    names = [variable.name for variable in variables]
-    nodes = {node_index(names, name, where): value for name, value in do.items()}
+    hint = " Ask about one with condition=." if isinstance(do, Condition) else ""
+    nodes = by_position(variables, do, where, hint)
     return {node: _encoded(variables[node], value, where) for node, value in nodes.items()}
 
 

@@ -75,16 +75,23 @@ class Variable(ABC):
         return means
 
 
+def by_position(
+    variables: Sequence[Variable], settings: Mapping[str, Any] | None, where: str, hint: str = ""
+) -> dict[int, Any]:
+    """Turn `{name: value}` into `{position: value}`. `hint` ends the error if it is no dict."""
+    if settings is None:
+        return {}
+    if not isinstance(settings, Mapping):
+        raise ValueError(f"{where} must be a dict of variable: value, not {settings!r}.{hint}")
+    names = [variable.name for variable in variables]
+    return {node_index(names, name, where): value for name, value in settings.items()}
+
+
 def encode_settings(
     variables: Sequence[Variable], settings: Mapping[str, Any] | None, where: str
 ) -> dict[int, float]:
     """Turn `{name: label}`, as in `do` and `given`, into `{position: code}`."""
-    if settings is None:
-        return {}
-    if not isinstance(settings, Mapping):
-        raise ValueError(f"{where} must be a dict of variable: value, not {settings!r}.")
-    names = [variable.name for variable in variables]
-    nodes = {node_index(names, name, where): value for name, value in settings.items()}
+    nodes = by_position(variables, settings, where)
     return {node: variables[node].code(value, where) for node, value in nodes.items()}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -110,8 +110,12 @@ class ShiftModel:
             self._groups[node] = self._find_groups(node)
         return self._groups[node]
 
-    def _possible(self, node: int) -> Groups:
-        """Before any screen."""
+    @cached_property
+    def _possible(self) -> list[Groups]:
+        """Each node's, before any screen."""
+        return [self._unscreened(node) for node in range(len(self.data.nodes))]
+
+    def _unscreened(self, node: int) -> Groups:
         rows, anchor = self.conditions.free_rows[:, node], self.anchor(node)
         if node in self.data.constant or node in self.data.always_set or not self.data.may_differ:
             return Groups([], [], [])
@@ -131,16 +135,13 @@ class ShiftModel:
         """The conditions whose declared targets explain all that differs in them."""
         declared = set(self.conditions.set_rows.any(1).nonzero()[:, 0].tolist())
         declared |= {c for v in range(len(self.data.nodes)) for c in self._known(v)}
-        possible = [self._possible(node) for node in range(len(self.data.nodes))]
-        targets = [bool(self.data.ever_set[v] or own.known) for v, own in enumerate(possible)]
+        targets = [bool(self.data.ever_set[v] or own.known) for v, own in enumerate(self._possible)]
         with progress.shown(False):
-            return explained(declared, targets, partial(self._best_shifts, possible))
+            return explained(declared, targets, self._best_shifts)
 
-    def _best_shifts(
-        self, possible: list[Groups], node: int, options: list[int]
-    ) -> dict[int, float]:
+    def _best_shifts(self, node: int, options: list[int]) -> dict[int, float]:
         """The node's likely shifts with their log odds, given its best parents among `options`."""
-        own, nodes = possible[node], len(possible)
+        own, nodes = self._possible[node], len(self.data.nodes)
         if not own.free and not own.followed:
             return {}
         chosen: list[int] = []
@@ -157,7 +158,7 @@ class ShiftModel:
         return {c: odds for c, odds in found if odds > 0 and c not in own.known}
 
     def _find_groups(self, node: int) -> Groups:
-        every = self._possible(node)
+        every = self._possible[node]
         if every.free or every.followed:
             free, followed = (
                 [c for c in own if c not in self._clean] for own in (every.free, every.followed)
@@ -257,8 +258,7 @@ class ShiftModel:
 
     @cached_property
     def _unadjusted(self) -> ShiftModel:
-        context = self.data.context
-        context = replace(context, covariates=(), values=context.values[:, :0])
+        context = self.data.context.without_covariates()
         return ShiftModel(replace(self.data, context=context), self.score, self._rules)
 
     def probabilities(self, draws: GraphDraws, chances: torch.Tensor) -> np.ndarray:
