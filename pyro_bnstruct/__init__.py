@@ -10,12 +10,14 @@ from .design.ranking import choose_batch, rank_interventions
 from .graph.comparison import Comparison, compare
 from .graph.dag import DAG
 from .graph.equivalence import EquivalenceClass
+from .infer.bagged import Bagged
 from .infer.bootstrap import Bootstrap
 from .infer.exact.method import Exact
 from .infer.mcmc.method import HeatedMCMC
 from .infer.pyro_kernel import DAGKernel
+from .mechanisms.own.catalogue import ByNUTS
 from .models.compiled import CompiledModel
-from .models.queries import Effect
+from .models.effects import Effect
 from .posterior.posterior import GraphPosterior
 from .scores.additive import MLik
 from .scores.base import Score
@@ -28,7 +30,7 @@ from .scores.tables import K2, BDeu
 from .space.priors import EdgePrior
 from .variables.actions import Condition, Scale, Shift
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "AIC",
@@ -38,7 +40,9 @@ __all__ = [
     "MDL",
     "BDeu",
     "BGe",
+    "Bagged",
     "Bootstrap",
+    "ByNUTS",
     "Comparison",
     "CompiledModel",
     "Condition",

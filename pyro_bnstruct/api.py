@@ -27,6 +27,7 @@ from .infer.mcmc.moves.own import MoveFunction
 from .infer.mcmc.result import ChainResult
 from .infer.result import Method, Result, not_converged
 from .infer.settings import Settings, checked_device
+from .mechanisms.own.catalogue import Mechanisms
 from .models.compiled import CompiledModel, compile_dag
 from .posterior import storage
 from .posterior.posterior import GraphPosterior
@@ -53,6 +54,7 @@ def learn(
     shifts: Shifts = "auto",
     baseline: Hashable | None = None,
     adjust: Sequence[str] | str = (),
+    mechanisms: Mechanisms = None,
     score: ScoreLike | LocalScores = None,
     prior: Prior = "koivisto",
     max_parents: ParentLimit = None,
@@ -78,6 +80,9 @@ def learn(
         decide, False says none, and `{condition: variables}` names them all.
     baseline: the condition that queries are about. By default the largest without targets.
     adjust: columns that may cause anything and are no nodes, such as sites or batches.
+    mechanisms: `{variable: function}`. A function gets `{parent: tensor of rows}`, draws its
+        parameters with `pyro.sample`, and returns the variable's distribution. It answers queries,
+        and under score="evidence" it scores the graph. `ByNUTS(function)` fits it by NUTS.
     score: by default "mixed", for any columns. Or "evidence", "bdeu", "k2", "bge", "mlik", "bic",
         "aic", "loglik", "mdl", a `Score` such as `BDeu(ess=10)`, stored `LocalScores`, or a
         function of (child, parents, rows).
@@ -86,7 +91,8 @@ def learn(
     required, forbidden: lists of `(parent, child)`.
     tiers: lists of names, earliest first. No edge points to an earlier tier.
     candidates: `{child: its possible parents}`.
-    method: "mcmc", "exact", "bootstrap", or a configured `HeatedMCMC`, `Exact` or `Bootstrap`.
+    method: "mcmc", "exact", "bagged", "bootstrap", or a configured `HeatedMCMC`, `Exact`, `Bagged`
+        or `Bootstrap`.
 
     Missing cells are sampled together with the graph, and assumed to be missing at random.
 
@@ -110,6 +116,7 @@ def learn(
         conditions=conditions,
         shifts=shifts,
         baseline=baseline,
+        mechanisms=mechanisms,
     )
     with bar.shown(progress):
         dataset, settings = with_shifts_held(dataset, settings)
@@ -184,7 +191,8 @@ def extend(
     method = method.going_on(total, precision, max_sweeps, time_limit)
     settings = replace(posterior.settings, method=method)
     with bar.shown(progress):
-        found = method.resumed(settings.problem(posterior.dataset), found.checkpoint)
+        problem = settings.problem(posterior.dataset)
+        found = method.resumed(problem, found.checkpoint).with_shift_chances(problem)
     return _posterior(posterior.dataset, settings, found)
 
 
@@ -193,13 +201,18 @@ def load(
     *,
     score: ScoreLike | LocalScores = None,
     moves: Iterable[MoveFunction] = (),
+    mechanisms: Mechanisms = None,
     device: Device = None,
 ) -> GraphPosterior:
     """Read what `GraphPosterior.save` wrote.
 
-    To update or extend it, pass again any `score` or `moves` of your own.
+    To update or extend it, pass again any `score` or `moves` of your own. Your `mechanisms` are
+    needed for its queries too.
     """
     dataset, settings, result = storage.read(path, checked_device(device))
+    if mechanisms is not None:
+        again = Settings.checked(dataset, mechanisms=mechanisms).mechanisms
+        settings = replace(settings, mechanisms=settings.mechanisms.with_code(again))
     if score is not None:
         given = Settings.checked(dataset, score=score)
         settings = replace(settings, score=given.score, stored=given.stored)
@@ -224,8 +237,8 @@ def search(
 ) -> DAG:
     """The best DAG that `restarts` hill climbs from random graphs find.
 
-    It also takes `learn`'s shifts, baseline, score, prior, max_parents, required, forbidden,
-    tiers, candidates, seed and device.
+    It also takes `learn`'s shifts, baseline, mechanisms, score, prior, max_parents, required,
+    forbidden, tiers, candidates, seed and device.
     """
     dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
     dataset.require_complete("search")
@@ -302,6 +315,7 @@ def compile_model(
     targets: Targets = None,
     families: Families = None,
     weights: Weights = None,
+    mechanisms: Mechanisms = None,
     ess: float = 1.0,
     cpds: str = "posterior",
 ) -> CompiledModel:
@@ -314,7 +328,8 @@ def compile_model(
     drawing = BDeu(ess) if not any(v.ordered for v in dataset.variables) else Mixed(ess)
     problem = Settings.checked(dataset, score=drawing, shifts=False).problem(dataset)
     gaps = None if problem.joint is None else (dataset, problem.joint)
-    return compile_dag(dag, problem.shifts, Evidence(ess).fit, cpds, gaps=gaps)
+    fitting = Settings.checked(dataset, score=Evidence(ess), mechanisms=mechanisms)
+    return compile_dag(dag, problem.shifts, fitting.fit, cpds, gaps=gaps)
 
 
 def _posterior(dataset: Dataset, settings: Settings, result: Result) -> GraphPosterior:

@@ -1,13 +1,18 @@
-"""Private random streams. Nothing in the package reads or advances a global generator."""
+"""Private random streams, so that a seed fixes a result and no global generator is advanced."""
 
 from __future__ import annotations
 
 import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
 from .checks import whole_number
+
+_BORROWED = threading.RLock()
 
 
 def resolve_seed(seed: int | None) -> int:
@@ -23,6 +28,14 @@ def child_seed(seed: int, *path: int) -> int:
 def torch_generator(seed: int, device: torch.device | str = "cpu") -> torch.Generator:
     """A generator on `device`. The seed is hashed because torch keeps only its low 32 bits."""
     return torch.Generator(device).manual_seed(child_seed(seed))
+
+
+@contextmanager
+def borrowed_generator(seed: int) -> Iterator[None]:
+    """For a user's code, which can only draw from torch's global generator. That is put back."""
+    with _BORROWED, torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def uniform(generator: torch.Generator, *shape: int) -> torch.Tensor:

@@ -165,7 +165,7 @@ def test_a_few_sites_do_not_pass_for_curves():
     frame = drugs(1000).assign(site=np.arange(3000) % 4)
     frame[["a", "b", "c"]] += frame[["site"]].to_numpy() ** 2
     found = exact(frame, conditions="drug", adjust="site")
-    assert [block.width for block in found.networks.shifts.evidence(0).coding.blocks[:3]] == [1] * 3
+    assert [block.width for block in found.fitted.shifts.evidence(0).coding.blocks[:3]] == [1] * 3
     assert sure(found.edge_probs()) == CHAIN
 
 

@@ -44,7 +44,7 @@ def test_queries_equal_enumeration_over_graphs(small, node, do, given):
 @pytest.mark.parametrize(("node", "do", "given"), QUESTIONS)
 def test_weighting_stands_in_for_tables_too_large_to_sum(small, node, do, given, monkeypatch):
     summed = small[0].query(node, do=do, given=given, seed=0)
-    monkeypatch.setattr("pyro_bnstruct.models.contraction._LARGEST_TABLE", 0)
+    monkeypatch.setattr("pyro_bnstruct.models.executor.summation._LARGEST_TABLE", 0)
     weighted = small[0].query(node, do=do, given=given, seed=0)
     assert largest_gap(weighted["mean"], summed["mean"]) < 0.02
     assert largest_gap(weighted, summed) < 0.06

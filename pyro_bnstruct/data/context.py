@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,6 +73,11 @@ class Context:
         return Context(self.covariates, values, max(self.names, other.names, key=len), named)
 
 
+def label_of_targets(names: Iterable[str]) -> str:
+    """The condition of a row without a name, in which these variables were set."""
+    return "+".join(names) or NO_TARGETS
+
+
 @dataclass(frozen=True, eq=False)
 class Conditions:
     """The experiments that a table has rows of. A row without a name goes by its targets.
@@ -95,7 +100,7 @@ class Conditions:
             used = intervened.any(0) | (torch.arange(len(nodes), device=codes.device) == 0)
             sets, which = intervened[unnamed][:, used].unique(dim=0, return_inverse=True)
             names = np.array(nodes, object)[used.cpu().numpy()]
-            labels = ["+".join(names[own]) or NO_TARGETS for own in sets.cpu().numpy()]
+            labels = [label_of_targets(names[own]) for own in sets.cpu().numpy()]
             codes[unnamed] = codes.new_tensor([places.setdefault(x, len(places)) for x in labels])[
                 which
             ]

@@ -8,7 +8,8 @@ import pandas as pd
 import torch
 
 from ..checks import node_index, real_number
-from ..models.outcomes import Outcome, outcomes
+from ..models.executor.outcomes import WORLDS, Outcome, outcomes
+from ..models.executor.request import Request, Seen
 from ..models.queries import interval, quantity_of
 from ..posterior.posterior import GraphPosterior
 from ..seeds import resolve_seed
@@ -18,6 +19,8 @@ from .experiments import DoList, list_experiments
 _POSSIBLE_CAUSE = 0.01
 # Outcomes that are this close, as a share of their range, differ by rounding alone.
 _TIED = 1e-9
+# Conditions are compared in the same graphs, all of which must then be fitted.
+_SHARED_GRAPHS = 500
 
 
 def best_interventions(
@@ -44,13 +47,16 @@ def best_interventions(
         candidates = [*causes.index[causes >= _POSSIBLE_CAUSE], {}]
     experiments, seed = list_experiments(data, candidates, 1, None), resolve_seed(seed)
     found: dict[int, Outcome] = {}
-    for condition in dict.fromkeys(experiment.condition for experiment in experiments):
+    conditions, worlds = list(dict.fromkeys(e.condition for e in experiments)), None
+    if len(conditions) > 1:
+        graphs = posterior.fitted.networks.draws.spread(_SHARED_GRAPHS)
+        worlds = graphs.repeat(WORLDS // len(graphs))
+    for condition in conditions:
         places = [i for i, e in enumerate(experiments) if e.condition == condition]
-        ensemble, dos = (
-            posterior.networks.ensemble(condition),
-            [experiments[i].codes for i in places],
-        )
-        found |= zip(places, outcomes(ensemble, position, dos, {}, seed), strict=True)
+        ensemble = posterior.fitted.networks.ensemble(condition)
+        nothing = Seen.one_row(len(ensemble.variables), {})
+        request = Request((position,), nothing, [experiments[i].codes for i in places])
+        found |= zip(places, outcomes(ensemble, request, seed, worlds=worlds), strict=True)
     ordered = [found[place] for place in range(len(experiments))]
     by_world = torch.stack([outcome.by_world @ worth for outcome in ordered], 1)
     merits = -by_world if lowest else by_world

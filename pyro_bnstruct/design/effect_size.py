@@ -10,7 +10,7 @@ import torch
 
 from .. import progress
 from ..mechanisms.terms import as_numbers
-from ..models.queries import Effect, effect_terms
+from ..models.effects import Effect, effect_request
 from ..models.worlds import Codes, Worlds
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, torch_generator, uniform
@@ -37,15 +37,18 @@ class EffectGain:
     ) -> None:
         if not isinstance(effect, Effect):
             raise ValueError(f"effect takes what posterior.effect returns, not {effect!r}.")
-        self._networks, self._seed = posterior.networks, seed
+        if effect.given:
+            raise ValueError("Experiments aim at an effect in all units. Leave out its `given`.")
+        self._networks, self._seed = posterior.fitted.networks, seed
         self._count = (
             _SIMULATIONS
             if simulations is None
             else max(checked_simulations(simulations), 20 * _FOLDS)
         )
-        self._condition = posterior.condition_index(effect.condition)
+        self._condition = posterior.fitted.condition_index(effect.condition)
         self._ensemble = self._networks.ensemble(self._condition)
-        self._node, self._worth, self._arms = effect_terms(self._ensemble, *effect.question)
+        request, self._worth, _ = effect_request(self._ensemble, effect.question, None)
+        (self._node,), self._arms = request.targets, request.dos
         families = self._ensemble.draws.families(self._ensemble.draws.spread(500))
         merit = self._ensemble.ancestors(families, [self._node], ()).double().mean(0)
         merit[[self._node, *self._arms[0], *self._arms[1]]] = 2

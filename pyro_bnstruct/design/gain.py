@@ -13,8 +13,8 @@ import torch
 from ..checks import ConvergenceWarning, whole_number
 from ..graph.dag import Edge
 from ..graph.draws import GraphDraws
+from ..models.effects import Effect
 from ..models.networks import Networks
-from ..models.queries import Effect
 from ..posterior.posterior import GraphPosterior
 from ..scores.absent import AbsentScore
 from ..seeds import child_seed
@@ -124,9 +124,9 @@ class InformationGain:
         return found
 
     def _sample(self, draws: GraphDraws, count: int) -> GraphSample:
-        networks, settings = self._posterior.averaged, self._posterior.settings
+        networks, settings = self._posterior.fitted.averaged, self._posterior.settings
         if draws is not networks.draws or torch.device(settings.device) != networks.data.device:
-            networks = Networks(networks.shifts.to(settings.device), settings.fit, draws)
+            networks = Networks.of(networks.shifts.to(settings.device), settings, draws)
         return GraphSample(networks, count, self._question)
 
     def _first_sample(self, rows: list[int]) -> GraphSample:

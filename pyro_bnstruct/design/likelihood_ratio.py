@@ -16,6 +16,7 @@ from ..graph.draws import GraphDraws
 from ..infer.result import not_converged
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
+from ..models.fitted import Fitted
 from ..posterior.posterior import GraphPosterior
 from ..scores.penalised import LogLik
 from ..scores.shifts.variants import Variant
@@ -50,7 +51,11 @@ def likelihood_ratio(
         for name in (data.nodes[v] for v in targets if not data.variables[v].labelled):
             raise ValueError(f"{name!r} is a number, so it has no classification error.")
     if folds is None:
-        own = posterior.completed.pairs() if posterior.completed else [(data, posterior.draws)]
+        own = (
+            posterior.fitted.completed.pairs()
+            if posterior.fitted.completed
+            else [(data, posterior.draws)]
+        )
         units = np.vstack([_in_sample(*pair) for pair in own])
     else:
         folds = whole_number("folds", folds, least=2, most=data.total)
@@ -111,7 +116,7 @@ def _fold_losses(
         found = settings.infer(train)
     if found.interrupted:
         raise KeyboardInterrupt
-    networks, test = GraphPosterior(train, settings, found).averaged, test.with_covariates
+    networks, test = Fitted(train, settings, found).averaged, test.with_covariates
     ensemble, covariates = networks.ensemble(), train.covariate_nodes
     losses = np.zeros(len(train.nodes))
     families = ensemble.draws.families()

@@ -12,7 +12,7 @@ import pandas as pd
 from .. import progress as bar
 from ..checks import ConvergenceWarning, whole_number
 from ..graph.dag import Edge
-from ..models.queries import Effect
+from ..models.effects import Effect
 from ..posterior.posterior import GraphPosterior
 from ..seeds import resolve_seed
 from .criteria import Criterion, resolve_criterion

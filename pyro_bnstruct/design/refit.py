@@ -37,11 +37,11 @@ class Refit:
     """One call gives KL(updated posterior || present posterior) for one simulated outcome."""
 
     def __init__(self, posterior: GraphPosterior) -> None:
-        if posterior.method == "bootstrap":
+        if posterior.method not in ("mcmc", "exact"):
             raise ValueError("criterion='refit' needs a posterior from method='mcmc' or 'exact'.")
         posterior.dataset.require_complete("criterion='refit'", "criterion='information_gain'")
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
-        self._networks, self._space = posterior.networks, posterior.result.space
+        self._networks, self._space = posterior.fitted.networks, posterior.result.space
         self.exact = self._problem.nodes <= _EXACT_UP_TO
         if self.exact:
             self._table = self._problem.table(self._space, 0)

@@ -35,7 +35,7 @@ class ScoreChange:
             "criterion='score_change'", "criterion='information_gain'"
         )
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
-        self._networks, self._old_scores = posterior.networks, posterior.scores
+        self._networks, self._old_scores = posterior.fitted.networks, posterior.scores
 
     def __call__(self, experiment: Experiment, seed: int) -> float:
         updated, graph = possible_outcome(self._problem, self._networks, experiment, seed)

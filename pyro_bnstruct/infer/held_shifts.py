@@ -9,6 +9,7 @@ import torch
 
 from ..data.dataset import Dataset
 from ..data.provisional import filled_in, incomplete_first
+from ..scores.shifts.model import shift_probs
 from .mcmc.method import HeatedMCMC
 from .settings import Settings
 
@@ -28,7 +29,7 @@ def with_shifts_held(data: Dataset, settings: Settings) -> tuple[Dataset, Settin
         return data, settings
     problem = settings.problem(filled_in(incomplete_first(data)))
     draws, shifts, conditions = _PILOT.run(problem, 0).draws, problem.shifts, data.conditions
-    probs = shifts.probabilities(draws, shifts.chances(draws.children, draws.parents))
+    probs = shift_probs(draws, shifts.chances(draws.children, draws.parents))
     follows = (probs > 0.5) & ~shifts.has_free_rows
     probs = np.where(shifts.has_free_rows | follows, probs, 0)
     held = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -10,9 +11,11 @@ import numpy as np
 import torch
 
 from ..checks import ConvergenceWarning
+from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..space.constraints import Constraints
 from ..space.problem import Problem
+from .mcmc.gaps.tables import CompletedTables
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,6 +30,20 @@ class Result:
     doubts: tuple[str, ...] = ()
     interrupted: bool = False
     pruning_bound: float = 0.0
+    shift_chances: torch.Tensor | None = None
+
+    def with_shift_chances(self, problem: Problem) -> Self:
+        """Those of its families, [families, conditions], while the problem has them at hand."""
+        if not problem.given.complete:
+            return self
+        chances = problem.shifts.chances(self.draws.children, self.draws.parents)
+        return replace(self, shift_chances=chances)
+
+    def completed_tables(self, data: Dataset, problem: Callable[[], Problem]) -> CompletedTables:
+        """Of `data` with missing cells, each with one of the graphs."""
+        joint = problem().joint
+        assert joint is not None
+        return CompletedTables.under(data, joint, self.draws)
 
     def edge_probs(self) -> torch.Tensor:
         """[parent, child]."""

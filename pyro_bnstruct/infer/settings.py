@@ -13,6 +13,7 @@ from ..checks import name_list, unknown
 from ..data.dataset import Dataset
 from ..graph.dag import Edge
 from ..mechanisms.cpd import CPD
+from ..mechanisms.own.catalogue import Mechanisms, OwnMechanisms
 from ..mechanisms.version_1 import fit_as_saved
 from ..scores.absent import AbsentScore
 from ..scores.base import Score
@@ -25,12 +26,15 @@ from ..space.gap_problem import GapProblem
 from ..space.priors import Prior
 from ..space.problem import Problem
 from ..space.stored_problem import StoredProblem
+from .bagged import Bagged
 from .bootstrap import Bootstrap
 from .exact.method import Exact
 from .mcmc.method import HeatedMCMC
 from .result import Method, Result
 
-METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (HeatedMCMC, Exact, Bootstrap)}
+METHODS: dict[str, type[Method]] = {
+    kind.name: kind for kind in (HeatedMCMC, Exact, Bagged, Bootstrap)
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,7 @@ class Settings:
     weight_column: str | None = None
     condition_column: str | None = None
     shifts: ShiftRules = field(default_factory=ShiftRules)
+    mechanisms: OwnMechanisms = field(default_factory=OwnMechanisms)
     version_1_models: bool = False
     stored: LocalScores | None = None
 
@@ -77,6 +82,7 @@ class Settings:
         conditions: str | None = None,
         shifts: Shifts | ShiftRules = "auto",
         baseline: Hashable | None = None,
+        mechanisms: Mechanisms = None,
     ) -> Settings:
         required, forbidden = name_list(required or ()), name_list(forbidden or ())
         if isinstance(candidates, Mapping):
@@ -117,16 +123,21 @@ class Settings:
             weight_column=weights if isinstance(weights, str) else None,
             condition_column=conditions,
             shifts=ShiftRules.checked(data, shifts, baseline),
+            mechanisms=OwnMechanisms.checked(
+                mechanisms, data.with_covariates.variables, data.nodes
+            ),
         )
 
     def infer(self, data: Dataset) -> Result:
-        return self.method.run(self.problem(data), self.seed)
+        problem = self.problem(data)
+        return self.method.run(problem, self.seed).with_shift_chances(problem)
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
         """The CPD that answers queries about a family."""
         if self.version_1_models:
             return fit_as_saved(data.own_rows(node), node, parents, self.score.table_prior)
-        return self.score.fit(data, node, parents)
+        own = self.mechanisms.fit(data.own_rows(node), node, parents)
+        return own or self.score.fit(data, node, parents)
 
     def for_new_rows(self, seed: int | None = None) -> Settings:
         """These settings for other rows: stored scores give way to the score that made them."""
@@ -137,6 +148,7 @@ class Settings:
             self,
             stored=None,
             seed=seed,
+            mechanisms=self.mechanisms.unfitted(),
             version_1_models=False,
             shifts=replace(self.shifts, held=None),
         )
@@ -156,11 +168,10 @@ class Settings:
         fixed = np.full(len(data.nodes), self.max_parents is not None)
         if isinstance(self.max_parents, dict):
             fixed = np.array([node in self.max_parents for node in data.nodes])
+        score = self.score.with_mechanisms(self.mechanisms)
         if not data.complete:
-            return GapProblem(data, self.score, self.prior, constraints, fixed, self.shifts)
-        return Problem(
-            data.to(self.device), self.score, self.prior, constraints, fixed, self.shifts
-        )
+            return GapProblem(data, score, self.prior, constraints, fixed, self.shifts)
+        return Problem(data.to(self.device), score, self.prior, constraints, fixed, self.shifts)
 
 
 def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:

@@ -66,7 +66,7 @@ def _pressure(found: Result, problem: Problem) -> np.ndarray:
     """With missing cells, each of some graphs is judged on its own completed table."""
     if not (isinstance(found, ChainResult) and problem.joint):
         return pressure_on(found.space, problem, found.draws).total
-    tables, parts = found.completed_tables(problem.given), []
+    tables, parts = found.completed_tables(problem.given, lambda: problem), []
     for number in tables.draws.spread(_COMPLETIONS).tolist():
         own = problem.on(
             replace(tables.drawn(number, np.random.default_rng(number)), source=problem.data)

@@ -18,7 +18,7 @@ TablePrior = Callable[[Rows, tuple[int, ...]], torch.Tensor | float]
 # A mechanism must beat all plainer ones by this many nats, so that chance seldom picks it.
 _MARGIN = 2.0
 # So many rows tell the laws of a number apart. Of far more, only the winner sees all.
-_ROWS_TO_CHOOSE = 5000
+ROWS_TO_CHOOSE = 5000
 
 
 class Mechanism(ABC):
@@ -54,8 +54,8 @@ def best_fit(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> CPD:
     if len(mechanisms) == 1:
         return mechanisms[0].for_parents(parents).fit(parents)
     rows = mechanisms[0].rows
-    if len(rows.kept) > 2 * _ROWS_TO_CHOOSE and not mechanisms[0].variable.labelled:
-        sample = rows.once("sample", partial(rows.sample, _ROWS_TO_CHOOSE))
+    if len(rows.kept) > 2 * ROWS_TO_CHOOSE and not mechanisms[0].variable.labelled:
+        sample = rows.once("sample", partial(rows.sample, ROWS_TO_CHOOSE))
         trials = [type(m)(sample, m.node, m.table_prior) for m in mechanisms]
         ranked = (mechanisms[place].for_parents(parents) for place, _ in _ranked(trials, parents))
         return next((m for m in ranked if m.suits(parents)), mechanisms[-1]).fit(parents)

@@ -19,7 +19,9 @@ def count_quantile(
 
     The law is negative binomial with variance mean * (1 + dispersion * mean), or Poisson at 0.
     """
-    mean, dispersion, noise = torch.broadcast_tensors(mean, dispersion, noise.clamp(max=1 - 1e-12))
+    mean, dispersion, noise = torch.broadcast_tensors(
+        mean.detach(), dispersion.detach(), noise.clamp(max=1 - 1e-12)
+    )
     shape = noise.shape
     mean, dispersion, noise = mean.flatten(), dispersion.flatten(), noise.flatten()
     counts, excess = torch.zeros_like(mean), dispersion * mean

@@ -6,6 +6,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,8 +23,11 @@ Parents = Sequence[torch.Tensor]
 """The values of each parent."""
 Bounds = tuple[torch.Tensor, torch.Tensor]
 
+OWN = "own"
+"""The `kind` of a mechanism that the user wrote."""
+
 # Their mean is off by a thirtieth of the posterior's own deviation.
-_TABLE_DRAWS = 1024
+_TYPICAL_DRAWS = 1024
 _CHUNK = 1 << 22
 
 
@@ -37,6 +41,8 @@ class CPD(ABC):
 
     has_rows = True
     """Whether any row has spoken about its parameters."""
+    effort = 1.0
+    """How many times as long as a plain regression it takes to refit."""
 
     def __init__(
         self,
@@ -59,6 +65,15 @@ class CPD(ABC):
 
     def mean(self) -> torch.Tensor:
         return self._mean() if self._fixed is None else self._fixed
+
+    @property
+    def is_fixed(self) -> bool:
+        return self._fixed is not None
+
+    @cached_property
+    def size(self) -> int:
+        """The number of its parameters."""
+        return self.mean().numel()
 
     def draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor:
         """Parameters for each of several worlds."""
@@ -85,6 +100,23 @@ class CPD(ABC):
         probs = site.probs
         return probs if probs.dim() > 2 else torch.stack([1 - probs, probs], -1)
 
+    def broadcast(
+        self,
+        parameters: torch.Tensor,
+        parents: Parents,
+        method: Callable[[torch.Tensor, Parents, torch.Tensor], torch.Tensor],
+        values: torch.Tensor,
+    ) -> torch.Tensor:
+        """A method of worlds and rows, on batches of any shapes, as at a Pyro site."""
+        own = self.mean().shape
+        batch = parameters.shape[: parameters.dim() - len(own)]
+        shape = torch.broadcast_shapes(batch, values.shape, *(p.shape for p in parents))
+        worlds = 1 if batch.numel() == 1 else shape.numel()
+        parameters = parameters if worlds == 1 else parameters.expand(*shape, *own)
+        values, *causes = (part.expand(shape).reshape(worlds, -1) for part in (values, *parents))
+        found = method(parameters.reshape(worlds, *own), causes, values)
+        return found.reshape((*shape, *found.shape[2:]))
+
     @property
     def table_shape(self) -> list[int]:
         """The state counts of (parents..., node). A number has none."""
@@ -103,9 +135,29 @@ class CPD(ABC):
     def mean_table(self) -> torch.Tensor:
         """The posterior mean of `tables`, the same in every call."""
         if self._mean_table is None:
-            draws = self.draw(_TABLE_DRAWS, torch_generator(0, self.mean().device))
-            self._mean_table = self.tables(draws).mean(0)
+            self._mean_table = self.tables(self.typical()).mean(0)
         return self._mean_table
+
+    def typical(self) -> torch.Tensor:
+        """Draws that are the same in every call."""
+        count = 1 if self.is_fixed else _TYPICAL_DRAWS
+        return self.draw(count, torch_generator(0, self.mean().device))
+
+    def log_predictive(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
+        """[tables]: the log probability of [tables, rows] values that share one draw of the
+        parameters. Unlike `log_evidence`, it is of values as recorded, and has gradients.
+        """
+        columns, sums = [column.reshape(1, -1) for column in (values, *parents)], []
+        for draws in self.typical().split(max(1, _CHUNK // values.numel())):
+            own, *causes = (column.expand(len(draws), -1) for column in columns)
+            sums.append(self.log_prob(draws, causes, own).unflatten(1, values.shape).sum(2))
+        return torch.cat(sums).logsumexp(0) - math.log(sum(map(len, sums)))
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether `quantile` moves without jumps as the parents do."""
+        parents = [self.mean().new_zeros(1)] * len(self.parents)
+        return bool(self.distribution(self.mean(), parents).has_rsample)
 
     @abstractmethod
     def _mean(self) -> torch.Tensor: ...

@@ -34,6 +34,10 @@ class Gaussian(Continuous):
     def suits(self, parents: tuple[int, ...]) -> bool:
         return self.rows.total > 0 and not self.marginal.constant
 
+    @property
+    def has_closed_form(self) -> bool:
+        return self.support == Support()
+
     @cached_property
     def regressed(self) -> Marginal:
         """Of the values on the scale on which the noise is normal."""

@@ -15,7 +15,9 @@ import torch
 
 from ..tensors import cholesky, half_logdet
 
-_MOST_STEPS = 200
+# Under a vague prior, a separated fit needs many steps to reach a tolerance finer than `_COARSE`.
+# Any other that takes more than a few is chasing a density without bound.
+_MOST_STEPS, _MOST_COARSE_STEPS, _COARSE = 200, 25, 0.01
 _MOST_HALVINGS = 40
 
 Expansion = tuple[torch.Tensor, torch.Tensor]
@@ -118,7 +120,7 @@ def find_modes(
     active = torch.arange(fits, device=design.device)
     linear, shape, height = evaluate(at, design, y)
     rose = torch.ones_like(active, dtype=torch.bool)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MOST_STEPS if tolerance < _COARSE else _MOST_COARSE_STEPS):
         gradient, information = likelihood.expansion(design, weights, linear, shape, y)
         gradient = gradient - (at - prior_mean) @ prior_precision
         factor = _uphill_factor(information + prior_precision)

@@ -34,6 +34,8 @@ class Regression(Mechanism):
     """A large effect of a standardised parent on the predictor. It sizes the priors."""
     multiplies: ClassVar[bool] = False
     """Whether the predictor is the logarithm of the node's size."""
+    effort: ClassVar[float] = 1.0
+    """As `CPD.effort`."""
 
     @cached_property
     def marginal(self) -> Marginal:
@@ -42,6 +44,11 @@ class Regression(Mechanism):
     @property
     def outputs(self) -> int:
         return 1
+
+    @property
+    def has_closed_form(self) -> bool:
+        """Whether the evidence of new values is exact, and of those values as they are recorded."""
+        return False
 
     @abstractmethod
     def log_density(
@@ -183,7 +190,7 @@ class RegressionCPD(CPD):
         variables = mechanism.rows.variables
         super().__init__(mechanism.name, variables, mechanism.node, parents, log_marginal)
         self.mechanism, self.terms, self._prior, self.posterior = mechanism, terms, prior, posterior
-        self.has_rows = mechanism.rows.total > 0
+        self.has_rows, self.effort = mechanism.rows.total > 0, mechanism.effort
         self._widths = [1, *(len(term.sizes) for term in terms)]
 
     def prior(self) -> RegressionCPD:
@@ -247,6 +254,10 @@ class RegressionCPD(CPD):
         design = design_matrix(self.terms, self._codes(parents), values)
         widths = self.mechanism.log_widths(values.double()).sum(1)
         return self.posterior.log_evidence(design, values) - widths
+
+    def log_predictive(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
+        exact = self.mechanism.has_closed_form and not self.is_fixed
+        return (self.log_evidence if exact else super().log_predictive)(parents, values)
 
     @property
     def evidence_cost(self) -> float:

@@ -40,6 +40,7 @@ class Skewed(Location):
     """
 
     name = "skewed"
+    effort = 7.0
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:

@@ -125,6 +125,12 @@ class TableCPD(CPD):
     def _sites(self, sample: SampleSite) -> torch.Tensor:
         return sample("", StableDirichlet(self.concentration).to_event(len(self.parents)))
 
+    def log_prob(
+        self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor
+    ) -> torch.Tensor:
+        cells = _cell_index([*parents, values], self.concentration.shape).long()
+        return parameters.flatten(1).gather(1, cells.expand(len(parameters), -1)).log()
+
     def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
         index = (..., *(parent.long() for parent in parents), slice(None))
         # Given probabilities, Categorical would turn an impossible state into an unlikely one.
@@ -142,6 +148,9 @@ class TableCPD(CPD):
 
     def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
         return state_noise(self.distribution(parameters[:, None], parents).probs, values)
+
+    def log_predictive(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
+        return (super().log_predictive if self.is_fixed else self.log_evidence)(parents, values)
 
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         shape, cells = self.concentration.shape, self.concentration.numel()

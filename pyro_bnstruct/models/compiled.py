@@ -6,32 +6,28 @@ from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
 
 from ..checks import node_index, unknown
 from ..data.dataset import Dataset
 from ..graph.dag import DAG, require_dag
 from ..graph.draws import GraphDraws
-from ..graph.families import pad_sets
 from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
 from ..scores.joint import JointScore
 from ..scores.shifts.model import ShiftModel
-from ..scores.shifts.variants import Variant, variants_of
-from . import pgmpy_networks, queries
+from ..scores.shifts.variants import Variant, likeliest_variants
+from . import pgmpy_networks
+from .answers import Answers
 from .completed import CompletedFits
 from .ensemble import Ensemble
 from .fitting import Fit, covariate_variants, fit_variant
 from .program import Program
-from .queries import Labels
-from .simulation import simulate
 
 CPD_CHOICES = ("posterior", "prior", "mean")
 
 
-class CompiledModel(Program):
+class CompiledModel(Program, Answers):
     """A Pyro model: `model(rows)` samples that many rows and returns each variable's values.
 
     Each variable has a sample site under its own name, inside one plate. Labelled variables take
@@ -57,41 +53,14 @@ class CompiledModel(Program):
         """The kind of model that each variable has."""
         return {name: cpd.kind for name, cpd in zip(self.dag.nodes, self.cpds, strict=True)}
 
-    def query(
-        self,
-        node: str,
-        *,
-        do: Labels = None,
-        given: Labels = None,
-        level: float = 0.9,
-        seed: int | None = None,
-    ) -> pd.DataFrame:
-        """As `GraphPosterior.query`, for this one graph."""
-        return queries.query(self._ensemble, node, do, given, level, seed)
-
-    def effect(
-        self,
-        node: str,
-        *,
-        do: Labels,
-        versus: Labels = None,
-        state: Hashable | None = None,
-        level: float = 0.9,
-        seed: int | None = None,
-    ) -> queries.Effect:
-        """As `GraphPosterior.effect`, for this one graph."""
-        return queries.effect(self._ensemble, node, do, versus, state, level, seed)
-
-    def simulate(
-        self, rows: int, *, do: Labels = None, given: Labels = None, seed: int | None = None
-    ) -> pd.DataFrame:
-        """As `GraphPosterior.simulate`, for this one graph."""
-        return simulate(self._ensemble, rows, do, given, seed)
+    def _ensemble(self, condition: Hashable | None) -> Ensemble:
+        if condition is not None:
+            raise ValueError("A compiled model is of one condition. Name it when you compile.")
+        return self._network
 
     @cached_property
-    def _ensemble(self) -> Ensemble:
-        draws = GraphDraws.from_matrices([self.dag.matrix(self.dag.nodes)])
-        return Ensemble(self.variables, draws, self.cpds.__getitem__, self.device)
+    def _network(self) -> Ensemble:
+        return Ensemble.of_network(self.variables, self.cpds)
 
     def __repr__(self) -> str:
         return f"<CompiledModel {self.dag.to_modelstring()}>"
@@ -112,16 +81,13 @@ def compile_dag(
     if cpds not in CPD_CHOICES:
         raise unknown("choice", cpds, CPD_CHOICES, "cpds")
     data = shifts.data
-    parents = [tuple(np.flatnonzero(own).tolist()) for own in require_dag(dag).matrix(data.nodes).T]
-    padded = pad_sets(parents, len(parents))
+    matrix = require_dag(dag).matrix(data.nodes)
+    draws = GraphDraws.from_matrices([matrix])
     make: Callable[[Variant], CPD] = partial(fit_variant, data=data, fit=fit)
     if gaps:
-        make = CompletedFits(CompletedTables.under(*gaps, padded), fit).pooled
-    likeliest = shifts.chances(torch.arange(len(parents)), padded).round().numpy()
-    variants = [
-        next(variants_of(shifts, v, own, likeliest[v], condition))[1]
-        for v, own in enumerate(parents)
-    ]
+        make = CompletedFits(CompletedTables.under(*gaps, draws), fit).pooled
+    chances = shifts.chances(draws.children, draws.parents).numpy()
+    variants = likeliest_variants(data, matrix, chances, condition)
     fitted = list(map(make, variants + covariate_variants(data)))
     if cpds == "prior":
         fitted = [cpd.prior() for cpd in fitted]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -26,6 +26,7 @@ _FITS, _REGRESSION, _FEWEST, _MOST = 6000, 6, 128, 1000
 _CELLS, _HANDFUL = 1 << 25, 8
 # Up to so many nodes, a graph's paths are cheap to find.
 _PATH_NODES = 100
+_CELL_WORK = 4e-7
 _CHUNK = 1 << 22
 
 
@@ -51,13 +52,21 @@ class CompletedFits:
         count = np.clip(_FITS / fits, _FEWEST, _MOST)
         return int(min(count, max(_HANDFUL, _CELLS / self._data.values.numel())))
 
+    def table(self, number: int) -> Dataset:
+        return self._tables[number]
+
+    def work(self, tables: Collection[int]) -> float:
+        """The nominal seconds of making these."""
+        return len(tables) * _CELL_WORK * self._data.values.numel()
+
     def _has_gaps(self, variant: Variant) -> bool:
         members = [
             member for member in (variant.node, *variant.parents) if member < len(self._data.nodes)
         ]
         return not variant.is_cut and bool(self._gappy[members].any())
 
-    def cpd(self, variant: Variant, table: int) -> CPD:
+    def first_fit(self, variant: Variant) -> tuple[int, CPD]:
+        """The one that chooses the mechanism, with its table."""
         if variant not in self._first_fits:
             draws, first = self._tables.draws, 0
             if self._has_gaps(variant):
@@ -68,7 +77,10 @@ class CompletedFits:
                 )
             first = int(self._chosen[first])
             self._first_fits[variant] = first, fit_variant(variant, self._tables[first], self._fit)
-        first, cpd = self._first_fits[variant]
+        return self._first_fits[variant]
+
+    def cpd(self, variant: Variant, table: int) -> CPD:
+        first, cpd = self.first_fit(variant)
         if table == first or not self._has_gaps(variant):
             return cpd
         return cpd.refitted(variant.rows(self._tables[table]).own_rows(variant.node))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,55 +12,67 @@ import torch
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..graph.families import pad_sets
+from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
 from ..scores.change import ScoreChanges
 from ..scores.shifts.changes import GroupChanges
 from ..scores.shifts.model import ShiftModel
 from ..scores.shifts.variants import Variant, merged, variants_of
 from ..seeds import torch_generator, uniform
-from .ensemble import Ensemble
-from .fitting import Fit, covariate_variants, fit_variant
+from .completed import CompletedFits
+from .ensemble import Background, Ensemble
+from .fitting import covariate_variants, fit_variant, fit_work
 
-Source = Callable[[Variant, int], CPD]
-"""Gives the CPD of a variant on a completed table."""
+# Fewer rows of a condition say too little about the causes that they would stand in for.
+_FEWEST_BACKGROUND_ROWS = 100
 
 
 class Networks:
-    """Each graph gets one pattern of shifts, drawn by its chance, and the covariates as causes of
-    all its nodes. A condition of None leaves every variable to itself, as in the baseline.
+    """Each graph gets one pattern of shifts, drawn by the [families, conditions] `chances`, and the
+    covariates as causes of all its nodes. A condition of None leaves every variable to itself, as
+    in the baseline.
 
-    With missing cells, each family has its completed table in `tables`, and `source` fits on those.
+    With missing cells, each family is fitted on its own of the `completed` tables, as `tables`
+    says.
     """
 
     def __init__(
         self,
-        shifts: ShiftModel,
-        fit: Fit,
+        data: Dataset,
+        settings: Settings,
         draws: GraphDraws,
+        chances: torch.Tensor,
+        shifts: Callable[[], ShiftModel],
+        completed: CompletedFits | None = None,
         tables: Sequence[int] | None = None,
-        source: Source | None = None,
     ) -> None:
-        self.shifts, self.data, self.draws = shifts, shifts.data, draws
+        self.data, self.draws, self.chances = data, draws, chances
+        self._settings, self._shifts, self._completed = settings, shifts, completed
         self._tables = tables or [0] * len(draws.parents)
-        self._source = source or partial(_on_one_table, self.data, fit)
         self._cpds: dict[tuple[Variant, int], CPD] = {}
         self._expanded: dict[int | None, tuple[Ensemble, list[tuple[Variant, int]]]] = {}
 
-    @cached_property
-    def chances(self) -> torch.Tensor:
-        """[families, conditions]: that each of the drawn families is shifted."""
-        return self.shifts.chances(self.draws.children, self.draws.parents)
+    @classmethod
+    def of(cls, shifts: ShiftModel, settings: Settings, draws: GraphDraws) -> Networks:
+        chances = shifts.chances(draws.children, draws.parents)
+        return cls(shifts.data, settings, draws, chances, lambda: shifts)
+
+    @property
+    def shifts(self) -> ShiftModel:
+        return self._shifts()
 
     def cpd(self, variant: Variant, table: int = 0) -> CPD:
         if (variant, table) not in self._cpds:
-            self._cpds[variant, table] = self._source(variant, table)
+            self._cpds[variant, table] = (
+                self._completed.cpd(variant, table)
+                if self._completed
+                else fit_variant(variant, self.data, self._settings.fit)
+            )
         return self._cpds[variant, table]
 
     def _variants(self, family: int, condition: int | None) -> list[tuple[float, Variant]]:
         node, parents = int(self.draws.children[family]), self.draws.parent_sets[family]
-        return list(
-            variants_of(self.shifts, node, parents, self.chances[family].numpy(), condition)
-        )
+        return list(variants_of(self.data, node, parents, self.chances[family].numpy(), condition))
 
     def ensemble(self, condition: int | None = None) -> Ensemble:
         return self.expanded(condition)[0]
@@ -68,10 +81,41 @@ class Networks:
         """The ensemble, its graphs numbered as in `draws`, and each family's variant and table."""
         if condition not in self._expanded:
             draws, keys = self._with_variants(condition)
-            variables = self.data.with_covariates.variables
-            ensemble = Ensemble(variables, draws, partial(_by_number, self, keys), self.data.device)
+            ensemble = Ensemble(
+                self.data.with_covariates.variables,
+                draws,
+                partial(_by_number, self, keys),
+                self.data.device,
+                partial(self._work, keys),
+                partial(self._background, condition),
+                [self.data.nodes.index(name) for name in self._settings.mechanisms.names],
+            )
             self._expanded[condition] = ensemble, keys
         return self._expanded[condition]
+
+    def _work(self, keys: list[tuple[Variant, int]], families: list[int], chosen: bool) -> float:
+        """The first fit of a variant chooses its mechanism, and others only follow new cells."""
+        own, data = [keys[family] for family in families], self.data.with_covariates
+        total, mechanisms = 0.0, self._settings.mechanisms
+        for variant, count in Counter(variant for variant, _ in own).items():
+            first, again = fit_work(variant, data, mechanisms)
+            if chosen and count > 1 and self._completed:
+                again *= self._completed.first_fit(variant)[1].effort
+            total += first + (count - 1) * again
+        return total + (self._completed.work({table for _, table in own}) if self._completed else 0)
+
+    def _background(self, condition: int | None) -> Background | None:
+        """The rows that were made by the mechanisms of that condition, if there are enough."""
+        rows = self.data.with_covariates.merged
+        codes, kept = rows.conditions.codes, ~rows.intervened.any(1)
+        if self.data.context.covariates and len(rows.conditions) > 1:
+            return None
+        if condition is not None:
+            kept = codes == condition
+        elif (self.chances > 0.5).any():
+            kept &= codes == self._settings.shifts.baseline_of(rows)
+        enough = rows.counts[kept].sum() >= _FEWEST_BACKGROUND_ROWS
+        return Background(rows.values[kept], rows.counts[kept]).thinned() if enough else None
 
     def _with_variants(self, condition: int | None) -> tuple[GraphDraws, list[tuple[Variant, int]]]:
         draws, extra = self.draws, covariate_variants(self.data)
@@ -107,13 +151,9 @@ class Networks:
         pooled = all(variant.conditions is None for own in variants for variant in own)
         if pooled and not self.data.context.covariates:
             return self.shifts.score.changes(
-                self.data, [self.cpd(next(iter(own))) for own in variants]
+                self.shifts.data, [self.cpd(next(iter(own))) for own in variants]
             )
         return GroupChanges(self.shifts, variants, self.cpd)
-
-
-def _on_one_table(data: Dataset, fit: Fit, variant: Variant, table: int) -> CPD:
-    return fit_variant(variant, data, fit)
 
 
 def _by_number(networks: Networks, keys: list[tuple[Variant, int]], family: int) -> CPD:

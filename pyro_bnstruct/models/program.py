@@ -24,6 +24,7 @@ from .completed import CompletedFits
 from .ensemble import Ensemble
 from .handlers import Acting
 from .queries import Labels
+from .twin_worlds import Abduction, shared_between_worlds
 from .worlds import Codes
 
 Values = dict[str, torch.Tensor]
@@ -69,7 +70,11 @@ class LabelledModel(ABC):
         for node, code in codes.items():
             variable = self.variables[node]
             dtype = FAMILIES[variable.family].mechanisms[0].site_dtype
-            encoded[self.sites[variable.name]] = torch.tensor(code, dtype=dtype, device=self.device)
+            encoded[self.sites[variable.name]] = (
+                code.to(self.device, dtype)
+                if isinstance(code, torch.Tensor)
+                else torch.tensor(code, dtype=dtype, device=self.device)
+            )
         return encoded
 
     def intervened(self, do: Labels) -> Callable[[int], Values]:
@@ -77,12 +82,12 @@ class LabelledModel(ABC):
 
         Plain `poutine.do` hands the set value to the children, but leaves a natural draw under the
         variable's name in traces and in `Predictive`. Nor does it take a `Shift`, a `Scale` or a
-        distribution, as this does.
+        distribution, as this does. A tensor holds codes, one for all rows or one for each, and
+        keeps its gradient.
         """
-        return self.with_codes_set(encode_actions(self.variables, do, "do"))
+        return self._with_codes_set(encode_actions(self.variables, do, "do", keep_tensors=True))
 
-    def with_codes_set(self, do: Codes) -> Callable[[int], Values]:
-        """`intervened`, from codes by position."""
+    def _with_codes_set(self, do: Codes) -> Callable[[int], Values]:
         actions = {
             self.sites[self.variables[v].name]: a
             for v, a in do.items()
@@ -101,7 +106,7 @@ class LabelledModel(ABC):
                 values = poutine.do(poutine.block(self, hide_fn=natural), data=setting)(rows)
             with pyro.plate(plate_name, rows, device=self.device):
                 for name in names:
-                    value = values[name].expand(rows)
+                    value = values[name].expand(torch.broadcast_shapes(values[name].shape, (rows,)))
                     values[name] = pyro.deterministic(self.sites[name], value, event_dim=0)
             return values
 
@@ -128,10 +133,10 @@ class Program(LabelledModel):
             for name, cpd in zip(names, self.cpds, strict=True)
         ]
         values: dict[int, torch.Tensor] = {}
-        with plate:
+        with plate, Abduction():
             for node in self._order:
-                cpd = self.cpds[node]
-                site = cpd.distribution(parameters[node], [values[p] for p in cpd.parents])
+                parents = [values[parent] for parent in self.cpds[node].parents]
+                site = shared_between_worlds(self.cpds[node], parameters[node], parents)
                 values[node] = torch.as_tensor(pyro.sample(self.sites[names[node]], site))
         return {name: values[node] for node, name in enumerate(names)}
 
@@ -169,13 +174,14 @@ class MixtureProgram(LabelledModel):
                 "or compile a single DAG."
             )
         families = draws.families(graph.long().cpu().view(1))[0].tolist()
-        shown = {*self.sites.values(), self.plate_name}
-        with poutine.block(hide_fn=lambda site: site["name"] not in shown):
-            return self._program(families)(rows)
+        program = self._program(families)
+        hidden = self._prefix + "cpd/"
+        with poutine.block(hide_fn=lambda site: hidden in (site.get("name") or "")):
+            return program(rows)
 
 
 class CompletedMixtureProgram(MixtureProgram):
-    """It also draws, at a hidden site, one of the completed tables whose graphs are most alike."""
+    """It also draws one of the completed tables whose graphs are most alike."""
 
     def __init__(
         self, ensemble: Ensemble, variants: Sequence[Variant], fits: CompletedFits
@@ -186,8 +192,7 @@ class CompletedMixtureProgram(MixtureProgram):
     def _program(self, families: list[int]) -> Program:
         variants = [self._variants[family] for family in families]
         tables = self._fits.tables_near(variants)
-        site = _unused("completion", list(self.sites))
-        table = tables[int(pyro.sample(site, dist.Categorical(torch.ones(len(tables)))))]
+        table = tables[int(torch.randint(len(tables), ()))]
         return Program(self.variables, [self._fits.cpd(variant, table) for variant in variants])
 
 

@@ -1,124 +1,109 @@
-"""Labelled answers to questions about interventions."""
+"""Labelled answers to questions about one intervention."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from ..checks import listing, node_index, real_number
+from ..checks import listing, name_list, node_index, real_number
 from ..seeds import resolve_seed
-from ..variables.actions import cut_nodes, encode_actions
+from ..variables.actions import encode_actions
 from ..variables.base import Variable, encode_settings
+from ..variables.numbers import Numbers
 from .ensemble import Ensemble
-from .outcomes import outcomes, world_graphs
+from .executor.outcomes import outcomes
+from .executor.request import Request, Seen
 from .worlds import Codes
 
 Labels = Mapping[str, Any] | None
 """The values of some variables, by name, as users write `do` and `given`."""
 
-
-@dataclass(frozen=True, eq=False)
-class Effect:
-    """How much an intervention changes a state's probability, or a number's mean.
-
-    `draws` holds the change in each drawn graph and set of parameters. It is exactly 0 where the
-    graph has no causal path, which has probability `prob_no_path`. `question` has the node, `do`,
-    `versus` and the state that were asked about, under the `condition`.
-    """
-
-    quantity: str
-    draws: np.ndarray = field(repr=False)
-    mean: float
-    lower: float
-    upper: float
-    level: float
-    prob_no_path: float
-    question: tuple[str, Labels, Labels, Hashable | None] = field(repr=False)
-    condition: Hashable | None = field(default=None, repr=False)
-
-    def __repr__(self) -> str:
-        return (
-            f"Change in {self.quantity}: mean {self.mean:.3g}, {self.level:.0%} interval "
-            f"[{self.lower:.3g}, {self.upper:.3g}], P(no causal path) = {self.prob_no_path:.2f}"
-        )
+MAX_JOINT_STATES = 10_000
+# A mechanism that so few graphs have changes no answer visibly.
+_RARE, _GRAPHS = 0.05, 500
 
 
 def encode_question(
-    variables: Sequence[Variable], do: Labels, given: Labels
-) -> tuple[Codes, Codes]:
-    """The codes of an intervention and of evidence."""
-    setting, seen = encode_actions(variables, do, "do"), encode_settings(variables, given, "given")
-    if both := [variables[node].name for node in setting if node in seen]:
+    variables: Sequence[Variable], dos: Mapping[str, Labels], given: Labels
+) -> tuple[list[Codes], Seen]:
+    """The codes of interventions, which go by their argument's name, and of evidence."""
+    settings: list[Codes] = [encode_actions(variables, do, where) for where, do in dos.items()]
+    seen = encode_settings(variables, given, "given")
+    if both := [variables[v].name for v in seen if any(v in setting for setting in settings)]:
         raise ValueError(f"{listing(both)} cannot be both set (do) and observed (given). Pick one.")
-    return setting, seen
+    return settings, Seen.one_row(len(variables), seen)
+
+
+def as_asked(ensemble: Ensemble, nodes: Collection[int]) -> tuple[Variable, ...]:
+    """The variables, for a question about these nodes. A number that reaches them only through the
+    user's own mechanisms has no value that is too far: the user has said how those go on.
+    """
+    if not ensemble.own:
+        return ensemble.variables
+    draws = ensemble.draws
+    families = draws.families(draws.spread(_GRAPHS))
+    used = families[ensemble.ancestors(families, nodes, ())]
+    children, parents = draws.children[used], draws.parents[used]
+    own = torch.isin(children, children.new_tensor(list(ensemble.own)))
+    counts = [torch.bincount(parents[o].flatten(), minlength=draws.nodes + 1) for o in (own, ~own)]
+    trusted = (counts[0] > 0) & (counts[1] < _RARE * len(families))
+    return tuple(
+        replace(v, span=(-math.inf, math.inf)) if trusted[node] and isinstance(v, Numbers) else v
+        for node, v in enumerate(ensemble.variables)
+    )
 
 
 def query(
-    ensemble: Ensemble, node: str, do: Labels, given: Labels, level: float, seed: int | None
-) -> pd.DataFrame:
-    """The predictive probability of each state, or the mean of a number, with an interval."""
-    position, variable = _variable(ensemble, node)
-    level = real_number("level", level, below=1)
-    setting, seen = encode_question(ensemble.variables, do, given)
-    (outcome,) = outcomes(ensemble, position, [setting], seen, resolve_seed(seed))
-    lower, upper = interval(outcome.by_world, outcome.weights, level)
-    index = variable.state_index().rename(node) if variable.labelled else pd.Index([node])
-    columns = {"mean": outcome.mean.numpy(), "lower": lower, "upper": upper}
-    return pd.DataFrame({name: variable.in_units(own) for name, own in columns.items()}, index)
-
-
-def effect(
     ensemble: Ensemble,
-    node: str,
+    nodes: str | Sequence[str],
     do: Labels,
-    versus: Labels,
-    state: Hashable | None,
+    given: Labels,
     level: float,
     seed: int | None,
-) -> Effect:
-    """The node under `do` less the node under `versus`, world by world."""
+) -> pd.DataFrame:
+    """The probability of each joint state, or the mean of each number, with intervals."""
     level = real_number("level", level, below=1)
-    position, worth, (first, second) = effect_terms(ensemble, node, do, versus, state)
-    _, quantity = quantity_of(ensemble.variables[position], state)
-    treated, control = outcomes(ensemble, position, [first, second], {}, resolve_seed(seed))
-    changed = [v for v in {*first, *second} if first.get(v) != second.get(v)]
-
-    def has_path(graphs: torch.Tensor) -> torch.Tensor:
-        families = ensemble.draws.families(graphs)
-        return ensemble.ancestors(families, [position], cut_nodes(first) & cut_nodes(second))[
-            :, changed
-        ].any(1)
-
-    changes = (treated.by_world - control.by_world) @ worth
-    changes = changes.where(has_path(world_graphs(ensemble)), 0)
-    lower, upper = interval(changes, treated.weights, level).tolist()
-    graphs, counts = ensemble.draws.distinct
-    no_path = float(counts[~has_path(graphs)].sum()) / len(ensemble.draws)
-    mean = float((treated.mean - control.mean) @ worth) if no_path < 1 else 0.0
-    question = node, dict(do or {}), dict(versus or {}), state
-    return Effect(quantity, changes.numpy(), mean, lower, upper, level, no_path, question)
+    targets = tuple(position_of(ensemble, node) for node in name_list(nodes))
+    variables = [ensemble.variables[target] for target in targets]
+    index = _outcome_index(variables)
+    dos, seen = encode_question(as_asked(ensemble, targets), {"do": do}, given)
+    (outcome,) = outcomes(ensemble, Request(targets, seen, dos), resolve_seed(seed))
+    table = np.vstack([outcome.mean.numpy(), interval(outcome.by_world, outcome.weights, level)])
+    columns = ["mean", "lower", "upper"]
+    if variables[0].labelled:
+        return pd.DataFrame(table.T, index, columns)
+    rows = [pd.Series(v.in_units(own), columns) for v, own in zip(variables, table.T, strict=True)]
+    return pd.DataFrame(rows, index)
 
 
-def effect_terms(
-    ensemble: Ensemble, node: str, do: Labels, versus: Labels, state: Hashable | None
-) -> tuple[int, torch.Tensor, tuple[Codes, Codes]]:
-    """The node's position, what each column of its outcome is worth, and the two interventions."""
-    position, variable = _variable(ensemble, node)
-    first, second = (
-        encode_actions(ensemble.variables, do, "do"),
-        encode_actions(ensemble.variables, versus, "versus"),
-    )
-    return position, quantity_of(variable, state)[0], (first, second)
+def _outcome_index(variables: list[Variable]) -> pd.Index:
+    names = [variable.name for variable in variables]
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"A query takes one variable, or a list of different ones, not {names}.")
+    if not any(variable.labelled for variable in variables):
+        return pd.Index(names)
+    if numbers := [variable.name for variable in variables if not variable.labelled]:
+        raise ValueError(
+            "One table cannot hold both the chances of labels and the means of "
+            f"{listing(numbers)}. Ask for the numbers apart, with the labels' states in `given`."
+        )
+    if (states := math.prod(len(variable.states) for variable in variables)) > MAX_JOINT_STATES:
+        raise ValueError(
+            f"{listing(names, 10)} have {states:,} joint states, and the limit is "
+            f"{MAX_JOINT_STATES:,}. Ask about fewer at once."
+        )
+    indexes = [variable.state_index().rename(variable.name) for variable in variables]
+    return pd.MultiIndex.from_product(indexes) if indexes[1:] else indexes[0]
 
 
-def _variable(ensemble: Ensemble, node: str) -> tuple[int, Variable]:
-    position = node_index([variable.name for variable in ensemble.variables], node, "the query")
-    return position, ensemble.variables[position]
+def position_of(ensemble: Ensemble, node: str) -> int:
+    return node_index([variable.name for variable in ensemble.variables], node, "the query")
 
 
 def quantity_of(variable: Variable, state: Hashable | None) -> tuple[torch.Tensor, str]:

@@ -1,93 +1,96 @@
-"""One possible experiment: one graph, one draw of its parameters, and rows from its Pyro model."""
+"""One possible experiment: one graph, one draw of its parameters, and rows from them."""
 
 from __future__ import annotations
 
 import pandas as pd
 import torch
-from pyro import poutine
 
 from ..checks import whole_number
 from ..data.coding import decode_rows
-from ..seeds import child_seed, pick, resolve_seed, torch_generator, uniform
+from ..seeds import pick, resolve_seed, torch_generator, uniform
 from .ensemble import Ensemble
-from .outcomes import check_finite, check_possible, effective_count, warn_if_few
-from .program import Program
-from .queries import Labels, encode_question
+from .executor.particles import Particles, Weigher
+from .executor.request import Request, Seen
+from .executor.scope import QUESTION_WORK, scope_of
+from .executor.trust import check_finite, check_possible, effective_count, warn_if_few
+from .queries import Labels, as_asked, encode_question
 from .worlds import Codes, Worlds
 
 MAX_SIMULATED_VALUES = 1 << 27
-_CANDIDATE_WORLDS = 256
-_ROWS_PER_CANDIDATE = 128
-_MOST_PROPOSED_CELLS = 1 << 25
-_SPARE = 20
+_CANDIDATE_WORLDS, _ROWS_PER_CANDIDATE = 256, 128
+# The values and the parameters that are held at once, and those of a pool to resample from.
+_CHUNK, _POOL = 1 << 22, 1 << 24
+# A pool is worth so many times the rows that are taken from it, so that few come twice.
+_SPARE, _SMALLEST_POOL = 20, 4096
 
 
 def simulate(
     ensemble: Ensemble, rows: int, do: Labels, given: Labels, seed: int | None
 ) -> pd.DataFrame:
     """Labelled rows. With evidence, both the world and the rows are conditioned on it."""
-    rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // len(ensemble.variables))
-    setting, seen = encode_question(ensemble.variables, do, given)
-    seed, device = resolve_seed(seed), ensemble.device
-    generator = torch_generator(child_seed(seed, 0), device)
-    program = _draw_world(ensemble, setting, seen, generator)
-    # Pyro draws from torch's global generators, so those are borrowed and put back.
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), poutine.block():
-        index = device.index or 0
-        source = torch.cuda.default_generators[index] if device.type == "cuda" else None
-        (source or torch.default_generator).manual_seed(child_seed(seed, 1))
-        if seen:
-            values = _rows_given(program, rows, setting, seen, generator)
-        else:
-            values, _ = _weighted_rows(program, rows, setting, {})
-    # torch's counts wrap round at the end of its integers.
-    check_finite(values.masked_fill(values.abs() == 2.0**63, torch.inf))
-    return decode_rows(ensemble.variables, values)
+    nodes = len(ensemble.variables)
+    rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // nodes)
+    (setting,), seen = encode_question(as_asked(ensemble, range(nodes)), {"do": do}, given)
+    generator = torch_generator(resolve_seed(seed), ensemble.device)
+    if seen.somewhere:
+        world = _world_given(ensemble, Request((), seen, [setting]), generator)
+        values = _rows_given(world, rows, setting, seen, generator)
+    else:
+        graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
+        world = Worlds(ensemble, ensemble.draws.families(graph), generator)
+        counts = [len(part) for part in torch.arange(rows).split(max(1, _CHUNK // nodes))]
+        parts = [world.simulate(uniform(generator, nodes, 1, count), setting) for count in counts]
+        values = torch.cat(parts, 2)[:, 0]
+    world.warn_if_unlearned({*setting, *seen.somewhere})
+    check_finite(values)
+    return decode_rows(ensemble.variables, values.T)
 
 
-def _draw_world(ensemble: Ensemble, do: Codes, given: Codes, generator: torch.Generator) -> Program:
-    """A model with fixed parameters, drawn in proportion to its probability of the evidence."""
-    count = _CANDIDATE_WORLDS if given else 1
-    graphs = (uniform(generator, count) * len(ensemble.draws)).long().cpu()
-    families = ensemble.draws.families(graphs)
-    worlds, world = Worlds(ensemble, families, generator), 0
-    if given:
-        noise = uniform(generator, worlds.nodes, count, _ROWS_PER_CANDIDATE)
-        rows = worlds.simulate(noise, {**do, **given})
-        evidence = worlds.log_likelihood(rows, given).logsumexp(1)
-        world = int(pick(evidence.clamp(min=-1e300).softmax(0), uniform(generator, 1)))
-    worlds.warn_if_unlearned({**do, **given})
-    parameters = worlds.parameters(world)
-    cpds = [ensemble.cpd(family) for family in families[world].tolist()]
-    return Program(ensemble.variables, [cpd.fixed_at(parameters[cpd.node]) for cpd in cpds])
+def _weighed(
+    worlds: Worlds, size: int, do: Codes, seen: Seen, generator: torch.Generator
+) -> Particles:
+    points = dict(enumerate(uniform(generator, worlds.nodes, worlds.count, size)))
+    ((_, found, _),) = Weigher(worlds, points, do).adapted(seen)
+    return found
 
 
-def _weighted_rows(
-    program: Program, rows: int, do: Codes, given: Codes
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """[rows, nodes] values with the evidence held, and each row's log probability of it."""
-    evidence = program.at_sites(given)
-    trace = poutine.trace(poutine.condition(program.with_codes_set(do), evidence)).get_trace(rows)
-    columns = [column.expand(rows).double() for column in trace.nodes["_RETURN"]["value"].values()]
-    log_weights = torch.zeros_like(columns[0])
-    for site, value in evidence.items():
-        log_weights += trace.nodes[site]["fn"].log_prob(value)
-    return torch.stack(columns, 1), log_weights
+def _world_given(ensemble: Ensemble, request: Request, generator: torch.Generator) -> Worlds:
+    """One world, drawn in proportion to its probability of the evidence."""
+    scope, draws = scope_of(ensemble, request, QUESTION_WORK), ensemble.draws
+    room = min(_POOL // scope.parameters(), _POOL // (draws.nodes * _ROWS_PER_CANDIDATE))
+    graphs = (uniform(generator, max(1, min(_CANDIDATE_WORLDS, room))) * len(draws)).long().cpu()
+    families = draws.families(graphs)
+    needed = ensemble.ancestors(families, request.seen.somewhere, request.cut)
+    # Only the graphs whose families are fitted anyway are candidates, and those that stand for
+    # them.
+    lacking = (needed & ~torch.isin(families, families.new_tensor(scope.used))).any(1)
+    if ensemble.work(families[needed].unique().tolist(), False) > QUESTION_WORK:
+        places = pick(scope.shares, uniform(generator, int(lacking.sum())).cpu())
+        families[lacking] = draws.families(scope.graphs[places])
+        needed = ensemble.ancestors(families, request.seen.somewhere, request.cut)
+    worlds = Worlds(ensemble, families, generator, needed)
+    found = _weighed(worlds, _ROWS_PER_CANDIDATE, request.dos[0], request.seen, generator)
+    chosen = int(pick(found.weights[0], uniform(generator, 1))) // _ROWS_PER_CANDIDATE
+    parameters, cpds = worlds.parameters(chosen), map(ensemble.cpd, families[chosen].tolist())
+    held = [cpd.fixed_at(parameters[cpd.node]) if cpd.node in parameters else cpd for cpd in cpds]
+    network = Ensemble.of_network(ensemble.variables, held)
+    return Worlds(network, network.draws.families(), generator)
 
 
 def _rows_given(
-    program: Program, rows: int, do: Codes, given: Codes, generator: torch.Generator
+    world: Worlds, rows: int, do: Codes, seen: Seen, generator: torch.Generator
 ) -> torch.Tensor:
-    """Resample from a pool of weighted rows that is worth many times the rows asked for."""
-    most = max(rows, _MOST_PROPOSED_CELLS // len(program.variables))
-    pool = min(most, max(_SPARE * rows, 4096))
+    """[nodes, rows], resampled from a pool of weighted rows."""
+    most = max(rows, _POOL // world.nodes)
+    size = min(most, max(_SPARE * rows, _SMALLEST_POOL))
     while True:
-        values, log_weights = _weighted_rows(program, pool, do, given)
-        possible = bool(log_weights.max() > -torch.inf)
-        worth = effective_count(log_weights.softmax(0)) if possible else 0
-        if worth >= _SPARE * rows / 2 or pool == most:
+        pool = _weighed(world, size, do, seen, generator)
+        possible = bool(pool.log_weights.max() > -torch.inf)
+        worth = effective_count(pool.weights) if possible else 0
+        if worth >= _SPARE * rows / 2 or size == most:
             break
-        pool = min(most, int(pool * _SPARE * rows / max(worth, 1)))
+        size = min(most, int(size * _SPARE * rows / max(worth, 1)))
     check_possible(possible)
-    warn_if_few(worth, "simulated rows", "the sample", needed=rows / 2)
-    return values[pick(log_weights.softmax(0), uniform(generator, rows))]
+    warn_if_few(worth, "simulated rows", "the sample", _SPARE * rows / 2)
+    taken = pick(pool.weights[0], uniform(generator, rows))
+    return torch.stack([pool.values[node][0, taken] for node in range(world.nodes)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,10 +17,21 @@ from .ensemble import Ensemble
 
 Codes = Mapping[int, Action]
 """The values of some nodes, by position, as in `do` and `given`. Only `do` has other actions."""
+Values = torch.Tensor | Mapping[int, torch.Tensor]
+"""By node, [worlds, rows]."""
+
+
+def acted(action: Action, natural: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    """A node's values after an action on it. A set value's own axes are those of the worlds."""
+    if isinstance(action, Moved):
+        return action.applied(natural)
+    if isinstance(action, Drawn):
+        return action.quantile(noise).to(natural)
+    return torch.as_tensor(action, dtype=natural.dtype).to(natural.device).expand_as(natural)
 
 
 @dataclass(frozen=True)
-class _Group:
+class Group:
     """Worlds in which one family stands at one depth."""
 
     cpd: CPD
@@ -31,14 +42,14 @@ class _Group:
     def on_host(self) -> np.ndarray:
         return self.worlds.cpu().numpy()
 
-    def among(self, wanted: np.ndarray) -> _Group | None:
+    def among(self, wanted: np.ndarray) -> Group | None:
         """Only its worlds in a mask of all, if there are any."""
         if not len(places := np.flatnonzero(wanted[self.on_host])):
             return None
         kept = torch.from_numpy(places).to(self.worlds.device)
-        return _Group(self.cpd, self.worlds[kept], self.parameters.index_select(0, kept))
+        return Group(self.cpd, self.worlds[kept], self.parameters.index_select(0, kept))
 
-    def parents_in(self, values: torch.Tensor) -> list[torch.Tensor]:
+    def parents_in(self, values: Values) -> list[torch.Tensor]:
         return [values[parent].index_select(0, self.worlds) for parent in self.cpd.parents]
 
 
@@ -60,69 +71,74 @@ class Worlds:
         total = len(ensemble.draws.parents)
         order = ensemble.depths(families) * total + families
         order = order if needed is None else order.where(needed, -1)
-        self._groups = []
+        self.groups = []
         for key, places in groups(order.flatten()):
             if key >= 0:
                 cpd, worlds = ensemble.cpd(key % total), (places // self.nodes).to(ensemble.device)
-                self._groups.append(_Group(cpd, worlds, cpd.draw(len(worlds), generator)))
+                self.groups.append(Group(cpd, worlds, cpd.draw(len(worlds), generator)))
         if like is not None:
-            self._groups = [like._lent_to(group) for group in self._groups]
+            self.groups = [like._lent_to(group) for group in self.groups]
 
-    def _lent_to(self, group: _Group) -> _Group:
+    def _lent_to(self, group: Group) -> Group:
         parameters = group.parameters.clone()
-        for own in (own for own in self._groups if own.cpd is group.cpd):
+        for own in (own for own in self.groups if own.cpd is group.cpd):
             _, here, there = np.intersect1d(own.on_host, group.on_host, return_indices=True)
             parameters[there] = own.parameters[here]
-        return _Group(group.cpd, group.worlds, parameters)
+        return Group(group.cpd, group.worlds, parameters)
 
     def parameters(self, world: int) -> dict[int, torch.Tensor]:
         """One world's parameters, by node."""
-        held = ((group, (group.worlds == world).nonzero()) for group in self._groups)
+        held = ((group, (group.worlds == world).nonzero()) for group in self.groups)
         return {group.cpd.node: group.parameters[at[0, 0]] for group, at in held if len(at)}
 
     def simulate(self, noise: torch.Tensor, fixed: Codes) -> torch.Tensor:
         """Values from uniform noise of the same shape, with the `fixed` nodes held."""
         values = torch.zeros_like(noise)
-        return self._filled(values, noise, fixed, self._groups)
+        return self._filled(values, noise, fixed, self.groups)
 
     def resimulate(
         self, natural: torch.Tensor, noise: torch.Tensor, fixed: Codes, reached: np.ndarray
     ) -> torch.Tensor:
         """The same, given the `natural` values of that noise, and what the fixed nodes reach."""
-        parts = (group.among(reached[group.cpd.node]) for group in self._groups)
+        parts = (group.among(reached[group.cpd.node]) for group in self.groups)
         return self._filled(natural.clone(), noise, fixed, filter(None, parts))
 
-    def reach(self, nodes: Iterable[int]) -> np.ndarray:
-        """[nodes, worlds]: these nodes and their descendants."""
+    def reach(self, nodes: Iterable[int], cut: Container[int] = ()) -> np.ndarray:
+        """[nodes, worlds]: these nodes and their descendants, without the edges into `cut`."""
         reached = np.zeros((self.nodes, self.count), bool)
         reached[list(nodes)] = True
-        for group in self._groups:
-            for parent in group.cpd.parents:
+        for group in self.groups:
+            for parent in () if group.cpd.node in cut else group.cpd.parents:
                 reached[group.cpd.node, group.on_host] |= reached[parent, group.on_host]
         return reached
 
+    def causes_of(self, nodes: Iterable[int]) -> np.ndarray:
+        """[nodes, worlds]: these nodes and their ancestors."""
+        found = np.zeros((self.nodes, self.count), bool)
+        found[list(nodes)] = True
+        for group in reversed(self.groups):
+            for parent in group.cpd.parents:
+                found[parent, group.on_host] |= found[group.cpd.node, group.on_host]
+        return found
+
     @staticmethod
     def _filled(
-        values: torch.Tensor, noise: torch.Tensor, fixed: Codes, parts: Iterable[_Group]
+        values: torch.Tensor, noise: torch.Tensor, fixed: Codes, parts: Iterable[Group]
     ) -> torch.Tensor:
         cut = cut_nodes(fixed)
-        for node, action in fixed.items():
-            if not isinstance(action, Moved):
-                values[node] = action.quantile(noise[node]) if isinstance(action, Drawn) else action
+        for node in cut:
+            values[node] = acted(fixed[node], noise[node], noise[node])
         for group in parts:
             if (node := group.cpd.node) not in cut:
                 own = noise[node].index_select(0, group.worlds)
                 drawn = group.cpd.quantile(group.parameters, group.parents_in(values), own)
-                drawn = (
-                    moved.applied(drawn) if isinstance(moved := fixed.get(node), Moved) else drawn
-                )
+                drawn = acted(fixed[node], drawn, own) if node in fixed else drawn
                 values[node].index_copy_(0, group.worlds, drawn.to(values))
         return values
 
-    def warn_if_unlearned(self, fixed: Codes) -> None:
+    def warn_if_unlearned(self, known: Container[int]) -> None:
         """A label's prior keeps to its states, but nothing holds a number's near the data."""
-        cut = cut_nodes(fixed)
-        cpds = (group.cpd for group in self._groups if group.cpd.node not in cut)
+        cpds = (group.cpd for group in self.groups if group.cpd.node not in known)
         free = (cpd.variables[cpd.node] for cpd in cpds if not cpd.has_rows)
         if names := sorted({variable.name for variable in free if not variable.labelled}):
             message = (
@@ -131,27 +147,12 @@ class Worlds:
             )
             warn_caller(ExtrapolationWarning(message))
 
-    def log_likelihood(self, values: torch.Tensor, nodes: Codes) -> torch.Tensor:
-        """[worlds, rows]: the log probability of these nodes' values, given their parents'."""
-        total = torch.zeros_like(values[0])
-        for group, parents in self._with_parents(values, only=nodes):
-            own = values[group.cpd.node, group.worlds]
-            total[group.worlds] += group.cpd.log_prob(group.parameters, parents, own)
-        return total
-
-    def expectations(self, values: torch.Tensor, node: int, states: int) -> torch.Tensor:
+    def expectations(self, values: Values, node: int, states: int) -> torch.Tensor:
         """[worlds, rows, columns]: given its parents' values, the node's chance of each of its
         `states`, or its mean if it has none.
         """
-        expected = values.new_zeros(*values.shape[1:], max(1, states))
-        for group, parents in self._with_parents(values, only=[node]):
+        expected = values[node].new_zeros(*values[node].shape, max(1, states))
+        for group in (group for group in self.groups if group.cpd.node == node):
+            parents = group.parents_in(values)
             expected[group.worlds] = group.cpd.expectations(group.parameters, parents)
         return expected
-
-    def _with_parents(
-        self, values: torch.Tensor, only: Container[int] | None = None
-    ) -> Iterator[tuple[_Group, list[torch.Tensor]]]:
-        """The groups, parents before children, each with its parents' values at that moment."""
-        for group in self._groups:
-            if only is None or group.cpd.node in only:
-                yield group, group.parents_in(values)

@@ -9,6 +9,7 @@ from .charts import (
     shifts,
     swap_rates,
 )
+from .fits import observed, response
 from .graphs import comparison, consensus, graph, intervention
 
 __all__ = [
@@ -19,7 +20,9 @@ __all__ = [
     "effect",
     "graph",
     "intervention",
+    "observed",
     "ranking",
+    "response",
     "score_traces",
     "shifts",
     "swap_rates",

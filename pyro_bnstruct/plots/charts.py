@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.new_rows import Do
-from ..models.queries import Effect
+from ..models.effects import Effect
 from ..posterior.posterior import GraphPosterior
 from ..variables.actions import Condition
 from .canvas import BLUE, GREEN, GREY, INK, ORANGE, PLAIN_TEXT, PURPLE, VERMILION, axes

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..checks import node_index
 from ..graph.comparison import compare
 from ..graph.dag import DAG, require_dag
+from ..posterior.directions import OBSERVATION
 from ..posterior.posterior import GraphPosterior
 from ..variables.actions import Scale, Shift
 from .canvas import BLUE, GREY, ORANGE, VERMILION
@@ -26,17 +27,21 @@ def graph(dag: DAG, *, ax: Axes | None = None) -> Axes:
 def consensus(posterior: GraphPosterior, threshold: float = 0.5, *, ax: Axes | None = None) -> Axes:
     """The consensus graph. An edge's width shows the probability of its presence, which is also
     printed where it is below 0.995. Edges that the data cannot orient are dashed, without a head.
+    A direction that rests on observation alone has a look of its own.
     """
     dag, probs = posterior.consensus(threshold), posterior.edge_probs()
-    compelled = set(posterior.equivalence_class(dag).directed)
-    strokes = {}
+    compelled, strokes = set(posterior.equivalence_class(dag).directed), {}
+    table = posterior.directions(0)
+    fixed = {
+        frozenset(edge)
+        for edge in table[table["basis"] != OBSERVATION][["parent", "child"]].to_numpy().tolist()
+    }
     for u, v in dag.edges:
-        presence = probs.loc[u, v] + probs.loc[v, u]
-        look = (
-            Stroke("oriented")
-            if (u, v) in compelled
-            else Stroke("not orientable", BLUE, "dashed", arrow=False)
-        )
+        presence, look = probs.loc[u, v] + probs.loc[v, u], Stroke("experiment or constraint")
+        if (u, v) not in compelled:
+            look = Stroke("not orientable", BLUE, "dashed", arrow=False)
+        elif frozenset((u, v)) not in fixed:
+            look = Stroke("observation alone", VERMILION, "dashdot")
         text = f"{presence:.2f}" if presence < 0.995 else ""
         strokes[u, v] = replace(look, width=0.3 + 1.6 * presence**2, text=text)
     return draw_graph(dag, strokes, ax)

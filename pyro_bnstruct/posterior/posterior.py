@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from .. import progress as bar
 from ..checks import edge_indices, real_number, whole_number
 from ..data.dataset import Dataset
 from ..data.provisional import with_cells_of
@@ -21,28 +22,28 @@ from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
 from ..graph.equivalence import EquivalenceClass, class_marks
 from ..infer.exact.method import ExactResult
-from ..infer.mcmc.gaps.tables import CompletedTables
-from ..infer.mcmc.result import ChainResult
 from ..infer.result import Result
 from ..infer.settings import Settings
-from ..models import queries
+from ..models.answers import Answers
+from ..models.asked_rows import RoleColumns
 from ..models.compiled import CompiledModel, compile_dag
-from ..models.completed import CompletedFits
+from ..models.criticism.check import Check
 from ..models.ensemble import Ensemble
-from ..models.networks import Networks
-from ..models.program import CompletedMixtureProgram, MixtureProgram
-from ..models.queries import Effect, Labels
-from ..models.simulation import simulate
-from ..scores.shifts.model import ShiftModel
+from ..models.fitted import Fitted
+from ..models.program import MixtureProgram
+from ..scores.shifts.model import shift_probs
+from ..scores.shifts.variants import likeliest_variants
 from ..seeds import resolve_seed
-from ..variables.actions import Condition
+from ..space.priors import Prior
 from . import report, shift_report, storage, structure
 from .dags import DAGSequence
 from .diagnostics import Diagnostics, labelled_matrix
+from .directions import bases, direction_notes, edge_table, strong_pairs
 from .export import to_xarray
+from .sensitivity import sensitivity
 
 
-class GraphPosterior:
+class GraphPosterior(Answers):
     """Graphs drawn from the posterior, with the data and settings that they came from.
 
     Matrices have row = parent and column = child, and edges are `(parent, child)`.
@@ -53,6 +54,9 @@ class GraphPosterior:
         self.nodes = dataset.nodes
         self.dags = DAGSequence(self.nodes, self.draws)
         self.diagnostics = Diagnostics(self.nodes, result)
+        self.fitted = Fitted(dataset, settings, result)
+        columns = settings.target_column, settings.condition_column, settings.weight_column
+        self._roles = RoleColumns(*columns, dataset.conditions.labels)
 
     # What it is
 
@@ -62,7 +66,7 @@ class GraphPosterior:
 
     @property
     def method(self) -> str:
-        """One of "mcmc", "exact" and "bootstrap"."""
+        """One of "mcmc", "exact", "bagged" and "bootstrap"."""
         return self.settings.method.name
 
     @property
@@ -94,7 +98,7 @@ class GraphPosterior:
         """`data`, with one joint draw from the posterior in the missing cells."""
         if self.dataset.complete:
             return self.data
-        rng, tables = np.random.default_rng(resolve_seed(seed)), self._completed_tables
+        rng, tables = np.random.default_rng(resolve_seed(seed)), self.fitted.tables
         drawn = tables.drawn(int(rng.integers(len(tables))), rng)
         return with_cells_of(self.dataset, drawn).to_frame()
 
@@ -157,22 +161,38 @@ class GraphPosterior:
         edge into a variable that was set in every row.
         """
         probs = self._probs.numpy()
-        presence = (probs + probs.T).clip(max=1)
-        likelier = (probs > probs.T) | np.triu(probs == probs.T)
-        least = 1 if threshold == 1 else real_number("threshold", threshold, zero=True, below=1)
-        strong = (presence >= least) & (presence > 0)
-        u, v = np.nonzero(likelier & strong)
-        names = np.array(self.nodes, object)
-        table = pd.DataFrame({"parent": names[u], "child": names[v], "presence": presence[u, v]})
-        table["direction"] = probs[u, v] / (probs + probs.T)[u, v]
+        u, v = strong_pairs(probs, (probs + probs.T).clip(max=1), threshold)
+        table = edge_table(self.nodes, probs, u, v)
         if self.dataset.always_set:
             table["prior_only"] = np.isin(v, self.dataset.always_set)
-        return table.sort_values("presence", ascending=False, kind="stable", ignore_index=True)
+        return table
+
+    def directions(self, threshold: float = 0.5) -> pd.DataFrame:
+        """`edges`, with the `basis` of each direction: constraint, experiment or observation."""
+        table = self.edges(threshold)
+        u, v = (pd.Index(self.nodes).get_indexer(table[end]) for end in ("parent", "child"))
+        return table.assign(basis=bases(*self._fixed_directions)[u, v].astype(object))
+
+    def sensitivity(
+        self,
+        *,
+        priors: Iterable[Prior] = ("koivisto", "uniform"),
+        ess: Iterable[float] = (1, 5, 25),
+        threshold: float = 0.05,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """`edges`, with the lowest and the highest presence and direction over these structure
+        priors and equivalent sample sizes. It learns again for each combination.
+        """
+        with bar.shown(progress):
+            return sensitivity(
+                self.dataset, self.settings, self._probs.numpy(), priors, ess, threshold
+            )
 
     @cached_property
     def _shift_probs(self) -> np.ndarray:
         if self.dataset.complete:
-            return self.averaged.shifts.probabilities(self.draws, self.averaged.chances)
+            return shift_probs(self.draws, self.fitted.averaged.chances)
         return shift_report.held_probs(self.dataset, self.settings.shifts)
 
     def shift_probs(self) -> pd.DataFrame:
@@ -248,132 +268,60 @@ class GraphPosterior:
         )
 
     @cached_property
-    def _orientation_rules(self) -> tuple[np.ndarray, np.ndarray]:
+    def _fixed_directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """[parent, child]: by a constraint, and by an experiment."""
         rules = self.settings.constraints(self.nodes)
         split = shift_report.split_by_experiments(self.dataset, self._shift_probs)
+        return rules.required | ~rules.allowed.T, split
+
+    @cached_property
+    def _orientation_rules(self) -> tuple[np.ndarray, np.ndarray]:
+        pinned = np.logical_or(*self._fixed_directions)
         if not self.settings.score.ties(self.dataset):
-            split |= structure.sure_of_direction(self._probs.numpy())
-        return split | rules.required | ~rules.allowed.T, rules.limits
+            pinned |= structure.sure_of_direction(self._probs.numpy())
+        return pinned, self.settings.constraints(self.nodes).limits
 
     def _marks(self, adjacency: np.ndarray) -> np.ndarray:
         return class_marks(adjacency, *self._orientation_rules)
 
     # Pyro models and interventions
 
-    @cached_property
-    def _completed_tables(self) -> CompletedTables:
-        assert isinstance(self.result, ChainResult)
-        return self.result.completed_tables(self.dataset)
-
-    @cached_property
-    def completed(self) -> CompletedFits | None:
-        """None unless cells are missing."""
-        if self.dataset.complete:
-            return None
-        return CompletedFits(self._completed_tables, self.settings.fit)
-
-    @cached_property
-    def averaged(self) -> Networks:
-        """All the graphs, on one complete table that stands for the data."""
-        data, rules = self.dataset, self.settings.shifts
-        if self.completed:
-            data, rules = self.completed.averaged, rules.settled()
-        return Networks(
-            ShiftModel.needed(data, self.settings.score, rules), self.settings.fit, self.draws
-        )
-
-    @cached_property
-    def networks(self) -> Networks:
-        """The graphs and CPDs that answer queries."""
-        if not self.completed:
-            return self.averaged
-        return Networks(
-            self.averaged.shifts, self.settings.fit, *self.completed.paired(), self.completed.cpd
-        )
-
-    def condition_index(self, condition: Hashable | None) -> int | None:
-        label = condition.label if isinstance(condition, Condition) else condition
-        return None if label is None else self.dataset.conditions.index(label, "condition")
-
     def compile(
         self, dag: DAG, *, cpds: str = "posterior", condition: Hashable | None = None
     ) -> CompiledModel:
         """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
         joint = None if self.dataset.complete else self.settings.problem(self.dataset).joint
-        gaps, index = (
-            None if joint is None else (self.dataset, joint),
-            self.condition_index(condition),
-        )
-        return compile_dag(dag, self.averaged.shifts, self.settings.fit, cpds, index, gaps)
+        gaps = None if joint is None else (self.dataset, joint)
+        index = self.fitted.condition_index(condition)
+        return compile_dag(dag, self.fitted.shifts, self.settings.fit, cpds, index, gaps)
 
-    @cached_property
+    @property
     def model(self) -> MixtureProgram:
         """One Pyro model for all graphs: its site `graph` is an index into `dags`."""
-        ensemble, families = self.averaged.expanded(None)
-        if self.completed:
-            return CompletedMixtureProgram(
-                ensemble, [variant for variant, _ in families], self.completed
-            )
-        return MixtureProgram(ensemble)
+        return self.fitted.program
+
+    def check(self, *, seed: int = 0) -> pd.DataFrame:
+        """Whether the model can have produced each variable, judged on held-out rows.
+
+        `problem` says what is wrong and what to try, and is empty where nothing is.
+        """
+        return self.checker(seed).table()
+
+    def checker(self, seed: int = 0) -> Check:
+        """Of the drawn graph that is nearest to all others, under the baseline."""
+        graph = structure.typical_graph(self._probs.numpy(), self.draws)
+        variants = likeliest_variants(self.dataset, graph, self._shift_probs.T, None)
+        allowed = self.settings.constraints(self.nodes).allowed
+        return Check(self.dataset, graph, allowed, variants, self.settings.fit, resolve_seed(seed))
 
     def _ensemble(self, condition: Hashable | None) -> Ensemble:
-        return self.networks.ensemble(self.condition_index(condition))
-
-    def query(
-        self,
-        node: str,
-        *,
-        do: Labels = None,
-        given: Labels = None,
-        condition: Hashable | None = None,
-        level: float = 0.9,
-        seed: int | None = None,
-    ) -> pd.DataFrame:
-        """P(node | do, given), averaged over graphs and CPDs: `mean`, `lower` and `upper` by state.
-
-        For a numeric node there is one row: its expected value, and the interval of that value.
-        `do` takes values, `Shift`, `Scale` and distributions. `condition` asks under a condition's
-        own mechanisms, in place of the baseline's.
-        """
-        return queries.query(self._ensemble(condition), node, do, given, level, seed)
-
-    def effect(
-        self,
-        node: str,
-        *,
-        do: Labels,
-        versus: Labels = None,
-        state: Hashable | None = None,
-        condition: Hashable | None = None,
-        level: float = 0.9,
-        seed: int | None = None,
-    ) -> Effect:
-        """How `node` differs under `do` from under `versus`, which by default sets nothing.
-
-        The effect is on the probability of `state`. Without one it is on the mean of a number, also
-        of an ordinal one, or on the second of two states.
-        """
-        return replace(
-            queries.effect(self._ensemble(condition), node, do, versus, state, level, seed),
-            condition=condition,
-        )
-
-    def simulate(
-        self,
-        rows: int,
-        *,
-        do: Labels = None,
-        given: Labels = None,
-        condition: Hashable | None = None,
-        seed: int | None = None,
-    ) -> pd.DataFrame:
-        """One possible experiment: one draw of graph and CPDs, and rows from its Pyro model."""
-        return simulate(self._ensemble(condition), rows, do, given, seed)
+        return self.fitted.networks.ensemble(self.fitted.condition_index(condition))
 
     # Output
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, without pickle, that `load` reads."""
+        self.fitted.fit_own_mechanisms()
         storage.write(path, self.dataset, self.settings, self.result)
 
     def to_xarray(self) -> Any:
@@ -387,16 +335,17 @@ class GraphPosterior:
         print("\n".join([*self._overview(), *self.result.details()]))
 
     def _overview(self) -> list[str]:
-        return report.overview(self.dataset, self.settings, self.result, self.notes)
+        notes = self.notes + direction_notes(self.directions(), self.method == "bagged")
+        return report.overview(self.dataset, self.settings, self.result, notes)
 
     def __repr__(self) -> str:
-        edges = self.edges(0.5)
+        edges = self.directions()
         table = edges.to_string(index=False, float_format="{:.2f}".format, max_rows=20)
         return "\n".join([*self._overview(), table if len(edges) else "No edge reaches 0.5."])
 
     def _repr_html_(self) -> str:
         text = html.escape("\n".join(self._overview()))
-        table = self.edges(0.5).to_html(index=False, float_format="{:.2f}".format, max_rows=20)
+        table = self.directions().to_html(index=False, float_format="{:.2f}".format, max_rows=20)
         # The classes keep a notebook from typesetting what stands between dollar signs in names.
         opening = "<div class='tex2jax_ignore mathjax_ignore'><pre style='white-space: pre-wrap'>"
         return f"{opening}{text}</pre>{table}</div>"

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
+import torch
 
 from ..checks import listing
 from ..data.columns import counts_rows
 from ..data.dataset import Dataset
+from ..graph.draws import GraphDraws
 from ..infer.result import Result
 from ..infer.settings import Settings
+from ..mechanisms.own.catalogue import OwnMechanisms
 from ..scores.registry import score_name
 from .gap_notes import gap_notes
 from .shift_report import shift_notes
+
+# A smaller share would print as 0%.
+_MENTIONED = 0.005
 
 
 def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.ndarray) -> list[str]:
@@ -39,6 +47,7 @@ def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.nda
         lines.append(
             f"Taken as the order of the rows, and best dropped if not: {listing(counters)}."
         )
+    lines += _mechanism_notes(data, settings.mechanisms, result.draws)
     if data.constant:
         lines.append(f"Constant, and so left without edges: {listing(names[data.constant], 10)}.")
     if data.always_set:
@@ -47,6 +56,17 @@ def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.nda
             f"{listing(names[data.always_set], 10)}."
         )
     return lines
+
+
+def _mechanism_notes(data: Dataset, own: OwnMechanisms, draws: GraphDraws) -> Iterator[str]:
+    for name, reads in own.reads.items():
+        served, child = torch.ones(len(draws), dtype=torch.bool), data.nodes.index(name)
+        for parent in set(reads) & set(data.nodes):
+            served &= draws.has_edge(data.nodes.index(parent), child)
+        lacking = 1 - float(served.double().mean())
+        limit = f", except in the {lacking:.0%} of graphs that lack a parent which it reads"
+        limit = f"{limit} ({listing(reads)})" if lacking >= _MENTIONED else ""
+        yield f"{name!r} has a mechanism of your own{limit}."
 
 
 def overview(data: Dataset, settings: Settings, result: Result, notes: list[str]) -> list[str]:

@@ -9,9 +9,7 @@ from ..checks import listing
 from ..data.dataset import Dataset
 from ..graph.equivalence import split_by_conditions
 from ..scores.shifts.rules import ShiftRules
-
-# What the manual calls sure.
-_SURE = 0.9
+from .structure import SURE
 
 
 def held_probs(data: Dataset, rules: ShiftRules) -> np.ndarray:
@@ -32,7 +30,7 @@ def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
     follows = torch.from_numpy(_followed(data, probs))
     cut = (data.intervened & ~follows[data.conditions.codes]).unique(dim=0).numpy()
     was_set = data.conditions.set_rows.numpy() > 0
-    split = (probs > _SURE).T.astype(np.float32) @ ((probs < 1 - _SURE) & ~was_set) > 0
+    split = (probs > SURE).T.astype(np.float32) @ ((probs < 1 - SURE) & ~was_set) > 0
     return split | split.T | split_by_conditions(cut)
 
 
@@ -46,7 +44,7 @@ def shift_notes(data: Dataset, rules: ShiftRules, probs: np.ndarray) -> list[str
     if data.context.names or (probs > 0.5).any():
         found = (
             f"{label!r} ({listing(names[own], 6)})"
-            for label, own in zip(labels, probs > _SURE, strict=True)
+            for label, own in zip(labels, probs > SURE, strict=True)
             if own.any()
         )
         lines.append(

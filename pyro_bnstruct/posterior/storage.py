@@ -23,11 +23,12 @@ from ..infer.settings import Settings
 from ..space.constraints import Constraints
 from .archive import Archive
 from .stored_labels import label_from_json, label_to_json
+from .stored_mechanisms import read_mechanisms, write_mechanisms
 from .stored_results import read_result, write_result
 from .stored_settings import settings_from_json, settings_to_json
 from .stored_variables import variable_from_json, variable_to_json
 
-FORMAT, VERSION = "pyro_bnstruct.posterior", 4
+FORMAT, VERSION = "pyro_bnstruct.posterior", 5
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(LookupError, TypeError, AttributeError, ValueError),
@@ -52,6 +53,8 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
         )
         Archive(zipped).put(covariates=data.context.values, conditions=data.context.named)
         header |= write_result(Archive(zipped), result)
+        own = write_mechanisms(Archive(zipped).within("mechanisms"), settings.mechanisms)
+        header |= {"mechanisms": own}
         zipped.writestr("header.json", json.dumps(header, allow_nan=False))
 
 
@@ -85,7 +88,9 @@ def read(path: str | os.PathLike[str], device: str) -> tuple[Dataset, Settings, 
 def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
     """Version 1 fixed each column's family for good, and had other models behind its queries.
     Versions 1 and 2 kept no chains, and 1 to 3 no counts, missing cells, shifts or covariates.
+    Versions 1 to 4 had no mechanisms of the user's.
     """
+    header.setdefault("mechanisms", {"reads": {}, "fits": {}})
     header.setdefault("chains", None)
     header["settings"].setdefault("shifts", None)
     if header["version"] == 1:
@@ -111,7 +116,8 @@ def _read(
         context = Context(adjusted, covariates, names, archive.tensor("conditions"))
     data = Dataset(variables, values, archive.tensor("intervened"), counts.double(), context)
     device = device if data.complete else "cpu"
-    settings = replace(settings_from_json(header["settings"], data), device=device)
+    own = read_mechanisms(archive.within("mechanisms"), header["mechanisms"])
+    settings = replace(settings_from_json(header["settings"], data), device=device, mechanisms=own)
     result = read_result(archive, header, settings.constraints(data.nodes).required, device)
     _check_consistent(data, result.draws, result.space)
     return data, settings, result

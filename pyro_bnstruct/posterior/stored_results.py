@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.draws import GraphDraws
+from ..infer.bagged import BaggedResult
 from ..infer.exact.method import ExactResult
 from ..infer.mcmc.record import RunRecord
 from ..infer.mcmc.result import ChainResult
@@ -24,7 +25,7 @@ def write_result(archive: Archive, result: Result) -> Header:
     """Write its arrays, and return its part of the header."""
     draws, space = result.draws, result.space
     archive.put(choices=draws.choices, parents=draws.parents, scores=result.scores)
-    archive.put(allowed=space.allowed, limits=space.limits)
+    archive.put(allowed=space.allowed, limits=space.limits, shift_chances=result.shift_chances)
     return _write_own(result, archive) | {
         "starts": draws.starts,
         "doubts": result.doubts,
@@ -42,6 +43,7 @@ def read_result(archive: Archive, header: Header, required: np.ndarray, device: 
         doubts=tuple(header["doubts"]),
         interrupted=header["interrupted"],
         pruning_bound=header["pruning_bound"],
+        shift_chances=archive.optional("shift_chances"),
     )
     read_own = _READERS.get(header["settings"]["method"]["name"])
     return read_own(result, archive, header, device) if read_own else result
@@ -98,4 +100,8 @@ def _read_chains(result: Result, archive: Archive, header: Header, device: str) 
     )
 
 
-_READERS = {"exact": _read_exact, "mcmc": _read_chains}
+def _read_bagged(result: Result, archive: Archive, header: Header, device: str) -> Result:
+    return BaggedResult(**vars(result))
+
+
+_READERS = {"exact": _read_exact, "bagged": _read_bagged, "mcmc": _read_chains}

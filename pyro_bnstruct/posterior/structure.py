@@ -13,7 +13,7 @@ from ..space.constraints import Constraints
 # Below this share of an edge's probability, a direction is too close to call on its own.
 _CLEAR_DIRECTION = 0.6
 # What the manual calls sure.
-_SURE = 0.9
+SURE = 0.9
 
 
 def ancestor_probs(draws: GraphDraws) -> torch.Tensor:
@@ -35,7 +35,7 @@ def blanket_probs(draws: GraphDraws) -> torch.Tensor:
 
 def sure_of_direction(probs: np.ndarray) -> np.ndarray:
     """[node, node]: the pairs whose link, if there is one, surely points one way."""
-    return np.maximum(probs, probs.T) > _SURE * (probs + probs.T)
+    return np.maximum(probs, probs.T) > SURE * (probs + probs.T)
 
 
 def consensus(
@@ -48,7 +48,7 @@ def consensus(
     Called one by one, they would invent colliders that no drawn graph has.
     """
     presence = probs + probs.T
-    typical = _typical_graph(probs, draws)
+    typical = typical_graph(probs, draws)
     clear = np.maximum(probs, probs.T) >= _CLEAR_DIRECTION * presence
     leaning = np.where(clear | ~(typical | typical.T), probs, typical)
     graph = nx.from_numpy_array(rules.required, create_using=nx.DiGraph)
@@ -64,7 +64,7 @@ def consensus(
     return nx.to_numpy_array(graph, range(len(probs)), dtype=bool)
 
 
-def _typical_graph(probs: np.ndarray, draws: GraphDraws) -> np.ndarray:
+def typical_graph(probs: np.ndarray, draws: GraphDraws) -> np.ndarray:
     """The drawn graph with the least expected structural Hamming distance."""
     gain = torch.nn.functional.pad(torch.from_numpy(2 * probs + probs.T - 1), (0, 0, 0, 1))
     by_family = gain[draws.parents, draws.children[:, None]].sum(1)

@@ -10,6 +10,7 @@ import torch
 
 from ..data.dataset import Dataset
 from ..mechanisms.cpd import CPD
+from ..mechanisms.own.catalogue import OwnMechanisms
 from ..mechanisms.registry import fit_node
 from ..mechanisms.rows import Rows
 from ..tensors import groups
@@ -53,6 +54,10 @@ class Score(ABC):
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
         """The CPD that answers queries about a family."""
         return fit_node(data.own_rows(node), node, parents, self.table_prior)
+
+    def with_mechanisms(self, own: OwnMechanisms) -> Score:
+        """This score, where some nodes have the user's mechanisms. Most scores fit none."""
+        return self
 
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
         """How new rows would change the scores of these CPDs' families."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
 from .. import progress
 from ..checks import real_number
 from ..data.dataset import Dataset
+from ..mechanisms.own.catalogue import LAPLACE_WORK, OwnMechanisms
 from ..mechanisms.registry import FAMILIES
 from .base import Score
 
@@ -31,12 +32,28 @@ class Evidence(Score):
         scores, nodes = [], len(data.nodes)
         for child, members in zip(children.tolist(), parents.tolist(), strict=True):
             own = tuple(member for member in members if member < nodes)
-            scores.append(
-                0.0 if child in data.always_set else self.fit(data, child, own).log_marginal
-            )
+            scores.append(0.0 if child in data.always_set else self._of_family(data, child, own))
             progress.advance()
         return data.values.new_tensor(scores)
+
+    def _of_family(self, data: Dataset, node: int, parents: tuple[int, ...]) -> float:
+        return self.fit(data, node, parents).log_marginal
+
+    def with_mechanisms(self, own: OwnMechanisms) -> Score:
+        return _OwnEvidence(self.ess, own) if own.names else self
 
     def cost(self, data: Dataset) -> float:
         fits = sum(len(FAMILIES[v.family].mechanisms) for v in data.variables) / len(data.nodes)
         return fits * (2e-3 + 1e-6 * len(data.merged))
+
+
+@dataclass(frozen=True)
+class _OwnEvidence(Evidence):
+    own: OwnMechanisms = field(default_factory=OwnMechanisms)
+
+    def _of_family(self, data: Dataset, node: int, parents: tuple[int, ...]) -> float:
+        found = self.own.log_marginal(data.own_rows(node), node, parents)
+        return super()._of_family(data, node, parents) if found is None else found
+
+    def cost(self, data: Dataset) -> float:
+        return super().cost(data) + LAPLACE_WORK * len(self.own.reads) / len(data.nodes)

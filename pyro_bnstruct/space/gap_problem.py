@@ -37,7 +37,7 @@ class GapProblem(Problem):
         fixed_limits: np.ndarray,
         rules: ShiftRules,
     ) -> None:
-        arranged = incomplete_first(data)
+        arranged, self._prior = incomplete_first(data), prior
         super().__init__(
             filled_in(arranged), score, prior, constraints, fixed_limits, rules.settled()
         )
@@ -51,6 +51,14 @@ class GapProblem(Problem):
         ]
         self._log_sizes = torch.tensor([*sizes[: self.nodes], 1], dtype=torch.float64).log()
         self._most_cells = (MAX_CELLS + 0.5) / math.prod(sizes[self.nodes :])
+
+    def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
+        if not data.complete:
+            own = self._prior, self.stated, self.fixed_limits, rules or self.rules
+            return GapProblem(data, self.score, *own)
+        other = super().on(data, rules)
+        other.joint = None
+        return other
 
     def _apart(self, node: int, seen: torch.Tensor, coding: Coding) -> list[int]:
         """The node's shifts. A number has a law of its own only where enough rows show it."""

@@ -35,7 +35,9 @@ class StoredProblem(Problem):
         return 0.0
 
     def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
-        raise ValueError("The bootstrap scores every resample, so stored scores cannot serve it.")
+        raise ValueError(
+            "Bagging and the bootstrap score every resample, so stored scores cannot serve them."
+        )
 
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         pooled = self._stored.look_up(children, parents).to(self.data.device)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ..seeds import borrowed_generator
 from .base import Variable, by_position
 from .numbers import Numbers, as_number
 
@@ -53,8 +54,8 @@ class Condition:
 class Moved:
     """A shift or a scaling, in codes. An ordinal ends at the nearest of its `levels`."""
 
-    factor: float
-    offset: float
+    factor: Any
+    offset: Any
     levels: tuple[float, ...] | None
 
     def applied(self, natural: torch.Tensor) -> torch.Tensor:
@@ -66,7 +67,7 @@ class Moved:
 
     @property
     def reversible(self) -> bool:
-        return self.levels is None and self.factor != 0
+        return self.levels is None and bool(torch.as_tensor(self.factor).all())
 
     def undone(self, values: torch.Tensor) -> torch.Tensor:
         return (values - self.offset) / self.factor
@@ -85,9 +86,12 @@ class Drawn:
             values = self.distribution.enumerate_support()
             chances = self.distribution.log_prob(values).double().exp().flatten()
             return values.double().flatten().cpu(), (chances / chances.sum()).cpu()
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(0)
-            values = self.distribution.sample((_POOL,)).double().flatten().cpu().sort().values
+        try:
+            values = self.distribution.icdf((torch.arange(_POOL).double() + 0.5) / _POOL).detach()
+        except NotImplementedError:
+            with borrowed_generator(0):
+                values = self.distribution.sample((_POOL,))
+        values = values.double().flatten().cpu().sort().values
         return values, torch.full_like(values, 1 / _POOL)
 
     def quantile(self, noise: torch.Tensor) -> torch.Tensor:
@@ -98,16 +102,43 @@ class Drawn:
             return values[torch.bucketize(noise.double(), chances.cumsum(0)[:-1], right=True)]
 
 
-Action = float | Moved | Drawn
+Action = float | torch.Tensor | Moved | Drawn
 
 
 def encode_actions(
-    variables: Sequence[Variable], do: Mapping[str, Any] | None, where: str
+    variables: Sequence[Variable],
+    do: Mapping[str, Any] | None,
+    where: str,
+    keep_tensors: bool = False,
 ) -> dict[int, Action]:
-    """Turn `{name: value or action}` into the same by position and in codes."""
+    """Turn `{name: value or action}` into the same by position and in codes.
+
+    A tensor that is kept holds codes already, and is not judged: inference may try any value.
+    """
     hint = " Ask about one with condition=." if isinstance(do, Condition) else ""
+    encode = _with_tensors if keep_tensors else _encoded
     nodes = by_position(variables, do, where, hint)
-    return {node: _encoded(variables[node], value, where) for node, value in nodes.items()}
+    return {node: encode(variables[node], value, where) for node, value in nodes.items()}
+
+
+def tensors_in(action: Action) -> list[torch.Tensor]:
+    parts = (action.factor, action.offset) if isinstance(action, Moved) else (action,)
+    return [part for part in parts if isinstance(part, torch.Tensor)]
+
+
+def _with_tensors(variable: Variable, value: Any, where: str) -> Action:
+    if isinstance(value, torch.Tensor):
+        codes = torch.arange(len(variable.states), device=value.device)
+        if variable.labelled and not torch.isin(value, codes).all():
+            raise ValueError(
+                f"{where} gives {variable.name!r} a tensor, which must hold positions of its "
+                f"{len(codes)} states."
+            )
+        return value
+    if isinstance(value, Shift | Scale) and isinstance(by := value.by, torch.Tensor):
+        levels = _moved(variable, Scale(1.0), where).levels if variable.labelled else None
+        return Moved(1.0, by, levels) if isinstance(value, Shift) else Moved(by, 0.0, levels)
+    return _encoded(variable, value, where)
 
 
 def cut_nodes(actions: Mapping[int, Action]) -> set[int]:

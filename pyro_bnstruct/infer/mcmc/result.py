@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from ...data.dataset import Dataset
 from ...graph.draws import GraphDraws
 from ...space.constraints import Constraints
+from ...space.problem import Problem
 from ..result import Result
 from .gaps.tables import CompletedTables, drawn_under
 from .precision import EdgePrecision
@@ -70,7 +71,7 @@ class ChainResult(Result):
             checkpoint=checkpoint,
         )
 
-    def completed_tables(self, data: Dataset) -> CompletedTables:
+    def completed_tables(self, data: Dataset, problem: Callable[[], Problem]) -> CompletedTables:
         """Of `data` with missing cells. A run that kept none draws them under its last graphs."""
         assert self.checkpoint is not None and self.checkpoint.target.gaps is not None
         runs, model = self.checkpoint.runs, self.checkpoint.target.gaps

@@ -128,6 +128,8 @@ GAP_WORK_PER_NODE, GAP_WORK = 4.0, (35.0, 300.0)
 # Under a fixed graph, each chain makes so many draws, or fewer if they are several sweeps apart,
 # which is at most this many. First it settles, for the longer of these sweeps and such spacings.
 FIXED_GRAPH_DRAWS, MOST_SPACING, SETTLING, FORGETTING = 32, 25, 40, 8
+# Of graphs that were drawn without cells, so many get a chain, which makes a few draws.
+FIXED_GRAPHS = 128
 # Cells count as held fast if more than this share of the chains never changed them.
 HELD_FAST = 0.1
 # A run halves its kept completions beyond the larger count, or beyond the smaller size in bytes.

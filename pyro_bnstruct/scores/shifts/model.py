@@ -261,16 +261,6 @@ class ShiftModel:
         context = self.data.context.without_covariates()
         return ShiftModel(replace(self.data, context=context), self.score, self._rules)
 
-    def probabilities(self, draws: GraphDraws, chances: torch.Tensor) -> np.ndarray:
-        """[conditions, nodes], over graphs whose families have these `chances`."""
-        uses = torch.bincount(draws.families().flatten(), minlength=len(chances)).double()
-        sums = chances.new_zeros(draws.nodes, chances.shape[1])
-        return (
-            sums.index_add_(0, draws.children, uses[:, None] / len(draws) * chances)
-            .T.clamp(max=1)
-            .numpy()
-        )
-
     def cost(self) -> float:
         """Roughly the seconds that they add to one family."""
         nodes, total = len(self.data.nodes), 0.0
@@ -283,3 +273,11 @@ class ShiftModel:
                     3 + 3 * count
                 ) * by_group
         return total / nodes
+
+
+def shift_probs(draws: GraphDraws, chances: torch.Tensor) -> np.ndarray:
+    """[conditions, nodes], over graphs whose families have these `chances`."""
+    uses = torch.bincount(draws.families().flatten(), minlength=len(chances)).double()
+    sums = chances.new_zeros(draws.nodes, chances.shape[1])
+    sums.index_add_(0, draws.children, uses[:, None] / len(draws) * chances)
+    return sums.T.clamp(max=1).numpy()

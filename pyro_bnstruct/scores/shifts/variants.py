@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from ...data.dataset import Dataset
-from .model import ShiftModel
 
 # A shift with a smaller chance, or with so small a chance against it, changes no answer visibly.
 _NEGLIGIBLE = 0.02
@@ -71,7 +70,7 @@ def patterns(chances: np.ndarray) -> list[tuple[float, np.ndarray]]:
 
 
 def variants_of(
-    shifts: ShiftModel,
+    data: Dataset,
     node: int,
     parents: tuple[int, ...],
     chances: np.ndarray,
@@ -80,7 +79,8 @@ def variants_of(
     """The family's weighted variants under a condition, or left to itself. The patterns of shifts
     come in the same order under all.
     """
-    parents, free = parents + shifts.data.covariate_nodes, shifts.has_free_rows[:, node]
+    parents += data.covariate_nodes
+    free = (data.conditions.free_rows[:, node] > 0).cpu().numpy()
     for weight, shifted in patterns(chances):
         if condition is not None and not free[condition]:
             follows = bool(shifted[condition])
@@ -90,6 +90,17 @@ def variants_of(
         else:
             rest = tuple(np.flatnonzero(free & ~shifted).tolist())
             yield weight, Variant(node, parents, rest if (free & shifted).any() else None)
+
+
+def likeliest_variants(
+    data: Dataset, adjacency: np.ndarray, chances: np.ndarray, condition: int | None
+) -> list[Variant]:
+    """Of each node of a graph, from the [nodes, conditions] chances of its shifts."""
+    parents = (tuple(np.flatnonzero(column).tolist()) for column in adjacency.T)
+    return [
+        next(variants_of(data, node, own, chances[node].round(), condition))[1]
+        for node, own in enumerate(parents)
+    ]
 
 
 def merged(variants: Iterator[tuple[float, Variant]]) -> dict[Variant, float]:

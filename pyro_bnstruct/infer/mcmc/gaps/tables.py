@@ -47,21 +47,23 @@ class CompletedTables(Sequence[Dataset]):
         return cls(incomplete_first(data), model, (families, cells, latent), draws)
 
     @classmethod
-    def under(cls, data: Dataset, score: JointScore, parents: torch.Tensor) -> CompletedTables:
-        """Under the one graph in which the nodes have these padded parent sets. No seed matters."""
+    def under(cls, data: Dataset, score: JointScore, draws: GraphDraws) -> CompletedTables:
+        """Under graphs that were not drawn together with cells. No seed matters."""
         states = {v: len(block.counts) for v, block in score.coding.labels.items()}
-        sizes = torch.tensor([*(states.get(v, 1) for v in range(len(parents))), 1]).double()
+        sizes = torch.tensor([*(states.get(v, 1) for v in range(draws.nodes)), 1]).double()
         most = MAX_CELLS / math.prod(states.get(v, 1) for v in score.coding.covariates)
-        for node in (sizes[:-1] * sizes[parents].prod(1) > most).nonzero()[:1, 0].tolist():
+        for node in draws.children[sizes[draws.children] * sizes[draws.parents].prod(1) > most][:1]:
             raise ValueError(
                 f"With missing cells, the labels in the family of {data.nodes[node]!r} may have "
                 f"{MAX_CELLS:,} combinations. Give it fewer parents or states."
             )
-        model = GapModel.of(score, torch.arange(len(parents)), parents)
-        graphs = np.tile(np.arange(len(parents)), (thresholds.LEAST_LADDERS, 1))
-        return cls.of(
-            data, model, parents, drawn_under(model, graphs, 0, thresholds.FIXED_GRAPH_DRAWS)
+        used, graphs = draws.families(draws.spread(thresholds.FIXED_GRAPHS)).unique(
+            return_inverse=True
         )
+        model = GapModel.of(score, draws.children[used], draws.parents[used])
+        chains = np.tile(graphs.numpy(), (math.ceil(thresholds.LEAST_LADDERS / len(graphs)), 1))
+        rounds = thresholds.FIXED_GRAPH_DRAWS if len(graphs) == 1 else 1
+        return cls.of(data, model, draws.parents[used], drawn_under(model, chains, 0, rounds))
 
     def __len__(self) -> int:
         return len(self.draws)

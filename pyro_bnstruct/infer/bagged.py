@@ -1,0 +1,148 @@
+"""The pooled posteriors of random halves of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+
+from .. import progress
+from ..checks import whole_number
+from ..data.dataset import Dataset
+from ..graph.draws import GraphDraws
+from ..graph.families import stack_sets
+from ..seeds import child_seed
+from ..space.problem import Problem
+from ..tensors import groups
+from .mcmc.method import HeatedMCMC
+from .result import Method, Result
+
+# Halves differ from each other by far more than this precision, and these draws, lose.
+_EACH, _DRAWS = HeatedMCMC(precision=0.03), 256
+_FEWEST_HALVES, _FEWEST_ROWS = 4, 4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BaggedResult(Result):
+    """Each half is a ladder of the draws. The scores are on all rows."""
+
+    def edge_errors(self) -> torch.Tensor:
+        by_half = self.draws.edge_frequencies()
+        spread = by_half.std(0, correction=int(len(by_half) > 1))
+        return self.draws.edge_matrix(spread / len(by_half) ** 0.5)
+
+    def verdict(self) -> list[str]:
+        return super().verdict() or [f"Converged on each of {self.draws.ladders} halves."]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bagged(Method):
+    """MCMC on each of `resamples` random halves of the rows, over `n_jobs` workers.
+
+    What holds only by a small misfit of the model seldom holds in every half. So less is sure than
+    in one posterior of all rows, and more of it is true.
+    """
+
+    name = "bagged"
+    title = "Bagged posterior over DAGs, from random halves of the rows"
+
+    resamples: int = 16
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        count = whole_number("resamples", self.resamples, least=2, most=1000)
+        object.__setattr__(self, "resamples", count)
+
+    def run(self, problem: Problem, seed: int) -> BaggedResult:
+        if problem.given.total < _FEWEST_ROWS:
+            raise ValueError(f"Bagging halves the rows, and needs at least {_FEWEST_ROWS}.")
+        progress.stage("Bagging", self.resamples)
+        tasks = (
+            delayed(_on_half)(problem, half, child_seed(seed, 1, number))
+            for number, half in zip(
+                range(self.resamples), halves(problem.given, seed), strict=False
+            )
+        )
+        parts: list[Result] = []
+        try:
+            for part in Parallel(self.n_jobs, return_as="generator")(tasks):
+                parts.append(part)
+                progress.advance()
+        except KeyboardInterrupt:
+            if not parts:
+                raise
+        found = _pooled(problem, parts)
+        return found if len(parts) == self.resamples else found.stopped_by("an interrupt", True)
+
+
+def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
+    """Without end: a half of each experiment's rows, and then the other half.
+
+    A half keeps every experiment, and a row for each variable that would else show none.
+    """
+    counts = data.counts.cpu().numpy().astype(np.int64)
+    shown = (
+        (~data.missing & ~data.intervened).cpu().numpy(),
+        (~data.missing & data.intervened).cpu().numpy(),
+    )
+    strata = [rows.cpu().numpy() for _, rows in groups(data.experiments())]
+    rng = np.random.default_rng(child_seed(seed, 0))
+    while True:
+        first = np.zeros_like(counts)
+        for rows in strata:
+            total = counts[rows].sum()
+            draw = rng.multivariate_hypergeometric if total < 10**9 else None
+            first[rows] = (
+                draw(counts[rows], total // 2) if draw else rng.binomial(counts[rows], 0.5)
+            )
+        for own in (first.copy(), counts - first):
+            for rows in [*strata, *(np.flatnonzero(c) for part in shown for c in part.T)]:
+                if len(rows) and not own[rows].any():
+                    own[rng.choice(rows)] = 1
+            yield data.counted(data.counts.new_tensor(own))
+
+
+def _on_half(problem: Problem, half: Dataset, seed: int) -> Result:
+    with progress.shown(False):
+        found = _EACH.run(problem.on(half), seed)
+    if found.interrupted:
+        raise KeyboardInterrupt
+    graphs = found.draws.spread(_DRAWS)
+    families = found.draws.families(graphs[torch.arange(_DRAWS) % len(graphs)])
+    draws = GraphDraws.from_rows(families[:, None], found.draws.parents)
+    return Result(
+        draws=draws,
+        scores=found.scores[:0],
+        space=found.space,
+        doubts=found.doubts,
+        pruning_bound=found.pruning_bound,
+    )
+
+
+def _pooled(problem: Problem, parts: list[Result]) -> BaggedResult:
+    sets = stack_sets([part.draws.parents for part in parts], problem.nodes)
+    sets, places = sets.unique(dim=0, return_inverse=True)
+    sizes = [len(part.draws.parents) for part in parts]
+    rows = [
+        own[part.draws.families()] for part, own in zip(parts, places.split(sizes), strict=True)
+    ]
+    draws = GraphDraws.from_rows(torch.stack(rows, 1), sets)
+    with progress.shown(False):
+        scores = problem.local(draws.children, draws.parents).cpu()[draws.families()].sum(1)
+    space = replace(
+        problem.constraints,
+        allowed=np.any([part.space.allowed for part in parts], 0),
+        limits=np.max([part.space.limits for part in parts], 0),
+    )
+    doubts = []
+    if failed := [part.doubts for part in parts if part.doubts]:
+        doubts.append(f"{len(failed)} of {len(parts)} halves did not converge ({failed[0][0]})")
+    if len(parts) < _FEWEST_HALVES:
+        doubts.append(f"{len(parts)} halves are too few to pool (use {_FEWEST_HALVES} or more)")
+    bound = max(part.pruning_bound for part in parts)
+    return BaggedResult(
+        draws=draws, scores=scores, space=space, doubts=tuple(doubts), pruning_bound=bound
+    )

@@ -1,0 +1,1 @@
+"""A Pyro model that the user wrote, as the mechanism of a node."""

@@ -1,0 +1,196 @@
+"""The user's function, run at given parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+
+from ...checks import listing, unknown
+from ...seeds import borrowed_generator
+from ...variables.base import Variable
+from ..cpd import Parents, SampleSite
+from ..terms import as_numbers
+
+NodeModel = Callable[[Mapping[str, torch.Tensor]], Any]
+"""From each parent's rows, by name, to the node's distribution."""
+Supply = Callable[[str, Any], torch.Tensor]
+"""The value of a parameter, from its name and its prior."""
+
+MAX_PARAMETERS = 200
+
+
+class LacksParent(KeyError):
+    """The function reads a variable that is no parent in this family."""
+
+
+class Failed(ValueError):
+    """The function raised an error of its own."""
+
+
+@contextmanager
+def isolated(seed: int = 0) -> Iterator[None]:
+    """Away from the caller's Pyro handlers and random state. A value out of bounds gives NaN."""
+    with borrowed_generator(seed), poutine.block(), pyro.validation_enabled(False):
+        yield
+
+
+class _Supplied(Messenger):
+    def __init__(self, supply: Supply) -> None:
+        super().__init__()
+        self._supply, self.log_prior = supply, torch.zeros((), dtype=torch.float64)
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if not site_is_subsample(msg):
+            if not msg["is_observed"]:
+                msg["value"] = self._supply(msg["name"], msg["fn"])
+            self.log_prior = self.log_prior + msg["fn"].log_prob(msg["value"]).sum()
+            msg["done"] = msg["stop"] = True
+
+    def _pyro_param(self, msg: Any) -> None:
+        raise ValueError("pyro.param has no posterior. Give it a prior, with pyro.sample")
+
+
+class Function:
+    """It serves one family. Its parameters are one vector, free of bounds. Call it `isolated`."""
+
+    def __init__(
+        self, model: NodeModel, variables: Sequence[Variable], node: int, parents: tuple[int, ...]
+    ) -> None:
+        self._model, self.variables, self.node, self.parents = model, variables, node, parents
+        self.name, self._vectorises = variables[node].name, True
+
+    def _inputs(self, parents: Parents) -> dict[str, torch.Tensor]:
+        """Labels that are numbers in order come as those, unless they are their own codes."""
+        inputs = {}
+        for variable, codes in zip(
+            map(self.variables.__getitem__, self.parents), parents, strict=True
+        ):
+            coded = variable.labelled and variable.levels in (
+                None,
+                tuple(range(len(variable.states))),
+            )
+            inputs[variable.name] = codes.long() if coded else as_numbers(variable, codes)
+        return inputs
+
+    def supplied(self, supply: Supply, parents: Parents) -> tuple[Any, torch.Tensor]:
+        """The node's distribution, and the log prior of what was supplied."""
+        inputs = self._inputs(parents)
+        try:
+            with _Supplied(supply) as handler:
+                law = self._model(inputs)
+        except KeyError as error:
+            names = [variable.name for variable in self.variables if variable.name != self.name]
+            if (key := next(iter(error.args), None)) in names and key not in inputs:
+                raise LacksParent(key) from error
+            raise unknown("variable", key, names, f"the mechanism of {self.name!r}") from error
+        except Exception as error:
+            raise Failed(
+                f"The mechanism of {self.name!r} failed with the parents [{listing(inputs)}]: "
+                f"{error}. It gets whichever parents a graph has, as float64 or int64 tensors; "
+                "`required` and `candidates` say which those may be."
+            ) from error
+        if not isinstance(law, torch.distributions.Distribution) or law.event_shape:
+            raise ValueError(
+                f"The mechanism of {self.name!r} must return a distribution of one value for each "
+                f"row, such as Normal(mean, sd), and not sample it. It returned {law!r:.80}."
+            )
+        return law, handler.log_prior
+
+    def from_prior(self, parents: Parents) -> list[torch.Tensor]:
+        """Each site's part of the vector, drawn from its prior."""
+        parts, discrete = [], []
+
+        def supply(name: str, prior: Any) -> torch.Tensor:
+            if prior.support.is_discrete:
+                discrete.append(name)
+                return prior.sample()
+            value = prior.sample().double()
+            parts.append(torch.distributions.biject_to(prior.support).inv(value))
+            return value
+
+        self.supplied(supply, parents)
+        if discrete or sum(part.numel() for part in parts) > MAX_PARAMETERS:
+            raise ValueError(
+                f"The mechanism of {self.name!r} may draw up to {MAX_PARAMETERS} continuous "
+                "parameters, and nothing discrete or for each row. Sum such draws out, as with "
+                "MixtureSameFamily."
+            )
+        return parts
+
+    def through_sites(self, sample: SampleSite) -> torch.Tensor:
+        """The vector, with each prior as a site of the caller's own. Call it in the open.
+
+        A prior may depend on the draws before it, so the function is run anew up to each.
+        """
+        values: dict[str, torch.Tensor] = {}
+        parts: list[torch.Tensor] = []
+        while True:
+            priors: list[tuple[str, Any]] = []
+
+            def supply(name: str, prior: Any, priors: list = priors) -> torch.Tensor:
+                if name not in values:
+                    priors.append((name, prior))
+                return values[name] if name in values else prior.sample().double()
+
+            with isolated():
+                self.supplied(supply, self.some_parents)
+            if not priors:
+                return torch.cat(parts)
+            name, prior = priors[0]
+            values[name] = sample(f"{name}/", prior.to_event()).double()
+            parts.append(torch.distributions.biject_to(prior.support).inv(values[name]).flatten())
+
+    def at(
+        self, vector: torch.Tensor, parents: Parents
+    ) -> tuple[Any, torch.Tensor, dict[str, Any]]:
+        """The node's distribution, the log prior of the vector, and the value of each site."""
+        sites: dict[str, torch.Tensor] = {}
+        start, stretch = 0, vector.new_zeros(())
+
+        def supply(name: str, prior: Any) -> torch.Tensor:
+            nonlocal start, stretch
+            bounding = torch.distributions.biject_to(prior.support)
+            shape = torch.Size(bounding.inverse_shape(prior.batch_shape + prior.event_shape))
+            free, start = (
+                vector[start : start + shape.numel()].reshape(shape),
+                start + shape.numel(),
+            )
+            sites[name] = bounding(free)
+            stretch = stretch + bounding.log_abs_det_jacobian(free, sites[name]).sum()
+            return sites[name]
+
+        law, log_prior = self.supplied(supply, parents)
+        return law, log_prior + stretch, sites
+
+    def log_prob(self, law: Any, codes: torch.Tensor) -> torch.Tensor:
+        """An ordinal's states count as its numbers, unless the distribution is one of states."""
+        of_states = isinstance(law, dist.Categorical | dist.Bernoulli)
+        values = codes.double() if of_states else as_numbers(self.variables[self.node], codes)
+        possible = law.support.check(values)
+        if of_states:
+            values = values.where(possible, 0)
+        return law.log_prob(values).double().where(possible, -torch.inf)
+
+    def each(self, function: Callable[..., Any], *tensors: torch.Tensor) -> torch.Tensor:
+        """`function` along the first axis: at once, unless the user's code branches on values."""
+        if self._vectorises:
+            try:
+                return torch.vmap(function)(*tensors)
+            except (RuntimeError, Failed):
+                self._vectorises = False
+        return torch.stack([function(*own) for own in zip(*tensors, strict=True)])
+
+    @cached_property
+    def some_parents(self) -> list[torch.Tensor]:
+        """One row of values that the data hold."""
+        highest = (getattr(self.variables[parent], "span", (0, 0))[1] for parent in self.parents)
+        return [torch.tensor([value], dtype=torch.float64) for value in highest]

@@ -1,0 +1,131 @@
+"""The questions that a posterior and a compiled model both answer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ..checks import name_list
+from . import effects, prediction, queries
+from .asked_rows import RoleColumns, asked_frame
+from .distribution import TableDistribution
+from .effects import Effect
+from .ensemble import Ensemble
+from .queries import Labels
+from .simulation import simulate
+
+Given: TypeAlias = Labels | pd.Series | pd.DataFrame
+"""Evidence: a dict, or one row of a table."""
+
+
+class Answers(ABC):
+    """Each answer is an average over graphs and parameters. `condition` asks under a condition's
+    own mechanisms, in place of the baseline's. `do` takes values, `Shift`, `Scale` and
+    distributions.
+    """
+
+    _roles = RoleColumns()
+
+    @abstractmethod
+    def _ensemble(self, condition: Hashable | None) -> Ensemble: ...
+
+    def query(
+        self,
+        node: str | Sequence[str],
+        *,
+        do: Labels = None,
+        given: Given = None,
+        condition: Hashable | None = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """P(node | do, given): `mean`, `lower` and `upper` by state, or by joint state of a list.
+
+        A number has one row: its expected value, and the interval of that value.
+        """
+        given = self._evidence(given, name_list(node), do)
+        return queries.query(self._ensemble(condition), node, do, given, level, seed)
+
+    def effect(
+        self,
+        node: str,
+        *,
+        do: Labels,
+        versus: Labels = None,
+        given: Given = None,
+        state: Hashable | None = None,
+        condition: Hashable | None = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> Effect:
+        """How `node` differs under `do` from under `versus`, which by default sets nothing.
+
+        The effect is on the probability of `state`. Without one it is on the mean of a number, also
+        of an ordinal one, or on the second of two states. `given` picks the units that would show
+        these values if left alone.
+        """
+        question, given = (node, do, versus, state), self._evidence(given, [node], do, versus)
+        return effects.effect(self._ensemble(condition), question, given, condition, level, seed)
+
+    def simulate(
+        self,
+        rows: int,
+        *,
+        do: Labels = None,
+        given: Given = None,
+        condition: Hashable | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """One possible experiment: one draw of graph and parameters, and rows from them."""
+        return simulate(self._ensemble(condition), rows, do, self._evidence(given, do), seed)
+
+    def predict(
+        self, rows: pd.DataFrame, node: str, *, level: float = 0.9, seed: int = 0
+    ) -> pd.DataFrame:
+        """`node` in each row, from the row's other cells: a column for each state, or the `mean`,
+        `lower` and `upper` of a new value. Cells and columns may be missing.
+        """
+        return prediction.predicted(self._ensemble, self._roles, rows, node, None, level, seed)
+
+    def counterfactual(
+        self, rows: pd.DataFrame, node: str, *, do: Labels, level: float = 0.9, seed: int = 0
+    ) -> pd.DataFrame:
+        """What `node` would have been in these same units under `do`, laid out as by `predict`."""
+        do = {} if do is None else do
+        return prediction.predicted(self._ensemble, self._roles, rows, node, do, level, seed)
+
+    def log_prob(self, rows: pd.DataFrame, *, seed: int = 0) -> pd.Series:
+        """The log predictive probability of each row's observed cells, apart from set ones."""
+        return prediction.log_probs(self._ensemble, self._roles, rows, seed)
+
+    def distribution(
+        self, rows: int, *, do: Labels = None, condition: Hashable | None = None
+    ) -> TableDistribution:
+        """The Pyro distribution of a table of codes, [rows, variables], that one draw of graph and
+        parameters produces. Tensors in `do` keep their gradients, and their shape is the batch.
+        """
+        return TableDistribution.of(self._ensemble(condition), rows, do)
+
+    def _evidence(self, given: Given, *asked: Any) -> Labels:
+        """A row stands for its seen cells, without those of the variables asked about or set."""
+        if not isinstance(given, pd.Series | pd.DataFrame):
+            return given
+        if len(frame := asked_frame(given, self._ensemble(None).variables, self._roles)) != 1:
+            raise ValueError(f"given takes one row, not {len(frame)}. For many, use `predict`.")
+        cells = {name: column.iloc[0] for name, column in frame.items()}
+        cells = {n: cell for n, cell in cells.items() if np.size(cell) and not _is_blank(cell)}
+        left_out = {name for names in asked if isinstance(names, list | Mapping) for name in names}
+        if (column := self._roles.targets) in cells:
+            raise ValueError(
+                f"The row in `given` is from an experiment, as its {column!r} says. Drop that "
+                "cell, and put what was set in `do`."
+            )
+        return {n: cell for n, cell in cells.items() if n not in {*left_out, *self._roles.names}}
+
+
+def _is_blank(cell: Any) -> bool:
+    return pd.isna(cell) is True or (isinstance(cell, str) and not cell)

@@ -1,0 +1,76 @@
+"""Rows that a user asks about, as codes, by the experiment that they come from."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..checks import listing, unknown
+from ..data.coding import encoded
+from ..data.context import label_of_targets
+from ..data.frames import as_frame, checked_columns
+from ..data.targets import intervention_mask
+from ..tensors import distinct_rows, groups
+from ..variables.base import Variable, plain
+from .executor.request import Seen
+
+MAX_ASKED_VALUES = 1 << 26
+
+
+@dataclass(frozen=True)
+class RoleColumns:
+    """The columns of the data that were no variables, and the conditions that the data hold."""
+
+    targets: str | None = None
+    conditions: str | None = None
+    weights: str | None = None
+    labels: tuple[Hashable, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.targets, self.conditions, self.weights) if name is not None]
+
+
+def asked_frame(rows: Any, variables: Sequence[Variable], roles: RoleColumns) -> pd.DataFrame:
+    """Checked for its columns and its size. A Series is one row."""
+    frame = as_frame(rows.to_frame().T if isinstance(rows, pd.Series) else rows)
+    names = [variable.name for variable in variables]
+    if len(frame) * len(names) > MAX_ASKED_VALUES:
+        raise ValueError(
+            f"{len(frame):,} rows are too many at once: the limit for {len(names)} variables is "
+            f"{MAX_ASKED_VALUES // len(names):,}. Ask in parts."
+        )
+    for name in (name for name in frame.columns if name not in (*names, *roles.names)):
+        raise unknown("column", name, names, "the rows")
+    return frame
+
+
+def by_experiment(
+    frame: pd.DataFrame, variables: Sequence[Variable], roles: RoleColumns
+) -> Iterator[tuple[Hashable | None, torch.Tensor, Seen]]:
+    """Each condition and set of targets, with the places of its rows and what they show."""
+    names, values = [v.name for v in variables], np.full((len(frame), len(variables)), np.nan)
+    present = frame.drop(columns=roles.names, errors="ignore")
+    for name, column in () if present.empty else checked_columns(present).items():
+        variable = variables[node := names.index(name)]
+        values[:, node] = encoded(variable, column)
+    mask = intervention_mask(frame, roles.targets if roles.targets in frame else None, names)
+    for row, node in np.argwhere(mask & np.isnan(values))[:1]:
+        raise ValueError(
+            f"{listing([names[node]])} was set in row {plain(frame.index[row])!r}, but is missing "
+            "there. Fill in the value that was set."
+        )
+    named = frame[roles.conditions] if roles.conditions in frame else pd.Series(None, frame.index)
+    codes, labels = pd.factorize(named.astype(object).mask(named.isin([""])))
+    keys = np.column_stack([codes, mask[:, mask.any(0)]])
+    for _, rows in groups(distinct_rows(torch.from_numpy(keys))[1]) if len(frame) else ():
+        were_set = np.flatnonzero(mask[first := int(rows[0])]).tolist()
+        usual = label_of_targets([names[node] for node in were_set])
+        label = usual if were_set and usual in roles.labels else None
+        seen = Seen(torch.from_numpy(values[rows.numpy()]), frozenset(were_set))
+        yield label if codes[first] < 0 else plain(labels[codes[first]]), rows, seen

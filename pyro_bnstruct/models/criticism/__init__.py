@@ -1,0 +1,1 @@
+"""Whether the mechanisms can have produced the rows."""

@@ -1,0 +1,64 @@
+"""Each variable of one graph, judged on held-out rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ...data.dataset import Dataset
+from ...graph.paths import paths
+from ...scores.shifts.variants import Variant
+from ...seeds import child_seed, torch_generator
+from ..fitting import Fit
+from .dependence import Predictors
+from .findings import Findings
+from .held_out import FEWEST_ROWS, HeldOut, rows_to_check
+
+_COLUMNS = ["parents", "mechanism", "rows", "gain", "coverage", "spread"]
+_COLUMNS += ["zeros", "zeros_expected", "dependence", "problem"]
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Of the graph with this `adjacency`, whose nodes have these `variants`. `allowed` has the
+    edges that the user's constraints allow.
+    """
+
+    data: Dataset
+    adjacency: np.ndarray
+    allowed: np.ndarray
+    variants: list[Variant]
+    fit: Fit
+    seed: int
+
+    def table(self) -> pd.DataFrame:
+        reach = paths(torch.from_numpy(self.adjacency)[None])[0].numpy()
+        reach |= self.allowed & ~self.allowed.T
+        records = [self._record(node, downstream) for node, downstream in enumerate(reach)]
+        return pd.DataFrame(records, pd.Index(self.data.nodes, name="variable"), _COLUMNS)
+
+    def held_out(self, node: int, alone: bool = False) -> HeldOut | None:
+        """With its parents or without. None if too few rows show it left to itself, and varying."""
+        generator, variant = torch_generator(child_seed(self.seed, node)), self.variants[node]
+        rows = rows_to_check(self.data, variant, generator)
+        if len(rows) < FEWEST_ROWS or node in rows.constant:
+            return None
+        parents = self.data.covariate_nodes if alone else variant.parents
+        return HeldOut.of(rows, node, parents, self.fit, generator)
+
+    def _record(self, node: int, downstream: np.ndarray) -> dict[str, Any]:
+        """Given its parents, a node must be independent of all that is not `downstream` of it."""
+        parents = np.flatnonzero(self.adjacency[:, node]).tolist()
+        record = {"parents": [self.data.nodes[parent] for parent in parents], "problem": ""}
+        if (own := self.held_out(node)) is None:
+            return record | {"mechanism": "", "rows": 0}
+        alone = (self.held_out(node, alone=True) if parents else None) or own
+        others = [v for v in np.flatnonzero(~downstream).tolist() if v != node and v not in parents]
+        predictors = Predictors.of(own.table, own.cpd.variables, [*own.cpd.parents, *others])
+        found = Findings(own, alone, predictors, torch_generator(child_seed(self.seed, node, 1)))
+        judged = {"mechanism": own.cpd.kind, "rows": len(own.table), "problem": found.problem}
+        return record | judged | found.figures

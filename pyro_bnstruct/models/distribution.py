@@ -1,0 +1,153 @@
+"""A table of rows from one draw of graph and parameters, as a Pyro distribution."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from pyro.distributions import TorchDistribution, constraints
+
+from ..checks import listing, whole_number
+from ..seeds import pick, torch_generator, uniform
+from ..variables.actions import Action, Drawn, Moved, cut_nodes, encode_actions, tensors_in
+from ..variables.numbers import Numbers
+from .ensemble import Ensemble
+from .executor.request import Request, Seen
+from .executor.scope import TABLE_WORK, Scope, scope_of
+from .queries import Labels, as_asked
+from .simulation import MAX_SIMULATED_VALUES
+from .worlds import Codes, Worlds
+
+_CHUNK = 1 << 22
+
+
+class TableDistribution(TorchDistribution):
+    """An event is [rows, variables]: numbers, and the codes of labels, in the order of `variables`.
+
+    Its rows share a graph and parameters, which `log_prob` integrates out. That takes the column of
+    a set variable from `do`, whatever the table holds there.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.independent(constraints.real, 2)
+
+    def __init__(self, scope: Scope, rows: int, do: Codes, batch: Sequence[int]) -> None:
+        self._scope, self._do, ensemble = scope, do, scope.ensemble
+        self.variables = [variable.name for variable in ensemble.variables]
+        self.states = {v.name: list(v.states) for v in ensemble.variables if v.labelled}
+        shapes = torch.Size(batch), torch.Size([rows, len(self.variables)])
+        super().__init__(*shapes, validate_args=False)
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, rows: int, do: Labels) -> TableDistribution:
+        nodes = len(ensemble.variables)
+        rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // nodes)
+        actions = encode_actions(as_asked(ensemble, range(nodes)), do, "do", keep_tensors=True)
+        cut = frozenset(cut_nodes(actions))
+        everything = Request((), Seen(torch.zeros(1, nodes, dtype=torch.float64), cut))
+        scope = ensemble.once(("table", cut), lambda: scope_of(ensemble, everything, TABLE_WORK))
+        shapes = [tensor.shape for action in actions.values() for tensor in tensors_in(action)]
+        return cls(scope, rows, actions, torch.broadcast_shapes(*shapes, ()))
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> TableDistribution:
+        return TableDistribution(self._scope, self.event_shape[0], self._do, batch_shape)
+
+    @property
+    def has_rsample(self) -> bool:
+        """Whether the values that `do` moves all change smoothly. If not, SVI uses `log_prob`."""
+        ensemble, families = self._scope.ensemble, self._scope.families
+        moving = [node for node, action in self._do.items() if tensors_in(action)]
+        graphs = ensemble.draws.families(self._scope.graphs)
+        reached = ensemble.descendants(graphs, moving, cut_nodes(self._do)) & (families >= 0)
+        return all(ensemble.cpd(family).is_smooth for family in families[reached].unique().tolist())
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
+        """Its seed comes from torch's global generator, as every Pyro distribution's does."""
+        shape, scope = self._extended_shape(torch.Size(sample_shape)), self._scope
+        count, (rows, nodes) = math.prod(shape[:-2]), self.event_shape
+        if count * rows * nodes > MAX_SIMULATED_VALUES:
+            raise ValueError(
+                f"{count:,} such tables hold more than the limit of {MAX_SIMULATED_VALUES:,} "
+                "values. Draw fewer at once."
+            )
+        generator = torch_generator(int(torch.randint(1 << 62, ())), scope.ensemble.device)
+        places, parts = pick(scope.shares, uniform(generator, count).cpu()), []
+        for own in torch.arange(count).split(max(1, _CHUNK // scope.parameters())):
+            families = scope.ensemble.draws.families(scope.graphs[places[own]])
+            worlds = Worlds(scope.ensemble, families, generator, scope.needed[places[own]])
+            do = {v: _by_table(action, shape[:-2], own) for v, action in self._do.items()}
+            parts.append(worlds.simulate(uniform(generator, nodes, len(own), rows), do))
+        return torch.cat(parts, 1).permute(1, 2, 0).reshape(shape)
+
+    def log_prob(self, value: torch.Tensor) -> torch.Tensor:
+        scope, ensemble = self._scope, self._scope.ensemble
+        if value.shape[-2:] != self.event_shape:
+            raise ValueError(
+                f"A table must end in the shape {tuple(self.event_shape)}, not "
+                f"{tuple(value.shape)}."
+            )
+        batch = torch.broadcast_shapes(value.shape[:-2], self.batch_shape)
+        tables = value.double().expand(*batch, -1, -1).reshape(-1, *self.event_shape)
+        columns = list(tables.to(ensemble.device).unbind(2))
+        natural, total = list(columns), columns[0].new_zeros(len(tables))
+        for node, action in self._do.items():
+            action, column = _by_table(action, batch, slice(None)), columns[node]
+            if isinstance(action, Drawn):
+                total = total + action.distribution.log_prob(column).sum(1)
+            elif isinstance(action, Moved):
+                natural[node], log_slope = self._undone(node, action, column)
+                total = total - log_slope.sum(1)
+            else:
+                columns[node] = torch.as_tensor(action).to(column).expand_as(column)
+        self._check_codes(columns)
+        used, places = scope.families.unique(return_inverse=True)
+        terms = [
+            cpd.log_predictive([columns[parent] for parent in cpd.parents], natural[cpd.node])
+            for cpd in map(ensemble.cpd, used[used >= 0].tolist())
+        ]
+        by_family = torch.stack([torch.zeros_like(total)] * int(used[0] < 0) + terms)
+        by_graph = by_family[places].sum(1) + scope.shares.log().to(total)[:, None]
+        return (total + by_graph.logsumexp(0)).view(batch)
+
+    def _undone(self, node: int, moved: Moved, column: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """The natural values, and the log of how the action stretches them."""
+        variable = self._scope.ensemble.variables[node]
+        if not moved.reversible:
+            raise ValueError(
+                f"This action leaves no trace of the natural value of {variable.name!r}, so the "
+                "table has no log_prob. Set a value, or a distribution."
+            )
+        stretch = torch.as_tensor(moved.factor).to(column).abs().log().expand_as(column)
+        return moved.undone(column), stretch * (
+            isinstance(variable, Numbers) and not variable.whole
+        )
+
+    def _check_codes(self, columns: list[torch.Tensor]) -> None:
+        for variable, column in zip(self._scope.ensemble.variables, columns, strict=True):
+            codes = torch.arange(len(variable.states)).to(column)
+            if not (torch.isin(column, codes) if variable.labelled else ~column.isnan()).all():
+                takes = (
+                    f"positions of {listing(variable.states)}" if variable.labelled else "numbers"
+                )
+                raise ValueError(
+                    f"The table's column of {variable.name!r} must hold {takes}, and no missing "
+                    "cell. For rows with gaps, use `log_prob` of the posterior itself."
+                )
+
+
+def _by_table(action: Action, batch: Sequence[int], tables: torch.Tensor | slice) -> Action:
+    """With its tensors as [tables, 1]."""
+
+    def flat(value: Any) -> Any:
+        is_tensor = isinstance(value, torch.Tensor)
+        return (
+            value.double().expand(*batch, *([1] * (not batch))).reshape(-1, 1)[tables]
+            if is_tensor
+            else value
+        )
+
+    if isinstance(action, Moved):
+        return Moved(flat(action.factor), flat(action.offset), action.levels)
+    return flat(action)

@@ -1,0 +1,114 @@
+"""What becomes of some nodes under interventions and one row of evidence, world by world."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from ...seeds import torch_generator
+from ..ensemble import Ensemble
+from ..worlds import Codes
+from .particles import Particles
+from .request import Request
+from .scope import QUESTION_WORK, Scope, scope_of
+from .summation import Summation
+from .trust import check_finite, check_possible, effective_count, warn_if_few
+from .weighting import Weighting
+
+WORLDS = 2000
+# With large tables, or many nodes, fewer worlds share so many parameters, or simulated values.
+_FEWEST_WORLDS, _PARAMETERS, _VALUES = 200, 1 << 24, 1 << 23
+_PARTICLES_PER_WORLD = 512
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The chances of the targets' joint states, or their expected values: overall, and by world.
+
+    `mean` is [columns] and `by_world` is [worlds, columns]. `weights` holds each world's
+    probability of the evidence, scaled to sum to 1. `log_evidence` is of all worlds, if all
+    evidence was weighed.
+    """
+
+    mean: torch.Tensor
+    by_world: torch.Tensor
+    weights: torch.Tensor
+    log_evidence: float | None
+
+
+def outcomes(
+    ensemble: Ensemble,
+    request: Request,
+    seed: int,
+    among: torch.Tensor | None = None,
+    worlds: torch.Tensor | None = None,
+) -> list[Outcome]:
+    """The outcome under each intervention, in the same worlds. `scope_of` tells the last two."""
+    scope = scope_of(ensemble, request, QUESTION_WORK, among, worlds)
+    count = min(WORLDS, max(_FEWEST_WORLDS, _PARAMETERS // scope.parameters()))
+    certain = len(scope) == 1 and all(ensemble.cpd(family).is_fixed for family in scope.used)
+    if sums := Summation.of(scope, request, QUESTION_WORK, 0 if certain else count):
+        return _summed(sums, 0 if certain and worlds is None else count, seed)
+    size = max(_PARTICLES_PER_WORLD, len(scope.background.counts) if scope.background else 0)
+    states = sum(len(ensemble.variables[target].states) for target in request.targets)
+    columns = len(request.dos) * (
+        float(scope.needed.sum(1).double() @ scope.shares) + states / 2 + 1
+    )
+    count = min(count, max(_FEWEST_WORLDS, int(_VALUES / (size * columns))))
+    return _weighted(scope, request, count, seed)
+
+
+def _summed(sums: Summation, count: int, seed: int) -> list[Outcome]:
+    means = sums.log_joints()[:, 0]
+    check_possible(bool(means.amax(1).min() > -math.inf))
+    generator = torch_generator(seed, sums.scope.ensemble.device)
+    drawn = sums.by_world(sums.scope.worlds(count), generator) if count else means[:, None]
+    found = []
+    for mean, joints in zip(means, drawn, strict=True):
+        evidence = joints.logsumexp(1)
+        by_world = joints.softmax(1).where(evidence[:, None] > -math.inf, mean.softmax(0))
+        weights = evidence.clamp(min=-1e300).softmax(0)
+        log_evidence = float(mean.logsumexp(0)) if sums.scope.whole else None
+        found.append(Outcome(mean.softmax(0), by_world, weights, log_evidence))
+        if count:
+            warn_if_few(effective_count(weights), "parameter draws", "the interval", len(weights))
+    return found
+
+
+def _weighted(scope: Scope, request: Request, count: int, seed: int) -> list[Outcome]:
+    chunks = Weighting(scope, request, seed).one_row(scope.worlds(count), _PARTICLES_PER_WORLD)
+    parts = [
+        [_averages(scope.ensemble, request, *arm) for arm in zip(request.dos, chunk, strict=True)]
+        for chunk in chunks
+    ]
+    found = []
+    for arm in zip(*parts, strict=True):
+        by_world, log_evidence, worth = (torch.cat(own).cpu() for own in zip(*arm, strict=True))
+        check_finite(by_world)
+        check_possible(bool(log_evidence.max() > -1e299))
+        between = log_evidence.softmax(0)
+        total = float(log_evidence.logsumexp(0)) - math.log(len(between))
+        found.append(Outcome(between @ by_world, by_world, between, total if scope.whole else None))
+        counted = min(effective_count(between), 10 * float(between @ worth))
+        warn_if_few(counted, "draws", "the answer", len(between))
+    return found
+
+
+def _averages(
+    ensemble: Ensemble, request: Request, do: Codes, found: Particles
+) -> tuple[torch.Tensor, ...]:
+    """By world: the outcome, the log probability of the evidence, and what its rows are worth."""
+    log_weights = found.log_weights[:, 0].clamp(min=-1e300)
+    within, targets = log_weights.softmax(1), request.targets
+    states = [len(ensemble.variables[target].states) for target in targets]
+    if len(targets) > 1 and all(states):
+        cells = sum(found.values[v] * math.prod(states[i + 1 :]) for i, v in enumerate(targets))
+        means = within.new_zeros(len(within), math.prod(states))
+        means.scatter_add_(1, torch.as_tensor(cells).long(), within)
+    else:
+        columns = [found.expectations(v, own, do) for v, own in zip(targets, states, strict=True)]
+        means = (within[:, None] @ torch.cat([within[..., None][..., :0], *columns], 2))[:, 0]
+    evidence = log_weights.logsumexp(1) - math.log(within.shape[1])
+    return means, evidence, 1 / within.square().sum(1)

@@ -1,0 +1,77 @@
+"""What is asked of an ensemble."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+
+from ...variables.actions import Moved, cut_nodes
+from ..worlds import Codes
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """[rows, nodes] codes, NaN where hidden. The nodes that `were_set` tell nothing of causes."""
+
+    values: torch.Tensor
+    were_set: frozenset[int] = frozenset()
+
+    @classmethod
+    def one_row(cls, nodes: int, given: Mapping[int, float]) -> Seen:
+        values = torch.full((1, nodes), torch.nan, dtype=torch.float64)
+        values[0, list(given)] = values.new_tensor(list(given.values()))
+        return cls(values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def somewhere(self) -> list[int]:
+        """The nodes that any row shows."""
+        return (~self.values.isnan()).any(0).nonzero()[:, 0].tolist()
+
+    @cached_property
+    def everywhere(self) -> list[int]:
+        return (~self.values.isnan()).all(0).nonzero()[:, 0].tolist()
+
+    def take(self, rows: torch.Tensor | slice) -> Seen:
+        return replace(self, values=self.values[rows])
+
+    def without(self, node: int) -> Seen:
+        return replace(self, values=self.values.index_fill(1, torch.tensor(node), torch.nan))
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The `targets` under each of `dos`, given what is `seen`. Without targets, the probability of
+    what is seen.
+
+    In a `twin` request, what is seen happened without the interventions, and they are made on the
+    same units afterwards.
+    """
+
+    targets: tuple[int, ...]
+    seen: Seen
+    dos: Sequence[Codes] = ({},)
+    twin: bool = False
+
+    @cached_property
+    def acted_on(self) -> list[int]:
+        return sorted({node for do in self.dos for node in do})
+
+    @cached_property
+    def cut(self) -> set[int]:
+        """The nodes whose mechanisms are never run."""
+        always = set() if self.twin else set.intersection(*map(cut_nodes, self.dos))
+        return always | self.seen.were_set
+
+    @property
+    def needs_noise(self) -> bool:
+        """Whether it is about each unit's own value, which no sum over tables gives."""
+        return self.twin or any(isinstance(a, Moved) for do in self.dos for a in do.values())
+
+    def about(self, rows: torch.Tensor | slice) -> Request:
+        return replace(self, seen=self.seen.take(rows))

@@ -1,0 +1,176 @@
+"""Which graphs answer a request, and which of their families are fitted for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from ...checks import ConvergenceWarning, warn_caller
+from ...tensors import distinct_rows
+from ..ensemble import Background, Ensemble
+from .request import Request
+
+# Nominal seconds of fitting: for a question that is typed and waited for, and for a table of rows.
+QUESTION_WORK, TABLE_WORK = 2.0, 6.0
+# So many graphs, taken evenly from a sorted list, leave a mean an error of less than a tenth of its
+# posterior deviation. Before there are fewer, the families that matter least go.
+_ENOUGH_GRAPHS = 128
+# Down to so many, the work is kept to. Fewer than that are taken only past twice the work.
+_FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Graphs that differ in a `needed` family, [graphs, nodes], with alike ones side by side.
+
+    If it is not `whole`, evidence that is no news about the targets is left out. With a
+    `background`, the causes that nothing in the request reaches take the values of its rows.
+    `pinned` has the graph of each world, where the caller chose them.
+    """
+
+    ensemble: Ensemble
+    graphs: torch.Tensor
+    shares: torch.Tensor
+    needed: torch.Tensor
+    whole: bool = True
+    background: Background | None = None
+    pinned: torch.Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.graphs)
+
+    @property
+    def families(self) -> torch.Tensor:
+        """[graphs, nodes], with -1 for those that are not needed."""
+        return self.ensemble.draws.families(self.graphs).where(self.needed, -1)
+
+    @property
+    def used(self) -> list[int]:
+        return [family for family in self.families.unique().tolist() if family >= 0]
+
+    @property
+    def members(self) -> list[int]:
+        """The nodes of the needed families, with their parents."""
+        draws, used = self.ensemble.draws, self.used
+        nodes = torch.cat([draws.children[used], draws.parents[used].flatten()]).unique()
+        return nodes[nodes < draws.nodes].tolist()
+
+    def worlds(self, count: int) -> torch.Tensor:
+        """The places of so many graphs, each as often as its share says."""
+        if self.pinned is not None:
+            return self.pinned
+        steps = (torch.arange(count, dtype=torch.float64) + 0.5) / count
+        return torch.bucketize(steps, self.shares.cumsum(0)[:-1])
+
+    def thinned(self, count: int) -> Scope:
+        if count >= len(self) or self.pinned is not None:
+            return self
+        kept, times = self.worlds(count).unique(return_counts=True)
+        graphs, needed = self.graphs[kept], self.needed[kept]
+        return replace(self, graphs=graphs, shares=times.double() / count, needed=needed)
+
+    def within(self, work: float, fewest: int, chosen: bool = False) -> tuple[Scope, bool]:
+        """As many of its graphs as can be fitted with that work, and whether these can."""
+        scope, count = self, len(self)
+        while not (fits := self.ensemble.work(scope.used, chosen) <= work) and count > fewest:
+            count = max(fewest, count * 3 // 4)
+            scope = self.thinned(count)
+        return scope, fits
+
+    def affordable(self, work: float) -> Scope:
+        """The same for good. Once its mechanisms are chosen, a slow one may cost further graphs."""
+        scope = self.within(work, _FEW_GRAPHS)[0].within(2 * work, _FEWEST_GRAPHS)[0]
+        scope = scope.within(work, _FEW_GRAPHS, chosen=True)[0]
+        if len(scope) <= _FEWEST_GRAPHS < len(self) and scope.shares.max() < 0.5:
+            message = (
+                f"So many mechanisms bear on this question that only {len(scope)} graphs were "
+                "fitted, and the answer is rough. Narrow the graphs with `tiers`, or use fewer "
+                "columns."
+            )
+            warn_caller(ConvergenceWarning(message))
+        return scope
+
+    def parameters(self) -> int:
+        """The most that one world has."""
+        sizes = torch.zeros(len(self.ensemble.draws.parents) + 1, dtype=torch.int64)
+        sizes[self.used] = sizes.new_tensor([self.ensemble.cpd(f).size for f in self.used])
+        return max(1, int(sizes[self.families].sum(1).max()))
+
+
+def scope_of(
+    ensemble: Ensemble,
+    request: Request,
+    work: float,
+    among: torch.Tensor | None = None,
+    worlds: torch.Tensor | None = None,
+) -> Scope:
+    """All graphs and all ancestors of the request's nodes, if they can be fitted with that `work`.
+
+    `among` picks from `draws.distinct`. Or else `worlds` lists the graph of each world.
+    """
+    graphs, counts = ensemble.draws.distinct
+    pinned = None
+    if worlds is not None:
+        graphs, pinned, counts = worlds.unique(return_inverse=True, return_counts=True)
+    elif among is not None:
+        graphs, counts = graphs[among], counts[among]
+    families, cut = ensemble.draws.families(graphs), request.cut
+    causes = ensemble.ancestors(families, request.targets, cut)
+    needed = ensemble.ancestors(families, [*request.targets, *request.seen.somewhere], cut)
+    needed[:, list(cut)] = False
+    every = Scope(ensemble, graphs, counts.double() / counts.sum(), needed, pinned=pinned)
+    scope = _sorted(every, request, causes)
+    if not request.targets or scope.within(work, _ENOUGH_GRAPHS)[1]:
+        return scope.affordable(work)
+
+    sources = torch.zeros_like(needed)
+    sources[:, list(request.targets)] = True
+    if request.twin:
+        sources |= causes & ensemble.descendants(families, request.acted_on, cut)
+    needed = _connected(ensemble, families, needed, sources, [*request.seen.everywhere, *cut])
+    every = replace(every, needed=needed, whole=False)
+    if (scope := _sorted(every, request, causes)).within(work, _ENOUGH_GRAPHS)[1]:
+        return scope.affordable(work)
+
+    if len(request.seen) == 1 and not request.seen.were_set and (rows := ensemble.background()):
+        named = [*request.targets, *request.seen.somewhere, *request.acted_on]
+        reached = needed & ensemble.descendants(families, named, cut)
+        if not torch.equal(reached, needed):
+            every = replace(every, needed=reached, background=rows)
+    return _sorted(every, request, causes).affordable(work)
+
+
+def _sorted(scope: Scope, request: Request, causes: torch.Tensor) -> Scope:
+    """With equal graphs as one, by which actions reach the targets, and then by their families."""
+    if scope.pinned is not None:
+        return scope
+    families = scope.families
+    parts = [causes[:, request.acted_on], families[:, list(request.targets)], families]
+    first, kinds, _ = distinct_rows(torch.cat([part.int() for part in parts], 1))
+    shares = torch.bincount(kinds, scope.shares)
+    return replace(scope, graphs=scope.graphs[first], shares=shares, needed=scope.needed[first])
+
+
+def _connected(
+    ensemble: Ensemble,
+    families: torch.Tensor,
+    needed: torch.Tensor,
+    sources: torch.Tensor,
+    known: list[int],
+) -> torch.Tensor:
+    """The needed families that hidden nodes chain to the `sources`. Given the graph, the others
+    cancel from the answer. They only weigh the graphs, by one row against all of the data's.
+    """
+    graphs, nodes = families.shape
+    own = torch.arange(nodes).expand(graphs, nodes)[..., None]
+    members = torch.cat([own, ensemble.draws.parents[families]], 2)
+    members = members.masked_fill(torch.isin(members, members.new_tensor(known)), nodes)
+    found = sources & needed
+    while True:
+        hidden = torch.zeros(graphs, nodes + 1, dtype=torch.bool)
+        hidden.scatter_(1, members.where(found[..., None], nodes).flatten(1), True)[:, -1] = False
+        more = found | (needed & hidden.gather(1, members.flatten(1)).view_as(members).any(2))
+        if torch.equal(more, found):
+            return found
+        found = more

@@ -1,0 +1,204 @@
+"""Exact probabilities where every needed family is labelled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any
+
+import torch
+
+from ...tensors import distinct_rows, groups
+from ...variables.actions import Drawn
+from ..worlds import Codes
+from .elimination import Elimination, Factor
+from .request import Request
+from .scope import Scope
+
+_LARGEST_TABLE = 1 << 25
+# A regression among labels is spelt out as a table up to this size, and simulated beyond.
+_MOST_TABULATED = 1 << 12
+_CHUNK = 1 << 22
+# Nominal seconds: of a step of elimination, and of each of its cells.
+_STEP, _CELL = 8e-5, 1e-8
+# Drawn tables may take so many times the work of the mean ones, before rows are simulated instead.
+_PATIENCE = 10
+_FEWEST_GRAPHS = 16
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """The graphs at some `places` of a scope, which agree in the `families` with a hidden node."""
+
+    places: torch.Tensor
+    families: list[int]
+    elimination: Elimination
+
+
+class Summation:
+    """A row meets each table once, so the posterior mean tables give its predictive probability.
+
+    A family whose nodes are all known is looked up once, whichever graphs have it.
+    """
+
+    def __init__(self, scope: Scope, request: Request) -> None:
+        self.scope, self._request, self._ensemble = scope, request, scope.ensemble
+        self._states = [len(variable.states) for variable in scope.ensemble.variables]
+        draws, families = scope.ensemble.draws, scope.families
+        fixed = {v for v in request.cut if all(_is_value(do.get(v)) for do in request.dos)}
+        self._known = {*request.seen.everywhere, *fixed} - {*request.targets}
+        members = torch.cat([draws.children[:, None], draws.parents], 1)
+        settled = torch.isin(members, members.new_tensor([*self._known, draws.nodes])).all(1)
+        is_settled = settled[families] & (families >= 0)
+        self._settled, self._bags = families.where(is_settled, -1).unique(return_inverse=True)
+        self._open = families.where(~is_settled, -1)
+        self._groups = [places for _, places in groups(distinct_rows(self._open.int())[1])]
+        self._kind = cache(self._find_kind)
+
+    @classmethod
+    def of(cls, scope: Scope, request: Request, work: float, worlds: int = 0) -> Summation | None:
+        """With as many graphs as can be summed with that work. None where sums do not serve."""
+        ensemble = scope.ensemble
+        if request.needs_noise or scope.background:
+            return None
+        if not all(ensemble.variables[v].labelled for v in (*scope.members, *request.targets)):
+            return None
+        for cpd in map(ensemble.cpd, scope.used):
+            if math.prod(cpd.table_shape) > max(_MOST_TABULATED, cpd.size):
+                return None
+        found = cls(scope, request)
+        count = len(found._groups)
+        some = [found._kind(k).elimination.cells for k in range(0, count, 1 + count // 8)]
+        steps, cells = (sum(map(total, some)) / len(some) for total in (len, sum))
+        each = len(request.dos) * (steps * _STEP + cells * _CELL * len(request.seen))
+        if count * each > work:
+            found = cls(scope.thinned(max(_FEWEST_GRAPHS, int(work / each))), request)
+        kinds = map(found._kind, range(len(found._groups)))
+        largest = max(max(kind.elimination.cells) for kind in kinds)
+        too_slow = worlds * cells * _CELL > _PATIENCE * work
+        return None if largest > _LARGEST_TABLE or too_slow else found
+
+    def _find_kind(self, number: int) -> _Kind:
+        places, draws = self._groups[number], self._ensemble.draws
+        families = [family for family in self._open[places[0]].tolist() if family >= 0]
+        scopes = (
+            {self._ensemble.cpd(f).node, *draws.parent_sets[f]} - self._known for f in families
+        )
+        return _Kind(places, families, Elimination.of(scopes, self._states, self._request.targets))
+
+    def log_joints(self) -> torch.Tensor:
+        """[dos, rows, joint states of the targets]: log P(targets, seen | do), over all graphs."""
+        kinds, request = [self._kind(k) for k in range(len(self._groups))], self._request
+        width = max(len(self.scope), len(self._settled), *(max(k.elimination.cells) for k in kinds))
+        mean = cache(lambda family: self._ensemble.cpd(family).mean_table().log()[None].cpu())
+        parts = []
+        for rows in request.seen.values.split(max(1, _CHUNK // width)):
+            arms = []
+            for do in request.dos:
+                factor = cache(lambda f, do=do, rows=rows: self._factor(f, mean(f), rows, do))
+                weights = self._settled_logs(factor, len(rows)) + self.scope.shares.log()[:, None]
+                joints = (
+                    self._joint(kind, factor, rows, do)[0]
+                    + weights[kind.places].logsumexp(0)[:, None]
+                    for kind in kinds
+                )
+                arms.append(reduce(torch.logaddexp, joints))
+            parts.append(torch.stack(arms))
+        return torch.cat(parts, 1)
+
+    def by_world(self, places: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        """[dos, worlds, joint states]: the same for one row, in these graphs with drawn tables."""
+        row, dos = self._request.seen.values, self._request.dos
+        states = math.prod(self._states[target] for target in self._request.targets)
+        found = torch.empty(len(dos), len(places), states, dtype=torch.float64)
+        kind_of = torch.empty(len(self.scope), dtype=torch.int64)
+        for number, own in enumerate(self._groups):
+            kind_of[own] = number
+        supply = _Supply(self.scope, places, generator)
+        for number, worlds in groups(kind_of[places]):
+            kind = self._kind(number)
+            cells = sum(math.prod(self._ensemble.cpd(f).table_shape) for f in kind.families)
+            for part in worlds.split(max(1, _CHUNK // (cells + max(kind.elimination.cells)))):
+                tables = {family: supply.take(family, len(part)) for family in kind.families}
+                for arm, do in enumerate(dos):
+                    factors = {f: self._factor(f, logs, row, do) for f, logs in tables.items()}
+                    found[arm, part] = self._joint(kind, factors.__getitem__, row, do)[:, 0]
+        for arm, do in enumerate(dos):
+
+            def settled(family: int, do: Codes = do) -> Factor:
+                table = self._ensemble.cpd(family).mean_table().log()[None].cpu()
+                return self._factor(family, table, row, do)
+
+            found[arm] += self._settled_logs(settled, 1)[places]
+        return found
+
+    def _settled_logs(self, factor: Callable[[int], Factor], rows: int) -> torch.Tensor:
+        """[graphs, rows]."""
+        logs = torch.zeros(len(self._settled), rows, dtype=torch.float64)
+        for place, family in enumerate(self._settled.tolist()):
+            if family >= 0:
+                logs[place] = factor(family)[1][0]
+        return torch.nn.functional.embedding_bag(self._bags, logs, mode="sum")
+
+    def _factor(self, family: int, logs: torch.Tensor, rows: torch.Tensor, do: Codes) -> Factor:
+        """From [worlds, parents..., node] logarithms, at the codes of the known nodes."""
+        cpd = self._ensemble.cpd(family)
+        if cpd.node in do:
+            logs = torch.zeros_like(logs[:1])
+        members = (*cpd.parents, cpd.node)
+        hidden = sorted(member for member in members if member not in self._known)
+        known = [member for member in members if member in self._known]
+        logs = logs.permute(
+            *(1 + members.index(m) for m in hidden), 0, *(1 + members.index(m) for m in known)
+        )
+        codes = [rows[:, m].long() if m not in do else torch.tensor([do[m]]).long() for m in known]
+        index: Any = (..., *codes)
+        return tuple(hidden), logs[index] if known else logs[..., None]
+
+    def _joint(
+        self, kind: _Kind, factor: Callable[[int], Factor], rows: torch.Tensor, do: Codes
+    ) -> torch.Tensor:
+        """[worlds or 1, rows, joint states]."""
+        targets, seen = self._request.targets, self._request.seen.somewhere
+        factors = [factor(family) for family in kind.families]
+        factors.append(((), rows.new_zeros(1, len(rows))))
+        for node in (*kind.elimination.order, *targets):
+            if node in do or node in seen or node in targets:
+                factors.append(((node,), self._allowed(node, rows, do.get(node))))
+        nodes, logs = kind.elimination.summed(factors)
+        logs = logs.permute(-2, -1, *map(nodes.index, targets))
+        return logs.reshape(*logs.shape[:2], -1)
+
+    def _allowed(self, node: int, rows: torch.Tensor, action: object) -> torch.Tensor:
+        """[states, 1, rows or 1]: the log of what an action or the rows leave of each state."""
+        states = self._states[node]
+        if isinstance(action, Drawn):
+            codes, chances = action.support
+            return torch.bincount(codes.long(), chances, states)[:states].log()[:, None, None]
+        codes = rows[:, node] if action is None else rows.new_tensor([action])
+        return ((codes == torch.arange(states)[:, None]) | codes.isnan()).double().log()[:, None]
+
+
+class _Supply:
+    """Logarithms of drawn tables, each used once. Small ones are drawn for many worlds at once."""
+
+    def __init__(self, scope: Scope, places: torch.Tensor, generator: torch.Generator) -> None:
+        self._ensemble, self._generator = scope.ensemble, generator
+        self._left = torch.bincount(scope.families[places].flatten() + 1)[1:].tolist()
+        self._room = _CHUNK // len(scope.ensemble.variables)
+        self._stock: dict[int, torch.Tensor] = {}
+
+    def take(self, family: int, count: int) -> torch.Tensor:
+        stock, cpd = self._stock.get(family), self._ensemble.cpd(family)
+        if stock is None or len(stock) < count:
+            more = min(self._left[family], self._room // math.prod(cpd.table_shape))
+            stock = cpd.tables(cpd.draw(max(count, more), self._generator)).log().cpu()
+        self._left[family] -= count
+        self._stock[family] = stock[count:] if len(stock) > count else stock.new_empty(0)
+        return stock[:count]
+
+
+def _is_value(action: object) -> bool:
+    return isinstance(action, float | int)

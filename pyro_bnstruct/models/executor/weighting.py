@@ -1,0 +1,132 @@
+"""Likelihood weighting of a scope's worlds, in chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...mechanisms.cpd import log_gamma_draws
+from ...seeds import child_seed, torch_generator
+from ..worlds import Codes, Worlds
+from .particles import Particles, Weigher, Windows
+from .request import Request
+from .scope import Scope
+
+# The values, and the parameters, that are held at once.
+_CHUNK, _PARAMETERS = 1 << 21, 1 << 23
+# Windows are found with so many worlds, and particles in each.
+_PILOT_WORLDS, _PILOT_SIZE = 512, 8
+# The values that are simulated for a table of rows, in a few seconds, as far as these allow: the
+# worlds, and the particles of one row in all of them.
+_TABLE_VALUES, _WORLDS, _PARTICLES = 1 << 24, (256, 2048), (512, 1 << 15)
+# A twin takes a value back to its noise, and forth twice.
+_TWIN_COST = 8
+
+
+class Weighting:
+    """Noise comes from one evenly spread sequence. That leaves far less error in a world's average
+    than the doubt between worlds which an interval is meant to show.
+    """
+
+    def __init__(self, scope: Scope, request: Request, seed: int) -> None:
+        self._scope, self._request, self._device = scope, request, scope.ensemble.device
+        self._generator = torch_generator(seed, self._device)
+        self._nodes = sorted({*scope.members, *request.targets})
+        self._again = request.acted_on if request.twin else []
+        self._points = torch.quasirandom.SobolEngine(
+            max(1, len(self._nodes) + len(self._again)), scramble=True, seed=child_seed(seed, 0)
+        )
+
+    def one_row(self, places: torch.Tensor, size: int) -> Iterator[list[Particles]]:
+        """For each chunk of these worlds, the particles under each `do`."""
+        request, rows = self._request, self._scope.background
+        size = size if rows is None else len(rows.counts) * -(-size // len(rows.counts))
+        arms = [{}] if request.twin else request.dos
+        windows = [self._windows(do) for do in arms]
+        step = min(_CHUNK // (size * len(self._nodes)), _PARAMETERS // self._scope.parameters())
+        for part in places.split(max(1, step)):
+            worlds, (points, again) = self._worlds(part), self._next_points(len(part), size)
+            background, log_shares = self._background(len(part), size)
+            found = []
+            for do, own in zip(arms, windows, strict=True):
+                worlds.warn_if_unlearned({*do, *request.seen.everywhere})
+                weigher = Weigher(worlds, points, do, background=background)
+                found.append(weigher.particles(request.seen, own))
+                found[-1].log_weights.add_(log_shares)
+            yield [found[0].twins(do, again) for do in request.dos] if request.twin else found
+
+    def many_rows(self, tried: int | None = None) -> Iterator[tuple[torch.Tensor, Particles]]:
+        """Some rows' places with their particles, until all are done.
+
+        The particles of a row take the states of the node that is `tried` in turn, slowest first.
+        """
+        request, seen = self._request, self._request.seen
+        if not request.twin:
+            self._scope = replace(self._scope, ensemble=self._scope.ensemble.for_single_rows())
+        states = 1 if tried is None else len(self._scope.ensemble.variables[tried].states)
+        budget = _TABLE_VALUES // (
+            len(seen) * len(self._nodes) * (_TWIN_COST if request.twin else 1)
+        )
+        count = min(_power_within(budget, _WORLDS), _PARAMETERS // self._scope.parameters() + 1)
+        size = max(1, _power_within(budget // states, _PARTICLES) // count)
+        if {*self._nodes} <= {*seen.everywhere, tried} and not request.twin:
+            size = 1
+        worlds, (points, again) = (
+            self._worlds(self._scope.worlds(count)),
+            self._next_points(count, size),
+        )
+        worlds.warn_if_unlearned(seen.everywhere)
+        codes = torch.arange(states, dtype=torch.float64, device=self._device)
+        preset = {} if tried is None else {tried: codes.repeat_interleave(size)}
+        points = {node: own.repeat(1, states) for node, own in points.items()}
+        weigher = Weigher(worlds, points, {}, preset)
+        step = max(1, _CHUNK * 2 // (count * size * states * len(self._nodes)))
+        for rows in torch.arange(len(seen)).split(step):
+            for places, found, _ in weigher.adapted(seen.take(rows)):
+                yield rows[places], found.twins(request.dos[0], again) if request.twin else found
+
+    def _worlds(self, places: torch.Tensor) -> Worlds:
+        scope = self._scope
+        families = scope.ensemble.draws.families(scope.graphs[places])
+        return Worlds(scope.ensemble, families, self._generator, scope.needed[places])
+
+    def _next_points(self, worlds: int, size: int) -> tuple[dict[int, torch.Tensor], ...]:
+        """By node, [worlds, size]: for its mechanism, and for an action on its twin."""
+        mirrored = size % 2 == 0 and self._scope.background is None
+        points = self._points.draw(worlds * size // (1 + mirrored), dtype=torch.float64)
+        points = points.T.reshape(len(points.T), worlds, -1).to(self._device)
+        if mirrored:
+            points = torch.cat([points, (1 - points).clamp(max=1 - 1e-15)], 2)
+        own, again = points[: len(self._nodes)], points[len(self._nodes) :]
+        return dict(zip(self._nodes, own, strict=True)), dict(zip(self._again, again, strict=False))
+
+    def _background(
+        self, worlds: int, size: int
+    ) -> tuple[Mapping[int, torch.Tensor], torch.Tensor]:
+        """Each world weighs the data's rows by a Bayesian bootstrap: [worlds, 1, size] logs."""
+        if (rows := self._scope.background) is None:
+            return {}, torch.zeros(1, 1, 1, dtype=torch.float64, device=self._device)
+        count = len(rows.counts)
+        order = torch.arange(size) % count if size >= count else torch.arange(size) * count // size
+        logs = log_gamma_draws(rows.counts.expand(worlds, -1), self._generator)[:, order]
+        values = {node: rows.values[order, node] for node in self._nodes}
+        return values, (logs.log_softmax(1) + np.log(size))[:, None]
+
+    def _windows(self, do: Codes) -> Windows:
+        if not self._request.seen.somewhere:
+            return {}
+        count = min(_PILOT_WORLDS, _PARAMETERS // self._scope.parameters() + 1)
+        worlds = self._worlds(self._scope.worlds(count))
+        size = _PILOT_WORLDS * _PILOT_SIZE // worlds.count
+        points, background = self._next_points(worlds.count, size)[0], self._background(1, size)[0]
+        ((_, _, windows),) = Weigher(worlds, points, do, {}, background).adapted(self._request.seen)
+        self._points.reset()
+        return windows
+
+
+def _power_within(count: int, bounds: tuple[int, int]) -> int:
+    """Powers of two keep each stretch of the sequence even."""
+    return 1 << int(np.clip(count, *bounds)).bit_length() - 1

@@ -1,0 +1,82 @@
+"""A result's graphs with their CPDs, made as far as they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+
+import torch
+
+from ..data.dataset import Dataset
+from ..infer.mcmc.gaps.tables import CompletedTables
+from ..infer.result import Result
+from ..infer.settings import Settings
+from ..scores.shifts.model import ShiftModel
+from ..variables.actions import Condition
+from .completed import CompletedFits
+from .networks import Networks
+from .program import CompletedMixtureProgram, MixtureProgram
+
+
+class Fitted:
+    def __init__(self, data: Dataset, settings: Settings, result: Result) -> None:
+        self._data, self._settings, self._result = data, settings, result
+        self._rules = settings.shifts if data.complete else settings.shifts.settled()
+
+    @cached_property
+    def tables(self) -> CompletedTables:
+        """Of data with missing cells."""
+        return self._result.completed_tables(self._data, lambda: self._settings.problem(self._data))
+
+    @cached_property
+    def completed(self) -> CompletedFits | None:
+        """None unless cells are missing."""
+        return None if self._data.complete else CompletedFits(self.tables, self._settings.fit)
+
+    @cached_property
+    def shifts(self) -> ShiftModel:
+        """On one complete table that stands for the data."""
+        data = self.completed.averaged if self.completed else self._data
+        return ShiftModel.needed(data, self._settings.score, self._rules)
+
+    @cached_property
+    def averaged(self) -> Networks:
+        """All the graphs, on that table."""
+        data = self.completed.averaged if self.completed else self._data
+        draws, chances = self._result.draws, self._result.shift_chances
+        if chances is None:
+            chances = self.shifts.chances(draws.children, draws.parents)
+        return Networks(data, self._settings, draws, chances, lambda: self.shifts)
+
+    @cached_property
+    def networks(self) -> Networks:
+        """The graphs and CPDs that answer queries."""
+        if not (completed := self.completed):
+            return self.averaged
+        draws, tables = completed.paired()
+        chances = torch.zeros(len(draws.parents), len(self._data.conditions), dtype=torch.float64)
+        if self._rules.apply_to(self._data):
+            chances = self.shifts.chances(draws.children, draws.parents)
+        data = completed.table(tables[0])
+        return Networks(
+            data, self._settings, draws, chances, lambda: self.shifts, completed, tables
+        )
+
+    @cached_property
+    def program(self) -> MixtureProgram:
+        ensemble, families = self.averaged.expanded(None)
+        if self.completed:
+            variants = [variant for variant, _ in families]
+            return CompletedMixtureProgram(ensemble, variants, self.completed)
+        return MixtureProgram(ensemble)
+
+    def fit_own_mechanisms(self) -> None:
+        """For the family that each has most often, so that a file holds those fits."""
+        for name in self._settings.mechanisms.models:
+            ensemble = self.networks.ensemble()
+            families = ensemble.draws.families()[:, self._data.nodes.index(name)]
+            ensemble.cpd(int(families.mode().values))
+
+    def condition_index(self, condition: Hashable | None) -> int | None:
+        label = condition.label if isinstance(condition, Condition) else condition
+        return None if label is None else self._data.conditions.index(label, "condition")

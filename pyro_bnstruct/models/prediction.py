@@ -1,0 +1,97 @@
+"""Labelled answers for each row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import pandas as pd
+import torch
+
+from ..checks import ConvergenceWarning, real_number, warn_caller
+from ..seeds import resolve_seed
+from ..tensors import distinct_rows
+from ..variables.actions import encode_actions
+from ..variables.base import plain
+from .asked_rows import RoleColumns, asked_frame, by_experiment
+from .ensemble import Ensemble
+from .executor.by_row import RowAnswers, row_answers
+from .executor.request import Request
+from .executor.trust import check_finite, check_possible
+from .queries import Labels, as_asked, position_of
+
+Ensembles = Callable[[Hashable | None], Ensemble]
+"""By condition."""
+
+# A real table has a few rows that no world expects. Beyond this share, the draws are at fault.
+_FEW_DRAWS, _ODD_ROWS = 5, 0.05
+
+
+def predicted(
+    ensembles: Ensembles,
+    roles: RoleColumns,
+    rows: Any,
+    node: str,
+    do: Labels,
+    level: float,
+    seed: int,
+) -> pd.DataFrame:
+    """The node from the other cells; or with `do`, in the same units under it."""
+    level, ensemble = real_number("level", level, below=1), ensembles(None)
+    variable = ensemble.variables[target := position_of(ensemble, node)]
+    frame = asked_frame(rows, ensemble.variables, roles)
+    if do is None and roles.targets not in frame:
+        frame = frame.drop(columns=node, errors="ignore")
+    setting = encode_actions(as_asked(ensemble, [target]), do, "do")
+    found = _answers(
+        ensembles, roles, frame, (target,), None if do is None else setting, level, seed
+    )
+    for row in (found.log_evidence == -torch.inf).nonzero()[:1, 0].tolist():
+        check_possible(False, f"Row {plain(frame.index[row])!r}")
+    check_finite(found.values)
+    if variable.labelled:
+        return pd.DataFrame(found.values.numpy(), frame.index, variable.state_index().rename(node))
+    columns = zip(("mean", "lower", "upper"), found.values.numpy().T, strict=True)
+    return pd.DataFrame({name: variable.in_units(own) for name, own in columns}, frame.index)
+
+
+def log_probs(ensembles: Ensembles, roles: RoleColumns, rows: Any, seed: int) -> pd.Series:
+    frame = asked_frame(rows, ensembles(None).variables, roles)
+    found = _answers(ensembles, roles, frame, (), None, 0.5, seed)
+    return pd.Series(found.log_evidence.numpy(), frame.index, name="log_prob")
+
+
+def _answers(
+    ensembles: Ensembles,
+    roles: RoleColumns,
+    frame: pd.DataFrame,
+    targets: tuple[int, ...],
+    do: Any,
+    level: float,
+    seed: int,
+) -> RowAnswers:
+    """Equal rows are answered once."""
+    ensemble, seed = ensembles(None), resolve_seed(seed)
+    width = max((len(ensemble.variables[v].states) or 3 for v in targets), default=1)
+    values, log_evidence, worth = (
+        torch.empty(len(frame), *shape, dtype=torch.float64) for shape in ([width], [], [])
+    )
+    variables = as_asked(ensemble, targets or range(len(ensemble.variables)))
+    for condition, rows, seen in by_experiment(frame, ensemble.variables, roles):
+        # A value that was set is known, and is its own prediction.
+        known = do is None and bool(targets) and targets[0] in seen.were_set
+        seen = seen.without(targets[0]) if do is None and targets and not known else seen
+        for node in seen.somewhere:
+            variables[node].warn_if_far(seen.values[:, node].numpy(), "the rows")
+        first, kinds, _ = distinct_rows(seen.values)
+        request = Request(targets, seen.take(first), [do or {}], twin=known or do is not None)
+        found = row_answers(ensembles(condition), request, level, seed)
+        values[rows], log_evidence[rows] = found.values[kinds], found.log_evidence[kinds]
+        worth[rows] = found.worth[kinds]
+    if (rough := int((worth < _FEW_DRAWS).sum())) > _ODD_ROWS * len(frame):
+        message = (
+            f"{rough:,} of the {len(frame):,} rows are so unlikely that few draws count, so their "
+            "answers are rough. See whether the model fits, with `check`, or ask for fewer at once."
+        )
+        warn_caller(ConvergenceWarning(message))
+    return RowAnswers(values, log_evidence, worth)

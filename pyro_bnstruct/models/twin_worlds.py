@@ -1,0 +1,75 @@
+"""Under ChiRho's counterfactual handlers, a unit has the same noise in every world."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from pyro.distributions import TorchDistribution, constraints
+from pyro.poutine.messenger import Messenger
+
+from ..mechanisms.cpd import CPD, Parents
+
+
+def shared_between_worlds(cpd: CPD, parameters: torch.Tensor, parents: Parents) -> Any:
+    """The node's distribution. Once ChiRho has split worlds, it draws one noise for all of them."""
+    site, indexed = cpd.distribution(parameters, parents), sys.modules.get("chirho.indexed.ops")
+    axes = [frame.dim for frame in indexed.get_index_plates().values()] if indexed else []
+    return _SharedNoise(site, cpd, parameters, parents, axes, []) if axes else site
+
+
+class _SharedNoise(TorchDistribution):
+    """`observed` holds any values that the first world, the factual one, was seen to have."""
+
+    # ChiRho learns the device from a tensor that is listed here.
+    arg_constraints: ClassVar[dict[str, Any]] = {"parameters": constraints.real}
+
+    def __init__(
+        self,
+        site: Any,
+        cpd: CPD,
+        parameters: torch.Tensor,
+        parents: Parents,
+        axes: list[int],
+        observed: list[torch.Tensor],
+    ) -> None:
+        self._site, self._parts, self.observed = site, (cpd, parameters, parents, axes), observed
+        self.has_rsample, self.parameters = site.has_rsample, parameters
+        super().__init__(site.batch_shape, validate_args=False)
+
+    @property
+    def support(self) -> Any:
+        return self._site.support
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> _SharedNoise:
+        return _SharedNoise(self._site.expand(batch_shape), *self._parts, self.observed)
+
+    def log_prob(self, value: torch.Tensor) -> torch.Tensor:
+        return self._site.log_prob(value)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
+        cpd, parameters, parents, axes = self._parts
+        call = partial(cpd.broadcast, parameters, parents)
+        shape = self._extended_shape(torch.Size(sample_shape))
+        noise = torch.rand(shape, dtype=torch.float64, device=parameters.device)
+        for seen in self.observed[-1:]:
+            bounds = call(
+                lambda *arguments: torch.stack(cpd.noise(*arguments), 2), seen.expand(shape)
+            )
+            noise = bounds[..., 0].lerp(bounds[..., 1], noise)
+        for axis in (axis for axis in axes if -axis <= len(shape)):
+            noise = noise.narrow(axis, 0, 1)
+        values = call(cpd.quantile, noise.expand(shape))
+        return values.long() if hasattr(self._site, "_num_events") else values
+
+
+class Abduction(Messenger):
+    """Tells a site what ChiRho's `condition` saw, so that its other worlds keep that noise."""
+
+    def _pyro_observe(self, msg: Any) -> None:
+        site, value = msg["args"][:2]
+        if isinstance(site, _SharedNoise) and value is not None:
+            site.observed.append(torch.as_tensor(value))

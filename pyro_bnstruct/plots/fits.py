@@ -1,0 +1,129 @@
+"""Pictures of how a node's mechanism meets the data."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..checks import node_index, real_number
+from ..models.executor.outcomes import outcomes
+from ..models.executor.request import Request, Seen
+from ..models.queries import interval, position_of, quantity_of
+from ..posterior.posterior import GraphPosterior
+from .canvas import BLUE, GREY, INK, PLAIN_TEXT, axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BINS, _POINTS, _SHOWN_ROWS = 30, 15, 2000
+# So much of a number's rows may lie beyond the picture at either end.
+_TAIL = 0.002
+
+
+def observed(posterior: GraphPosterior, node: str, *, ax: Axes | None = None) -> Axes:
+    """A node's held-out values, beside the range of those simulated for the same rows' parents."""
+    position = node_index(posterior.nodes, node, "the plot")
+    if (found := posterior.checker().held_out(position)) is None:
+        raise ValueError(
+            f"Too few rows show {node!r} varying by itself to compare it with a model."
+        )
+    variable, values = found.cpd.variables[position], found.values.numpy()
+    low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest")
+    if variable.labelled:
+        edges = np.arange(len(variable.states) + 1) - 0.5
+    elif (values % 1 == 0).all():
+        step = np.ceil((high - low + 1) / _BINS)
+        edges = np.arange(low - 0.5 - 2 * step, high + 3 * step, step)
+    else:
+        edges = low + (high - low or 1) * (np.arange(-2, _BINS + 4) - 0.5) / _BINS
+    shares = [
+        np.histogram(own, edges)[0] / len(values) for own in (values, *found.simulated.numpy())
+    ]
+    bottom, middle, top = np.quantile(shares[1:], [0.05, 0.5, 0.95], 0)
+    ax, centers = axes(ax, 6, 3.4), (edges[1:] + edges[:-1]) / 2
+    places = centers if variable.labelled else variable.in_units(centers)
+    ax.bar(
+        places,
+        shares[0],
+        0.9 * (places[-1] - places[0]) / max(1, len(places) - 1) or 0.9,
+        color=GREY,
+        alpha=0.5,
+        label="observed",
+    )
+    ax.errorbar(
+        places,
+        middle,
+        [middle - bottom, top - middle],
+        fmt="o",
+        ms=3,
+        c=BLUE,
+        label="simulated, with 90% range",
+    )
+    if variable.labelled:
+        ax.set_xticks(centers, list(map(str, variable.states)), **PLAIN_TEXT)
+    ax.set_xlabel(f"{node} ({found.cpd.kind})", **PLAIN_TEXT)
+    ax.set(ylabel="share of rows")
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
+
+
+def response(
+    posterior: GraphPosterior,
+    node: str,
+    parent: str,
+    *,
+    state: Hashable | None = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """A node's mean, or chance of `state`, as `parent` is set to values within the data.
+
+    The band is over graphs and parameters. The dots are rows, which other causes move too.
+    """
+    ensemble, level = posterior.fitted.networks.ensemble(), real_number("level", level, below=1)
+    target, cause = position_of(ensemble, node), position_of(ensemble, parent)
+    variable, setting = ensemble.variables[target], ensemble.variables[cause]
+    worth, quantity = quantity_of(variable, state)
+    rows = posterior.dataset.with_covariates.values[:, [cause, target]].numpy()
+    codes = np.arange(len(setting.states), dtype=float)
+    if not setting.labelled:
+        low, high = np.nanquantile(rows[:, 0], [_TAIL, 1 - _TAIL])
+        codes = np.linspace(low, high, _POINTS)
+        codes = np.unique(codes.round()) if not np.nansum(rows[:, 0] % 1) else codes
+    nothing, dos = Seen.one_row(len(ensemble.variables), {}), [{cause: x} for x in codes.tolist()]
+    found = outcomes(ensemble, Request((target,), nothing, dos), 0)
+    table = [
+        [float(o.mean @ worth), *interval(o.by_world @ worth, o.weights, level)] for o in found
+    ]
+    mean, lower, upper = (
+        own if variable.labelled else variable.in_units(own) for own in np.transpose(table)
+    )
+    ax, label = axes(ax, 6, 3.6), f"mean, with {level:.0%} interval"
+    if setting.labelled:
+        ax.vlines(codes, lower, upper, color=BLUE, alpha=0.4, lw=6)
+        ax.plot(codes, mean, "o", c=BLUE, label=label)
+        ax.set_xticks(codes, list(map(str, setting.states)), **PLAIN_TEXT)
+        ax.set_xlim(-0.5, len(codes) - 0.5)
+    else:
+        ax.fill_between(
+            places := setting.in_units(codes), lower, upper, color=BLUE, alpha=0.3, lw=0
+        )
+        ax.plot(places, mean, c=BLUE, label=label)
+    if not (setting.labelled or variable.labelled):
+        x, y = rows[~np.isnan(rows).any(1)][:: 1 + len(rows) // _SHOWN_ROWS].T
+        ax.plot(
+            setting.in_units(x),
+            variable.in_units(y),
+            ".",
+            c=INK,
+            ms=2,
+            alpha=0.25,
+            zorder=0,
+            label="rows",
+        )
+    ax.set_xlabel(f"{parent}, as set", **PLAIN_TEXT)
+    ax.set_ylabel(quantity, **PLAIN_TEXT)
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
