@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyro
+import pyro.distributions as dist
 
 import pyro_bnstruct as bns
 
@@ -127,3 +129,9 @@ def drugs(rows, seed=0):
     b = noise[0] + noise[1] + 2 * (drug == "on b")
     c = b + noise[2] - 2 * (drug == "on c")
     return pd.DataFrame({"a": noise[0], "b": b, "c": c, "drug": drug})
+
+
+def slope_on_b(parents):
+    """A mechanism for c in `drugs`."""
+    offset, slope = pyro.sample("line", dist.Normal(0.0, 3.0).expand([2]).to_event(1))
+    return dist.Normal(offset + slope * parents["b"], 1.0)

@@ -59,7 +59,9 @@ def test_diagnostic_charts_show_the_diagnostics(odd):
 
 
 def test_the_legends_tell_the_kinds_of_edge_apart():
-    assert {"oriented", "not orientable"} <= set(texts(plots.consensus(learn(sprinkler()))))
+    assert {"observation alone", "not orientable"} <= set(
+        texts(plots.consensus(learn(sprinkler())))
+    )
     guess = bns.DAG.from_modelstring("[S][C|S][R|C][W|C:R]")
     kinds = {"correct (2)", "false (1)", "missing (1)", "reversed (1)"}
     assert kinds <= set(texts(plots.comparison(guess, SPRINKLER)))

@@ -192,7 +192,7 @@ def test_standard_errors_match_the_spread_between_seeds(sachs_rows):
     scores = bns.local_scores(sachs_rows, max_parents=2, progress=False)
     exact = learn(sachs_rows, score=scores, method="exact").edge_probs().to_numpy()
     common, errors = np.abs(exact - 0.5) < 0.4, []
-    for seed in range(6):
+    for seed in range(24):
         found = learn(sachs_rows, score=scores, method=HeatedMCMC(tolerance=0), seed=seed)
         errors += [((found.edge_probs() - exact) / found.diagnostics.se).to_numpy()[common]]
     assert 0.7 < np.sqrt(np.mean(np.square(errors))) < 1.4

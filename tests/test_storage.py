@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import MIXED_FAMILIES, beliefs, largest_gap, learn, lopsided, mixed, rank
+from examples import MIXED_FAMILIES, beliefs, largest_gap, learn, lopsided, mixed, rank, slope_on_b
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -125,12 +125,17 @@ def test_the_version_1_file_opens():
 def test_a_file_of_mixed_columns_answers_as_it_did_also_when_saved_again(name, tmp_path):
     path = VERSION_1.with_name(f"{name}.bns")
     loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
-    for posterior in (loaded, reloaded(loaded, tmp_path)):
+    again = reloaded(loaded, tmp_path)
+    for posterior in (loaded, again):
         assert posterior.families == expected["families"]
         assert posterior.edge_probs().to_dict() == expected["edge_probs"]
-        for case in expected["queries"]:
-            answer = posterior.query(case["node"], do=case["do"], given=case["given"], seed=0)
-            assert answer.to_numpy() == pytest.approx(np.array(case["answer"]), rel=0.02, abs=0.01)
+    for case in expected["queries"]:
+        question, recorded = {key: case[key] for key in ("node", "do", "given")}, case["answer"]
+        answers = np.array([loaded.query(**question, seed=seed) for seed in range(4)])
+        assert (again.query(**question, seed=0) == answers[0]).all(axis=None)
+        # The recorded answer is itself one Monte Carlo estimate, from another random stream.
+        allowed = np.maximum(np.maximum(0.02 * np.abs(recorded), 0.01), 3 * answers.std(0, ddof=1))
+        assert (np.abs(answers.mean(0) - recorded) <= allowed).all()
     assert bns.update(loaded, loaded.data, progress=False).families == loaded.families
 
 
@@ -157,6 +162,18 @@ def test_a_version_4_file_opens_with_its_conditions_and_its_chains_go_on(name):
     assert answer == pytest.approx(expected["query"], abs=0.05)
     longer = bns.extend(loaded, precision=0.02, progress=False)
     assert longer.converged and largest_gap(longer.edge_probs(), loaded.edge_probs()) < 0.1
+
+
+def test_a_version_5_file_opens_bagged_with_its_shifts_and_the_fits_of_its_mechanism(monkeypatch):
+    path = VERSION_1.with_name("version_5.bns")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    monkeypatch.setattr("pyro_bnstruct.mechanisms.own.catalogue.laplace", None)
+    monkeypatch.setattr("pyro_bnstruct.mechanisms.own.catalogue.by_nuts", None)
+    loaded = bns.load(path, mechanisms={"c": bns.ByNUTS(slope_on_b, draws=100)})
+    assert loaded.method == "bagged" and loaded.edge_probs().to_dict() == expected["edge_probs"]
+    assert loaded.shift_probs().to_dict() == expected["shift_probs"]
+    answer = loaded.query("c", do={"b": 1}, seed=0).iloc[0].tolist()
+    assert answer == pytest.approx(expected["query"], abs=0.02)
 
 
 def test_chains_that_do_not_fit_their_table_are_refused(tmp_path):
