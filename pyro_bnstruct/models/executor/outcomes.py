@@ -21,6 +21,8 @@ WORLDS = 2000
 # With large tables, or many nodes, fewer worlds share so many parameters, or simulated values.
 _FEWEST_WORLDS, _PARAMETERS, _VALUES = 200, 1 << 24, 1 << 23
 _PARTICLES_PER_WORLD = 512
+# Beyond so many chances in a world, counting the drawn states is as good and far quicker.
+_MOST_EXPECTED = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,12 @@ def _averages(
     log_weights = found.log_weights[:, 0].clamp(min=-1e300)
     within, targets = log_weights.softmax(1), request.targets
     states = [len(ensemble.variables[target].states) for target in targets]
-    if len(targets) > 1 and all(states):
+    if all(states) and (len(targets) > 1 or states[0] * within.shape[1] > _MOST_EXPECTED):
         cells = sum(found.values[v] * math.prod(states[i + 1 :]) for i, v in enumerate(targets))
         means = within.new_zeros(len(within), math.prod(states))
         means.scatter_add_(1, torch.as_tensor(cells).long(), within)
     else:
         columns = [found.expectations(v, own, do) for v, own in zip(targets, states, strict=True)]
-        means = (within[:, None] @ torch.cat([within[..., None][..., :0], *columns], 2))[:, 0]
+        means = (within[:, None] @ torch.cat(columns, 2))[:, 0]
     evidence = log_weights.logsumexp(1) - math.log(within.shape[1])
     return means, evidence, 1 / within.square().sum(1)

@@ -21,8 +21,8 @@ _LARGEST_TABLE = 1 << 25
 # A regression among labels is spelt out as a table up to this size, and simulated beyond.
 _MOST_TABULATED = 1 << 12
 _CHUNK = 1 << 22
-# Nominal seconds: of a step of elimination, and of each of its cells.
-_STEP, _CELL = 8e-5, 1e-8
+# Nominal seconds: of a step of elimination, of each of its cells, and of adding a known family.
+_STEP, _CELL, _KNOWN = 8e-5, 1e-8, 4e-9
 # Drawn tables may take so many times the work of the mean ones, before rows are simulated instead.
 _PATIENCE = 10
 _FEWEST_GRAPHS = 16
@@ -68,6 +68,8 @@ class Summation:
         for cpd in map(ensemble.cpd, scope.used):
             if math.prod(cpd.table_shape) > max(_MOST_TABULATED, cpd.size):
                 return None
+        adding = _KNOWN * len(request.seen) * len(ensemble.variables)
+        scope = scope.thinned(max(_FEWEST_GRAPHS, int(work / adding)))
         found = cls(scope, request)
         count = len(found._groups)
         some = [found._kind(k).elimination.cells for k in range(0, count, 1 + count // 8)]
