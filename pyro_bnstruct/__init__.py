@@ -23,9 +23,10 @@ from .scores.additive import MLik
 from .scores.base import Score
 from .scores.bge import BGe
 from .scores.evidence import Evidence
+from .scores.jkl import read_jkl
 from .scores.mixed.score import Mixed
 from .scores.penalised import AIC, BIC, MDL, LogLik
-from .scores.stored import LocalScores, read_jkl
+from .scores.stored import LocalScores
 from .scores.tables import K2, BDeu
 from .space.priors import EdgePrior
 from .variables.actions import Condition, Scale, Shift

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,11 +12,12 @@ import pandas as pd
 import torch
 
 from . import progress as bar
-from .checks import whole_number
+from .checks import warn_caller, whole_number
 from .data.dataset import Dataset
 from .data.new_rows import Do, ExperimentRows
 from .data.targets import Targets
 from .data.weights import Weights
+from .devices import own_devices
 from .graph.dag import DAG, dag_from_matrix, require_dag
 from .graph.families import pad_sets
 from .infer.climb import best_graph
@@ -44,6 +44,7 @@ Families = Mapping[str, str] | None
 Device = str | torch.device | None
 
 
+@own_devices
 def learn(
     data: pd.DataFrame,
     *,
@@ -123,6 +124,7 @@ def learn(
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
+@own_devices
 def update(
     posterior: GraphPosterior,
     data: pd.DataFrame,
@@ -167,6 +169,7 @@ def update(
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
+@own_devices
 def extend(
     posterior: GraphPosterior,
     *,
@@ -192,10 +195,11 @@ def extend(
     settings = replace(posterior.settings, method=method)
     with bar.shown(progress):
         problem = settings.problem(posterior.dataset)
-        found = method.resumed(problem, found.checkpoint).with_shift_chances(problem)
+        found = method.resumed(problem, found.checkpoint).concluded(problem)
     return _posterior(posterior.dataset, settings, found)
 
 
+@own_devices
 def load(
     path: str | os.PathLike[str],
     *,
@@ -223,6 +227,7 @@ def load(
     return GraphPosterior(dataset, settings, result)
 
 
+@own_devices
 def search(
     data: pd.DataFrame,
     *,
@@ -250,6 +255,7 @@ def search(
     return dag_from_matrix(dataset.nodes, best)
 
 
+@own_devices
 def score(
     dag: DAG,
     data: pd.DataFrame,
@@ -277,6 +283,7 @@ def score(
     return pd.Series(local.numpy(), list(dataset.nodes)) if by_node else float(local.sum())
 
 
+@own_devices
 def local_scores(
     data: pd.DataFrame,
     score: ScoreLike | LocalScores = None,
@@ -308,6 +315,7 @@ def local_scores(
     return LocalScores(dataset.nodes, tuple(parents), tuple(scores), settings.score, fingerprint)
 
 
+@own_devices
 def compile_model(
     dag: DAG,
     data: pd.DataFrame,
@@ -334,5 +342,5 @@ def compile_model(
 
 def _posterior(dataset: Dataset, settings: Settings, result: Result) -> GraphPosterior:
     if doubts := result.doubts:
-        warnings.warn(not_converged(doubts), stacklevel=3)
+        warn_caller(not_converged(doubts))
     return GraphPosterior(dataset, settings, result)

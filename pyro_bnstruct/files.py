@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import secrets
 from collections.abc import Iterator
@@ -18,7 +19,9 @@ def written_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        with open(partial, "xb") as file:
+        # Until it has the old file's permissions, only its owner may read it.
+        opener = functools.partial(os.open, mode=0o600 if target.exists() else 0o666)
+        with open(partial, "xb", opener=opener) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -5,7 +5,7 @@ import pyro_bnstruct as bns
 
 PACKAGE = Path(bns.__file__).parent
 LAYERS = [
-    *("checks", "tensors", "seeds", "progress", "files"),
+    *("checks", "devices", "tensors", "seeds", "progress", "files"),
     *(
         "graph",
         "variables",

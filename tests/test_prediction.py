@@ -156,6 +156,15 @@ def test_log_probs_carry_the_doubt_about_parameters():
     assert largest_gap(model.log_prob(new), law.logpdf(new["x"])) < 0.05
 
 
+def test_a_count_that_the_data_never_showed_counts_as_the_nearest():
+    frame = mixed().query("visits != 3 and visits < 9")
+    model = bns.compile_model(bns.DAG(frame, [("sick", "visits")]), frame)
+    predicted = model.predict(pd.DataFrame({"visits": [2, 3, 8, 9]}), "sick").to_numpy()
+    assert (predicted[[0, 2]] == predicted[[1, 3]]).all() and predicted[0, 0] > predicted[2, 0]
+    with pytest.warns(bns.ExtrapolationWarning, match="'visits' is 90"):
+        model.predict(pd.DataFrame({"visits": [90]}), "sick")
+
+
 def test_rows_from_experiments_are_judged_under_their_own():
     frame = drugs(500)
     found = learn(frame, conditions="drug", method="exact")

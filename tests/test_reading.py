@@ -1,7 +1,9 @@
 import unicodedata
 
+import numpy as np
 import pandas as pd
 import pytest
+from examples import learn
 
 import pyro_bnstruct as bns
 
@@ -42,6 +44,12 @@ VARIANTS = {
     "R's write.csv": by_line(lambda i, line: f'"{i or ""}",{line}'),
     "R's write.table": by_line(lambda i, line: f'"{i}",' * (i > 0) + line),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "Excel's sep= line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "spaces between cells": CLEAN.replace(",", " "),
+    "aligned columns": by_line(lambda _, line: "".join(f"{c:>9}" for c in line.split(","))),
+    "R's write.table with spaces": by_line(
+        lambda i, line: f'"r{i}",' * (i > 0) + quoted(line)
+    ).replace(",", " "),
     "no final newline": CLEAN.rstrip(),
 }
 
@@ -80,7 +88,7 @@ def test_an_error_names_the_remedy_that_gives_the_clean_table(read, content, mes
     ("content", "message"),
     [
         (CLEAN + "Klein,1.0,NA,2\n", "line 5 differs from 'klein' only in letter case"),
-        (CLEAN + "klein,NA,NA,2\n", "'NA' in column 'dose', line 5, among numbers.*missing="),
+        (CLEAN + "klein,-,NA,2\n", "'-' in column 'dose', line 5, among numbers.*missing="),
         (CLEAN + "klein.,1.0,NA,2\n", "differs from 'klein'"),
         (CLEAN + "klein,1 250.5,NA,2\n", "'1 250.5' in column 'dose', line 5, among measurements"),
         (CLEAN + "klein,1.0\n", "Line 5 has 2 cells"),
@@ -88,7 +96,10 @@ def test_an_error_names_the_remedy_that_gives_the_clean_table(read, content, mes
         (CLEAN + '"klein,1.0,NA,2\n' + LINES[1], "quote in line 5"),
         (CLEAN + CLEAN, "stands again"),
         ("g,n,x\na,1,0.5\nb,4,\na,2,1.5\n,7,2.0\n", "Line 5 holds the sums"),
-        ("g,n,x\na,1,0.5\nb,4,1\na,2,1.5\nTotal,7,\n", "Line 5 holds the sums"),
+        ("g,n,x\na,1,0.5\nb,4,1\na,2,1.5\nTotal,7,\n", "Line 5 holds totals"),
+        ("g,h\na,x\nb,y\na,y\nTotal,\n", "Line 5 holds totals"),
+        ("g h\na x\nvery high y\n", "Line 3 has 3 cells.*`sep`"),
+        (CLEAN + '"klein,1.0,NA,2\n"groß,1.0,NA,2\n', "quote in line 5"),
         ("a;b\n1,234;x\n2,500;y\n", "decimals or thousands"),
         ("a,a\nx,y\n", "'a' twice"),
         (LINES[0], "no rows"),
@@ -100,11 +111,77 @@ def test_an_ambiguous_or_broken_file_is_refused(read, content, message):
         read(content)
 
 
-def test_only_empty_cells_are_missing_unless_told(read):
-    text = "a,b,code\nNA,1,007\n,NA,7\n"
-    assert read(text, labels="b").isna().sum().tolist() == [1, 0, 0]
-    assert read(text, missing=["NA"]).isna().sum().tolist() == [2, 1, 0]
-    assert read(text, labels="b")["code"].tolist() == ["007", "7"]
+@pytest.mark.parametrize("mark", ["NA", "NaN", "n/a", "?", "*", "."])
+@pytest.mark.parametrize("number", ["1", "0.5", "007"])
+def test_a_mark_among_numbers_is_missing_there_and_among_labels(read, mark, number):
+    text = f"a,b,c\n{mark},{number},x\nNone,{mark},\nu,{number},y\n"
+    assert read(text).isna().sum().tolist() == [1, 1, 1]
+    assert read(text)["b"][0] == ("007" if number == "007" else float(number))
+    assert read(text, labels="a").isna().sum().tolist() == [0, 1, 1]
+    assert read(text, labels="b").isna().sum().tolist() == [0, 0, 1]
+
+
+def test_among_labels_alone_a_mark_stays_a_state_and_the_notes_say_so(read):
+    text = "a,b\n" + "x,*\ny,u\n" * 10
+    assert "'*' in 'b'" in " ".join(learn(read(text), method="exact").notes)
+    assert read(text, missing="*")["b"].isna().sum() == 10
+
+
+def test_a_quoted_cell_may_break_its_line(read):
+    text = '"long\nname",b\n"two\r\nlines",1\nx,2\n'
+    assert read(text).to_dict("list") == {"long\nname": ["two\nlines", "x"], "b": [1, 2]}
+    with pytest.raises(ValueError, match="Line 6 has 1 cells"):
+        read(text + "y\n")
+
+
+def long_table():
+    rng = np.random.default_rng(0)
+    columns = {"x": rng.normal(size=3000).round(5), "n": rng.integers(4, size=3000)}
+    columns |= {"name": [f"p{i}" for i in range(3000)], "g": rng.choice(["None", "TRUE"], 3000)}
+    return pd.DataFrame(columns)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"sep": ";", "decimal": ","},
+        {"sep": " ", "quoting": 2},
+        {"index": True},
+        {"na_rep": "*"},
+    ],
+)
+def test_a_long_file_is_read_by_the_same_rules(read, options):
+    frame = long_table()
+    frame.loc[2500, "x"] = frame.loc[7, "g"] = frame.loc[2600, "name"] = np.nan
+    pd.testing.assert_frame_equal(read(frame.to_csv(**{"index": False, **options})), frame)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("0.5,1", "Line 3002 has 2 cells"),
+        ("0.5,1,p,None,9", "Line 3002 has 5 cells"),
+        ("<0.5,1,p,None", "'<0.5' in column 'x', line 3002"),
+        ("inf,1,p,None", "'inf' in column 'x', line 3002"),
+        ("0.5,1,p,none", "line 3002 differs from 'None'"),
+        ('0.5,1,"p,None', "quote in line 3002"),
+        (",,Total,", "Line 3002 holds totals"),
+        ("x,n,name,g", "stands again"),
+    ],
+)
+def test_a_fault_far_down_a_long_file_is_found(read, line, message):
+    with pytest.raises(ValueError, match=message):
+        read(long_table().to_csv(index=False) + line)
+
+
+@pytest.mark.parametrize("twin", ["very  high", "Very High", "very high.", "\uff56ery high"])
+def test_the_reader_and_update_share_one_spelling_rule(read, twin):
+    with pytest.raises(ValueError, match="differs from 'very high'"):
+        read(f"a,b\nvery high,x\n{twin},y\n")
+    found = learn(read("a,b\nvery high,x\nlow,y\n"), method="exact")
+    with pytest.raises(ValueError, match="Spell it"):
+        bns.update(found, pd.DataFrame({"a": [twin], "b": "x"}))
 
 
 @pytest.mark.parametrize("mark", [-999, "-999", -999.0])

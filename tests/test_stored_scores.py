@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import pytest
 import torch
@@ -87,3 +88,72 @@ def test_a_broken_jkl_file_is_refused(text, message, tmp_path):
     (tmp_path / "bad.jkl").write_text(text)
     with pytest.raises(ValueError, match=message):
         bns.read_jkl(tmp_path / "bad.jkl")
+
+
+def written(path, stored, line, keep=lambda block, parents: True, names=None, extra=()):
+    """A file as another program writes it, with its variables and parents in falling order."""
+    count, names = len(stored.nodes), names or range(len(stored.nodes))
+    text = [str(count)]
+    for node in reversed(range(count)):
+        sets = [tuple(p for p in own if p < count) for own in stored.parents[node].tolist()]
+        block = dict(zip(sets, stored.scores[node].tolist(), strict=True))
+        lines = [
+            " ".join([line(score, len(own)), str(len(own)), *(str(names[p]) for p in own[::-1])])
+            for own, score in block.items()
+            if keep(block, own)
+        ]
+        text += [f"{names[node]} {len(lines) + len(extra)}", *extra, *lines]
+    path.write_text("\n".join(text))
+    return path
+
+
+def plain(score, size):
+    return repr(score)
+
+
+def as_gibby(score, size):
+    return f"{score - math.log(math.comb(3, size)):12.4f}"
+
+
+@pytest.mark.parametrize(
+    ("form", "ess", "prior"),
+    [
+        ({"line": plain, "names": "ABCD"}, 5, None),
+        ({"line": plain, "extra": ["0 -2 1 2"]}, 5, None),
+        ({"line": as_gibby}, 1, None),
+        ({"line": as_gibby, "extra": ["0 -2 1 2"]}, 5, "koivisto"),
+    ],
+)
+def test_other_programs_files_give_the_posterior_with_one_prior(tmp_path, form, ess, prior):
+    frame = lopsided()[0]
+    stored = bns.local_scores(frame, bns.BDeu(ess), max_parents=3, progress=False)
+    path, expected = (
+        written(tmp_path / "a.jkl", stored, **form),
+        learn(frame, score=stored, method="exact"),
+    )
+    score = bns.read_jkl(path, None if "names" in form else frame.columns, prior=prior)
+    assert (
+        largest_gap(learn(frame, score=score, method="exact").edge_probs(), expected.edge_probs())
+        < 1e-4
+    )
+    if prior:
+        with pytest.raises(ValueError, match="include a structure prior.*prior='koivisto'"):
+            learn(frame, score=bns.read_jkl(path, frame.columns))
+
+
+@pytest.mark.parametrize("method", ["mcmc", "exact"])
+def test_a_file_pruned_for_a_search_is_not_converged_and_serves_a_search(
+    tmp_path, sachs_rows, method
+):
+    def undominated(block, parents):
+        return all(block[parents] > score for own, score in block.items() if {*own} < {*parents})
+
+    stored = bns.local_scores(sachs_rows, "bdeu", max_parents=2, progress=False)
+    score = bns.read_jkl(
+        written(tmp_path / "a.jkl", stored, plain, undominated), sachs_rows.columns
+    )
+    with pytest.warns(bns.ConvergenceWarning, match="without pruning"):
+        assert not learn(sachs_rows, score=score, method=method).converged
+    for seed in range(3):
+        dag = bns.search(sachs_rows, score=score, restarts=1, seed=seed, progress=False)
+        assert math.isfinite(bns.score(dag, sachs_rows, score))

@@ -1,24 +1,28 @@
-"""Delimited text files, as people save them."""
+"""Tables in text files, as people save them."""
 
 from __future__ import annotations
 
-import csv
-import io
 import os
-import unicodedata
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..checks import listing, name_list, unknown
-from .cells import Column, looks_fractional, typed_columns
+from ..checks import listing, name_list, unknown, whole_number
+from ..variables.labels import GAP_MARKS
+from .cells import CellRules, Column, cleaned, looks_fractional
+from .delimited import SPACES, Delimited
 
-_SEPARATORS = (",", ";", "\t", "|")
-
-Row = tuple[int, list[str]]
-"""A line number, and the cells that start on it."""
+# These rows tell the layout, and which columns pandas can type: plain numbers, and text with so
+# many values that they are no states.
+_FIRST_ROWS, _MANY_VALUES = 2000, 100
+_TOTALS = re.compile(
+    r"(grand |sub)?(totals?|totaal|sum|summe|gesamt|mean|average):?", re.IGNORECASE
+)
 
 
 def read_csv(
@@ -33,8 +37,9 @@ def read_csv(
 ) -> pd.DataFrame:
     """Read a table with a header. Labels stay as typed, and columns of numbers become numbers.
 
-    `None`, `NA` and `TRUE` are labels; only an empty cell is missing. Where a file could mean two
-    things, the error names the argument that decides:
+    An empty cell is missing. So is a mark such as `NA` or `*` that stands among numbers, and then
+    in the columns of labels too. Where a file could mean two things, the error names the argument
+    that decides:
 
     sep, decimal: the separator and the decimal mark.
     skip: the number of lines above the header.
@@ -51,117 +56,180 @@ def read_csv(
             "its encoding, such as encoding='cp1252' or encoding='utf-16'."
         ) from None
     try:
-        rows, sep = _split(unicodedata.normalize("NFC", text), sep, skip)
-        columns = _columns(rows)
-        for name in (labels := name_list(labels)):
-            if name not in (names := [column.name for column in columns]):
-                raise unknown("column", name, names, "labels")
-        frame = pd.DataFrame(typed_columns(columns, sep, decimal, name_list(missing), labels))
-        _refuse_totals(frame, columns[0].lines[-1])
-        return frame
-    except (ValueError, csv.Error) as error:
+        file = Delimited.of(text, sep, whole_number("skip", skip, least=0))
+        del text
+        return _Table(
+            file, CellRules(file.sep, decimal, name_list(missing), name_list(labels))
+        ).read()
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _refuse_totals(frame: pd.DataFrame, line: int) -> None:
+class _Table:
+    """R's row names, and empty columns without a name, are dropped."""
+
+    def __init__(self, file: Delimited, rules: CellRules) -> None:
+        self._file, self._rules, header = file, rules, list(map(cleaned, file.header))
+        body = [
+            cells
+            for _, cells in islice(file.records(), 1, _FIRST_ROWS)
+            if any(map(str.strip, cells))
+        ]
+        if not body or not any(header):
+            raise ValueError("It has no rows below a header.")
+        named = max(position for position, name in enumerate(header) if name) + 1
+        first = [cells[0].strip() for cells in body]
+        self._row_names = len(set(first)) == len(first) and not any(map(looks_fractional, first))
+        longer = all(len(cells) == len(header) + 1 for cells in body) and any(
+            c[named] for c in body
+        )
+        numbered = all(map(str.isdecimal, first)) or (
+            file.sep == SPACES and file.content.startswith(b'"')
+        )
+        unheaded = named > 1 and self._row_names and longer and numbered
+        self._names = [""] * unheaded + header[:named]
+        self._width = file.check_lines(len(self._names), _FIRST_ROWS)
+        for name in (name for name in rules.labels if name not in self._names):
+            raise unknown("column", name, filter(None, self._names), "labels")
+
+    def read(self) -> pd.DataFrame:
+        """Cells are judged once for each distinct text, but for columns that pandas can type."""
+        grid = self._grid({}, nrows=_FIRST_ROWS)
+        if len(grid) == _FIRST_ROWS:
+            if (frame := self._typed_by_pandas(grid)) is not None:
+                return frame
+            grid = self._grid({})
+        columns = self._columns(grid)
+        _check_header(list(columns.values()), self._file)
+        return self._finished(grid, columns, self._rules)
+
+    def _typed_by_pandas(self, first: pd.DataFrame) -> pd.DataFrame | None:
+        """None if the first rows, or any such column, need a closer look."""
+        columns = self._columns(first)
+        try:
+            _check_header(list(columns.values()), self._file)
+            rules = self._rules.settled_by(list(columns.values()))
+        except ValueError:
+            return None
+        numbers = [place for place, own in columns.items() if rules.is_plain(own)]
+        many = {place: own for place, own in columns.items() if len(own.cells) > _MANY_VALUES}
+        texts = [place for place, own in many.items() if rules.is_text(own)]
+        kinds: dict[int, str | None] = dict.fromkeys(numbers) | dict.fromkeys(texts, "str")
+        if self._row_names and not self._names[0]:
+            kinds[0] = None
+
+        def reading(rules: CellRules) -> dict[str, Any]:
+            return {
+                "decimal": rules.decimal or ".",
+                "na_values": dict.fromkeys(numbers, rules.gaps),
+            }
+
+        grid = self._grid(kinds, **reading(rules))
+        if worded := [place for place in numbers if grid[place].dtype.kind not in "iuf"]:
+            cells = {x for place in worded for x in grid[place].tolist() if isinstance(x, str)}
+            rules = rules.with_marks(cell for cell in cells if cell.lower() in GAP_MARKS)
+            grid[worded] = self._file.grid(self._width, {}, usecols=worded, **reading(rules))
+        if any(
+            grid[place].dtype.kind not in "iuf" or np.isinf(grid[place]).any() for place in numbers
+        ):
+            return None
+        columns = self._columns(grid, kinds)
+        rules = rules.settled_by(list(columns.values()))
+        for place in texts:
+            grid[place] = rules.texts(self._names[place], grid[place])
+        return self._finished(grid, columns, rules)
+
+    def _grid(self, kinds: dict[int, str | None], **options: object) -> pd.DataFrame:
+        """Columns are cells, or of their `kinds`, where None leaves it to pandas."""
+        file, named = self._file, len(self._names)
+        types = {place: kind for place in range(self._width) if (kind := kinds.get(place, object))}
+        try:
+            grid = file.grid(self._width, types, **options)
+        except pd.errors.ParserError as error:
+            if (width := file.check_lines(named)) == self._width:
+                raise ValueError(f"A quote is not closed. Close or drop it ({error}).") from None
+            self._width = width
+            return self._grid(kinds, **options)
+        # pandas fills short lines. Only if the separators do not add up is it worth a slower look.
+        separators = (self._width - 1) * len(grid) + len(file.header) - 1
+        whole = file.content.count(file.sep.encode()) == separators and self._width == named
+        if "nrows" not in options and not (whole and file.content.count(b"\n") == len(grid) + 1):
+            file.check_lines(named)
+        return grid
+
+    def _columns(self, grid: pd.DataFrame, typed: Container[int] = ()) -> dict[int, Column]:
+        """The named ones that are still cells."""
+        columns = {}
+        for place, name in enumerate(self._names):
+            if place not in typed:
+                column = Column.of(name, grid[place], self._file.line_of)
+                if name:
+                    columns[place] = column
+                elif any(column.cells) and not (place == 0 and self._row_names):
+                    raise ValueError(
+                        f"Column {place + 1} has no name. Name or delete it. "
+                        f"{self._file.if_no_header}"
+                    )
+        return columns
+
+    def _finished(
+        self, grid: pd.DataFrame, columns: dict[int, Column], rules: CellRules
+    ) -> pd.DataFrame:
+        places = [place for place, name in enumerate(self._names) if name]
+        filled = np.zeros(len(grid), bool)
+        for place in places:
+            filled |= columns[place].filled if place in columns else grid[place].notna().to_numpy()
+            if filled.all():
+                break
+        last = int(np.flatnonzero(filled)[-1])
+        for place in places:
+            own = columns.get(place)
+            cell = own.at(last) if own else str(grid[place].iloc[last])
+            if _TOTALS.fullmatch(cell) and last > 1 and (not own or own.count(cell) == 1):
+                raise ValueError(
+                    f"Line {self._file.line_of(last)} holds totals, as its {cell!r} says. Delete "
+                    "it."
+                )
+        typed = dict(zip(columns, rules.typed(list(columns.values()), filled), strict=True))
+        for place in set(places) - set(typed):
+            typed[place] = (
+                grid[place] if filled.all() else grid[place][filled].reset_index(drop=True)
+            )
+        frame = pd.DataFrame({self._names[place]: typed[place] for place in places}, copy=False)
+        if _ends_in_sums(frame):
+            raise ValueError(
+                f"Line {self._file.line_of(last)} holds the sums of the lines above it. Delete "
+                "the totals."
+            )
+        return frame
+
+
+def _ends_in_sums(frame: pd.DataFrame) -> bool:
     """A spreadsheet's last line of sums would pass for a row with missing cells."""
-    numbers = frame.select_dtypes("number").dropna(axis=1, subset=frame.index[-1:])
-    above, last = numbers.iloc[:-1], numbers.iloc[-1]
-    if len(above) > 2 and (last > above.max()).any() and np.allclose(last, above.sum(), 1e-3, 0):
-        raise ValueError(f"Line {line} holds the sums of the lines above it. Delete it.")
+    numbers = [
+        own for _, own in frame.items() if own.dtype.kind in "iuf" and pd.notna(own.iloc[-1])
+    ]
+    adds_up = all(np.isclose(own.iloc[-1], own.iloc[:-1].sum(), 1e-3, 0) for own in numbers)
+    return len(frame) > 3 and adds_up and any(own.iloc[-1] > own.iloc[:-1].max() for own in numbers)
 
 
-def _rows(text: str, sep: str, skip: int) -> list[Row]:
-    """The rows that hold anything, with spaces around their cells removed."""
-    reader = csv.reader(io.StringIO(text).readlines()[skip:], delimiter=sep, skipinitialspace=True)
-    rows: list[Row] = []
-    line = skip + 1
-    for cells in reader:
-        if rows and any("\n" in cell for cell in cells):
-            raise ValueError(
-                f"A quote in line {line} is not closed in that line. Close or drop it."
-            )
-        if any(stripped := [cell.strip() for cell in cells]):
-            rows.append((line, stripped))
-        line = skip + reader.line_num + 1
-    return rows
-
-
-def _split(text: str, sep: str | None, skip: int) -> tuple[list[Row], str]:
-    """The rows, and the separator: the one that splits the first lines most evenly."""
-    if sep is None:
-        lines = [line for line in text.split("\n")[skip:] if line.strip(" \t,;|")][:50]
-        fits = {}
-        for option in _SEPARATORS:
-            widths = [
-                len(next(csv.reader([s], delimiter=option, skipinitialspace=True))) for s in lines
-            ]
-            even = len(set(widths)) == 1 and widths[0] > 1
-            fits[option] = (even, sum(width > 1 for width in widths), widths[:1] > [1])
-        best = [option for option in fits if fits[option] == max(fits.values())]
-        # Commas stand inside cells of files with other separators, but hardly the other way round.
-        if len([option for option in best if option != "," and fits[option][0]]) > 1:
-            raise ValueError(f"Its separator may be any of {listing(best)}. Name it with `sep`.")
-        sep = best[-1] if fits[best[-1]][1] else ","
-    rows = _rows(text, sep, skip)
-    if len(rows) < 2:
-        raise ValueError("It has no rows below a header.")
-    return rows, sep
-
-
-def _columns(rows: list[Row]) -> list[Column]:
-    """The named columns. R's row names, and empty columns without a name, are dropped."""
-    (header_line, header), body = rows[0], rows[1:]
-    named = max(position for position, name in enumerate(header) if name) + 1
-    first = [cells[0] for _, cells in body]
-    row_names = len(set(first)) == len(first) and not any(map(looks_fractional, first))
-    if named > 1 and row_names and _numbered_without_header(header, body, named):
-        header, named = ["", *header], named + 1
-    above = f"If line {header_line} is not the header, pass skip= the number of lines above it."
-
-    for line, cells in body:
-        if len(cells) < named or any(cells[named:]):
-            raise ValueError(
-                f"Line {line} has {len(cells)} cells, but the header in line {header_line} names "
-                f"{named}. Mend the line, and quote cells that hold the separator. {above}"
-            )
-    lines, columns = [line for line, _ in body], []
-    for position, name in enumerate(header[:named]):
-        cells = [row[position] for _, row in body]
-        if name:
-            columns.append(Column(name, cells, lines))
-        elif any(cells) and not (position == 0 and row_names):
-            raise ValueError(f"Column {position + 1} has no name. Name or delete it. {above}")
-    _check_header(columns, header_line, above)
-    return columns
-
-
-def _numbered_without_header(header: list[str], body: list[Row], named: int) -> bool:
-    """R's write.table starts each row with its number, and gives those no header cell."""
-    longer = all(len(cells) == len(header) + 1 and cells[0].isdecimal() for _, cells in body)
-    return longer and any(cells[named] for _, cells in body)
-
-
-def _check_header(columns: list[Column], line: int, above: str) -> None:
+def _check_header(columns: list[Column], file: Delimited) -> None:
     names = [column.name for column in columns]
     if all(column.name in column.cells or looks_fractional(column.name) for column in columns):
         raise ValueError(
-            f"Line {line} looks like a row of data, or stands again among the rows. The file needs "
-            "one header line of column names, at the top."
+            f"Line {file.first_line} looks like a row of data, or stands again among the rows. The "
+            "file needs one header line of column names, at the top."
         )
     if twice := {name: None for name in names if names.count(name) > 1}:
-        raise ValueError(f"The header has {listing(twice)} twice. Rename one. {above}")
-    if len(columns) > 1 and all(_stands_out(column.cells) for column in columns):
+        raise ValueError(f"The header has {listing(twice)} twice. Rename one. {file.if_no_header}")
+    if len(columns) > 1 and all(map(_stands_out, columns)):
         raise ValueError(
-            f"Line {columns[0].lines[0]} looks like a header too: none of its cells recurs in its "
-            f"column. Delete it. {above}"
+            f"Line {file.line_of(0)} looks like a header too: none of its cells recurs in its "
+            f"column. Delete it. {file.if_no_header}"
         )
 
 
-def _stands_out(cells: list[str]) -> bool:
+def _stands_out(column: Column) -> bool:
     """Whether the first cell is a word that never recurs, in a column of few, recurring labels."""
-    return (
-        any(map(str.isalpha, cells[0]))
-        and cells.count(cells[0]) == 1
-        and 10 * len(set(cells)) < len(cells)
-    )
+    few = 10 * len(column.cells) < len(column.codes)
+    return few and any(map(str.isalpha, column.at(0))) and column.count(column.at(0)) == 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from importlib.resources import files
+from importlib.resources import as_file, files
 
 from ..models.compiled import CompiledModel
 
@@ -18,7 +18,5 @@ def asia() -> CompiledModel:
 
 
 def _network(name: str) -> CompiledModel:
-    from pgmpy.readwrite import BIFReader
-
-    text = files(__name__).joinpath(f"{name}.bif").read_text(encoding="utf-8")
-    return CompiledModel.from_pgmpy(BIFReader(string=text).get_model())
+    with as_file(files(__name__) / f"{name}.bif") as path:
+        return CompiledModel.from_bif(path)

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from ..checks import node_index, real_number
+from ..devices import own_devices
 from ..models.executor.outcomes import WORLDS, Outcome, outcomes
 from ..models.executor.request import Request, Seen
 from ..models.queries import interval, quantity_of
@@ -23,6 +24,7 @@ _TIED = 1e-9
 _SHARED_GRAPHS = 500
 
 
+@own_devices
 def best_interventions(
     posterior: GraphPosterior,
     node: str,

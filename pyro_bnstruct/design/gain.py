@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import torch
 
-from ..checks import ConvergenceWarning, whole_number
+from ..checks import ConvergenceWarning, warn_caller, whole_number
 from ..graph.dag import Edge
 from ..graph.draws import GraphDraws
 from ..models.effects import Effect
@@ -113,13 +112,13 @@ class InformationGain:
             again = sorted(parted, key=lambda i: -found[i].upper)[: max(3, room)]
             estimate(larger, again, simulations)
         if parted := _parted(found):
-            warnings.warn(
-                f"The bounds on the gain of {len(parted)} of {len(plans)} candidates stay up to "
-                f"{max(found[i].upper - found[i].lower for i in parted):.2f} nats apart after "
-                "drawing more graphs, so their order is uncertain. Raise `graphs`, ask about fewer "
-                "rows or about chosen edges, or use criterion='refit'.",
-                ConvergenceWarning,
-                stacklevel=3,
+            warn_caller(
+                ConvergenceWarning(
+                    f"The bounds on the gain of {len(parted)} of {len(plans)} candidates stay up "
+                    f"to {max(found[i].upper - found[i].lower for i in parted):.2f} nats apart "
+                    "after drawing more graphs, so their order is uncertain. Raise `graphs`, ask "
+                    "about fewer rows or about chosen edges, or use criterion='refit'."
+                )
             )
         return found
 

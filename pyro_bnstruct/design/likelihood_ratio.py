@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from joblib import Parallel, delayed
 
 from .. import progress
-from ..checks import unknown, whole_number
+from ..checks import unknown, warn_caller, whole_number
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..infer.result import not_converged
@@ -100,7 +99,7 @@ def _out_of_sample(
     )
     losses, doubts = zip(*Parallel(n_jobs)(tasks), strict=True)
     if any(doubts):
-        warnings.warn(not_converged(max(doubts, key=len)), stacklevel=4)
+        warn_caller(not_converged(max(doubts, key=len)))
     counts = (
         (data.counts @ (~data.intervened).double()).clamp(min=1).numpy()
         if loss == "classification"

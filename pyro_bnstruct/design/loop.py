@@ -12,8 +12,9 @@ from typing import Any
 import pandas as pd
 
 from ..api import update
-from ..checks import real_number, whole_number
+from ..checks import real_number, warn_caller, whole_number
 from ..data.new_rows import Do
+from ..devices import own_devices
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, resolve_seed
 from .experiments import Costs, DoList, Rows, list_experiments
@@ -58,6 +59,7 @@ class History:
         return pd.DataFrame(records, columns=["do", "gain", "se", "cost", "learned"])
 
 
+@own_devices
 def run_experiments(
     posterior: GraphPosterior,
     perform: Callable[[Do, int], pd.DataFrame],
@@ -138,4 +140,4 @@ def _warn_without_raising(message: str) -> None:
     """A filter that turns warnings into errors must not cost the caller the history."""
     with warnings.catch_warnings():
         warnings.simplefilter("always")
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warn_caller(RuntimeWarning(message))

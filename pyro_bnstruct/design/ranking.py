@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .. import progress as bar
-from ..checks import ConvergenceWarning, whole_number
+from ..checks import ConvergenceWarning, warn_caller, whole_number
+from ..devices import own_devices
 from ..graph.dag import Edge
 from ..models.effects import Effect
 from ..posterior.posterior import GraphPosterior
@@ -20,6 +20,7 @@ from .experiments import Costs, DoList, Estimate, Experiment, Rows, list_experim
 from .gain import gain_about
 
 
+@own_devices
 def rank_interventions(
     posterior: GraphPosterior,
     rows: Rows,
@@ -67,6 +68,7 @@ def rank_interventions(
     return table.sort_values(by, ascending=False, kind="stable", ignore_index=True)
 
 
+@own_devices
 def choose_batch(
     posterior: GraphPosterior,
     rows: Rows,
@@ -110,11 +112,11 @@ def choose_batch(
 
 def _warn_if_unconverged(posterior: GraphPosterior) -> None:
     if not posterior.converged:
-        warnings.warn(
-            "The posterior has not converged, so the gains that follow from it may be wrong. "
-            "See posterior.diagnostics.doubts.",
-            ConvergenceWarning,
-            stacklevel=3,
+        warn_caller(
+            ConvergenceWarning(
+                "The posterior has not converged, so the gains that follow from it may be wrong. "
+                "See posterior.diagnostics.doubts."
+            )
         )
 
 

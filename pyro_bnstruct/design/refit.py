@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 
 import torch
 
+from ..checks import warn_caller
 from ..graph.draws import GraphDraws
 from ..infer.exact.sums import SubsetSums
 from ..infer.mcmc.driver import first_checkpoint, sample
@@ -68,19 +68,20 @@ class Refit:
         if found.interrupted:
             raise KeyboardInterrupt
         if found.doubts:
-            warnings.warn(not_converged(found.doubts), stacklevel=1)
+            warn_caller(not_converged(found.doubts))
         before, after = changes(self._networks.draws), changes(found.draws)
         return max(0, float(after.mean()) - bridge_log_ratio(before, after))
 
 
 def bridge_log_ratio(before: torch.Tensor, after: torch.Tensor) -> float:
     """Bennett's estimate of log(Z_new / Z_old), from log(new / old) at draws from each."""
-    shift = math.log(len(after) / len(before))
-    both = torch.cat([before, after])
-    low, high = float(both.min()) - 1, float(both.max()) + 1
-    for _ in range(60):
-        middle = (low + high) / 2
-        gained, lost = before - middle + shift, middle - after - shift
-        excess = gained.sigmoid().sum() - lost.sigmoid().sum()
-        low, high = (middle, high) if excess > 0 else (low, middle)
-    return low
+    from scipy.optimize import brentq
+
+    shift, both = math.log(len(after) / len(before)), torch.cat([before, after])
+
+    def excess(guess: float) -> float:
+        return float(
+            (before - guess + shift).sigmoid().sum() - (guess - after - shift).sigmoid().sum()
+        )
+
+    return brentq(excess, float(both.min()) - 1, float(both.max()) + 1)

@@ -11,7 +11,8 @@ def write_dot(
     undirected: Iterable[tuple[str, str]] = (),
 ) -> str:
     """A digraph; the `undirected` edges are dashed and have no arrowhead."""
-    lines = [f"{_quoted(node)};" for node in nodes]
+    # Graphviz takes a name that starts with % as one of its own, and would draw a number.
+    lines = [_quoted(n) + f" [label={_quoted(n)}]" * n.startswith("%") + ";" for n in nodes]
     lines += [f"{_quoted(u)} -> {_quoted(v)};" for u, v in directed]
     lines += [f"{_quoted(u)} -> {_quoted(v)} [dir=none, style=dashed];" for u, v in undirected]
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"

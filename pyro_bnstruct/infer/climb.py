@@ -84,9 +84,14 @@ class Climber:
         def edges(matrix: np.ndarray) -> set[tuple[int, ...]]:
             return set(map(tuple, np.argwhere(matrix[labelled]).tolist()))
 
+        drawn = _random_dag(rules, rng)
+        # From a parent set that is ruled out, every step looks the same.
+        for node in range(nodes):
+            if self.log_weight(node, np.flatnonzero(drawn[:, node]).tolist()) <= _RULED_OUT:
+                drawn[:, node] = rules.required[:, node]
         start = DAG()
         start.add_nodes_from(range(nodes))
-        start.add_edges_from(sorted(edges(_random_dag(rules, rng))))
+        start.add_edges_from(sorted(edges(drawn)))
         search = HillClimbSearch(
             scoring_method=_pgmpy_score(self, node_of.tolist()),
             start_dag=start,
@@ -114,7 +119,13 @@ def best_graph(problem: Problem, restarts: int, seed: int) -> np.ndarray:
         with progress.shown(False):
             climbs.append(climber.climb(child_seed(seed, restart)))
         progress.advance()
-    return max(climbs, key=lambda climb: climb[1])[0]
+    best, log_weight = max(climbs, key=lambda climb: climb[1])
+    if log_weight < _RULED_OUT / 2:
+        raise ValueError(
+            "No climb found a graph that the score allows. Score each variable with only its "
+            "required parents, or with none if none are required."
+        )
+    return best
 
 
 def _pgmpy_score(climber: Climber, node_of: list[int]) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,9 +12,11 @@ import pandas as pd
 import torch
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
+from ..checks import warn_caller
 from ..data.dataset import Dataset
 from ..data.targets import Targets
 from ..data.weights import Weights
+from ..devices import own_devices
 from ..graph.dag import DAG, dag_from_matrix
 from ..seeds import child_seed
 from .held_shifts import with_shifts_held
@@ -27,6 +28,7 @@ from .result import not_converged
 from .settings import Settings
 
 
+@own_devices
 class DAGKernel(MCMCKernel):
     """Samples the site "graph": a float adjacency matrix, row = parent, in the order of `nodes`.
 
@@ -104,10 +106,11 @@ class DAGKernel(MCMCKernel):
         """The verdict on all ladders. Pyro asks for it at the end of each chain."""
         checkpoint = replace(self._prepared, runs=(self._run,))
         found = assessed(checkpoint, replace(self._method, draws=None))
-        doubts = self._method.judged(found, self._problem).doubts
+        doubts = self._method.judged(found, self._problem).doubts + self._problem.doubts
         if doubts:
-            warnings.warn(not_converged(doubts), stacklevel=2)
-        return {"converged": not doubts}
+            warn_caller(not_converged(doubts))
+        # ArviZ expects every kernel to list its divergent steps, as NUTS does.
+        return {"converged": not doubts, "divergences": []}
 
     def dags(self, samples: Mapping[str, torch.Tensor]) -> list[DAG]:
         """The graphs of `MCMC.get_samples()`."""

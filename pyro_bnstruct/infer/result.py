@@ -32,12 +32,13 @@ class Result:
     pruning_bound: float = 0.0
     shift_chances: torch.Tensor | None = None
 
-    def with_shift_chances(self, problem: Problem) -> Self:
-        """Those of its families, [families, conditions], while the problem has them at hand."""
-        if not problem.given.complete:
-            return self
-        chances = problem.shifts.chances(self.draws.children, self.draws.parents)
-        return replace(self, shift_chances=chances)
+    def concluded(self, problem: Problem) -> Self:
+        """With the problem's own doubts, and with the [families, conditions] chances of shifts
+        while it has them at hand.
+        """
+        draws, complete = self.draws, problem.given.complete
+        chances = problem.shifts.chances(draws.children, draws.parents) if complete else None
+        return replace(self.doubting(*problem.doubts), shift_chances=chances)
 
     def completed_tables(self, data: Dataset, problem: Callable[[], Problem]) -> CompletedTables:
         """Of `data` with missing cells, each with one of the graphs."""

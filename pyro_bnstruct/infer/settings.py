@@ -103,7 +103,7 @@ class Settings:
             data.require_complete("A list of stored scores")
             if data.context.covariates:
                 raise ValueError("Stored scores take no `adjust`. Learn with a named score.")
-            stored.check_data(data)
+            stored = stored.for_data(data)
             # What the list leaves out must stay out when new rows are scored afresh.
             limits = stored.limit() if limits is None else limits
             candidates = _among(stored.candidates(), candidates or {}, required)
@@ -130,7 +130,7 @@ class Settings:
 
     def infer(self, data: Dataset) -> Result:
         problem = self.problem(data)
-        return self.method.run(problem, self.seed).with_shift_chances(problem)
+        return self.method.run(problem, self.seed).concluded(problem)
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
         """The CPD that answers queries about a family."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks import name_list
+from ..devices import own_devices
 from . import effects, prediction, queries
 from .asked_rows import RoleColumns, asked_frame
 from .distribution import TableDistribution
@@ -22,6 +23,7 @@ Given: TypeAlias = Labels | pd.Series | pd.DataFrame
 """Evidence: a dict, or one row of a table."""
 
 
+@own_devices
 class Answers(ABC):
     """Each answer is an average over graphs and parameters. `condition` asks under a condition's
     own mechanisms, in place of the baseline's. `do` takes values, `Shift`, `Scale` and

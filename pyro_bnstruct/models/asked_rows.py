@@ -17,6 +17,8 @@ from ..data.frames import as_frame, checked_columns
 from ..data.targets import intervention_mask
 from ..tensors import distinct_rows, groups
 from ..variables.base import Variable, plain
+from ..variables.labels import Labels
+from ..variables.numbers import Numbers
 from .executor.request import Seen
 
 MAX_ASKED_VALUES = 1 << 26
@@ -58,7 +60,7 @@ def by_experiment(
     present = frame.drop(columns=roles.names, errors="ignore")
     for name, column in () if present.empty else checked_columns(present).items():
         variable = variables[node := names.index(name)]
-        values[:, node] = encoded(variable, column)
+        values[:, node] = encoded(variable, _at_nearest_levels(variable, column))
     mask = intervention_mask(frame, roles.targets if roles.targets in frame else None, names)
     for row, node in np.argwhere(mask & np.isnan(values))[:1]:
         raise ValueError(
@@ -74,3 +76,14 @@ def by_experiment(
         label = usual if were_set and usual in roles.labels else None
         seen = Seen(torch.from_numpy(values[rows.numpy()]), frozenset(were_set))
         yield label if codes[first] < 0 else plain(labels[codes[first]]), rows, seen
+
+
+def _at_nearest_levels(variable: Variable, column: pd.Series) -> pd.Series:
+    """Counts that were taken as ordered states need not show every value that new rows hold."""
+    open_list = isinstance(variable, Labels) and not (variable.stated or variable.declared)
+    if not (open_list and variable.levels and pd.api.types.is_numeric_dtype(column)):
+        return column
+    levels, values = np.array(variable.levels), column.to_numpy(float, na_value=np.nan)
+    Numbers(variable.name, "numeric").covering(levels).warn_if_far(values, "the rows")
+    nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
+    return pd.Series(np.where(np.isfinite(values), nearest, values), column.index, name=column.name)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..checks import node_index, unknown
 from ..data.dataset import Dataset
+from ..devices import own_devices
+from ..files import written_atomically
 from ..graph.dag import DAG, require_dag
 from ..graph.draws import GraphDraws
 from ..infer.mcmc.gaps.tables import CompletedTables
@@ -27,6 +31,7 @@ from .program import Program
 CPD_CHOICES = ("posterior", "prior", "mean")
 
 
+@own_devices
 class CompiledModel(Program, Answers):
     """A Pyro model: `model(rows)` samples that many rows and returns each variable's values.
 
@@ -43,6 +48,18 @@ class CompiledModel(Program, Answers):
     def to_pgmpy(self) -> Any:
         """A pgmpy `DiscreteBayesianNetwork` with this model's mean tables."""
         return pgmpy_networks.write_network(self.variables, self.cpds, self.dag)
+
+    @classmethod
+    def from_bif(cls, path: str | os.PathLike[str]) -> CompiledModel:
+        """A model with the fixed tables of a BIF file."""
+        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
+        return cls.from_pgmpy(pgmpy_networks.from_bif(text))
+
+    def to_bif(self, path: str | os.PathLike[str]) -> None:
+        """Write the mean tables, with states as text. A label that BIF cannot hold is an error."""
+        text = pgmpy_networks.to_bif(self.to_pgmpy())
+        with written_atomically(path) as file:
+            file.write(text.encode())
 
     def cpd(self, node: str) -> pd.DataFrame:
         """A node's mean table, or its mean coefficients in the data's units."""

@@ -10,6 +10,7 @@ import torch
 from pyro.distributions import TorchDistribution, constraints
 
 from ..checks import listing, whole_number
+from ..devices import own_devices
 from ..seeds import pick, torch_generator, uniform
 from ..variables.actions import Action, Drawn, Moved, cut_nodes, encode_actions, tensors_in
 from ..variables.numbers import Numbers
@@ -23,6 +24,7 @@ from .worlds import Codes, Worlds
 _CHUNK = 1 << 22
 
 
+@own_devices
 class TableDistribution(TorchDistribution):
     """An event is [rows, variables]: numbers, and the codes of labels, in the order of `variables`.
 

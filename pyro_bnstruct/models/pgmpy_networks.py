@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ from ..mechanisms.cpd import CPD
 from ..mechanisms.table import TableCPD
 from ..variables.base import Variable, plain
 from ..variables.labels import Labels
+
+_BIF_WORD = re.compile(r"[\w.+<>=-]+")
+_BIF_KEYWORDS = ("variable", "probability", "property", "table", "default", "network")
 
 
 def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
@@ -67,3 +71,26 @@ def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) 
         )
         network.add_cpds(table)
     return network
+
+
+def from_bif(text: str) -> Any:
+    from pgmpy.readwrite import BIFReader
+
+    # Without a final line break, pgmpy drops the last table.
+    return BIFReader(string=text + "\n").get_model()
+
+
+def to_bif(network: Any) -> str:
+    """BIF has no quoting, and pgmpy writes labels that it then reads as others."""
+    from pgmpy.readwrite import BIFWriter
+
+    for name, states in network.states.items():
+        texts = list(map(str, states))
+        for label in (name, *texts):
+            if not _BIF_WORD.fullmatch(label) or label in _BIF_KEYWORDS or texts.count(label) > 1:
+                where = "" if label is name else f", a state of {name!r}"
+                raise ValueError(
+                    f"BIF cannot hold the label {label!r}{where}. Rename it with letters, digits "
+                    "and underscores, or keep the posterior with `save`."
+                )
+    return str(BIFWriter(network))

@@ -14,6 +14,7 @@ import torch
 from pyro import poutine
 
 from ..checks import node_index, whole_number
+from ..devices import own_devices
 from ..graph.dag import DAG
 from ..mechanisms.cpd import CPD
 from ..mechanisms.registry import FAMILIES
@@ -30,6 +31,7 @@ from .worlds import Codes
 Values = dict[str, torch.Tensor]
 
 
+@own_devices
 class LabelledModel(ABC):
     """A Pyro model over `variables`, with the names of its sites and the codes of its labels."""
 
@@ -113,6 +115,7 @@ class LabelledModel(ABC):
         return model
 
 
+@own_devices
 class Program(LabelledModel):
     """The model of one network: `cpds` has one CPD for each variable."""
 
@@ -147,6 +150,7 @@ class Program(LabelledModel):
         return value.unsqueeze(axis) if value.dim() >= -axis and value.shape[axis] > 1 else value
 
 
+@own_devices
 class MixtureProgram(LabelledModel):
     """Draws the site `graph_site`, an index into the ensemble's graphs, and runs that graph.
 

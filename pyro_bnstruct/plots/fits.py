@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..checks import node_index, real_number
+from ..devices import own_devices
 from ..models.executor.outcomes import outcomes
 from ..models.executor.request import Request, Seen
 from ..models.queries import interval, position_of, quantity_of
@@ -22,6 +23,7 @@ _BINS, _POINTS, _SHOWN_ROWS = 30, 15, 2000
 _TAIL = 0.002
 
 
+@own_devices
 def observed(posterior: GraphPosterior, node: str, *, ax: Axes | None = None) -> Axes:
     """A node's held-out values, beside the range of those simulated for the same rows' parents."""
     position = node_index(posterior.nodes, node, "the plot")
@@ -69,6 +71,7 @@ def observed(posterior: GraphPosterior, node: str, *, ax: Axes | None = None) ->
     return ax
 
 
+@own_devices
 def response(
     posterior: GraphPosterior,
     node: str,

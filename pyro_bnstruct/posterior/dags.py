@@ -8,10 +8,12 @@ from typing import overload
 
 import torch
 
+from ..devices import own_devices
 from ..graph.dag import DAG
 from ..graph.draws import GraphDraws
 
 
+@own_devices
 class DAGSequence(Sequence[DAG]):
     """Draw i comes from ladder i % ladders."""
 

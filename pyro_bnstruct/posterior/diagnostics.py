@@ -7,11 +7,13 @@ from collections.abc import Callable
 import pandas as pd
 import torch
 
+from ..devices import own_devices
 from ..infer.mcmc.record import RunRecord
 from ..infer.mcmc.result import ChainResult
 from ..infer.result import Result
 
 
+@own_devices
 class Diagnostics:
     """Level 0 is the cold one. Tables of the ladder have a `run` level or column."""
 

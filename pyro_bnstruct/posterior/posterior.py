@@ -17,6 +17,7 @@ from .. import progress as bar
 from ..checks import edge_indices, real_number, whole_number
 from ..data.dataset import Dataset
 from ..data.provisional import with_cells_of
+from ..devices import own_devices
 from ..graph.comparison import Comparison, compare, expected_distance, hamming_distance
 from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
@@ -43,6 +44,7 @@ from .export import to_xarray
 from .sensitivity import sensitivity
 
 
+@own_devices
 class GraphPosterior(Answers):
     """Graphs drawn from the posterior, with the data and settings that they came from.
 

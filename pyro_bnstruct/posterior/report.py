@@ -15,6 +15,7 @@ from ..infer.result import Result
 from ..infer.settings import Settings
 from ..mechanisms.own.catalogue import OwnMechanisms
 from ..scores.registry import score_name
+from ..variables.labels import GAP_MARKS
 from .gap_notes import gap_notes
 from .shift_report import shift_notes
 
@@ -46,6 +47,17 @@ def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.nda
     ]:
         lines.append(
             f"Taken as the order of the rows, and best dropped if not: {listing(counters)}."
+        )
+    marked = [
+        f"{state!r} in {variable.name!r}"
+        for variable in data.variables + data.context.covariates
+        for state in variable.states
+        if str(state).lower() in GAP_MARKS
+    ]
+    if marked:
+        lines.append(
+            f"Taken as a state, and not as a missing cell: {listing(marked, 10, show=str)}. If it "
+            "marks one, read the file with missing=[...]."
         )
     lines += _mechanism_notes(data, settings.mechanisms, result.draws)
     if data.constant:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
@@ -13,10 +12,16 @@ import torch
 from ..checks import listing
 from ..data.dataset import Dataset
 from ..files import written_atomically
-from ..graph.families import family_keys, pad_sets, stack_sets
+from ..graph.families import family_keys, stack_sets
+from ..mechanisms.registry import takes_table
 from ..tensors import KeyIndex
 from .absent import AbsentScore
 from .base import Score
+from .tables import BDeu
+
+INCLUDED_PRIORS = ("koivisto", "uniform")
+# So many of each variable's scores are computed again, and must agree this well, to tell a prior.
+_COMPARED, _ROUNDING = 50, 0.01
 
 _FROM_A_FILE = AbsentScore(
     "Scores from a .jkl file cannot score new rows. Learn with a named score."
@@ -25,10 +30,11 @@ _FROM_A_FILE = AbsentScore(
 
 @dataclass(frozen=True, eq=False)
 class LocalScores:
-    """Each node's parent sets with their scores: unpruned, and without a prior.
+    """Each node's parent sets with their scores.
 
     Pass it to `learn` as `score`. A parent set that it does not list is ruled out. `source` is the
-    score that made it and `fingerprint` names its data; a file holds neither.
+    score that made it and `fingerprint` names its data; a file holds neither. A file may have been
+    `pruned` for a search, and its `included_prior` may be "any", or surely "some".
     """
 
     nodes: tuple[str, ...]
@@ -36,6 +42,8 @@ class LocalScores:
     scores: tuple[torch.Tensor, ...] = field(repr=False)
     source: Score = _FROM_A_FILE
     fingerprint: str | None = field(default=None, repr=False)
+    pruned: bool = False
+    included_prior: str | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return sum(map(len, self.scores))
@@ -52,15 +60,62 @@ class LocalScores:
         )
         return {n: own for n, own in zip(self.nodes, used, strict=True) if len(own) < count - 1}
 
-    def check_data(self, data: Dataset) -> None:
-        """Refuse data that these scores cannot have come from."""
-        if self.nodes != data.nodes:
+    def in_order(self, nodes: tuple[str, ...]) -> LocalScores:
+        """With the same variables in another order."""
+        if sorted(nodes) != sorted(self.nodes):
             raise ValueError(
-                f"The stored scores are for the variables {listing(self.nodes)}, in that order, "
-                f"but the data have {listing(data.nodes)}. Reorder the columns or score again."
+                f"The stored scores are for the variables {listing(self.nodes)}, but the data have "
+                f"{listing(nodes)}. Give read_jkl the names of numbered ones, or score again."
             )
-        if self.fingerprint not in (None, data.fingerprint):
-            raise ValueError("The stored scores come from other rows or targets. Score again.")
+        if nodes == self.nodes:
+            return self
+        old = [self.nodes.index(name) for name in nodes]
+        new = torch.tensor([*map(nodes.index, self.nodes), len(nodes)], dtype=torch.int16)
+        parents = tuple(new[self.parents[node].long()].sort(1).values for node in old)
+        return replace(
+            self, nodes=nodes, parents=parents, scores=tuple(self.scores[v] for v in old)
+        )
+
+    def less_prior(self, prior: str) -> LocalScores:
+        """Without one of the `INCLUDED_PRIORS`."""
+        if prior == "uniform":
+            return self
+        priors = (_log_koivisto(sets, len(self.nodes)) for sets in self.parents)
+        return replace(self, scores=tuple(map(torch.sub, self.scores, priors)))
+
+    def for_data(self, data: Dataset) -> LocalScores:
+        """In their order, and without any prior. Refuses data that they cannot have come from."""
+        found = self.in_order(data.nodes)
+        if self.fingerprint is not None and (self.nodes, self.fingerprint) != (
+            data.nodes,
+            data.fingerprint,
+        ):
+            raise ValueError(
+                "The stored scores come from other rows, columns or targets. Score again."
+            )
+        if self.included_prior is None:
+            return found
+        for own in map(found.less_prior, INCLUDED_PRIORS):
+            if own._are_bdeu_of(data):
+                return own
+        if self.included_prior == "some":
+            raise ValueError(
+                "These scores look like Gibby's, which include a structure prior. Name it, so that "
+                "it counts once: read_jkl(..., prior='koivisto') for Gibby's default, 'fair', or "
+                "prior='uniform' if there is none."
+            )
+        return found
+
+    def _are_bdeu_of(self, data: Dataset) -> bool:
+        """Whether they are what other programs compute by default."""
+        if not all(map(takes_table, data.variables)):
+            return False
+        for node, (sets, scores) in enumerate(zip(self.parents, self.scores, strict=True)):
+            some = slice(None, None, 1 + len(sets) // _COMPARED)
+            ours = BDeu().local(data, torch.full((len(sets[some]),), node), sets[some].long())
+            if not torch.allclose(ours, scores[some], 1e-6, _ROUNDING):
+                return False
+        return True
 
     def look_up(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """The scores of a batch of families, or minus infinity."""
@@ -87,61 +142,6 @@ class LocalScores:
                 file.write("\n".join([f"{node} {len(lines)}", *lines, ""]).encode())
 
 
-def read_jkl(path: str | os.PathLike[str], nodes: Sequence[str] | None = None) -> LocalScores:
-    """Read scores. `nodes` names the file's variables 0, 1, ...: give the data's columns."""
-    with open(path, encoding="utf-8-sig") as file:
-        lines = _Lines(file)
-        try:
-            blocks = _read_blocks(lines)
-        except ValueError as error:
-            raise ValueError(
-                f"Cannot read {path} as .jkl at line {lines.number}: {error}"
-            ) from None
-    names = tuple(map(str, range(len(blocks)))) if nodes is None else tuple(nodes)
-    if len(names) != len(blocks):
-        raise ValueError(f"{path} has {len(blocks)} variables, but {len(names)} names were given.")
-    parents = tuple(pad_sets(list(block), len(blocks)).short() for block in blocks)
-    scores = tuple(torch.tensor(list(block.values()), dtype=torch.float64) for block in blocks)
-    return LocalScores(names, parents, scores)
-
-
-class _Lines:
-    def __init__(self, file: Iterator[str]) -> None:
-        self._file, self.number = file, 0
-
-    def fields(self) -> list[str]:
-        """Those of the next line that has any; none at the end."""
-        for line in self._file:
-            self.number += 1
-            if fields := line.split():
-                return fields
-        return []
-
-    def integers(self, count: int, meaning: str) -> list[int]:
-        fields = self.fields()
-        if len(fields) != count or not all(field.isdecimal() for field in fields):
-            raise ValueError(f"expected {meaning}, found {' '.join(fields) or 'the end'}.")
-        return list(map(int, fields))
-
-
-def _read_blocks(lines: _Lines) -> list[dict[tuple[int, ...], float]]:
-    (count,) = lines.integers(1, "the number of variables")
-    blocks: dict[int, dict[tuple[int, ...], float]] = {}
-    for _ in range(count):
-        node, size = lines.integers(2, "a variable's number and its number of parent sets")
-        if node in blocks or node >= count or size == 0:
-            raise ValueError(f"each of the variables 0 to {count - 1} needs one list of scores.")
-        block = blocks[node] = {}
-        for _ in range(size):
-            fields = lines.fields()
-            if len(fields) < 2 or int(fields[1]) != len(fields) - 2:
-                raise ValueError("expected a score, a number of parents, and those parents.")
-            parents = tuple(sorted(map(int, fields[2:])))
-            if len({node, *parents}) <= len(parents) or not all(0 <= p < count for p in parents):
-                raise ValueError(f"{list(parents)} cannot be the parents of variable {node}.")
-            if parents in block or not float(fields[0]) < math.inf:
-                raise ValueError("a parent set stands twice, or its score is not a number.")
-            block[parents] = float(fields[0])
-    if lines.fields():
-        raise ValueError("there are lines after the last variable.")
-    return [blocks[node] for node in range(count)]
+def _log_koivisto(sets: torch.Tensor, nodes: int) -> torch.Tensor:
+    sizes = (sets < nodes).sum(1).double()
+    return (sizes + 1).lgamma() + (nodes - sizes).lgamma() - math.lgamma(nodes)

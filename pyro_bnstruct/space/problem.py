@@ -76,6 +76,11 @@ class Problem:
         limit = max(2, self.data.total // _ROWS_PER_PARENT)
         return self.constraints.limited(limit, self.fixed_limits)
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Why no run on it can count as converged."""
+        return ()
+
     def listed_space(self) -> Constraints | None:
         """The parents and set sizes that have a score, if not all do."""
         return None

@@ -34,6 +34,14 @@ class StoredProblem(Problem):
     def cost(self) -> float:
         return 0.0
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        doubt = (
+            "the stored scores lack every parent set that a subset of it beats, which suits a "
+            "search but leaves out much of the posterior (write them again without pruning)"
+        )
+        return (doubt,) * self._stored.pruned
+
     def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
         raise ValueError(
             "Bagging and the bootstrap score every resample, so stored scores cannot serve them."

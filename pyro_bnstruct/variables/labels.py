@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -16,6 +17,8 @@ from ..checks import listing, unknown
 from .base import Variable, plain, refuse_misfit
 
 MAX_STATES = 1000
+GAP_MARKS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "*", "."})
+"""What other programs write in a missing cell, in lower case."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Labels(Variable):
         if self.declared:
             return self
         new = [label for label in distinct_labels(column)[1] if label not in self.states]
-        spellings = set(map(_spelling, self.states))
+        spellings = set(map(spelling, self.states))
         whole = all(isinstance(s, numbers.Real) and float(s).is_integer() for s in self.states)
         for state in new:
             if whole and isinstance(state, float) and not state.is_integer():
@@ -64,11 +67,12 @@ class Labels(Variable):
                     f"{state}. Learn from all rows again, and call it 'numeric' in `families`."
                 )
             recoded = all(isinstance(old, str) != isinstance(state, str) for old in self.states)
-            if recoded or _spelling(state) in spellings:
+            if recoded or spelling(state) in spellings:
                 raise ValueError(
                     f"Column {self.name!r} has the new state {state!r} beside the known states "
                     f"{listing(self.states)}. Spell it, and type it, as in the old rows."
                 )
+            spellings.add(spelling(state))
         return replace(self, states=self._with_states(new))._checked(column) if new else self
 
     def _with_states(self, new: list[Any]) -> tuple[Hashable, ...]:
@@ -160,5 +164,6 @@ def distinct_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return positions, [plain(label) for label in labels.tolist()]
 
 
-def _spelling(state: Hashable) -> str:
-    return str(state).strip().casefold()
+def spelling(state: Hashable) -> str:
+    """Equal for labels that differ only in letter case, spacing, form or a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", str(state)).casefold().split()).rstrip(".")
