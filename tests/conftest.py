@@ -14,12 +14,20 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+class ReferenceFiles:
+    """Small ones come with the tests. A test that asks for any other skips without ../shared."""
+
+    def __truediv__(self, name):
+        tests = Path(__file__).resolve().parent
+        for folder in (tests / "reference", tests.parents[1] / "shared"):
+            if (folder / name).exists():
+                return folder / name
+        pytest.skip("these reference data in ../shared are not part of the repository")
+
+
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(__file__).resolve().parents[2] / "shared"
-    if not (folder / "reference").is_dir():
-        pytest.skip("the reference data in ../shared are not part of the repository")
-    return folder
+    return ReferenceFiles()
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import pyro_bnstruct as bns
 
 
-def family_score(frame, child, parents, score, **options):
+def local_score(frame, child, parents, score, **options):
     dag = bns.DAG(frame, [(parent, child) for parent in parents])
     return bns.score(dag, frame, score, by_node=True, **options)[child]
 
@@ -45,7 +45,7 @@ def test_log_likelihoods_and_penalties_equal_r(shared):
         mdl = bic - (1 + columns) * math.log(15) / 2
         expected = {"loglik": row.loglik, "aic": row.loglik - row.parameters, "bic": bic}
         for score, value in (expected | {"mdl": mdl}).items():
-            found = family_score(cats, row.node, parents, score, families=families)
+            found = local_score(cats, row.node, parents, score, families=families)
             assert found == pytest.approx(value, abs=1e-3), (row, score)
 
 
@@ -60,7 +60,7 @@ def test_gaussian_mlik_is_close_to_numerical_integration():
         for t in logs
     ]
     expected = logsumexp(integrand) + math.log(logs[1] - logs[0])
-    assert family_score(frame, "B", ["A"], "mlik") == pytest.approx(expected, abs=0.01)
+    assert local_score(frame, "B", ["A"], "mlik") == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("child", ["visits", "sick"])
@@ -75,7 +75,7 @@ def test_poisson_and_binomial_mlik_are_close_to_numerical_integration(child):
         fit = -np.logaddexp(0, np.where(frame[child] == "yes", -1, 1) * (a + b * x))
     prior = stats.norm.logpdf([a, b], scale=math.sqrt(1000)).sum(0)[..., 0]
     expected = logsumexp(fit.sum(2) + prior) + 2 * math.log(axis[1] - axis[0])
-    found = family_score(frame, child, ["age"], "mlik", families=MIXED_FAMILIES)
+    found = local_score(frame, child, ["age"], "mlik", families=MIXED_FAMILIES)
     assert found == pytest.approx(expected, abs=0.04)
 
 
@@ -99,18 +99,18 @@ def test_rows_in_which_the_child_was_set_are_left_out(child, score):
     frame = mixed()
     targets = pd.DataFrame({child: frame.index < 100})
     arguments = child, [name for name in frame if name != child], score
-    found = family_score(frame, *arguments, targets=targets, families=MIXED_FAMILIES)
-    assert found == pytest.approx(family_score(frame[100:], *arguments, families=MIXED_FAMILIES))
+    found = local_score(frame, *arguments, targets=targets, families=MIXED_FAMILIES)
+    assert found == pytest.approx(local_score(frame[100:], *arguments, families=MIXED_FAMILIES))
 
 
 @pytest.mark.parametrize("score", ["bge", "mlik"])
 def test_a_set_value_has_no_part_in_its_own_nodes_marginal_likelihood(score):
     frame = gaussian_chain(60)[["A", "B"]]
     targets = pd.DataFrame({"B": frame.index < 30})
-    found = family_score(
+    found = local_score(
         frame.assign(B=frame["B"].mask(targets["B"], 1000)), "B", ["A"], score, targets=targets
     )
-    assert found == pytest.approx(family_score(frame[30:], "B", ["A"], score))
+    assert found == pytest.approx(local_score(frame[30:], "B", ["A"], score))
 
 
 def test_the_scale_of_mliks_prior_enters_as_numerical_integration_says():
@@ -119,7 +119,7 @@ def test_the_scale_of_mliks_prior_enters_as_numerical_integration_says():
     fit = stats.poisson.logpmf(frame["visits"], np.exp(intercepts)[:, None]).sum(1)
     for scale in (0.2, 5):
         terms = fit + stats.norm.logpdf(intercepts, scale=scale)
-        found = family_score(frame, "visits", [], bns.MLik(scale), families=MIXED_FAMILIES)
+        found = local_score(frame, "visits", [], bns.MLik(scale), families=MIXED_FAMILIES)
         assert found == pytest.approx(logsumexp(terms) + math.log(9 / 2000), abs=0.01)
 
 
@@ -133,14 +133,14 @@ def test_a_negative_binomial_likelihood_equals_its_numerical_maximum():
         return -stats.nbinom.logpmf(y, size, size / (size + np.exp(point[0] + point[1] * x))).sum()
 
     frame, families = pd.DataFrame({"x": x, "y": y}), {"y": "negative_binomial"}
-    found = family_score(frame, "y", ["x"], "aic", families=families)
+    found = local_score(frame, "y", ["x"], "aic", families=families)
     assert found == pytest.approx(-optimize.minimize(loss, [1, 0, 0]).fun - 3, abs=1e-4)
 
 
 def test_a_number_among_the_columns_leaves_the_penalised_scores_of_labels_as_they_were():
     frame = mixed()
-    alone = family_score(frame[["ward", "sick"]], "sick", ["ward"], "bic")
-    assert family_score(frame, "sick", ["ward"], "bic") == pytest.approx(alone)
+    alone = local_score(frame[["ward", "sick"]], "sick", ["ward"], "bic")
+    assert local_score(frame, "sick", ["ward"], "bic") == pytest.approx(alone)
 
 
 @pytest.mark.parametrize("score", [None, "bic"])
@@ -170,7 +170,7 @@ def test_awkward_columns_keep_every_parent_set(score):
 
 def test_a_separated_fit_reaches_the_supremum():
     frame = mixed(100).assign(old=lambda rows: rows["age"] > 50)
-    found = family_score(frame, "old", ["age"], "loglik", families=MIXED_FAMILIES)
+    found = local_score(frame, "old", ["age"], "loglik", families=MIXED_FAMILIES)
     assert found == pytest.approx(0, abs=1e-3)
 
 

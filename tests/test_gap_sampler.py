@@ -184,7 +184,7 @@ def test_a_numeric_query_agrees_with_integration():
     (xx, xy), (_, yy) = (centred.mT @ centred).transpose(1, 2, 0)
     weights = softmax(-40 / 2 * np.log(xx) - 38 / 2 * np.log(yy - xy**2 / xx))
     frame, model = pd.DataFrame(values, columns=["x", "y"]), only(bns.DAG("xy", [("x", "y")]))
-    posterior = learn(frame, families=dict.fromkeys("xy", "gaussian"), score="bge", **model)
+    posterior = learn(frame, parentages=dict.fromkeys("xy", "gaussian"), score="bge", **model)
     found = posterior.effect("y", do={"x": 1}, versus={"x": 0}, seed=0)
     assert found.mean == pytest.approx(weights @ (xy / xx), abs=0.03)
     assert abs(np.polyfit(*values[2:].T, 1)[0] - found.mean) > 0.08
@@ -226,12 +226,12 @@ def test_the_joint_density_has_the_score_of_a_completed_table(score):
     frame = frame.mask(np.arange(frame.size).reshape(frame.shape) == 4 * frame.shape[1])
     target = target_of(frame, None if score == "mixed" else with_interventions(frame), score=score)
     cells = Completions.provisional(target.gaps.layout, 2)
-    families = np.arange(len(target.table.scores))
+    parentages = np.arange(len(target.table.scores))
     # BGe standardises without the missing cell, and a curve's allowance counts one row less.
     tolerance = 1e-8 if score in ("bdeu", "k2") else 0.01 * len(frame) if score == "bge" else 0.01
     for found in (
-        target.gaps.common_scores(cells, families),
-        target.gaps.scores(cells, np.stack([families] * 2)),
+        target.gaps.common_scores(cells, parentages),
+        target.gaps.scores(cells, np.stack([parentages] * 2)),
     ):
         relative = found[1] - target.table.scores.numpy()
         by_node = pd.Series(relative).groupby(target.table.children.numpy())

@@ -49,8 +49,8 @@ class EffectGain:
         self._ensemble = self._networks.ensemble(self._condition)
         request, self._worth, _ = effect_request(self._ensemble, effect.question, None)
         (self._node,), self._arms = request.targets, request.dos
-        families = self._ensemble.draws.families(self._ensemble.draws.spread(500))
-        merit = self._ensemble.ancestors(families, [self._node], ()).double().mean(0)
+        parentages = self._ensemble.draws.parentages(self._ensemble.draws.spread(500))
+        merit = self._ensemble.ancestors(parentages, [self._node], ()).double().mean(0)
         merit[[self._node, *self._arms[0], *self._arms[1]]] = 2
         self._relevant = [
             v for v in merit.argsort(descending=True, stable=True).tolist() if merit[v] > 0.05
@@ -75,7 +75,7 @@ class EffectGain:
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """Each world's effect, and for each plan the [worlds, moments] of its rows."""
         generator = torch_generator(child_seed(self._seed, number))
-        base = Worlds(self._ensemble, self._ensemble.draws.families(graphs), generator)
+        base = Worlds(self._ensemble, self._ensemble.draws.parentages(graphs), generator)
         worlds, summaries = {self._condition: base}, []
         for plan in plans:
             parts = []
@@ -83,7 +83,7 @@ class EffectGain:
                 if (condition := experiment.condition) not in worlds:
                     own = self._networks.ensemble(condition)
                     worlds[condition] = Worlds(
-                        own, own.draws.families(graphs), generator, like=base
+                        own, own.draws.parentages(graphs), generator, like=base
                     )
                 noise = uniform(
                     torch_generator(child_seed(self._seed, number, place)),

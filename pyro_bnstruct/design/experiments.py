@@ -160,7 +160,7 @@ def possible_outcome(
     data, ensemble = problem.given, networks.ensemble(experiment.condition)
     generator, nodes = torch_generator(seed, ensemble.device), len(data.nodes)
     graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
-    worlds = Worlds(ensemble, ensemble.draws.families(graph), generator)
+    worlds = Worlds(ensemble, ensemble.draws.parentages(graph), generator)
     noise = uniform(generator, worlds.nodes, 1, experiment.rows)
     values = worlds.simulate(noise, experiment.codes)[:, 0].T
     intervened = torch.zeros(experiment.rows, nodes, dtype=torch.bool)

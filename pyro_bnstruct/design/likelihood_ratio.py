@@ -68,7 +68,7 @@ def _in_sample(data: Dataset, draws: GraphDraws) -> np.ndarray:
     orphaned = LogLik().adjusted(
         data, torch.arange(draws.nodes), torch.full((draws.nodes, 1), draws.nodes)
     )
-    losses = (fit[draws.families()] - orphaned).clamp(min=0)
+    losses = (fit[draws.parentages()] - orphaned).clamp(min=0)
     ladders = min(draws.ladders, len(draws))
     return np.array([losses[ladder::ladders].mean(0).numpy() for ladder in range(ladders)])
 
@@ -118,19 +118,19 @@ def _fold_losses(
     networks, test = Fitted(train, settings, found).averaged, test.with_covariates
     ensemble, covariates = networks.ensemble(), train.covariate_nodes
     losses = np.zeros(len(train.nodes))
-    families = ensemble.draws.families()
+    parentages = ensemble.draws.parentages()
     for node in targets:
         own, cut = test.take(~test.intervened[:, node]), networks.cpd(Variant(node, covariates))
-        for family, graphs in groups(families[:, node]):
-            cpd = ensemble.cpd(family)
-            # The rows that show the whole family stand for all.
+        for parentage, graphs in groups(parentages[:, node]):
+            cpd = ensemble.cpd(parentage)
+            # The rows that show the whole parentage stand for all.
             if (seen := own.take(~own.missing[:, [node, *cpd.parents]].any(1))).total:
                 rise = (
                     (_total_loss(cut, seen, loss) - _total_loss(cpd, seen, loss))
                     * own.total
                     / seen.total
                 )
-                losses[node] += rise * len(graphs) / len(families)
+                losses[node] += rise * len(graphs) / len(parentages)
     return losses, found.doubts
 
 

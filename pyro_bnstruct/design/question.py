@@ -41,7 +41,7 @@ class Question:
 
     def answers(self, ensemble: Ensemble, graphs: torch.Tensor) -> torch.Tensor:
         """A number for each graph, equal where the graphs answer alike."""
-        families = ensemble.draws.families(graphs)
+        parentages = ensemble.draws.parentages(graphs)
         facts = [ensemble.draws.has_edge(*edge)[graphs] for edge in self.edges]
-        facts += [ensemble.ancestors(families, [v], ())[:, u] for u, v in self.causes]
+        facts += [ensemble.ancestors(parentages, [v], ())[:, u] for u, v in self.causes]
         return distinct_rows(torch.stack(facts, 1))[1]

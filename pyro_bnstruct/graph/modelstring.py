@@ -9,23 +9,23 @@ import re
 from collections.abc import Iterable, Sequence
 
 _NAME = r"(?:[^\[\]|:\\]|\\.)*"
-_FAMILY = re.compile(rf"\s*\[({_NAME})(?:\|({_NAME}(?::{_NAME})*))?\]\s*", re.DOTALL)
+_PARENTAGE = re.compile(rf"\s*\[({_NAME})(?:\|({_NAME}(?::{_NAME})*))?\]\s*", re.DOTALL)
 
 
-def write_modelstring(families: Iterable[tuple[str, Sequence[str]]]) -> str:
+def write_modelstring(parentages: Iterable[tuple[str, Sequence[str]]]) -> str:
     """The string of (node, parents) pairs."""
     return "".join(
         f"[{_escape(node)}{'|' if parents else ''}{':'.join(map(_escape, parents))}]"
-        for node, parents in families
+        for node, parents in parentages
     )
 
 
 def read_modelstring(text: str) -> list[tuple[str, list[str]]]:
     """The (node, parents) pairs of a string."""
-    families: list[tuple[str, list[str]]] = []
+    parentages: list[tuple[str, list[str]]] = []
     position = 0
-    while position < len(text) or not families:
-        match = _FAMILY.match(text, position)
+    while position < len(text) or not parentages:
+        match = _PARENTAGE.match(text, position)
         if match is None:
             raise ValueError(
                 f"Cannot read the model string at character {position + 1}: "
@@ -34,9 +34,9 @@ def read_modelstring(text: str) -> list[tuple[str, list[str]]]:
             )
         node, parents = match.groups()
         names = [] if parents is None else re.findall(rf"({_NAME}):", parents + ":", re.DOTALL)
-        families.append((_unescape(node), [_unescape(name) for name in names]))
+        parentages.append((_unescape(node), [_unescape(name) for name in names]))
         position = match.end()
-    return families
+    return parentages
 
 
 def _escape(name: str) -> str:

@@ -13,7 +13,7 @@ from .. import progress
 from ..checks import whole_number
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
-from ..graph.families import stack_sets
+from ..graph.parentages import stack_sets
 from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
@@ -111,8 +111,8 @@ def _on_half(problem: Problem, half: Dataset, seed: int) -> Result:
     if found.interrupted:
         raise KeyboardInterrupt
     graphs = found.draws.spread(_DRAWS)
-    families = found.draws.families(graphs[torch.arange(_DRAWS) % len(graphs)])
-    draws = GraphDraws.from_rows(families[:, None], found.draws.parents)
+    parentages = found.draws.parentages(graphs[torch.arange(_DRAWS) % len(graphs)])
+    draws = GraphDraws.from_rows(parentages[:, None], found.draws.parents)
     return Result(
         draws=draws,
         scores=found.scores[:0],
@@ -127,11 +127,11 @@ def _pooled(problem: Problem, parts: list[Result]) -> BaggedResult:
     sets, places = sets.unique(dim=0, return_inverse=True)
     sizes = [len(part.draws.parents) for part in parts]
     rows = [
-        own[part.draws.families()] for part, own in zip(parts, places.split(sizes), strict=True)
+        own[part.draws.parentages()] for part, own in zip(parts, places.split(sizes), strict=True)
     ]
     draws = GraphDraws.from_rows(torch.stack(rows, 1), sets)
     with progress.shown(False):
-        scores = problem.local(draws.children, draws.parents).cpu()[draws.families()].sum(1)
+        scores = problem.local(draws.children, draws.parents).cpu()[draws.parentages()].sum(1)
     space = replace(
         problem.constraints,
         allowed=np.any([part.space.allowed for part in parts], 0),

@@ -51,7 +51,7 @@ class Bootstrap(Method):
                 raise
         draws = GraphDraws.from_matrices(graphs)
         with progress.shown(False):
-            scores = problem.local(draws.children, draws.parents).cpu()[draws.families()].sum(1)
+            scores = problem.local(draws.children, draws.parents).cpu()[draws.parentages()].sum(1)
         few = (
             f"{len(graphs)} replicates are too few for frequencies "
             f"(use {_FEWEST_REPLICATES} or more)"

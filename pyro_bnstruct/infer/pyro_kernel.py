@@ -22,7 +22,7 @@ from ..seeds import child_seed
 from .held_shifts import with_shifts_held
 from .mcmc.driver import assessed, warmed
 from .mcmc.method import HeatedMCMC
-from .mcmc.run import Limits, Run, advance
+from .mcmc.run import ChainRun, Limits, advance
 from .mcmc.thresholds import MOST_SWEEPS
 from .result import not_converged
 from .settings import Settings
@@ -87,7 +87,7 @@ class DAGKernel(MCMCKernel):
         self._run = self._checked(warmed(unstarted, self._method).runs[0])
 
     @staticmethod
-    def _checked(run: Run) -> Run:
+    def _checked(run: ChainRun) -> ChainRun:
         if run.interrupted:
             raise KeyboardInterrupt
         return run

@@ -33,22 +33,22 @@ _CHUNK = 1 << 22
 class CompletedFits:
     """Fits on some of the completed `tables`.
 
-    A family's mechanism and terms are chosen once, on a table that was drawn with that family. So
-    its parameters mean the same on every table.
+    A parentage's mechanism and terms are chosen once, on a table that was drawn with that
+    parentage. So its parameters mean the same on every table.
     """
 
     def __init__(self, tables: CompletedTables, fit: Fit) -> None:
         self._tables, self._fit, self._data = tables, fit, tables.arranged
         self._gappy = torch.nn.functional.pad(self._data.missing.any(0), (0, 1))
         self._chosen = _balanced_sample(tables.draws, self._affordable(tables.draws))
-        self._families = tables.draws.families(self._chosen)
+        self._parentages = tables.draws.parentages(self._chosen)
         self._first_fits: dict[Variant, tuple[int, CPD]] = {}
 
     def _affordable(self, draws: GraphDraws) -> int:
         members = torch.cat([draws.children[:, None], draws.parents], 1)
         ordered = torch.tensor([*(v.ordered for v in self._data.variables), False])[members].any(1)
         costs = self._gappy[members].any(1) * (1 + (_REGRESSION - 1) * ordered)
-        fits = float(costs[draws.families(draws.spread(_MOST))].sum(1).double().mean())
+        fits = float(costs[draws.parentages(draws.spread(_MOST))].sum(1).double().mean())
         count = np.clip(_FITS / fits, _FEWEST, _MOST)
         return int(min(count, max(_HANDFUL, _CELLS / self._data.values.numel())))
 
@@ -71,9 +71,9 @@ class CompletedFits:
             draws, first = self._tables.draws, 0
             if self._has_gaps(variant):
                 parents = tuple(parent for parent in variant.parents if parent < draws.nodes)
-                families = self._families[:, variant.node].tolist()
+                parentages = self._parentages[:, variant.node].tolist()
                 first = int(
-                    np.argmax([draws.parent_sets[family] == parents for family in families])
+                    np.argmax([draws.parent_sets[parentage] == parents for parentage in parentages])
                 )
             first = int(self._chosen[first])
             self._first_fits[variant] = first, fit_variant(variant, self._tables[first], self._fit)
@@ -105,24 +105,27 @@ class CompletedFits:
                 for v, own in zip(draws.children.tolist(), draws.parent_sets, strict=True)
             ]
         )
-        shared = same[self._families].sum(1)
+        shared = same[self._parentages].sum(1)
         return self._chosen[shared == shared.max()].tolist()
 
     def paired(self) -> tuple[GraphDraws, list[int]]:
-        """Each table's graph, in which a family is another one wherever its cells differ; and each
-        family's table.
+        """Each table's graph, in which a parentage is another one wherever its cells differ; and
+        each parentage's table.
         """
         draws, count = self._tables.draws, len(self._chosen)
-        members = torch.cat([draws.children[:, None], draws.parents], 1)[self._families]
+        members = torch.cat([draws.children[:, None], draws.parents], 1)[self._parentages]
         variants = torch.nn.functional.pad(self._tables.variants(self._chosen), (0, 1))
         keys = torch.cat(
-            [self._families[..., None], variants.gather(1, members.flatten(1)).view_as(members)], 2
+            [self._parentages[..., None], variants.gather(1, members.flatten(1)).view_as(members)],
+            2,
         )
         first, kinds, _ = distinct_rows(keys.transpose(0, 1).flatten(0, 1))
         # In the order of their first use they come node by node, as `GraphDraws` has them.
         first, order = first.sort()
         rows = order.argsort()[kinds].view(-1, count).T
-        paired = GraphDraws.from_rows(rows[None], draws.parents[self._families.T.flatten()[first]])
+        paired = GraphDraws.from_rows(
+            rows[None], draws.parents[self._parentages.T.flatten()[first]]
+        )
         return paired, self._chosen[first % count].tolist()
 
     @cached_property

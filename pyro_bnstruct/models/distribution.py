@@ -59,11 +59,13 @@ class TableDistribution(TorchDistribution):
     @property
     def has_rsample(self) -> bool:
         """Whether the values that `do` moves all change smoothly. If not, SVI uses `log_prob`."""
-        ensemble, families = self._scope.ensemble, self._scope.families
+        ensemble, parentages = self._scope.ensemble, self._scope.parentages
         moving = [node for node, action in self._do.items() if tensors_in(action)]
-        graphs = ensemble.draws.families(self._scope.graphs)
-        reached = ensemble.descendants(graphs, moving, cut_nodes(self._do)) & (families >= 0)
-        return all(ensemble.cpd(family).is_smooth for family in families[reached].unique().tolist())
+        graphs = ensemble.draws.parentages(self._scope.graphs)
+        reached = ensemble.descendants(graphs, moving, cut_nodes(self._do)) & (parentages >= 0)
+        return all(
+            ensemble.cpd(parentage).is_smooth for parentage in parentages[reached].unique().tolist()
+        )
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
         """Its seed comes from torch's global generator, as every Pyro distribution's does."""
@@ -77,8 +79,8 @@ class TableDistribution(TorchDistribution):
         generator = torch_generator(int(torch.randint(1 << 62, ())), scope.ensemble.device)
         places, parts = pick(scope.shares, uniform(generator, count).cpu()), []
         for own in torch.arange(count).split(max(1, _CHUNK // scope.parameters())):
-            families = scope.ensemble.draws.families(scope.graphs[places[own]])
-            worlds = Worlds(scope.ensemble, families, generator, scope.needed[places[own]])
+            parentages = scope.ensemble.draws.parentages(scope.graphs[places[own]])
+            worlds = Worlds(scope.ensemble, parentages, generator, scope.needed[places[own]])
             do = {v: _by_table(action, shape[:-2], own) for v, action in self._do.items()}
             parts.append(worlds.simulate(uniform(generator, nodes, len(own), rows), do))
         return torch.cat(parts, 1).permute(1, 2, 0).reshape(shape)
@@ -104,13 +106,13 @@ class TableDistribution(TorchDistribution):
             else:
                 columns[node] = torch.as_tensor(action).to(column).expand_as(column)
         self._check_codes(columns)
-        used, places = scope.families.unique(return_inverse=True)
+        used, places = scope.parentages.unique(return_inverse=True)
         terms = [
             cpd.log_predictive([columns[parent] for parent in cpd.parents], natural[cpd.node])
             for cpd in map(ensemble.cpd, used[used >= 0].tolist())
         ]
-        by_family = torch.stack([torch.zeros_like(total)] * int(used[0] < 0) + terms)
-        by_graph = by_family[places].sum(1) + scope.shares.log().to(total)[:, None]
+        by_parentage = torch.stack([torch.zeros_like(total)] * int(used[0] < 0) + terms)
+        by_graph = by_parentage[places].sum(1) + scope.shares.log().to(total)[:, None]
         return (total + by_graph.logsumexp(0)).view(batch)
 
     def _undone(self, node: int, moved: Moved, column: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -73,13 +73,13 @@ def effect(
         quantity, np.zeros(WORLDS), 0.0, 0.0, 0.0, level, 1.0, question, given, condition
     )
     graphs, counts = ensemble.draws.distinct
-    families, (first, second) = ensemble.draws.families(graphs), request.dos
+    parentages, (first, second) = ensemble.draws.parentages(graphs), request.dos
     changed = [v for v in request.acted_on if first.get(v) != second.get(v)]
-    has_path = ensemble.ancestors(families, request.targets, request.cut)[:, changed].any(1)
+    has_path = ensemble.ancestors(parentages, request.targets, request.cut)[:, changed].any(1)
     if not has_path.any():
         return nothing
     # Where the actions reach the subgroup's own values, it is chosen by those that it had without.
-    reached = ensemble.descendants(families, request.acted_on, ())[:, request.seen.somewhere]
+    reached = ensemble.descendants(parentages, request.acted_on, ())[:, request.seen.somewhere]
     request = replace(request, twin=bool(reached.any()))
     treated, control = outcomes(ensemble, request, seed, among=has_path)
     changes, weights = (treated.by_world - control.by_world) @ worth, treated.weights

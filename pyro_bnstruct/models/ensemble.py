@@ -1,4 +1,4 @@
-"""Drawn graphs with the CPDs of their families."""
+"""Drawn graphs with the CPDs of their parentages."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from ..graph.draws import GraphDraws
-from ..graph.families import pad_sets
+from ..graph.parentages import pad_sets
 from ..mechanisms.cpd import CPD, OWN
 from ..mechanisms.table import TableCPD
 from ..seeds import torch_generator
@@ -36,7 +36,7 @@ class Background:
         return Background(self.values[kept], self.counts[kept])
 
 
-def _no_work(families: list[int], chosen: bool) -> float:
+def _no_work(parentages: list[int], chosen: bool) -> float:
     return 0.0
 
 
@@ -46,9 +46,9 @@ def _no_rows() -> None:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`make(family)` gives a family's CPD on `device`, and is asked once for each.
+    """`make(parentage)` gives a parentage's CPD on `device`, and is asked once for each.
 
-    `work(families, chosen)` is the nominal seconds of making those, whether or not they have been
+    `work(parentages, chosen)` is the nominal seconds of making those, whether or not they have been
     made. With `chosen`, it first chooses their mechanisms, to know better. The nodes in `own` have
     mechanisms of the user's.
     """
@@ -70,9 +70,9 @@ class Ensemble:
         own = [cpd.node for cpd in cpds if cpd.kind == OWN]
         return cls(tuple(variables), draws, cpds.__getitem__, cpds[0].mean().device, own=own)
 
-    def cpd(self, family: int) -> CPD:
-        """The CPD of a family of `draws`."""
-        return self.once(family, partial(self.make, family))
+    def cpd(self, parentage: int) -> CPD:
+        """The CPD of a parentage of `draws`."""
+        return self.once(parentage, partial(self.make, parentage))
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` derives from it, kept under `key`."""
@@ -83,20 +83,20 @@ class Ensemble:
     def for_single_rows(self) -> Ensemble:
         """A row meets a table once, so its mean gives the predictive probability without draws."""
 
-        def make(family: int) -> CPD:
-            cpd = self.cpd(family)
+        def make(parentage: int) -> CPD:
+            cpd = self.cpd(parentage)
             return cpd.fixed_at(cpd.mean()) if isinstance(cpd, TableCPD) else cpd
 
         return replace(self, make=make)
 
     def ancestors(
-        self, families: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
+        self, parentages: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
         """[graphs, nodes]: `nodes` and their ancestors, once the edges into `cut` are gone."""
         count = self.draws.nodes
-        parents = self.draws.parents[families]
+        parents = self.draws.parents[parentages]
         parents[:, list(cut)] = count
-        marked = torch.zeros(len(families), count + 1, dtype=torch.bool)
+        marked = torch.zeros(len(parentages), count + 1, dtype=torch.bool)
         marked[:, [*nodes, count]] = True
         while True:
             more = marked.scatter(1, parents.where(marked[:, :-1, None], count).flatten(1), True)
@@ -105,12 +105,12 @@ class Ensemble:
             marked = more
 
     def descendants(
-        self, families: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
+        self, parentages: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
         """The same, for their descendants."""
-        parents = self.draws.parents[families]
+        parents = self.draws.parents[parentages]
         parents[:, list(cut)] = self.draws.nodes
-        marked = torch.zeros(len(families), self.draws.nodes + 1, dtype=torch.bool)
+        marked = torch.zeros(len(parentages), self.draws.nodes + 1, dtype=torch.bool)
         marked[:, list(nodes)] = True
         while True:
             reached = marked.gather(1, parents.flatten(1)).view_as(parents).any(2)
@@ -118,10 +118,10 @@ class Ensemble:
                 return marked[:, :-1]
             marked[:, :-1] |= reached
 
-    def depths(self, families: torch.Tensor) -> torch.Tensor:
+    def depths(self, parentages: torch.Tensor) -> torch.Tensor:
         """[graphs, nodes]: the longest path that ends at each node."""
-        parents = self.draws.parents[families]
-        depth = torch.zeros_like(families)
+        parents = self.draws.parents[parentages]
+        depth = torch.zeros_like(parentages)
         while True:
             padded = torch.nn.functional.pad(depth, (0, 1), value=-1)
             deeper = padded.gather(1, parents.flatten(1)).view_as(parents).amax(2) + 1

@@ -64,18 +64,18 @@ class Fitted:
 
     @cached_property
     def program(self) -> MixtureProgram:
-        ensemble, families = self.averaged.expanded(None)
+        ensemble, parentages = self.averaged.expanded(None)
         if self.completed:
-            variants = [variant for variant, _ in families]
+            variants = [variant for variant, _ in parentages]
             return CompletedMixtureProgram(ensemble, variants, self.completed)
         return MixtureProgram(ensemble)
 
     def fit_own_mechanisms(self) -> None:
-        """For the family that each has most often, so that a file holds those fits."""
+        """For the parentage that each has most often, so that a file holds those fits."""
         for name in self._settings.mechanisms.models:
             ensemble = self.networks.ensemble()
-            families = ensemble.draws.families()[:, self._data.nodes.index(name)]
-            ensemble.cpd(int(families.mode().values))
+            parentages = ensemble.draws.parentages()[:, self._data.nodes.index(name)]
+            ensemble.cpd(int(parentages.mode().values))
 
     def condition_index(self, condition: Hashable | None) -> int | None:
         label = condition.label if isinstance(condition, Condition) else condition

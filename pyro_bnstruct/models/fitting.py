@@ -1,4 +1,4 @@
-"""From a variant of a family to its CPD."""
+"""From a variant of a parentage to its CPD."""
 
 from __future__ import annotations
 

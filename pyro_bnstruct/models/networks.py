@@ -11,7 +11,7 @@ import torch
 
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
-from ..graph.families import pad_sets
+from ..graph.parentages import pad_sets
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
 from ..scores.change import ScoreChanges
@@ -28,11 +28,11 @@ _FEWEST_BACKGROUND_ROWS = 100
 
 
 class Networks:
-    """Each graph gets one pattern of shifts, drawn by the [families, conditions] `chances`, and the
-    covariates as causes of all its nodes. A condition of None leaves every variable to itself, as
-    in the baseline.
+    """Each graph gets one pattern of shifts, drawn by the [parentages, conditions] `chances`, and
+    the covariates as causes of all its nodes. A condition of None leaves every variable to itself,
+    as in the baseline.
 
-    With missing cells, each family is fitted on its own of the `completed` tables, as `tables`
+    With missing cells, each parentage is fitted on its own of the `completed` tables, as `tables`
     says.
     """
 
@@ -70,15 +70,17 @@ class Networks:
             )
         return self._cpds[variant, table]
 
-    def _variants(self, family: int, condition: int | None) -> list[tuple[float, Variant]]:
-        node, parents = int(self.draws.children[family]), self.draws.parent_sets[family]
-        return list(variants_of(self.data, node, parents, self.chances[family].numpy(), condition))
+    def _variants(self, parentage: int, condition: int | None) -> list[tuple[float, Variant]]:
+        node, parents = int(self.draws.children[parentage]), self.draws.parent_sets[parentage]
+        return list(
+            variants_of(self.data, node, parents, self.chances[parentage].numpy(), condition)
+        )
 
     def ensemble(self, condition: int | None = None) -> Ensemble:
         return self.expanded(condition)[0]
 
     def expanded(self, condition: int | None) -> tuple[Ensemble, list[tuple[Variant, int]]]:
-        """The ensemble, its graphs numbered as in `draws`, and each family's variant and table."""
+        """The ensemble, its graphs numbered as in `draws`, and each parentage's variant and table."""
         if condition not in self._expanded:
             draws, keys = self._with_variants(condition)
             ensemble = Ensemble(
@@ -93,9 +95,9 @@ class Networks:
             self._expanded[condition] = ensemble, keys
         return self._expanded[condition]
 
-    def _work(self, keys: list[tuple[Variant, int]], families: list[int], chosen: bool) -> float:
+    def _work(self, keys: list[tuple[Variant, int]], parentages: list[int], chosen: bool) -> float:
         """The first fit of a variant chooses its mechanism, and others only follow new cells."""
-        own, data = [keys[family] for family in families], self.data.with_covariates
+        own, data = [keys[parentage] for parentage in parentages], self.data.with_covariates
         total, mechanisms = 0.0, self._settings.mechanisms
         for variant, count in Counter(variant for variant, _ in own).items():
             first, again = fit_work(variant, data, mechanisms)
@@ -120,15 +122,15 @@ class Networks:
     def _with_variants(self, condition: int | None) -> tuple[GraphDraws, list[tuple[Variant, int]]]:
         draws, extra = self.draws, covariate_variants(self.data)
         if condition is None and not extra and not self.chances.any():
-            families = zip(draws.children.tolist(), draws.parent_sets, self._tables, strict=True)
-            return draws, [(Variant(node, parents), table) for node, parents, table in families]
-        # Family f's patterns part the stretch from f to f + 1 by their weights.
+            parentages = zip(draws.children.tolist(), draws.parent_sets, self._tables, strict=True)
+            return draws, [(Variant(node, parents), table) for node, parents, table in parentages]
+        # Parentage f's patterns part the stretch from f to f + 1 by their weights.
         numbers: dict[tuple[Variant, int], int] = {}
         places, ends = [], []
-        for family, table in enumerate(self._tables):
-            weights, variants = zip(*self._variants(family, condition), strict=True)
+        for parentage, table in enumerate(self._tables):
+            weights, variants = zip(*self._variants(parentage, condition), strict=True)
             places += [numbers.setdefault((variant, table), len(numbers)) for variant in variants]
-            ends += [*(family + np.cumsum(weights)[:-1].clip(max=1)), family + 1]
+            ends += [*(parentage + np.cumsum(weights)[:-1].clip(max=1)), parentage + 1]
         points = (
             draws.choices
             + torch.tensor(draws.starts[:-1])
@@ -145,9 +147,9 @@ class Networks:
         used = torch.bincount(rows.flatten()).nonzero()[:, 0].tolist()
         return GraphDraws.from_rows(rows, parents, len(draws)), [keys[place] for place in used]
 
-    def changes(self, families: list[int], condition: int | None) -> ScoreChanges:
-        """How new rows of a condition would change the scores of some of the drawn families."""
-        variants = [merged(iter(self._variants(family, condition))) for family in families]
+    def changes(self, parentages: list[int], condition: int | None) -> ScoreChanges:
+        """How new rows of a condition would change the scores of some of the drawn parentages."""
+        variants = [merged(iter(self._variants(parentage, condition))) for parentage in parentages]
         pooled = all(variant.conditions is None for own in variants for variant in own)
         if pooled and not self.data.context.covariates:
             return self.shifts.score.changes(
@@ -156,5 +158,5 @@ class Networks:
         return GroupChanges(self.shifts, variants, self.cpd)
 
 
-def _by_number(networks: Networks, keys: list[tuple[Variant, int]], family: int) -> CPD:
-    return networks.cpd(*keys[family])
+def _by_number(networks: Networks, keys: list[tuple[Variant, int]], parentage: int) -> CPD:
+    return networks.cpd(*keys[parentage])

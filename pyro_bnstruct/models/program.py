@@ -162,9 +162,9 @@ class MixtureProgram(LabelledModel):
         self._ensemble = ensemble
         self._programs: dict[tuple[int, ...], Program] = {}
 
-    def _program(self, families: list[int]) -> Program:
-        if (key := tuple(families)) not in self._programs:
-            self._programs[key] = Program(self.variables, list(map(self._ensemble.cpd, families)))
+    def _program(self, parentages: list[int]) -> Program:
+        if (key := tuple(parentages)) not in self._programs:
+            self._programs[key] = Program(self.variables, list(map(self._ensemble.cpd, parentages)))
         return self._programs[key]
 
     def __call__(self, rows: int = 1) -> Values:
@@ -177,8 +177,8 @@ class MixtureProgram(LabelledModel):
                 "into posterior.dags. Call it outside plates and with Predictive(parallel=False), "
                 "or compile a single DAG."
             )
-        families = draws.families(graph.long().cpu().view(1))[0].tolist()
-        program = self._program(families)
+        parentages = draws.parentages(graph.long().cpu().view(1))[0].tolist()
+        program = self._program(parentages)
         hidden = self._prefix + "cpd/"
         with poutine.block(hide_fn=lambda site: hidden in (site.get("name") or "")):
             return program(rows)
@@ -193,8 +193,8 @@ class CompletedMixtureProgram(MixtureProgram):
         super().__init__(ensemble)
         self._variants, self._fits = variants, fits
 
-    def _program(self, families: list[int]) -> Program:
-        variants = [self._variants[family] for family in families]
+    def _program(self, parentages: list[int]) -> Program:
+        variants = [self._variants[parentage] for parentage in parentages]
         tables = self._fits.tables_near(variants)
         table = tables[int(torch.randint(len(tables), ()))]
         return Program(self.variables, [self._fits.cpd(variant, table) for variant in variants])

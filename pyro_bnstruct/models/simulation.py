@@ -37,7 +37,7 @@ def simulate(
         values = _rows_given(world, rows, setting, seen, generator)
     else:
         graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
-        world = Worlds(ensemble, ensemble.draws.families(graph), generator)
+        world = Worlds(ensemble, ensemble.draws.parentages(graph), generator)
         counts = [len(part) for part in torch.arange(rows).split(max(1, _CHUNK // nodes))]
         parts = [world.simulate(uniform(generator, nodes, 1, count), setting) for count in counts]
         values = torch.cat(parts, 2)[:, 0]
@@ -59,22 +59,22 @@ def _world_given(ensemble: Ensemble, request: Request, generator: torch.Generato
     scope, draws = scope_of(ensemble, request, QUESTION_WORK), ensemble.draws
     room = min(_POOL // scope.parameters(), _POOL // (draws.nodes * _ROWS_PER_CANDIDATE))
     graphs = (uniform(generator, max(1, min(_CANDIDATE_WORLDS, room))) * len(draws)).long().cpu()
-    families = draws.families(graphs)
-    needed = ensemble.ancestors(families, request.seen.somewhere, request.cut)
-    # Only the graphs whose families are fitted anyway are candidates, and those that stand for
+    parentages = draws.parentages(graphs)
+    needed = ensemble.ancestors(parentages, request.seen.somewhere, request.cut)
+    # Only the graphs whose parentages are fitted anyway are candidates, and those that stand for
     # them.
-    lacking = (needed & ~torch.isin(families, families.new_tensor(scope.used))).any(1)
-    if ensemble.work(families[needed].unique().tolist(), False) > QUESTION_WORK:
+    lacking = (needed & ~torch.isin(parentages, parentages.new_tensor(scope.used))).any(1)
+    if ensemble.work(parentages[needed].unique().tolist(), False) > QUESTION_WORK:
         places = pick(scope.shares, uniform(generator, int(lacking.sum())).cpu())
-        families[lacking] = draws.families(scope.graphs[places])
-        needed = ensemble.ancestors(families, request.seen.somewhere, request.cut)
-    worlds = Worlds(ensemble, families, generator, needed)
+        parentages[lacking] = draws.parentages(scope.graphs[places])
+        needed = ensemble.ancestors(parentages, request.seen.somewhere, request.cut)
+    worlds = Worlds(ensemble, parentages, generator, needed)
     found = _weighed(worlds, _ROWS_PER_CANDIDATE, request.dos[0], request.seen, generator)
     chosen = int(pick(found.weights[0], uniform(generator, 1))) // _ROWS_PER_CANDIDATE
-    parameters, cpds = worlds.parameters(chosen), map(ensemble.cpd, families[chosen].tolist())
+    parameters, cpds = worlds.parameters(chosen), map(ensemble.cpd, parentages[chosen].tolist())
     held = [cpd.fixed_at(parameters[cpd.node]) if cpd.node in parameters else cpd for cpd in cpds]
     network = Ensemble.of_network(ensemble.variables, held)
-    return Worlds(network, network.draws.families(), generator)
+    return Worlds(network, network.draws.parentages(), generator)
 
 
 def _rows_given(

@@ -32,7 +32,7 @@ def acted(action: Action, natural: torch.Tensor, noise: torch.Tensor) -> torch.T
 
 @dataclass(frozen=True)
 class Group:
-    """Worlds in which one family stands at one depth."""
+    """Worlds in which one parentage stands at one depth."""
 
     cpd: CPD
     worlds: torch.Tensor
@@ -62,14 +62,14 @@ class Worlds:
     def __init__(
         self,
         ensemble: Ensemble,
-        families: torch.Tensor,
+        parentages: torch.Tensor,
         generator: torch.Generator,
         needed: torch.Tensor | None = None,
         like: Worlds | None = None,
     ) -> None:
-        self.count, self.nodes = families.shape
+        self.count, self.nodes = parentages.shape
         total = len(ensemble.draws.parents)
-        order = ensemble.depths(families) * total + families
+        order = ensemble.depths(parentages) * total + parentages
         order = order if needed is None else order.where(needed, -1)
         self.groups = []
         for key, places in groups(order.flatten()):

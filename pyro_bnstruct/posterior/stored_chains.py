@@ -15,7 +15,7 @@ from ..infer.mcmc.menus import Menus
 from ..infer.mcmc.orders.sums import OrderSums
 from ..infer.mcmc.precision import EdgePrecision
 from ..infer.mcmc.result import Checkpoint
-from ..infer.mcmc.run import Run
+from ..infer.mcmc.run import ChainRun
 from ..infer.mcmc.scan import Scan
 from ..infer.mcmc.state import State
 from ..infer.mcmc.tally import Tally
@@ -76,7 +76,7 @@ def read_checkpoint(
     )
 
 
-def _write_run(archive: Archive, run: Run) -> dict[str, Any]:
+def _write_run(archive: Archive, run: ChainRun) -> dict[str, Any]:
     state, tuning, tally, ladders = run.state, run.tuning, run.tally, run.state.ladders
     archive.put(rows=state.chains.rows, orders=state.orders)
     archive.put(slots=ladders.slots, heading=ladders.heading)
@@ -108,7 +108,7 @@ def _write_run(archive: Archive, run: Run) -> dict[str, Any]:
 
 def _read_run(
     archive: Archive, stored: dict[str, Any], table: ScoreTable, model: GapModel | None
-) -> Run:
+) -> ChainRun:
     slots, candidates = archive.tensor("slots"), archive.optional("candidates")
     levels = slots.flatten().argsort() % slots.shape[1]
     ladders = Ladders(slots, levels, archive.tensor("heading"), stored["parity"])
@@ -145,7 +145,7 @@ def _read_run(
     )
     drawn = [archive.tensor("draws"), archive.tensor("traces")] if "draws" in archive else []
     scouts = archive.within("scouts", "cpu")
-    return Run(
+    return ChainRun(
         state=state,
         tuning=tuning,
         tally=tally,

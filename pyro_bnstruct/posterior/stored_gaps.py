@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
+from dataclasses import Field, fields
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,12 +20,17 @@ Arrays = TypeVar("Arrays", Layout, Terms, Completions)
 _KEPT = ("rows", "cells", "latent")
 
 
+def _in_file(field: Field) -> str:
+    """The format fixes the arrays' names."""
+    return "families" if field.name == "parentages" else field.name
+
+
 def write_arrays(archive: Archive, arrays: Any) -> None:
-    archive.put(**{field.name: getattr(arrays, field.name) for field in fields(arrays)})
+    archive.put(**{_in_file(field): getattr(arrays, field.name) for field in fields(arrays)})
 
 
 def _read_arrays(archive: Archive, kind: type[Arrays]) -> Arrays:
-    return kind(*(np.ascontiguousarray(archive.array(field.name)) for field in fields(kind)))
+    return kind(*(np.ascontiguousarray(archive.array(_in_file(field))) for field in fields(kind)))
 
 
 def write_model(archive: Archive, model: GapModel) -> None:
@@ -33,13 +38,13 @@ def write_model(archive: Archive, model: GapModel) -> None:
     write_arrays(archive.within("terms"), model.terms)
 
 
-def read_model(archive: Archive, families: int) -> GapModel:
+def read_model(archive: Archive, parentages: int) -> GapModel:
     layout, terms = (
         _read_arrays(archive.within("layout"), Layout),
         _read_arrays(archive.within("terms"), Terms),
     )
     _check_layout(layout)
-    _check_terms(terms, layout, families)
+    _check_terms(terms, layout, parentages)
     return GapModel(layout, Batches.of(layout), terms)
 
 
@@ -120,11 +125,11 @@ def _check_layout(layout: Layout) -> None:
     )
 
 
-def _check_terms(terms: Terms, layout: Layout, families: int) -> None:
+def _check_terms(terms: Terms, layout: Layout, parentages: int) -> None:
     count, width = terms.members.shape
     _check(terms.views, np.int64, (count,), len(layout.holds))
     _check(terms.coefficients, float, (count, 4))
-    _check(terms.families, np.int64, (families, layout.node_views.shape[1], 2), count)
+    _check(terms.parentages, np.int64, (parentages, layout.node_views.shape[1], 2), count)
     _check(terms.standing, np.int64, terms.signs.shape, count)
     above = np.pad(terms.members[:, :-1] + 1, ((0, 0), (1, 0))).clip(max=layout.nodes)
     _check(terms.members, np.int16, (count, width), layout.nodes + 1, above)

@@ -1,4 +1,4 @@
-"""A score from the user's own function of one family."""
+"""A score from the user's own function of one parentage."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from ..data.dataset import Dataset
 from ..tensors import groups
 from .base import Score
 
-FamilyFunction = Callable[[str, tuple[str, ...], pd.DataFrame], float]
+ParentageFunction = Callable[[str, tuple[str, ...], pd.DataFrame], float]
 
 
 @dataclass(frozen=True)
 class FunctionScore(Score):
     """Calls `function(child, parents, rows)`, with the rows in which the child was not set."""
 
-    function: FamilyFunction
+    function: ParentageFunction
 
     def cost(self, data: Dataset) -> float:
         return 1e-3

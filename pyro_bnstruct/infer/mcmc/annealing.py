@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from . import adaptation, thresholds
-from .run import Limits, Run, advance
+from .run import ChainRun, Limits, advance
 from .state import State
 from .target import Target
 
 
-def annealed(run: Run, target: Target, limits: Limits, ladders: int, betas: np.ndarray) -> Run:
+def annealed(
+    run: ChainRun, target: Target, limits: Limits, ladders: int, betas: np.ndarray
+) -> ChainRun:
     """Cool random graphs down to `betas`, so that the chains spread over the modes."""
     table, hottest = target.table, adaptation.boiling_point(target.table)
     graphs = table.random_graphs(ladders * len(betas), run.spare_generator().uniform)

@@ -18,7 +18,7 @@ from . import stopping
 from .exact_finish import checked, finish_exactly
 from .record import recorded
 from .result import ChainResult, Checkpoint
-from .run import Limits, Run, advance
+from .run import ChainRun, Limits, advance
 from .settings import ChainSettings
 from .target import Target
 from .thresholds import LEAST_DRAWS_PER_LADDER
@@ -104,7 +104,7 @@ def warmed(checkpoint: Checkpoint, settings: ChainSettings) -> Checkpoint:
     return _for_each_run(work, replace(checkpoint, runs=runs), limits, settings.n_jobs)
 
 
-def _slowest(checkpoint: Checkpoint) -> Run:
+def _slowest(checkpoint: Checkpoint) -> ChainRun:
     return min(checkpoint.runs, key=lambda run: len(run.draws))
 
 
@@ -137,10 +137,10 @@ def assessed(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
 
 
 def _for_each_run(
-    work: Callable[..., Run], checkpoint: Checkpoint, limits: Limits, n_jobs: int | None
+    work: Callable[..., ChainRun], checkpoint: Checkpoint, limits: Limits, n_jobs: int | None
 ) -> Checkpoint:
     """Runs that take turns get equal shares of the time that is left."""
-    runs: Sequence[Run] = checkpoint.runs
+    runs: Sequence[ChainRun] = checkpoint.runs
     seconds = (limits.deadline - time.monotonic()) / math.ceil(len(runs) / effective_n_jobs(n_jobs))
     if len(runs) == 1:
         runs = [work(runs[0], limits=limits)]
@@ -149,7 +149,9 @@ def _for_each_run(
     return replace(checkpoint, runs=tuple(runs))
 
 
-def _within(work: Callable[..., Run], run: Run, limits: Limits, seconds: float) -> Run:
+def _within(
+    work: Callable[..., ChainRun], run: ChainRun, limits: Limits, seconds: float
+) -> ChainRun:
     run = work(run, limits=replace(limits, deadline=time.monotonic() + seconds))
     if run.interrupted:
         raise KeyboardInterrupt

@@ -9,7 +9,7 @@ from ...space.table import ScoreTable
 from . import adaptation, thresholds
 from .chains import Chains
 from .orders.exchange import RandomSort
-from .run import Limits, Run, advance
+from .run import ChainRun, Limits, advance
 from .settings import ChainSettings
 from .state import State
 from .stragglers import recalled
@@ -17,7 +17,9 @@ from .target import Target
 from .tuning import EXCHANGE
 
 
-def with_order_ladders(cold: Run, target: Target, limits: Limits, settings: ChainSettings) -> Run:
+def with_order_ladders(
+    cold: ChainRun, target: Target, limits: Limits, settings: ChainSettings
+) -> ChainRun:
     """Put a ladder of orders beside each graph, unless the two would hardly ever trade."""
     table = target.table
     ladders = settings.ladders or thresholds.LEAST_LADDERS
@@ -35,7 +37,7 @@ def with_order_ladders(cold: Run, target: Target, limits: Limits, settings: Chai
     return run.restarted(recalled(cold, table) or cold.state, cold.tuning)
 
 
-def _unstranded(run: Run, table: ScoreTable, orders: torch.Tensor) -> torch.Tensor:
+def _unstranded(run: ChainRun, table: ScoreTable, orders: torch.Tensor) -> torch.Tensor:
     """A graph with few orders seldom trades, however poor it is. Such give way to their orders'."""
     assert run.tuning.order_sums is not None
     own = run.state.chains.rows
@@ -44,7 +46,7 @@ def _unstranded(run: Run, table: ScoreTable, orders: torch.Tensor) -> torch.Tens
     return offered.where(gain > thresholds.STRANDED_NATS, own)[:, None]
 
 
-def _trades(run: Run) -> bool:
+def _trades(run: ChainRun) -> bool:
     """The first round does not tell, as its graphs may be stranded."""
     rate = run.tally.acceptance().get(EXCHANGE)
     return (
@@ -54,7 +56,7 @@ def _trades(run: Run) -> bool:
     )
 
 
-def settled_on_ladder(run: Run, target: Target, limits: Limits) -> Run:
+def settled_on_ladder(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
     """Run rounds of growing length until the ladders agree. A ladder of orders is also respaced."""
     table, sweeps = target.table, thresholds.FIRST_HEATED_ROUND
     while len((run := advance(run, target, sweeps, limits)).draws) == sweeps and _trades(run):

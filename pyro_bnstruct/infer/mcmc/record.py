@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .run import Run
+from .run import ChainRun
 from .target import Target
 from .tuning import EXACT
 
@@ -37,7 +37,7 @@ class RunRecord:
         return EXACT in self.acceptance
 
 
-def recorded(run: Run, target: Target, length: int) -> tuple[torch.Tensor, RunRecord]:
+def recorded(run: ChainRun, target: Target, length: int) -> tuple[torch.Tensor, RunRecord]:
     """The first `length` draws as [draws, ladders, nodes] table rows, with their record.
 
     At length 0 the chains' present graphs stand in.

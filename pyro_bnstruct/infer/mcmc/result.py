@@ -16,7 +16,7 @@ from ..result import Result
 from .gaps.tables import CompletedTables, drawn_under
 from .precision import EdgePrecision
 from .record import RunRecord
-from .run import Run
+from .run import ChainRun
 from .settings import ChainSettings
 from .target import Target
 from .tuning import ORDER
@@ -36,7 +36,7 @@ class Checkpoint:
     narrowed: bool
     start: torch.Tensor | None
     seed: int
-    runs: tuple[Run, ...]
+    runs: tuple[ChainRun, ...]
     exact_draws: int = 0
 
 

@@ -28,7 +28,7 @@ Draw = tuple[torch.Tensor, torch.Tensor]
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ChainRun:
     """`seed` and `sweeps` fix all further randomness, so a run that goes on equals one that never
     stopped. `tally` and `draws` count from sweep `began`. `work` is in nominal seconds.
 
@@ -52,7 +52,7 @@ class Run:
 
     def restarted(
         self, state: State | None = None, tuning: Tuning | None = None, by_step: bool = False
-    ) -> Run:
+    ) -> ChainRun:
         """Without draws or tally, from another state or with another tuning if given."""
         state, tuning = state or self.state, tuning or self.tuning
         tally = Tally.empty(state.ladders.slots, by_step)
@@ -66,7 +66,7 @@ class Run:
             began=self.sweeps,
         )
 
-    def halved(self) -> Run:
+    def halved(self) -> ChainRun:
         """With every second draw, and drawing half as often."""
         return replace(self, draws=self.draws[1::2], thin=2 * self.thin)
 
@@ -102,15 +102,15 @@ class Limits:
     work: float = math.inf
     deadline: float = math.inf
 
-    def share_used(self, run: Run) -> float:
+    def share_used(self, run: ChainRun) -> float:
         return max(run.sweeps / self.sweeps, run.work / self.work)
 
-    def halfway(self, run: Run) -> Limits:
+    def halfway(self, run: ChainRun) -> Limits:
         """These limits, with half of what the run has left."""
         now = (run.sweeps, run.work, time.monotonic())
         return Limits(*((start + end) / 2 for start, end in zip(now, astuple(self), strict=True)))
 
-    def reached(self, run: Run) -> str | None:
+    def reached(self, run: ChainRun) -> str | None:
         causes = {
             "an interrupt": run.interrupted,
             "the time limit": time.monotonic() >= self.deadline,
@@ -120,7 +120,7 @@ class Limits:
         return next((cause for cause, holds in causes.items() if holds), None)
 
 
-def sweep(run: Run, target: Target) -> Run:
+def sweep(run: ChainRun, target: Target) -> ChainRun:
     """As many steps as stir each node about once."""
     generator, state, infos = Generator(run.seed, run.sweeps, target.table.device), run.state, []
     for _ in range(run.tuning.steps_per_sweep):
@@ -141,7 +141,7 @@ def sweep(run: Run, target: Target) -> Run:
 
 
 @torch.inference_mode()
-def advance(run: Run, target: Target, length: float, limits: Limits) -> Run:
+def advance(run: ChainRun, target: Target, length: float, limits: Limits) -> ChainRun:
     """Sweep until every ladder has `length` draws, a limit is reached, or the user interrupts."""
     try:
         with nullcontext() if run.state.completions is None else taking_torchs_threads():

@@ -10,7 +10,7 @@ from ... import progress
 from ..exact.sums import MAX_VARIABLES
 from . import thresholds
 from .result import ChainResult, Checkpoint
-from .run import Limits, Run
+from .run import ChainRun, Limits
 from .settings import ChainSettings
 from .verdict import shortfall
 from .work import exact_work, sweep_work
@@ -67,7 +67,7 @@ def first_length(checkpoint: Checkpoint, settings: ChainSettings) -> int:
     return max(thresholds.LEAST_DRAWS_PER_LADDER, *(len(run.draws) for run in checkpoint.runs))
 
 
-def stalled(run: Run, found: ChainResult, settings: ChainSettings, limits: Limits) -> bool:
+def stalled(run: ChainRun, found: ChainResult, settings: ChainSettings, limits: Limits) -> bool:
     """Whether the draws so far had better count as warm-up, while there is room for others."""
     free = settings.warmup is None and settings.start == "random"
     long = run.sweeps - run.began >= max(thresholds.STALLED_AFTER, run.began / 2)

@@ -6,7 +6,7 @@ import torch
 
 from ...space.table import ScoreTable
 from . import thresholds
-from .run import Run
+from .run import ChainRun
 from .state import State
 
 
@@ -17,7 +17,7 @@ def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
     return heights >= heights.max() - thresholds.OUTCLASSED_NATS - noise
 
 
-def rugged(run: Run, table: ScoreTable) -> bool:
+def rugged(run: ChainRun, table: ScoreTable) -> bool:
     """Whether so few chains found the best mode that orders should look for a better one."""
     share = float(contenders(table, run.cold_graphs()).double().mean())
     if table.nodes <= thresholds.CHEAP_ORDER_NODES:
@@ -25,7 +25,7 @@ def rugged(run: Run, table: ScoreTable) -> bool:
     return table.nodes <= thresholds.MOST_ORDER_NODES and share < thresholds.RUGGED_BELOW
 
 
-def recalled(run: Run, table: ScoreTable) -> State | None:
+def recalled(run: ChainRun, table: ScoreTable) -> State | None:
     """The chains in modes of negligible weight restart from copies of the others."""
     contending = contenders(table, run.cold_graphs())
     if not thresholds.LEAST_CONTENDERS <= contending.double().mean() < 1:

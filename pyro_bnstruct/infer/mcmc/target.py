@@ -25,7 +25,7 @@ class Target:
     rows fall into bands: row r of node v has log weight `offsets[v, bands[r]] + relative[r]`, up
     to a constant of the node. Node v has `band_counts[v]` bands.
 
-    With `gaps`, a model of the table's families, each chain's own cells give it other scores.
+    With `gaps`, a model of the table's parentages, each chain's own cells give it other scores.
     """
 
     table: ScoreTable

@@ -15,7 +15,7 @@ from .annealing import annealed
 from .chains import Chains
 from .gaps import warmup as gaps
 from .heating import settled_on_ladder, with_order_ladders
-from .run import Limits, Run, advance
+from .run import ChainRun, Limits, advance
 from .settings import ChainSettings
 from .state import State
 from .stragglers import recalled, rugged
@@ -23,17 +23,21 @@ from .tally import Tally
 from .target import Target
 
 
-def first_run(table: ScoreTable, settings: ChainSettings, seed: int) -> Run:
+def first_run(table: ScoreTable, settings: ChainSettings, seed: int) -> ChainRun:
     """One chain at the sparsest graph."""
     state = State.at(table, table.sparsest_graph()[None, None])
     tuning = adaptation.first_tuning(table, settings.mix)
-    return Run(seed, state, tuning, Tally.empty(state.ladders.slots))
+    return ChainRun(seed, state, tuning, Tally.empty(state.ladders.slots))
 
 
 @torch.inference_mode()
 def warm_up(
-    run: Run, target: Target, limits: Limits, settings: ChainSettings, start: torch.Tensor | None
-) -> Run:
+    run: ChainRun,
+    target: Target,
+    limits: Limits,
+    settings: ChainSettings,
+    start: torch.Tensor | None,
+) -> ChainRun:
     """A run that is ready to draw. Its last round stands as its first draws, where it can."""
     table, betas = target.table, np.array(settings.fixed_betas or [1.0])
     ladders = settings.ladders or max(thresholds.LEAST_LADDERS, _chains(table) // len(betas))
@@ -65,7 +69,7 @@ def warm_up(
 
 
 @torch.inference_mode()
-def tuned_again(run: Run, target: Target, limits: Limits, settings: ChainSettings) -> Run:
+def tuned_again(run: ChainRun, target: Target, limits: Limits, settings: ChainSettings) -> ChainRun:
     """Learn from draws that came too slowly, and try again. If that is not enough, add orders."""
     table, sweeps, before = target.table, run.sweeps - run.began, run
     if target.gaps:
@@ -81,11 +85,11 @@ def tuned_again(run: Run, target: Target, limits: Limits, settings: ChainSetting
     return replace(before, interrupted=True) if run.interrupted else _ready(run, settings)
 
 
-def _burnt_in(run: Run, target: Target, limits: Limits) -> Run:
+def _burnt_in(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
     return advance(replace(run, thin=sys.maxsize), target, math.inf, limits).restarted()
 
 
-def _ready(run: Run, settings: ChainSettings) -> Run:
+def _ready(run: ChainRun, settings: ChainSettings) -> ChainRun:
     if settings.thin > 1 or settings.record_steps:
         run = run.restarted(by_step=settings.record_steps)
     return replace(run, thin=settings.thin, warm=not run.interrupted)
@@ -103,7 +107,7 @@ def _ladders_worth_keeping(settings: ChainSettings) -> int | None:
     return settings.draws and max(2 * thresholds.LEAST_TO_JUDGE, settings.draws // per_ladder)
 
 
-def _with_first_ladders(run: Run, table: ScoreTable, count: int) -> Run:
+def _with_first_ladders(run: ChainRun, table: ScoreTable, count: int) -> ChainRun:
     state = run.state
     if count >= state.ladders.count:
         return run
@@ -114,7 +118,9 @@ def _with_first_ladders(run: Run, table: ScoreTable, count: int) -> Run:
     )
 
 
-def _settled_cold(run: Run, target: Target, limits: Limits, recall: bool) -> tuple[Run, bool]:
+def _settled_cold(
+    run: ChainRun, target: Target, limits: Limits, recall: bool
+) -> tuple[ChainRun, bool]:
     """Tune without heat until every chain moves between all the modes. Also says if some cannot."""
     table, trapped = target.table, False
     for number, sweeps in enumerate(thresholds.COLD_ROUNDS):

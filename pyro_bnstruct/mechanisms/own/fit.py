@@ -39,7 +39,7 @@ class Fit:
 
 
 class Joint:
-    """The log density of a parameter vector together with a family's rows."""
+    """The log density of a parameter vector together with a parentage's rows."""
 
     def __init__(self, function: Function, rows: Rows) -> None:
         self.function, self._counts = function, rows.counts

@@ -29,7 +29,7 @@ MAX_PARAMETERS = 200
 
 
 class LacksParent(KeyError):
-    """The function reads a variable that is no parent in this family."""
+    """The function reads a variable that is no parent in this parentage."""
 
 
 class Failed(ValueError):
@@ -60,7 +60,7 @@ class _Supplied(Messenger):
 
 
 class Function:
-    """It serves one family. Its parameters are one vector, free of bounds. Call it `isolated`."""
+    """It serves one parentage. Its parameters are one vector, free of bounds. Call it `isolated`."""
 
     def __init__(
         self, model: NodeModel, variables: Sequence[Variable], node: int, parents: tuple[int, ...]

@@ -85,7 +85,7 @@ def normal_scores(ranks: torch.Tensor) -> torch.Tensor:
 
 
 def rows_to_check(data: Dataset, variant: Variant, generator: torch.Generator) -> Dataset:
-    """The variant's rows that show its whole family, one for each repeat, in a random order."""
+    """The variant's rows that show its whole parentage, one for each repeat, in a random order."""
     rows = variant.rows(data)
     shown = ~rows.missing[:, [variant.node, *variant.parents]].any(1)
     counts = rows.counts * (shown & ~rows.intervened[:, variant.node])

@@ -101,7 +101,7 @@ class Particles:
 class Weigher:
     """Makes particles from uniform `points`, by node and [worlds, size], the same for every row.
 
-    The nodes in `preset` take those [size] values, which count as seen where they have a family.
+    The nodes in `preset` take those [size] values, which count as seen where they have a parentage.
     """
 
     worlds: Worlds

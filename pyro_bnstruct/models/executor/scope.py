@@ -1,4 +1,4 @@
-"""Which graphs answer a request, and which of their families are fitted for it."""
+"""Which graphs answer a request, and which of their parentages are fitted for it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .request import Request
 # Nominal seconds of fitting: for a question that is typed and waited for, and for a table of rows.
 QUESTION_WORK, TABLE_WORK = 2.0, 6.0
 # So many graphs, taken evenly from a sorted list, leave a mean an error of less than a tenth of its
-# posterior deviation. Before there are fewer, the families that matter least go.
+# posterior deviation. Before there are fewer, the parentages that matter least go.
 _ENOUGH_GRAPHS = 128
 # Down to so many, the work is kept to. Fewer than that are taken only past twice the work.
 _FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
@@ -22,7 +22,7 @@ _FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """Graphs that differ in a `needed` family, [graphs, nodes], with alike ones side by side.
+    """Graphs that differ in a `needed` parentage, [graphs, nodes], with alike ones side by side.
 
     If it is not `whole`, evidence that is no news about the targets is left out. With a
     `background`, the causes that nothing in the request reaches take the values of its rows.
@@ -41,17 +41,17 @@ class Scope:
         return len(self.graphs)
 
     @property
-    def families(self) -> torch.Tensor:
+    def parentages(self) -> torch.Tensor:
         """[graphs, nodes], with -1 for those that are not needed."""
-        return self.ensemble.draws.families(self.graphs).where(self.needed, -1)
+        return self.ensemble.draws.parentages(self.graphs).where(self.needed, -1)
 
     @property
     def used(self) -> list[int]:
-        return [family for family in self.families.unique().tolist() if family >= 0]
+        return [parentage for parentage in self.parentages.unique().tolist() if parentage >= 0]
 
     @property
     def members(self) -> list[int]:
-        """The nodes of the needed families, with their parents."""
+        """The nodes of the needed parentages, with their parents."""
         draws, used = self.ensemble.draws, self.used
         nodes = torch.cat([draws.children[used], draws.parents[used].flatten()]).unique()
         return nodes[nodes < draws.nodes].tolist()
@@ -95,7 +95,7 @@ class Scope:
         """The most that one world has."""
         sizes = torch.zeros(len(self.ensemble.draws.parents) + 1, dtype=torch.int64)
         sizes[self.used] = sizes.new_tensor([self.ensemble.cpd(f).size for f in self.used])
-        return max(1, int(sizes[self.families].sum(1).max()))
+        return max(1, int(sizes[self.parentages].sum(1).max()))
 
 
 def scope_of(
@@ -115,9 +115,9 @@ def scope_of(
         graphs, pinned, counts = worlds.unique(return_inverse=True, return_counts=True)
     elif among is not None:
         graphs, counts = graphs[among], counts[among]
-    families, cut = ensemble.draws.families(graphs), request.cut
-    causes = ensemble.ancestors(families, request.targets, cut)
-    needed = ensemble.ancestors(families, [*request.targets, *request.seen.somewhere], cut)
+    parentages, cut = ensemble.draws.parentages(graphs), request.cut
+    causes = ensemble.ancestors(parentages, request.targets, cut)
+    needed = ensemble.ancestors(parentages, [*request.targets, *request.seen.somewhere], cut)
     needed[:, list(cut)] = False
     every = Scope(ensemble, graphs, counts.double() / counts.sum(), needed, pinned=pinned)
     scope = _sorted(every, request, causes)
@@ -127,26 +127,26 @@ def scope_of(
     sources = torch.zeros_like(needed)
     sources[:, list(request.targets)] = True
     if request.twin:
-        sources |= causes & ensemble.descendants(families, request.acted_on, cut)
-    needed = _connected(ensemble, families, needed, sources, [*request.seen.everywhere, *cut])
+        sources |= causes & ensemble.descendants(parentages, request.acted_on, cut)
+    needed = _connected(ensemble, parentages, needed, sources, [*request.seen.everywhere, *cut])
     every = replace(every, needed=needed, whole=False)
     if (scope := _sorted(every, request, causes)).within(work, _ENOUGH_GRAPHS)[1]:
         return scope.affordable(work)
 
     if len(request.seen) == 1 and not request.seen.were_set and (rows := ensemble.background()):
         named = [*request.targets, *request.seen.somewhere, *request.acted_on]
-        reached = needed & ensemble.descendants(families, named, cut)
+        reached = needed & ensemble.descendants(parentages, named, cut)
         if not torch.equal(reached, needed):
             every = replace(every, needed=reached, background=rows)
     return _sorted(every, request, causes).affordable(work)
 
 
 def _sorted(scope: Scope, request: Request, causes: torch.Tensor) -> Scope:
-    """With equal graphs as one, by which actions reach the targets, and then by their families."""
+    """With equal graphs as one, by which actions reach the targets, and then by their parentages."""
     if scope.pinned is not None:
         return scope
-    families = scope.families
-    parts = [causes[:, request.acted_on], families[:, list(request.targets)], families]
+    parentages = scope.parentages
+    parts = [causes[:, request.acted_on], parentages[:, list(request.targets)], parentages]
     first, kinds, _ = distinct_rows(torch.cat([part.int() for part in parts], 1))
     shares = torch.bincount(kinds, scope.shares)
     return replace(scope, graphs=scope.graphs[first], shares=shares, needed=scope.needed[first])
@@ -154,17 +154,17 @@ def _sorted(scope: Scope, request: Request, causes: torch.Tensor) -> Scope:
 
 def _connected(
     ensemble: Ensemble,
-    families: torch.Tensor,
+    parentages: torch.Tensor,
     needed: torch.Tensor,
     sources: torch.Tensor,
     known: list[int],
 ) -> torch.Tensor:
-    """The needed families that hidden nodes chain to the `sources`. Given the graph, the others
+    """The needed parentages that hidden nodes chain to the `sources`. Given the graph, the others
     cancel from the answer. They only weigh the graphs, by one row against all of the data's.
     """
-    graphs, nodes = families.shape
+    graphs, nodes = parentages.shape
     own = torch.arange(nodes).expand(graphs, nodes)[..., None]
-    members = torch.cat([own, ensemble.draws.parents[families]], 2)
+    members = torch.cat([own, ensemble.draws.parents[parentages]], 2)
     members = members.masked_fill(torch.isin(members, members.new_tensor(known)), nodes)
     found = sources & needed
     while True:

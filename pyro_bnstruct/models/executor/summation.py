@@ -1,4 +1,4 @@
-"""Exact probabilities where every needed family is labelled."""
+"""Exact probabilities where every needed parentage is labelled."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _LARGEST_TABLE = 1 << 25
 # A regression among labels is spelt out as a table up to this size, and simulated beyond.
 _MOST_TABULATED = 1 << 12
 _CHUNK = 1 << 22
-# Nominal seconds: of a step of elimination, of each of its cells, and of adding a known family.
+# Nominal seconds: of a step of elimination, of each of its cells, and of adding a known parentage.
 _STEP, _CELL, _KNOWN = 8e-5, 1e-8, 4e-9
 # Drawn tables may take so many times the work of the mean ones, before rows are simulated instead.
 _PATIENCE = 10
@@ -30,30 +30,30 @@ _FEWEST_GRAPHS = 16
 
 @dataclass(frozen=True)
 class _Kind:
-    """The graphs at some `places` of a scope, which agree in the `families` with a hidden node."""
+    """The graphs at some `places` of a scope, which agree in the `parentages` with a hidden node."""
 
     places: torch.Tensor
-    families: list[int]
+    parentages: list[int]
     elimination: Elimination
 
 
 class Summation:
     """A row meets each table once, so the posterior mean tables give its predictive probability.
 
-    A family whose nodes are all known is looked up once, whichever graphs have it.
+    A parentage whose nodes are all known is looked up once, whichever graphs have it.
     """
 
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope, self._request, self._ensemble = scope, request, scope.ensemble
         self._states = [len(variable.states) for variable in scope.ensemble.variables]
-        draws, families = scope.ensemble.draws, scope.families
+        draws, parentages = scope.ensemble.draws, scope.parentages
         fixed = {v for v in request.cut if all(_is_value(do.get(v)) for do in request.dos)}
         self._known = {*request.seen.everywhere, *fixed} - {*request.targets}
         members = torch.cat([draws.children[:, None], draws.parents], 1)
         settled = torch.isin(members, members.new_tensor([*self._known, draws.nodes])).all(1)
-        is_settled = settled[families] & (families >= 0)
-        self._settled, self._bags = families.where(is_settled, -1).unique(return_inverse=True)
-        self._open = families.where(~is_settled, -1)
+        is_settled = settled[parentages] & (parentages >= 0)
+        self._settled, self._bags = parentages.where(is_settled, -1).unique(return_inverse=True)
+        self._open = parentages.where(~is_settled, -1)
         self._groups = [places for _, places in groups(distinct_rows(self._open.int())[1])]
         self._kind = cache(self._find_kind)
 
@@ -84,17 +84,19 @@ class Summation:
 
     def _find_kind(self, number: int) -> _Kind:
         places, draws = self._groups[number], self._ensemble.draws
-        families = [family for family in self._open[places[0]].tolist() if family >= 0]
+        parentages = [parentage for parentage in self._open[places[0]].tolist() if parentage >= 0]
         scopes = (
-            {self._ensemble.cpd(f).node, *draws.parent_sets[f]} - self._known for f in families
+            {self._ensemble.cpd(f).node, *draws.parent_sets[f]} - self._known for f in parentages
         )
-        return _Kind(places, families, Elimination.of(scopes, self._states, self._request.targets))
+        return _Kind(
+            places, parentages, Elimination.of(scopes, self._states, self._request.targets)
+        )
 
     def log_joints(self) -> torch.Tensor:
         """[dos, rows, joint states of the targets]: log P(targets, seen | do), over all graphs."""
         kinds, request = [self._kind(k) for k in range(len(self._groups))], self._request
         width = max(len(self.scope), len(self._settled), *(max(k.elimination.cells) for k in kinds))
-        mean = cache(lambda family: self._ensemble.cpd(family).mean_table().log()[None].cpu())
+        mean = cache(lambda parentage: self._ensemble.cpd(parentage).mean_table().log()[None].cpu())
         parts = []
         for rows in request.seen.values.split(max(1, _CHUNK // width)):
             arms = []
@@ -121,17 +123,19 @@ class Summation:
         supply = _Supply(self.scope, places, generator)
         for number, worlds in groups(kind_of[places]):
             kind = self._kind(number)
-            cells = sum(math.prod(self._ensemble.cpd(f).table_shape) for f in kind.families)
+            cells = sum(math.prod(self._ensemble.cpd(f).table_shape) for f in kind.parentages)
             for part in worlds.split(max(1, _CHUNK // (cells + max(kind.elimination.cells)))):
-                tables = {family: supply.take(family, len(part)) for family in kind.families}
+                tables = {
+                    parentage: supply.take(parentage, len(part)) for parentage in kind.parentages
+                }
                 for arm, do in enumerate(dos):
                     factors = {f: self._factor(f, logs, row, do) for f, logs in tables.items()}
                     found[arm, part] = self._joint(kind, factors.__getitem__, row, do)[:, 0]
         for arm, do in enumerate(dos):
 
-            def settled(family: int, do: Codes = do) -> Factor:
-                table = self._ensemble.cpd(family).mean_table().log()[None].cpu()
-                return self._factor(family, table, row, do)
+            def settled(parentage: int, do: Codes = do) -> Factor:
+                table = self._ensemble.cpd(parentage).mean_table().log()[None].cpu()
+                return self._factor(parentage, table, row, do)
 
             found[arm] += self._settled_logs(settled, 1)[places]
         return found
@@ -139,14 +143,14 @@ class Summation:
     def _settled_logs(self, factor: Callable[[int], Factor], rows: int) -> torch.Tensor:
         """[graphs, rows]."""
         logs = torch.zeros(len(self._settled), rows, dtype=torch.float64)
-        for place, family in enumerate(self._settled.tolist()):
-            if family >= 0:
-                logs[place] = factor(family)[1][0]
+        for place, parentage in enumerate(self._settled.tolist()):
+            if parentage >= 0:
+                logs[place] = factor(parentage)[1][0]
         return torch.nn.functional.embedding_bag(self._bags, logs, mode="sum")
 
-    def _factor(self, family: int, logs: torch.Tensor, rows: torch.Tensor, do: Codes) -> Factor:
+    def _factor(self, parentage: int, logs: torch.Tensor, rows: torch.Tensor, do: Codes) -> Factor:
         """From [worlds, parents..., node] logarithms, at the codes of the known nodes."""
-        cpd = self._ensemble.cpd(family)
+        cpd = self._ensemble.cpd(parentage)
         if cpd.node in do:
             logs = torch.zeros_like(logs[:1])
         members = (*cpd.parents, cpd.node)
@@ -164,7 +168,7 @@ class Summation:
     ) -> torch.Tensor:
         """[worlds or 1, rows, joint states]."""
         targets, seen = self._request.targets, self._request.seen.somewhere
-        factors = [factor(family) for family in kind.families]
+        factors = [factor(parentage) for parentage in kind.parentages]
         factors.append(((), rows.new_zeros(1, len(rows))))
         for node in (*kind.elimination.order, *targets):
             if node in do or node in seen or node in targets:
@@ -188,17 +192,17 @@ class _Supply:
 
     def __init__(self, scope: Scope, places: torch.Tensor, generator: torch.Generator) -> None:
         self._ensemble, self._generator = scope.ensemble, generator
-        self._left = torch.bincount(scope.families[places].flatten() + 1)[1:].tolist()
+        self._left = torch.bincount(scope.parentages[places].flatten() + 1)[1:].tolist()
         self._room = _CHUNK // len(scope.ensemble.variables)
         self._stock: dict[int, torch.Tensor] = {}
 
-    def take(self, family: int, count: int) -> torch.Tensor:
-        stock, cpd = self._stock.get(family), self._ensemble.cpd(family)
+    def take(self, parentage: int, count: int) -> torch.Tensor:
+        stock, cpd = self._stock.get(parentage), self._ensemble.cpd(parentage)
         if stock is None or len(stock) < count:
-            more = min(self._left[family], self._room // math.prod(cpd.table_shape))
+            more = min(self._left[parentage], self._room // math.prod(cpd.table_shape))
             stock = cpd.tables(cpd.draw(max(count, more), self._generator)).log().cpu()
-        self._left[family] -= count
-        self._stock[family] = stock[count:] if len(stock) > count else stock.new_empty(0)
+        self._left[parentage] -= count
+        self._stock[parentage] = stock[count:] if len(stock) > count else stock.new_empty(0)
         return stock[:count]
 
 

@@ -90,8 +90,8 @@ class Weighting:
 
     def _worlds(self, places: torch.Tensor) -> Worlds:
         scope = self._scope
-        families = scope.ensemble.draws.families(scope.graphs[places])
-        return Worlds(scope.ensemble, families, self._generator, scope.needed[places])
+        parentages = scope.ensemble.draws.parentages(scope.graphs[places])
+        return Worlds(scope.ensemble, parentages, self._generator, scope.needed[places])
 
     def _next_points(self, worlds: int, size: int) -> tuple[dict[int, torch.Tensor], ...]:
         """By node, [worlds, size]: for its mechanism, and for an action on its twin."""

@@ -12,7 +12,7 @@ import torch
 from ... import progress
 from ...checks import listing
 from ...data.dataset import Dataset
-from ...graph.families import set_keys
+from ...graph.parentages import set_keys
 from ...mechanisms.rows import Rows
 from ...tensors import cholesky, distinct, groups, half_logdet, spans
 from ..coding import Coding
@@ -146,7 +146,7 @@ class Blocks:
     def gains(
         self, children: torch.Tensor, parents: torch.Tensor, covariance: torch.Tensor, count: int
     ) -> torch.Tensor:
-        """[..., families]: what the numbers add to each family's score, as dependence with the
+        """[..., parentages]: what the numbers add to each parentage's score, as dependence with the
         child less dependence without it. `covariance` is that of `count` rows.
         """
         without = torch.nn.functional.pad(parents, (1, 0), value=self.nodes)

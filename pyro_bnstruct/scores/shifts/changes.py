@@ -1,4 +1,4 @@
-"""How new rows would change the scores of families that shift, or that have covariates."""
+"""How new rows would change the scores of parentages that shift, or that have covariates."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .variants import Variant
 
 
 class GroupChanges:
-    """The rows' predictive probability under each of a family's weighted `variants`, averaged.
+    """The rows' predictive probability under each of a parentage's weighted `variants`, averaged.
 
     A node that was always set has no rows to go by, so the prior of its `cpd` judges them.
     """
@@ -47,7 +47,7 @@ class GroupChanges:
     def _predictive(
         self, variant: Variant, values: torch.Tensor, known: dict[object, torch.Tensor]
     ) -> torch.Tensor:
-        """[worlds]. `known` keeps the moments that families share."""
+        """[worlds]. `known` keeps the moments that parentages share."""
         node, nodes = variant.node, len(self._shifts.data.nodes)
         if node in self._shifts.data.always_set:
             return self._cpd(variant).log_evidence(

@@ -12,8 +12,8 @@ _ENUMERATED = 5
 
 
 def summed(part: Part, log_odds: float, free: int, known: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """The log of the summed odds times evidence, [families], and the chance that each condition in
-    doubt is shifted, [families, free].
+    """The log of the summed odds times evidence, [parentages], and the chance that each condition
+    in doubt is shifted, [parentages, free].
 
     Group 0 never shifts. It is followed by the `free` groups in doubt and the `known` shifted ones.
     """

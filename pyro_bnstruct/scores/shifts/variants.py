@@ -1,4 +1,4 @@
-"""The rows that a family's parameters are fitted on, under each way that it may have shifted."""
+"""The rows that a parentage's parameters are fitted on, under each way that it may have shifted."""
 
 from __future__ import annotations
 
@@ -76,8 +76,8 @@ def variants_of(
     chances: np.ndarray,
     condition: int | None,
 ) -> Iterator[tuple[float, Variant]]:
-    """The family's weighted variants under a condition, or left to itself. The patterns of shifts
-    come in the same order under all.
+    """The parentage's weighted variants under a condition, or left to itself. The patterns of
+    shifts come in the same order under all.
     """
     parents += data.covariate_nodes
     free = (data.conditions.free_rows[:, node] > 0).cpu().numpy()

@@ -19,7 +19,7 @@ from .model import GapModel
 
 @dataclass(frozen=True, eq=False)
 class Completed(Heated):
-    """The table lends its families and their prior. Its scores are only provisional."""
+    """The table lends its parentages and their prior. Its scores are only provisional."""
 
     model: GapModel
     completions: Completions

@@ -1,4 +1,4 @@
-"""The joint density of some families and the missing cells."""
+"""The joint density of some parentages and the missing cells."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .values import term_values
 
 @dataclass(frozen=True, eq=False)
 class GapModel:
-    """A family goes by its number among those of `terms`, and a graph is one for each node."""
+    """A parentage goes by its number among those of `terms`, and a graph is one for each node."""
 
     layout: Layout
     batches: Batches
@@ -36,18 +36,18 @@ class GapModel:
         return loop(self.layout, self.batches, self.terms, completions, asked)
 
     def scores(
-        self, completions: Completions, families: np.ndarray, wanted: np.ndarray | bool = True
+        self, completions: Completions, parentages: np.ndarray, wanted: np.ndarray | bool = True
     ) -> np.ndarray:
-        """[chains, count], of each chain's own families, or 0 where they are not `wanted`."""
-        asked = np.where(np.asarray(wanted)[..., None, None], self.terms.families[families], -1)
+        """[chains, count], of each chain's own parentages, or 0 where they are not `wanted`."""
+        asked = np.where(np.asarray(wanted)[..., None, None], self.terms.parentages[parentages], -1)
         values = self._values(completions, asked.reshape(len(completions), -1))
         return -np.diff(values.reshape(asked.shape)).sum((-2, -1))
 
-    def common_scores(self, completions: Completions, families: np.ndarray) -> np.ndarray:
-        """The same for one list of families, which is much quicker."""
-        asked, places = np.unique(self.terms.families[families].ravel(), return_inverse=True)
+    def common_scores(self, completions: Completions, parentages: np.ndarray) -> np.ndarray:
+        """The same for one list of parentages, which is much quicker."""
+        asked, places = np.unique(self.terms.parentages[parentages].ravel(), return_inverse=True)
         values = self._values(completions, asked)
-        return -np.diff(values[:, places.reshape(len(families), -1, 2)]).sum((2, 3))
+        return -np.diff(values[:, places.reshape(len(parentages), -1, 2)]).sum((2, 3))
 
     def redrawn(
         self,

@@ -39,12 +39,12 @@ class CompletedTables(Sequence[Dataset]):
     def of(
         cls, data: Dataset, model: GapModel, parents: torch.Tensor, kept: Sequence[Kept]
     ) -> CompletedTables:
-        """`parents` are those of the model's families."""
-        families, cells, latent = (np.concatenate(part) for part in zip(*kept, strict=True))
+        """`parents` are those of the model's parentages."""
+        parentages, cells, latent = (np.concatenate(part) for part in zip(*kept, strict=True))
         draws = GraphDraws.from_rows(
-            torch.from_numpy(families).view(len(kept), -1, len(data.nodes)), parents
+            torch.from_numpy(parentages).view(len(kept), -1, len(data.nodes)), parents
         )
-        return cls(incomplete_first(data), model, (families, cells, latent), draws)
+        return cls(incomplete_first(data), model, (parentages, cells, latent), draws)
 
     @classmethod
     def under(cls, data: Dataset, score: JointScore, draws: GraphDraws) -> CompletedTables:
@@ -54,10 +54,10 @@ class CompletedTables(Sequence[Dataset]):
         most = MAX_CELLS / math.prod(states.get(v, 1) for v in score.coding.covariates)
         for node in draws.children[sizes[draws.children] * sizes[draws.parents].prod(1) > most][:1]:
             raise ValueError(
-                f"With missing cells, the labels in the family of {data.nodes[node]!r} may have "
+                f"With missing cells, the labels in the parentage of {data.nodes[node]!r} may have "
                 f"{MAX_CELLS:,} combinations. Give it fewer parents or states."
             )
-        used, graphs = draws.families(draws.spread(thresholds.FIXED_GRAPHS)).unique(
+        used, graphs = draws.parentages(draws.spread(thresholds.FIXED_GRAPHS)).unique(
             return_inverse=True
         )
         model = GapModel.of(score, draws.children[used], draws.parents[used])

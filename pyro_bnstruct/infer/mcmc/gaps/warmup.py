@@ -11,7 +11,7 @@ from ....space.table import ScoreTable
 from .. import adaptation, thresholds
 from ..chains import Chains
 from ..menus import Menus
-from ..run import Limits, Run, advance
+from ..run import ChainRun, Limits, advance
 from ..state import State
 from ..target import Target
 from ..tuning import GapTuning, Tuning
@@ -21,7 +21,7 @@ from .model import GapModel
 from .work import BRIDGING, drawing_work, scoring_work
 
 
-def with_own_cells(run: Run, target: Target, limits: Limits) -> Run:
+def with_own_cells(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
     """Cool the graphs again while the cells are drawn, and then tune in rounds."""
     table, model, graphs = target.table, target.gaps, run.state.graphs[:, :1]
     assert model is not None
@@ -51,7 +51,7 @@ def with_own_cells(run: Run, target: Target, limits: Limits) -> Run:
     return replace(run, tuning=replace(run.tuning, gaps=replace(run.tuning.gaps, settling=False)))
 
 
-def retuned(run: Run, target: Target) -> Run:
+def retuned(run: ChainRun, target: Target) -> ChainRun:
     """With the scan, the menus and the bridges turned to what its draws leave in doubt."""
     assert target.gaps is not None
     table, found, graphs = target.table, run.precision(), run.cold_graphs().long()
