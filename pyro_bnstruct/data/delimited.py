@@ -1,4 +1,4 @@
-"""Delimited text to a grid of cells. pandas parses it; this finds the separator, and any bad line."""
+"""Delimited text to a grid of cells. pandas parses it; this finds the separator and bad lines."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SNIFFED_LINES, _SNIFFED_LETTERS = 50, 1 << 20
 
 @dataclass(frozen=True)
 class Delimited:
-    """UTF-8 `content` that starts with the header, which stands in line `first_line` of its file."""
+    """UTF-8 `content` that starts with the header, which is the `first_line` of its file."""
 
     content: bytes
     sep: str

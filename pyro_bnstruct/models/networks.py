@@ -80,7 +80,7 @@ class Networks:
         return self.expanded(condition)[0]
 
     def expanded(self, condition: int | None) -> tuple[Ensemble, list[tuple[Variant, int]]]:
-        """The ensemble, its graphs numbered as in `draws`, and each parentage's variant and table."""
+        """The ensemble, with the graphs of `draws` in order, and each variant and table."""
         if condition not in self._expanded:
             draws, keys = self._with_variants(condition)
             ensemble = Ensemble(

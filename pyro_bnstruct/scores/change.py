@@ -65,7 +65,7 @@ def fill_evidence(
 def by_experiments(
     children: Sequence[int], experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[list[int], torch.Tensor]]:
-    """Group wanted parentages by the experiments that leave their child free: (positions, codes)."""
+    """Group parentages by the experiments that leave their child free: (positions, codes)."""
     places: dict[tuple[bool, ...], list[int]] = {}
     for place in np.flatnonzero(wanted.any(1)).tolist():
         child = children[place]

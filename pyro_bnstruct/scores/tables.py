@@ -1,4 +1,4 @@
-"""Scores of categorical data. Each is a sum over the parentage's cells less one over the parents'."""
+"""Scores of labels. Each is a sum over the parentage's cells less one over the parents'."""
 
 from __future__ import annotations
 

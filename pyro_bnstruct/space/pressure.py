@@ -71,7 +71,7 @@ class _DrawnParentages:
         return new.cpu() - self._log_weights[parentages]
 
     def gains(self, asked: torch.Tensor) -> torch.Tensor:
-        """[parentages, nodes]: of one more parent, where it is `asked` for and the user allows it."""
+        """[parentages, nodes]: of one more parent, where it is `asked` for and allowed."""
         user, children = self._problem.widest_space, self.children
         room = self.sizes < torch.from_numpy(user.limits)[children]
         learnable = ~self._problem.data.intervened.all(0).cpu()[children]

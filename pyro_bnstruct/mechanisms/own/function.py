@@ -60,7 +60,7 @@ class _Supplied(Messenger):
 
 
 class Function:
-    """It serves one parentage. Its parameters are one vector, free of bounds. Call it `isolated`."""
+    """For one parentage. Its parameters are one vector, free of bounds. Call it `isolated`."""
 
     def __init__(
         self, model: NodeModel, variables: Sequence[Variable], node: int, parents: tuple[int, ...]

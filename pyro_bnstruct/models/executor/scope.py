@@ -142,7 +142,7 @@ def scope_of(
 
 
 def _sorted(scope: Scope, request: Request, causes: torch.Tensor) -> Scope:
-    """With equal graphs as one, by which actions reach the targets, and then by their parentages."""
+    """With equal graphs as one, by which actions reach the targets, and then by parentages."""
     if scope.pinned is not None:
         return scope
     parentages = scope.parentages

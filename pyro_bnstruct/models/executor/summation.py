@@ -30,7 +30,7 @@ _FEWEST_GRAPHS = 16
 
 @dataclass(frozen=True)
 class _Kind:
-    """The graphs at some `places` of a scope, which agree in the `parentages` with a hidden node."""
+    """The graphs at some `places` of a scope, alike in the `parentages` with a hidden node."""
 
     places: torch.Tensor
     parentages: list[int]

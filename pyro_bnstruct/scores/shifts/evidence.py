@@ -163,7 +163,7 @@ class GroupEvidence:
     def scatters(
         self, own: torch.Tensor, labels: torch.Tensor, numbers: torch.Tensor, moments: torch.Tensor
     ) -> list[Part]:
-        """For parentages with equally many columns. A label's table has its labels' part already."""
+        """For parentages of equally many columns. A label's table has its labels' part already."""
         tabled, size = bool(self.is_label[own[0, 0]]), int(self._widths[own[0, 0]])
 
         def part(sets: list[torch.Tensor], sign: int, last: int = size, less: int = 0) -> Part:
