@@ -27,7 +27,7 @@ from .infer.mcmc.moves.own import MoveFunction
 from .infer.mcmc.result import ChainResult
 from .infer.result import Method, Result, not_converged
 from .infer.settings import Settings, checked_device
-from .mechanisms.own.catalogue import Mechanisms
+from .mechanisms.own.catalogue import Mechanisms, families_meant
 from .models.compiled import CompiledModel, compile_dag
 from .posterior import storage
 from .posterior.posterior import GraphPosterior
@@ -99,7 +99,7 @@ def learn(
 
     Warns with `ConvergenceWarning` if the result cannot vouch for its edge probabilities.
     """
-    dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
+    dataset = _dataset(mechanisms, data, targets, families, weights, conditions, adjust)
     settings = Settings.checked(
         dataset,
         score=score,
@@ -245,7 +245,9 @@ def search(
     It also takes `learn`'s shifts, baseline, mechanisms, score, prior, max_parents, required,
     forbidden, tiers, candidates, seed and device.
     """
-    dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
+    dataset = _dataset(
+        model.get("mechanisms"), data, targets, families, weights, conditions, adjust
+    )
     dataset.require_complete("search")
     settings = Settings.checked(dataset, method="bootstrap", **model)
     with bar.shown(progress):
@@ -332,12 +334,21 @@ def compile_model(
     Tables have BDeu's prior at `ess`. With `cpds="prior"` the sites hold the prior; with
     `cpds="mean"` there are none, and the CPDs are fixed at their posterior mean.
     """
-    dataset = Dataset.from_frame(data, targets, families, weights)
+    dataset = _dataset(mechanisms, data, targets, families, weights)
     drawing = BDeu(ess) if not any(v.ordered for v in dataset.variables) else Mixed(ess)
     problem = Settings.checked(dataset, score=drawing, shifts=False).problem(dataset)
     gaps = None if problem.joint is None else (dataset, problem.joint)
     fitting = Settings.checked(dataset, score=Evidence(ess), mechanisms=mechanisms)
     return compile_dag(dag, problem.shifts, fitting.fit, cpds, gaps=gaps)
+
+
+def _dataset(
+    mechanisms: Mechanisms, data: pd.DataFrame, targets: Targets, families: Families, *roles: Any
+) -> Dataset:
+    dataset = Dataset.from_frame(data, targets, families, *roles)
+    if mechanisms and (meant := families_meant(mechanisms, dataset.with_covariates.variables)):
+        return Dataset.from_frame(data, targets, {**(families or {}), **meant}, *roles)
+    return dataset
 
 
 def _posterior(dataset: Dataset, settings: Settings, result: Result) -> GraphPosterior:

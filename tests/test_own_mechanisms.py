@@ -85,7 +85,7 @@ def test_nuts_follows_a_posterior_that_is_far_from_normal():
         return dist.Poisson(pyro.sample("rate", dist.Gamma(1.0, 1.0)))
 
     own, frame = {"n": bns.ByNUTS(rate, draws=400)}, pd.DataFrame({"n": [0, 0, 0, 1]})
-    model = bns.compile_model(bns.DAG("n"), frame, families={"n": "numeric"}, mechanisms=own)
+    model = bns.compile_model(bns.DAG("n"), frame, mechanisms=own)
     logs = model.cpds[0].typical()[:, 0].numpy()
     # Laplace's normal has its center at -0.92, and no skew.
     assert logs.mean() == pytest.approx(stats.loggamma(2).mean() - np.log(5), abs=0.15)
@@ -116,7 +116,7 @@ def test_a_distribution_without_quantiles_still_gives_counterfactuals(name):
     (ours, theirs), x = LAWS[name], line()["x"].to_numpy() / 2
     frame = pd.DataFrame({"x": x, "y": theirs(x).rvs(random_state=0)})
     own = {"y": lambda parents: ours(parents["x"])}
-    model = bns.compile_model(LINE, frame, families={"y": "numeric"}, mechanisms=own)
+    model = bns.compile_model(LINE, frame, mechanisms=own)
     rows, after = frame.head(3), theirs(0.5)
     found = model.predict(pd.DataFrame({"x": [0.5]}), "y").iloc[0]
     assert found.tolist() == pytest.approx(
@@ -127,6 +127,15 @@ def test_a_distribution_without_quantiles_still_gives_counterfactuals(name):
     assert twins["upper"].tolist() == pytest.approx(
         expected, rel=0.06 if name == "Poisson" else 0.01, abs=0.003
     )
+
+
+def test_a_few_whole_doses_come_as_numbers():
+    x = np.repeat([1, 5, 20], 100)
+    frame = pd.DataFrame({"x": x, "y": np.random.default_rng(0).normal(10 * x / (2 + x), 0.2)})
+    model = bns.compile_model(LINE, frame, mechanisms={"y": saturating})
+    assert model.cpd("y")["mean"].tolist() == pytest.approx([10, 2, 0.2], abs=0.1)
+    with pytest.raises(ValueError, match="call it 'numeric'"):
+        model.query("y", do={"x": 50})
 
 
 def test_labels_get_codes_and_code_may_branch():

@@ -14,7 +14,7 @@ import pandas as pd
 from ..checks import node_index, unknown
 from ..mechanisms.registry import FAMILIES
 from ..variables.base import Variable, refuse_misfit
-from ..variables.labels import Labels, distinct_labels
+from ..variables.labels import distinct_labels, is_taken_as_states
 from ..variables.numbers import as_number
 from ..variables.times import Clock
 from .targets import names_variables
@@ -68,8 +68,7 @@ def with_new_rows(
     if isinstance(new.dtype, pd.CategoricalDtype):
         # A category that the new rows declare but do not show is no reason to grow a list.
         new = new.astype(object)
-    open_list = isinstance(variable, Labels) and not (variable.stated or variable.declared)
-    if open_list and all(map(_is_number, [*variable.states, *distinct_labels(new)[1]])):
+    if is_taken_as_states(variable) and all(map(_is_number, distinct_labels(new)[1])):
         old = pd.Series(np.asarray(variable.decode(old_codes)), name=variable.name)
         column = pd.concat([old, new.infer_objects()])
         if (family := _family_of_numbers(column, was_set)) != variable.family:

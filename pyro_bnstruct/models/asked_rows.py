@@ -17,7 +17,7 @@ from ..data.frames import as_frame, checked_columns
 from ..data.targets import intervention_mask
 from ..tensors import distinct_rows, groups
 from ..variables.base import Variable, plain
-from ..variables.labels import Labels
+from ..variables.labels import is_taken_as_states
 from ..variables.numbers import Numbers
 from .executor.request import Seen
 
@@ -80,8 +80,9 @@ def by_experiment(
 
 def _at_nearest_levels(variable: Variable, column: pd.Series) -> pd.Series:
     """Counts that were taken as ordered states need not show every value that new rows hold."""
-    open_list = isinstance(variable, Labels) and not (variable.stated or variable.declared)
-    if not (open_list and variable.levels and pd.api.types.is_numeric_dtype(column)):
+    if not (
+        is_taken_as_states(variable) and variable.levels and pd.api.types.is_numeric_dtype(column)
+    ):
         return column
     levels, values = np.array(variable.levels), column.to_numpy(float, na_value=np.nan)
     Numbers(variable.name, "numeric").covering(levels).warn_if_far(values, "the rows")

@@ -51,7 +51,7 @@ class Effect:
                 f"  If there is one: mean {own.mean:,.4g}, {own.level:.0%} interval "
                 f"[{own.lower:,.4g}, {own.upper:,.4g}]"
             )
-        if self.prob_no_path:
+        if round(self.prob_no_path, 2):
             lines.append(f"  With no causal path it is 0, so the mean of all is {self.mean:,.4g}")
         return "\n".join(lines)
 

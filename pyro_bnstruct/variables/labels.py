@@ -80,7 +80,9 @@ class Labels(Variable):
 
     def code(self, value: Any, where: str) -> float:
         if not isinstance(value, Hashable) or value not in self.states:
-            raise unknown("state", value, self.states, f"{where} for {self.name!r}")
+            error = unknown("state", value, self.states, f"{where} for {self.name!r}")
+            hint = " For other values, call it 'numeric' in `families`." * is_taken_as_states(self)
+            raise ValueError(f"{error}{hint}")
         return self.states.index(value)
 
     def encode(self, column: pd.Series) -> np.ndarray:
@@ -150,6 +152,12 @@ class OrderedLabels(Labels):
         if self.levels and not self.declared:
             return self.state_index().to_numpy()[codes.astype(np.int64)]
         return super().decode(codes)
+
+
+def is_taken_as_states(variable: Variable) -> bool:
+    """Whether it holds numbers, which are states only because there were few of them."""
+    open_list = isinstance(variable, Labels) and not (variable.stated or variable.declared)
+    return open_list and all(isinstance(state, numbers.Real | Decimal) for state in variable.states)
 
 
 def distinct_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:

@@ -13,11 +13,12 @@ import torch
 
 from ...checks import node_index, whole_number
 from ...variables.base import Variable
+from ...variables.labels import is_taken_as_states
 from ..cpd import CPD
 from ..rows import Rows
 from .cpd import OwnCPD
 from .fit import Fit, Joint, by_nuts, laplace
-from .function import Failed, Function, LacksParent, NodeModel, isolated
+from .function import Failed, Function, LacksParent, NodeModel, is_of_states, isolated
 
 # Nominal seconds: of a fit by Laplace's method, and of each draw by NUTS.
 LAPLACE_WORK, _DRAW_WORK = 0.15, 0.01
@@ -58,7 +59,7 @@ class OwnMechanisms:
             node = node_index(nodes, name, "mechanisms")
             if not callable(model := _model_of(own)):
                 raise ValueError(f"The mechanism of {name!r} must be a function, not {own!r}.")
-            reads[name] = _parents_read(model, variables, node)
+            reads[name] = _probed(model, variables, node)[0]
         return cls(reads, dict(given or {}))
 
     @property
@@ -133,17 +134,35 @@ def _model_of(own: Any) -> Any:
     return own.model if isinstance(own, ByNUTS) else own
 
 
-def _parents_read(model: NodeModel, variables: Sequence[Variable], node: int) -> tuple[str, ...]:
-    """Those that it asks for by name. A failure of its own may come of too few parents."""
-    names, parents = [variable.name for variable in variables], list[int]()
+def families_meant(given: Mechanisms, variables: Sequence[Variable]) -> dict[str, str]:
+    """Few whole numbers are no states if their mechanism gives a distribution of numbers."""
+    found: dict[str, str] = {}
+    for node, variable in enumerate(variables):
+        model = _model_of(given.get(variable.name)) if isinstance(given, Mapping) else None
+        if callable(model) and is_taken_as_states(variable):
+            law = _probed(model, variables, node)[1]
+            found |= {} if law is None or is_of_states(law) else {variable.name: "numeric"}
+    return found
+
+
+def _probed(
+    model: NodeModel, variables: Sequence[Variable], node: int
+) -> tuple[tuple[str, ...], Any]:
+    """The parents that it asks for by name, and its distribution with those. That is None after a
+    failure of its own, which may come of too few parents.
+    """
+    names, parents, law = [variable.name for variable in variables], list[int](), None
     while True:
         function = Function(model, variables, node, tuple(sorted(parents)))
         try:
             with isolated():
                 function.from_prior(function.some_parents)
+                law, _ = function.supplied(
+                    lambda _, prior: prior.sample().double(), function.some_parents
+                )
         except LacksParent as lack:
             parents.append(names.index(lack.args[0]))
             continue
         except Failed:
             pass
-        return tuple(names[parent] for parent in parents)
+        return tuple(names[parent] for parent in parents), law

@@ -17,8 +17,8 @@ from pyro.poutine.util import site_is_subsample
 from ...checks import listing, unknown
 from ...seeds import borrowed_generator
 from ...variables.base import Variable
+from ...variables.labels import is_taken_as_states
 from ..cpd import Parents, SampleSite
-from ..terms import as_numbers
 
 NodeModel = Callable[[Mapping[str, torch.Tensor]], Any]
 """From each parent's rows, by name, to the node's distribution."""
@@ -41,6 +41,24 @@ def isolated(seed: int = 0) -> Iterator[None]:
     """Away from the caller's Pyro handlers and random state. A value out of bounds gives NaN."""
     with borrowed_generator(seed), poutine.block(), pyro.validation_enabled(False):
         yield
+
+
+def is_of_states(law: Any) -> bool:
+    return isinstance(law, dist.Categorical | dist.Bernoulli)
+
+
+def _numbers_of(variable: Variable) -> tuple[float, ...] | None:
+    """Whole numbers that were only taken as states are still doses or counts to the user. Those
+    that are their own codes stay integers, which serve as both.
+    """
+    numbers = variable.levels or (variable.states if is_taken_as_states(variable) else None)
+    return None if numbers == tuple(range(len(variable.states))) else numbers  # type: ignore[return-value]
+
+
+def _as_numbers(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
+    if (numbers := _numbers_of(variable)) is None:
+        return codes.double()
+    return torch.tensor(numbers, dtype=torch.float64, device=codes.device)[codes.long()]
 
 
 class _Supplied(Messenger):
@@ -69,16 +87,11 @@ class Function:
         self.name, self._vectorises = variables[node].name, True
 
     def _inputs(self, parents: Parents) -> dict[str, torch.Tensor]:
-        """Labels that are numbers in order come as those, unless they are their own codes."""
         inputs = {}
-        for variable, codes in zip(
-            map(self.variables.__getitem__, self.parents), parents, strict=True
-        ):
-            coded = variable.labelled and variable.levels in (
-                None,
-                tuple(range(len(variable.states))),
-            )
-            inputs[variable.name] = codes.long() if coded else as_numbers(variable, codes)
+        for parent, codes in zip(self.parents, parents, strict=True):
+            variable = self.variables[parent]
+            coded = variable.labelled and _numbers_of(variable) is None
+            inputs[variable.name] = codes.long() if coded else _as_numbers(variable, codes)
         return inputs
 
     def supplied(self, supply: Supply, parents: Parents) -> tuple[Any, torch.Tensor]:
@@ -172,9 +185,9 @@ class Function:
         return law, log_prior + stretch, sites
 
     def log_prob(self, law: Any, codes: torch.Tensor) -> torch.Tensor:
-        """An ordinal's states count as its numbers, unless the distribution is one of states."""
-        of_states = isinstance(law, dist.Categorical | dist.Bernoulli)
-        values = codes.double() if of_states else as_numbers(self.variables[self.node], codes)
+        """States that are numbers count as those, unless the distribution is one of states."""
+        of_states = is_of_states(law)
+        values = codes.double() if of_states else _as_numbers(self.variables[self.node], codes)
         possible = law.support.check(values)
         if of_states:
             values = values.where(possible, 0)
