@@ -92,6 +92,20 @@ def test_gradients_reach_set_values_and_shifts(chain):
     assert not through_a_label.distribution(1, do={"age": dose}).has_rsample
 
 
+def test_tables_that_an_action_cannot_give_have_no_probability(chain):
+    model = bns.compile_model(
+        bns.DAG("n"), pd.DataFrame({"n": [0, 1, 1, 3]}), families={"n": "poisson"}
+    )
+    doubled = model.distribution(1, do={"n": bns.Scale(2)}).log_prob(
+        torch.tensor([[[2.0]], [[3.0]]])
+    )
+    assert doubled.tolist() == [float(model.distribution(1).log_prob(torch.ones(1, 1))), -np.inf]
+    top = torch.tensor(12.0, requires_grad=True)
+    law = chain.distribution(1, do={"A": dist.Uniform(8.0, top)})
+    assert not law.has_rsample and law.log_prob(torch.tensor([[13.0, 8, -9]])) == -np.inf
+    assert float(torch.autograd.grad(law.log_prob(law.sample()), top)[0]) == pytest.approx(-1 / 4)
+
+
 def test_nuts_and_svi_recover_an_unknown_dose(chain):
     rng = np.random.default_rng(1)
     rows = np.column_stack(

@@ -129,6 +129,31 @@ def test_a_distribution_without_quantiles_still_gives_counterfactuals(name):
     )
 
 
+@pytest.mark.parametrize(
+    "law",
+    [
+        dist.ZeroInflatedPoisson(torch.tensor(100.0).double(), gate=torch.tensor(0.3).double()),
+        dist.NegativeBinomial(torch.tensor(0.3).double(), probs=torch.tensor(0.996).double()),
+    ],
+)
+def test_widely_spread_counts_keep_their_zeros(law):
+    frame = pd.DataFrame({"n": np.arange(40) // 2 * 7})
+    rows = bns.compile_model(bns.DAG("n"), frame, mechanisms={"n": lambda _: law}).simulate(
+        8000, seed=0
+    )["n"]
+    assert (rows == 0).mean() == pytest.approx(
+        float(law.log_prob(torch.tensor(0.0)).exp()), abs=0.02
+    )
+    assert abs(rows.mean() - float(law.mean)) < 4 * rows.sem()
+
+
+def test_a_node_that_was_always_set_answers_from_its_prior_and_warns():
+    model = bns.compile_model(LINE, line().assign(t="y"), targets="t", mechanisms={"y": linear})
+    with pytest.warns(bns.ExtrapolationWarning, match="left to itself"):
+        answer = model.query("y", do={"x": 0}, seed=0).iloc[0]
+    assert answer.tolist() == pytest.approx([0, -4.93, 4.93], abs=0.4)
+
+
 def test_a_few_whole_doses_come_as_numbers():
     x = np.repeat([1, 5, 20], 100)
     frame = pd.DataFrame({"x": x, "y": np.random.default_rng(0).normal(10 * x / (2 + x), 0.2)})

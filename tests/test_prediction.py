@@ -6,13 +6,25 @@ from itertools import product
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyro.distributions as dist
 import pytest
-from examples import blanked, drugs, largest_gap, learn, learn_bdeu, lopsided, mixed, only, pair
+from examples import (
+    blanked,
+    drugs,
+    largest_gap,
+    learn,
+    learn_bdeu,
+    lopsided,
+    mixed,
+    only,
+    pair,
+    sprinkler,
+)
 from oracle import Tables
 from scipy import stats
 
 import pyro_bnstruct as bns
-from pyro_bnstruct.models.executor import by_row, outcomes
+from pyro_bnstruct.models.executor import by_row, outcomes, scope
 
 CHAIN = bns.DAG.from_modelstring("[a][b|a][c|b]")
 
@@ -161,6 +173,9 @@ def test_a_count_that_the_data_never_showed_counts_as_the_nearest():
     model = bns.compile_model(bns.DAG(frame, [("sick", "visits")]), frame)
     predicted = model.predict(pd.DataFrame({"visits": [2, 3, 8, 9]}), "sick").to_numpy()
     assert (predicted[[0, 2]] == predicted[[1, 3]]).all() and predicted[0, 0] > predicted[2, 0]
+    assert model.query("sick", given={"visits": 3})["mean"].tolist() == pytest.approx(
+        predicted[1], abs=0.01
+    )
     with pytest.warns(bns.ExtrapolationWarning, match="'visits' is 90"):
         model.predict(pd.DataFrame({"visits": [90]}), "sick")
 
@@ -170,6 +185,7 @@ def test_rows_from_experiments_are_judged_under_their_own():
     found = learn(frame, conditions="drug", method="exact")
     rows = pd.DataFrame({"a": 0.0, "drug": ["none", "on b", "on c"]})
     assert found.predict(rows, "c")["mean"].tolist() == pytest.approx([0, 2, -2], abs=0.25)
+    assert found.query("c", given=rows.iloc[1], seed=0).iloc[0, 0] == pytest.approx(2, abs=0.25)
     found = learn(pair().assign(set=None), targets="set", required=[("X", "Y")])
     rows = pd.DataFrame({"X": 1, "Y": 0, "set": [None, "X", "Y"]})
     assert np.exp(found.log_prob(rows)).tolist() == pytest.approx([0.05, 0.1, 0.5], abs=0.03)
@@ -194,6 +210,50 @@ def test_answers_hardly_move_when_there_is_no_time_to_fit_all(monkeypatch):
         assert largest_gap(found.query("cost", seed=0, **question), expected) < 0.04
         assert question or fitted == [4]
     assert largest_gap(found.predict(frame.head(20), "sick"), rows) < 0.01
+
+
+def test_short_of_time_the_evidence_that_is_left_weighs_no_graph(monkeypatch):
+    frame = 1000 * chain(1000)
+    found, row = learn(frame, method="exact"), pd.Series({"a": 1000.0, "b": 1500.0, "c": 500.0})
+    step, law = {"b": bns.Shift(1000)}, {"b": dist.Normal(0.0, 2000.0)}
+
+    def answers():
+        return [
+            found.predict(row, "b").iloc[0],
+            found.predict(row[["a"]], "c").iloc[0],
+            found.predict(row[[]], "c").iloc[0],
+            found.query("a", given=row, seed=0).iloc[0],
+            found.query("c", do=law, given=row, seed=0).iloc[0, :1],
+            found.counterfactual(row, "c", do=step).iloc[0, :1],
+            [found.effect("c", do=step, given=row[["a"]], seed=0).mean],
+        ]
+
+    whole, within = answers(), scope.Scope.within
+    monkeypatch.setattr(scope.Scope, "within", lambda *a, **k: (within(*a, **k)[0], False))
+    for short, expected in zip(answers(), whole, strict=True):
+        assert largest_gap(np.array(short), np.array(expected)) < 120
+
+
+def test_short_of_time_sums_over_labels_weigh_no_graph_either(monkeypatch):
+    found, rows = learn(sprinkler(), method="exact"), blanked(sprinkler(40, 1), 0.2)
+    whole, within = found.predict(rows, "S"), scope.Scope.within
+    monkeypatch.setattr(scope.Scope, "within", lambda *a, **k: (within(*a, **k)[0], False))
+    assert 0 < largest_gap(found.predict(rows, "S"), whole) < 0.005
+
+
+def test_a_rare_joint_state_has_its_own_narrow_interval():
+    frame, dag = mixed(4000), "[ward][age|ward][sick|age][visits|sick]"
+    model = bns.compile_model(bns.DAG.from_modelstring(dag), frame)
+    rare = model.query(["ward", "sick"], given={"age": 35}, seed=0).loc["west", "yes"]
+    assert (
+        rare["mean"] / 2 < rare["lower"] < rare["mean"] < rare["upper"] < 2 * rare["mean"] < 0.004
+    )
+
+
+def test_a_query_takes_a_date_beside_a_number():
+    frame = chain(100).assign(a=lambda f: pd.Timestamp("2020-06-01") + pd.to_timedelta(f["a"], "D"))
+    answer = bns.compile_model(CHAIN, frame).query(["a", "b"], seed=0)["mean"]
+    assert answer["a"].year == 2020 and abs(answer["b"]) < 1
 
 
 def network(parents, tables):

@@ -175,6 +175,30 @@ def test_a_fault_far_down_a_long_file_is_found(read, line, message):
         read(long_table().to_csv(index=False) + line)
 
 
+@pytest.mark.parametrize(
+    ("start", "late"),
+    [
+        ("a;b\n1;2\n3;4\n", "1.234;5\n"),
+        ("a;b\n1;2\n3;4\n", "1.234;2,5\n"),
+        ("a,b\nx,u\ny,v\n", "a,b\n"),
+        ("a,b\n1,2\n3,4\n", "007,5\n"),
+        ("a,b\n1,2\n3,4\n", "NA,NA\n"),
+        ("a,b\n1,2.0\n3,4\n", "\n,\n"),
+    ],
+)
+def test_what_comes_late_in_a_long_file_is_read_as_in_a_short_one(read, monkeypatch, start, late):
+    def outcome():
+        try:
+            frame = read(start + start.split("\n", 1)[1] * 1100 + late + start.split("\n", 1)[1])
+        except ValueError as error:
+            return str(error)
+        return frame.to_csv(), frame.dtypes.tolist()
+
+    long = outcome()
+    monkeypatch.setattr("pyro_bnstruct.data.reading._FIRST_ROWS", 10**6)
+    assert long == outcome()
+
+
 @pytest.mark.parametrize("twin", ["very  high", "Very High", "very high.", "\uff56ery high"])
 def test_the_reader_and_update_share_one_spelling_rule(read, twin):
     with pytest.raises(ValueError, match="differs from 'very high'"):

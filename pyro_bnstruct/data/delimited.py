@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..checks import listing
@@ -63,6 +64,27 @@ class Delimited:
     @cached_property
     def header(self) -> list[str]:
         return next(self.records(), (0, []))[1]
+
+    @property
+    def repeats_header(self) -> bool:
+        return self.content.find(b"\n" + self.content[: self.content.index(b"\n") + 1]) >= 0
+
+    @property
+    def has_points(self) -> bool:
+        """Below the header."""
+        return self.content.find(b".", self.content.index(b"\n")) >= 0
+
+    @property
+    def first_padded_line(self) -> int:
+        """From 0, the first with a cell that starts as a code such as 007 does; or -1."""
+        letters = np.frombuffer(self.content, np.uint8)
+        for start in range(0, len(letters), _SNIFFED_LETTERS):
+            part = letters[start : start + _SNIFFED_LETTERS + 2]
+            before, digit = part[:-2], part[2:] - np.uint8(ord("0"))
+            opens = (before == self.sep.encode()[-1]) | (before == ord("\n")) | (before == ord('"'))
+            if (padded := opens & (part[1:-1] == ord("0")) & (digit < 10)).any():
+                return self.content.count(b"\n", 0, start + 1 + int(padded.argmax()))
+        return -1
 
     def grid(self, width: int, kinds: Mapping[int, Any], **options: Any) -> pd.DataFrame:
         """The rows below the header, with numbered columns. Short lines are filled with gaps."""

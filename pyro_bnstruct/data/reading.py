@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from ..checks import listing, name_list, unknown, whole_number
-from ..variables.labels import GAP_MARKS
+from ..variables.labels import GAP_MARKS, MAX_STATES
 from .cells import CellRules, Column, cleaned, looks_fractional
 from .delimited import SPACES, Delimited
 
 # These rows tell the layout, and which columns pandas can type: plain numbers, and text with so
 # many values that they are no states.
-_FIRST_ROWS, _MANY_VALUES = 2000, 100
+_FIRST_ROWS, _MANY_VALUES = 2000, MAX_STATES
 _TOTALS = re.compile(
     r"(grand |sub)?(totals?|totaal|sum|summe|gesamt|mean|average):?", re.IGNORECASE
 )
@@ -111,7 +111,12 @@ class _Table:
             rules = self._rules.settled_by(list(columns.values()))
         except ValueError:
             return None
+        if self._file.repeats_header or self._file.first_padded_line >= _FIRST_ROWS:
+            return None
         numbers = [place for place, own in columns.items() if rules.is_plain(own)]
+        wholes = [
+            place for place in numbers if not any(map(looks_fractional, columns[place].cells))
+        ]
         many = {place: own for place, own in columns.items() if len(own.cells) > _MANY_VALUES}
         texts = [place for place, own in many.items() if rules.is_text(own)]
         kinds: dict[int, str | None] = dict.fromkeys(numbers) | dict.fromkeys(texts, "str")
@@ -133,11 +138,22 @@ class _Table:
             grid[place].dtype.kind not in "iuf" or np.isinf(grid[place]).any() for place in numbers
         ):
             return None
-        columns = self._columns(grid, kinds)
+        columns, was_open = self._columns(grid, kinds), rules.decimal is None
         rules = rules.settled_by(list(columns.values()))
+        # pandas took any point in them for the decimal mark, which the first rows did not prove.
+        unproven = was_open and (rules.decimal == "," or self._file.sep == ";")
+        if (
+            unproven
+            and any(grid[place].dtype.kind == "f" for place in numbers)
+            and self._file.has_points
+        ):
+            return None
         for place in texts:
             grid[place] = rules.texts(self._names[place], grid[place])
-        return self._finished(grid, columns, rules)
+        frame = self._finished(grid, columns, rules)
+        # An empty line has turned whole numbers into floats.
+        names = [self._names[place] for place in wholes] if len(frame) < len(grid) else []
+        return frame.astype({name: int for name in names if (frame[name] % 1 == 0).all()})
 
     def _grid(self, kinds: dict[int, str | None], **options: object) -> pd.DataFrame:
         """Columns are cells, or of their `kinds`, where None leaves it to pandas."""
@@ -181,6 +197,10 @@ class _Table:
             filled |= columns[place].filled if place in columns else grid[place].notna().to_numpy()
             if filled.all():
                 break
+        if len(columns) < len(places) and not filled.all():
+            # To pandas, a line of marks for gaps looks like an empty one.
+            records = islice(self._file.records(), 1, None)
+            filled = np.array([any(map(str.strip, cells)) for _, cells in records])
         last = int(np.flatnonzero(filled)[-1])
         for place in places:
             own = columns.get(place)

@@ -49,7 +49,7 @@ class Answers(ABC):
 
         A number has one row: its expected value, and the interval of that value.
         """
-        given = self._evidence(given, name_list(node), do)
+        given, condition = self._evidence(given, condition, name_list(node), do)
         return queries.query(self._ensemble(condition), node, do, given, level, seed)
 
     def effect(
@@ -70,7 +70,8 @@ class Answers(ABC):
         of an ordinal one, or on the second of two states. `given` picks the units that would show
         these values if left alone.
         """
-        question, given = (node, do, versus, state), self._evidence(given, [node], do, versus)
+        given, condition = self._evidence(given, condition, [node], do, versus)
+        question = node, do, versus, state
         return effects.effect(self._ensemble(condition), question, given, condition, level, seed)
 
     def simulate(
@@ -83,7 +84,8 @@ class Answers(ABC):
         seed: int | None = None,
     ) -> pd.DataFrame:
         """One possible experiment: one draw of graph and parameters, and rows from them."""
-        return simulate(self._ensemble(condition), rows, do, self._evidence(given, do), seed)
+        given, condition = self._evidence(given, condition, do)
+        return simulate(self._ensemble(condition), rows, do, given, seed)
 
     def predict(
         self, rows: pd.DataFrame, node: str, *, level: float = 0.9, seed: int = 0
@@ -112,21 +114,31 @@ class Answers(ABC):
         """
         return TableDistribution.of(self._ensemble(condition), rows, do)
 
-    def _evidence(self, given: Given, *asked: Any) -> Labels:
-        """A row stands for its seen cells, without those of the variables asked about or set."""
-        if not isinstance(given, pd.Series | pd.DataFrame):
-            return given
-        if len(frame := asked_frame(given, self._ensemble(None).variables, self._roles)) != 1:
-            raise ValueError(f"given takes one row, not {len(frame)}. For many, use `predict`.")
-        cells = {name: column.iloc[0] for name, column in frame.items()}
-        cells = {n: cell for n, cell in cells.items() if np.size(cell) and not _is_blank(cell)}
-        left_out = {name for names in asked if isinstance(names, list | Mapping) for name in names}
-        if (column := self._roles.targets) in cells:
+    def _evidence(
+        self, given: Given, condition: Hashable | None, *asked: Any
+    ) -> tuple[Labels, Hashable | None]:
+        """A row stands for its seen cells, without those of the variables asked about or set. Its
+        condition is the question's, unless the caller names one.
+        """
+        roles = self._roles
+        if isinstance(given, pd.Series | pd.DataFrame):
+            if len(frame := asked_frame(given, self._ensemble(None).variables, roles)) != 1:
+                raise ValueError(f"given takes one row, not {len(frame)}. For many, use `predict`.")
+            left_out = [
+                name for names in asked if isinstance(names, list | Mapping) for name in names
+            ]
+            cells = {name: column.iloc[0] for name, column in frame.items() if name not in left_out}
+            given = {n: cell for n, cell in cells.items() if np.size(cell) and not _is_blank(cell)}
+        if not isinstance(given, Mapping):
+            return given, condition
+        if roles.targets in given:
             raise ValueError(
-                f"The row in `given` is from an experiment, as its {column!r} says. Drop that "
-                "cell, and put what was set in `do`."
+                f"The row in `given` is from an experiment, as its {roles.targets!r} says. Drop "
+                "that cell, and put what was set in `do`."
             )
-        return {n: cell for n, cell in cells.items() if n not in {*left_out, *self._roles.names}}
+        if condition is None and roles.conditions is not None:
+            condition = given.get(roles.conditions)
+        return {name: cell for name, cell in given.items() if name not in roles.names}, condition
 
 
 def _is_blank(cell: Any) -> bool:

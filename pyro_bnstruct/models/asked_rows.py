@@ -37,6 +37,11 @@ class RoleColumns:
     def names(self) -> list[str]:
         return [name for name in (self.targets, self.conditions, self.weights) if name is not None]
 
+    def were_set(self, frame: pd.DataFrame, variables: Sequence[Variable]) -> np.ndarray:
+        """[rows, nodes]."""
+        column = self.targets if self.targets in frame else None
+        return intervention_mask(frame, column, [variable.name for variable in variables])
+
 
 def asked_frame(rows: Any, variables: Sequence[Variable], roles: RoleColumns) -> pd.DataFrame:
     """Checked for its columns and its size. A Series is one row."""
@@ -60,8 +65,8 @@ def by_experiment(
     present = frame.drop(columns=roles.names, errors="ignore")
     for name, column in () if present.empty else checked_columns(present).items():
         variable = variables[node := names.index(name)]
-        values[:, node] = encoded(variable, _at_nearest_levels(variable, column))
-    mask = intervention_mask(frame, roles.targets if roles.targets in frame else None, names)
+        values[:, node] = encoded(variable, at_nearest_levels(variable, column))
+    mask = roles.were_set(frame, variables)
     for row, node in np.argwhere(mask & np.isnan(values))[:1]:
         raise ValueError(
             f"{listing([names[node]])} was set in row {plain(frame.index[row])!r}, but is missing "
@@ -78,7 +83,7 @@ def by_experiment(
         yield label if codes[first] < 0 else plain(labels[codes[first]]), rows, seen
 
 
-def _at_nearest_levels(variable: Variable, column: pd.Series) -> pd.Series:
+def at_nearest_levels(variable: Variable, column: pd.Series) -> pd.Series:
     """Counts that were taken as ordered states need not show every value that new rows hold."""
     if not (
         is_taken_as_states(variable) and variable.levels and pd.api.types.is_numeric_dtype(column)

@@ -60,6 +60,9 @@ class TableDistribution(TorchDistribution):
     def has_rsample(self) -> bool:
         """Whether the values that `do` moves all change smoothly. If not, SVI uses `log_prob`."""
         ensemble, parentages = self._scope.ensemble, self._scope.parentages
+        laws = (action for action in self._do.values() if isinstance(action, Drawn))
+        if any(law.log_prob(law.support[0][:1]).requires_grad for law in laws):
+            return False
         moving = [node for node, action in self._do.items() if tensors_in(action)]
         graphs = ensemble.draws.parentages(self._scope.graphs)
         reached = ensemble.descendants(graphs, moving, cut_nodes(self._do)) & (parentages >= 0)
@@ -87,10 +90,11 @@ class TableDistribution(TorchDistribution):
 
     def log_prob(self, value: torch.Tensor) -> torch.Tensor:
         scope, ensemble = self._scope, self._scope.ensemble
-        if value.shape[-2:] != self.event_shape:
+        if not isinstance(value, torch.Tensor) or value.shape[-2:] != self.event_shape:
             raise ValueError(
-                f"A table must end in the shape {tuple(self.event_shape)}, not "
-                f"{tuple(value.shape)}."
+                "A table must be a tensor of codes that ends in the shape "
+                f"{tuple(self.event_shape)}. For a DataFrame, use `log_prob` of the posterior "
+                "itself."
             )
         batch = torch.broadcast_shapes(value.shape[:-2], self.batch_shape)
         tables = value.double().expand(*batch, -1, -1).reshape(-1, *self.event_shape)
@@ -99,7 +103,7 @@ class TableDistribution(TorchDistribution):
         for node, action in self._do.items():
             action, column = _by_table(action, batch, slice(None)), columns[node]
             if isinstance(action, Drawn):
-                total = total + action.distribution.log_prob(column).sum(1)
+                total = total + action.log_prob(column).sum(1)
             elif isinstance(action, Moved):
                 natural[node], log_slope = self._undone(node, action, column)
                 total = total - log_slope.sum(1)
@@ -112,8 +116,14 @@ class TableDistribution(TorchDistribution):
             for cpd in map(ensemble.cpd, used[used >= 0].tolist())
         ]
         by_parentage = torch.stack([torch.zeros_like(total)] * int(used[0] < 0) + terms)
-        by_graph = by_parentage[places].sum(1) + scope.shares.log().to(total)[:, None]
-        return (total + by_graph.logsumexp(0)).view(batch)
+        shares, bags = scope.shares.log().to(total)[:, None], places.to(total.device)
+        averages = [
+            (
+                torch.nn.functional.embedding_bag(bags, part.contiguous(), mode="sum") + shares
+            ).logsumexp(0)
+            for part in by_parentage.split(max(1, _CHUNK // len(scope)), 1)
+        ]
+        return (total + torch.cat(averages)).view(batch)
 
     def _undone(self, node: int, moved: Moved, column: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """The natural values, and the log of how the action stretches them."""
@@ -124,9 +134,14 @@ class TableDistribution(TorchDistribution):
                 "table has no log_prob. Set a value, or a distribution."
             )
         stretch = torch.as_tensor(moved.factor).to(column).abs().log().expand_as(column)
-        return moved.undone(column), stretch * (
-            isinstance(variable, Numbers) and not variable.whole
-        )
+        natural = moved.undone(column)
+        if isinstance(variable, Numbers) and variable.whole and not self._is_smooth(node):
+            is_whole = torch.isclose(natural, natural.round())
+            return natural.round(), torch.zeros_like(column).where(is_whole, torch.inf)
+        return natural, stretch
+
+    def _is_smooth(self, node: int) -> bool:
+        return self._scope.ensemble.cpd(int(self._scope.parentages[0, node])).is_smooth
 
     def _check_codes(self, columns: list[torch.Tensor]) -> None:
         for variable, column in zip(self._scope.ensemble.variables, columns, strict=True):

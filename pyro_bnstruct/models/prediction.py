@@ -13,7 +13,7 @@ from ..seeds import resolve_seed
 from ..tensors import distinct_rows
 from ..variables.actions import encode_actions
 from ..variables.base import plain
-from .asked_rows import RoleColumns, asked_frame, by_experiment
+from .asked_rows import MAX_ASKED_VALUES, RoleColumns, asked_frame, by_experiment
 from .ensemble import Ensemble
 from .executor.by_row import RowAnswers, row_answers
 from .executor.request import Request
@@ -40,8 +40,16 @@ def predicted(
     level, ensemble = real_number("level", level, below=1), ensembles(None)
     variable = ensemble.variables[target := position_of(ensemble, node)]
     frame = asked_frame(rows, ensemble.variables, roles)
-    if do is None and roles.targets not in frame:
-        frame = frame.drop(columns=node, errors="ignore")
+    if len(frame) * len(variable.states) > MAX_ASKED_VALUES:
+        raise ValueError(
+            f"{len(frame):,} rows are too many at once for the {len(variable.states)} states of "
+            f"{node!r}: the limit is {MAX_ASKED_VALUES // len(variable.states):,}. Ask in parts."
+        )
+    if do is None and node in frame:
+        # A value that was set is known, and is its own prediction.
+        frame = frame.assign(
+            **{node: frame[node].where(roles.were_set(frame, ensemble.variables)[:, target])}
+        )
     setting = encode_actions(as_asked(ensemble, [target]), do, "do")
     found = _answers(
         ensembles, roles, frame, (target,), None if do is None else setting, level, seed
@@ -78,9 +86,7 @@ def _answers(
     )
     variables = as_asked(ensemble, targets or range(len(ensemble.variables)))
     for condition, rows, seen in by_experiment(frame, ensemble.variables, roles):
-        # A value that was set is known, and is its own prediction.
-        known = do is None and bool(targets) and targets[0] in seen.were_set
-        seen = seen.without(targets[0]) if do is None and targets and not known else seen
+        known = bool(seen.were_set.intersection(targets))
         for node in seen.somewhere:
             variables[node].warn_if_far(seen.values[:, node].numpy(), "the rows")
         first, kinds, _ = distinct_rows(seen.values)

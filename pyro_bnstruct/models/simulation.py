@@ -61,13 +61,9 @@ def _world_given(ensemble: Ensemble, request: Request, generator: torch.Generato
     graphs = (uniform(generator, max(1, min(_CANDIDATE_WORLDS, room))) * len(draws)).long().cpu()
     parentages = draws.parentages(graphs)
     needed = ensemble.ancestors(parentages, request.seen.somewhere, request.cut)
-    # Only the graphs whose parentages are fitted anyway are candidates, and those that stand for
-    # them.
-    lacking = (needed & ~torch.isin(parentages, parentages.new_tensor(scope.used))).any(1)
     if ensemble.work(parentages[needed].unique().tolist(), False) > QUESTION_WORK:
-        places = pick(scope.shares, uniform(generator, int(lacking.sum())).cpu())
-        parentages[lacking] = draws.parentages(scope.graphs[places])
-        needed = ensemble.ancestors(parentages, request.seen.somewhere, request.cut)
+        places = pick(scope.shares, uniform(generator, len(graphs)).cpu())
+        parentages, needed = draws.parentages(scope.graphs[places]), scope.needed[places]
     worlds = Worlds(ensemble, parentages, generator, needed)
     found = _weighed(worlds, _ROWS_PER_CANDIDATE, request.dos[0], request.seen, generator)
     chosen = int(pick(found.weights[0], uniform(generator, 1))) // _ROWS_PER_CANDIDATE

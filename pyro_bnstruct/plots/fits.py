@@ -65,6 +65,7 @@ def observed(posterior: GraphPosterior, node: str, *, ax: Axes | None = None) ->
     )
     if variable.labelled:
         ax.set_xticks(centers, list(map(str, variable.states)), **PLAIN_TEXT)
+    _with_short_dates(ax)
     ax.set_xlabel(f"{node} ({found.cpd.kind})", **PLAIN_TEXT)
     ax.set(ylabel="share of rows")
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
@@ -127,6 +128,14 @@ def response(
             label="rows",
         )
     ax.set_xlabel(f"{parent}, as set", **PLAIN_TEXT)
-    ax.set_ylabel(quantity, **PLAIN_TEXT)
+    _with_short_dates(ax)
+    ax.set_ylabel(quantity.removesuffix(variable.unit_note), **PLAIN_TEXT)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
+
+
+def _with_short_dates(ax: Axes) -> None:
+    from matplotlib import dates
+
+    if isinstance(locator := ax.xaxis.get_major_locator(), dates.DateLocator):
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))

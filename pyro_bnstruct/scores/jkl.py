@@ -26,7 +26,7 @@ _GIBBY_SCORE = re.compile(r"(?=.{12}) *-?\d+\.\d{4} \d")
 def read_jkl(
     path: str | os.PathLike[str], nodes: Sequence[str] | None = None, *, prior: str | None = None
 ) -> LocalScores:
-    """Read scores. Where the file numbers its variables from 0, `nodes` names them in that order.
+    """Read scores. Where the file numbers its variables, `nodes` names them in that order.
 
     `prior` is the structure prior that the file's scores include, "koivisto" or "uniform", to be
     taken out again. Gibby's include one, and `learn` asks for it if the data do not tell which.
@@ -41,7 +41,10 @@ def read_jkl(
             raise ValueError(
                 f"Cannot read {path} as .jkl at line {lines.number}: {error}"
             ) from None
-    numbers = list(map(str, range(len(blocks))))
+    if nodes is not None and len(set(nodes)) < len(nodes):
+        raise ValueError(f"nodes must name each variable once, unlike {listing(nodes)}.")
+    from_one = "0" not in blocks and nodes is not None and set(blocks) != set(nodes)
+    numbers = [str(number + from_one) for number in range(len(blocks))]
     spelt = numbers if set(blocks) == set(numbers) else list(blocks)
     names = tuple(spelt if nodes is None or spelt is not numbers else nodes)
     if len(names) != len(blocks):

@@ -85,7 +85,7 @@ class Drawn:
         if self.distribution.has_enumerate_support:
             values = self.distribution.enumerate_support()
             chances = self.distribution.log_prob(values).double().exp().flatten()
-            return values.double().flatten().cpu(), (chances / chances.sum()).cpu()
+            return values.double().flatten().cpu(), (chances / chances.sum()).detach().cpu()
         try:
             values = self.distribution.icdf((torch.arange(_POOL).double() + 0.5) / _POOL).detach()
         except NotImplementedError:
@@ -93,6 +93,12 @@ class Drawn:
                 values = self.distribution.sample((_POOL,))
         values = values.double().flatten().cpu().sort().values
         return values, torch.full_like(values, 1 / _POOL)
+
+    def log_prob(self, values: torch.Tensor) -> torch.Tensor:
+        allowed: Any = self.distribution.support
+        possible = allowed.check(values)
+        some = float(self.support[0][len(self.support[0]) // 2])
+        return self.distribution.log_prob(values.where(possible, some)).where(possible, -torch.inf)
 
     def quantile(self, noise: torch.Tensor) -> torch.Tensor:
         try:

@@ -37,6 +37,7 @@ class OwnCPD(CPD):
         super().__init__(OWN, function.variables, function.node, function.parents, fit.log_marginal)
         self._function, self._rows, self._fit, self._fitter = function, rows, fit, fitter
         self._is_prior, self._states = False, len(self.variables[self.node].states)
+        self.has_rows = rows.total > 0
         self._usual = rows.marginal(self.node).mean, rows.marginal(self.node).scale
         with isolated():
             self._law = function.at(fit.center, [p.to(fit.center) for p in function.some_parents])[

@@ -68,7 +68,9 @@ class Joint:
 
     def check_by_row(self, vector: torch.Tensor) -> None:
         """An intervention gives all rows one value, which must not change what a value means."""
-        function, rows = self.function, len(self._values)
+        function = self.function
+        if not (rows := len(self._values)):
+            return
         sizes = [
             sum(part.numel() for part in function.from_prior([p[:count] for p in self._parents]))
             for count in (1, rows)

@@ -7,7 +7,11 @@ from typing import Any
 
 import torch
 
-CELLS = 192
+from ..cpd import Bounds
+
+Density = Callable[[torch.Tensor], torch.Tensor]
+
+CELLS, _SINGLES = 192, 48
 # A continuous grid is even in the asinh of deviations from the mean, and ends 200 of them away. It
 # leaves a quantile an error of a thousandth of a deviation. One of counts ends so many away.
 _REACH, _COUNT_REACH = 6.0, 15
@@ -15,7 +19,7 @@ _REACH, _COUNT_REACH = 6.0, 15
 
 def grid(
     law: Any,
-    log_prob: Callable[[torch.Tensor], torch.Tensor],
+    log_prob: Density,
     like: torch.Tensor,
     usual: tuple[float, float],
 ) -> torch.Tensor:
@@ -26,27 +30,40 @@ def grid(
         _first_finite(law, names, like, fallback)
         for names, fallback in zip((("mean", "loc"), ("stddev", "scale")), usual, strict=True)
     )
-    steps = torch.arange(CELLS + 1).to(like)[:, None]
-    if law.support.is_discrete:
-        reach = _COUNT_REACH * (deviation + 1)
-        first = (
-            (mean - reach)
-            .floor()
-            .maximum(torch.as_tensor(getattr(law.support, "lower_bound", -torch.inf)).to(like))
-        )
-        stride = ((mean + reach - first) / CELLS).ceil()
-        edges = first - 0.5 + stride * steps
-        logs = log_prob((edges[:-1] + stride / 2).round())
-    else:
-        bounding = torch.distributions.biject_to(law.support)
-        center = bounding.inv(mean)
-        width = deviation / bounding.log_abs_det_jacobian(center, mean).exp()
-        along = (2 * steps / CELLS - 1) * _REACH
-        edges, middles = bounding(center + width * along.sinh()), along[:-1] + _REACH / CELLS
-        inner = bounding(free := center + width * middles.sinh())
-        logs = log_prob(inner) + bounding.log_abs_det_jacobian(free, inner) + middles.cosh().log()
-    below = logs.nan_to_num(-torch.inf, -torch.inf, -torch.inf).softmax(0).cumsum(0)
-    return torch.stack([edges, torch.cat([torch.zeros_like(below[:1]), below])]).mT
+    edges, masses = (_of_counts if law.support.is_discrete else _of_amounts)(
+        law, log_prob, mean, deviation
+    )
+    return torch.stack([edges, torch.cat([torch.zeros_like(masses[:1]), masses.cumsum(0)])]).mT
+
+
+def _of_counts(law: Any, log_prob: Density, mean: torch.Tensor, deviation: torch.Tensor) -> Bounds:
+    """The lowest counts, where zeros may pile up, have a cell each. One cell leads to the rest."""
+    reach, steps = _COUNT_REACH * (deviation + 1), torch.arange(CELLS).to(mean)[:, None]
+    bound = torch.as_tensor(getattr(law.support, "lower_bound", -torch.inf)).to(mean)
+    first = bound.where(bound.isfinite(), (mean - reach).floor()).expand_as(mean)
+    start = (mean - reach).floor().maximum(first + _SINGLES)
+    stride = ((mean + reach - start) / (CELLS - _SINGLES - 1)).ceil().clamp(min=1)
+    edges = torch.cat([first + steps[: _SINGLES + 1], start + stride * steps[: CELLS - _SINGLES]])
+    widths = edges.diff(dim=0)
+    logs = _tidied(log_prob(edges[:-1] + (widths / 2).floor()) + widths.log())
+    singles = logs[:_SINGLES].exp()
+    rest = logs[_SINGLES:].softmax(0).nan_to_num(0) * (1 - singles.sum(0)).clamp(min=0)
+    return edges - 0.5, torch.cat([singles, rest])
+
+
+def _of_amounts(law: Any, log_prob: Density, mean: torch.Tensor, deviation: torch.Tensor) -> Bounds:
+    bounding = torch.distributions.biject_to(law.support)
+    center = bounding.inv(mean)
+    width = deviation / bounding.log_abs_det_jacobian(center, mean).exp()
+    along = (2 * torch.arange(CELLS + 1).to(mean)[:, None] / CELLS - 1) * _REACH
+    edges, middles = bounding(center + width * along.sinh()), along[:-1] + _REACH / CELLS
+    inner = bounding(free := center + width * middles.sinh())
+    logs = log_prob(inner) + bounding.log_abs_det_jacobian(free, inner) + middles.cosh().log()
+    return edges, _tidied(logs).softmax(0)
+
+
+def _tidied(logs: torch.Tensor) -> torch.Tensor:
+    return logs.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
 
 
 def _first_finite(

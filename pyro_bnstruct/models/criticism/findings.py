@@ -106,7 +106,7 @@ class Findings:
                 )
             elif self._mean.nodes[0] in parents:
                 yield (
-                    f"It follows {names[0]} along another curve than the model's. Give it a "
+                    f"It follows {names[0]} in another way than the model does. Give it a "
                     "mechanism of your own."
                 )
             else:

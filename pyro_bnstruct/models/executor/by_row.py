@@ -65,5 +65,6 @@ def _alike_rows(
 
 def _interval(found: Particles, node: int, level: float) -> torch.Tensor:
     values, order = found.by_row(found.values[node]).sort(1)
+    # `pick` counts its noise from the top.
     tails = values.new_tensor([(1 + level) / 2, (1 - level) / 2]).expand(len(values), -1)
     return values.gather(1, pick(found.weights.gather(1, order), tails))

@@ -48,7 +48,7 @@ def outcomes(
     worlds: torch.Tensor | None = None,
 ) -> list[Outcome]:
     """The outcome under each intervention, in the same worlds. `scope_of` tells the last two."""
-    scope = scope_of(ensemble, request, QUESTION_WORK, among, worlds)
+    scope = scope_of(ensemble, request, QUESTION_WORK, among, worlds, with_background=True)
     count = min(WORLDS, max(_FEWEST_WORLDS, _PARAMETERS // scope.parameters()))
     certain = len(scope) == 1 and all(ensemble.cpd(parentage).is_fixed for parentage in scope.used)
     if sums := Summation.of(scope, request, QUESTION_WORK, 0 if certain else count):

@@ -11,6 +11,7 @@ from ...variables.actions import Moved, cut_nodes
 from ...variables.numbers import Numbers
 from ..worlds import Codes, Group, Worlds, acted
 from .request import Seen
+from .scope import given_the_world
 
 # A window reaches so many deviations to either side. This share of the noise stays spread over
 # everything, so that no value is ruled out and no weight is more than a few times too high.
@@ -20,7 +21,7 @@ _TELLING, _SHRINK = 10, 0.25
 # Rounds enough for evidence that pins a number to a ten-thousandth of its deviation.
 _ROUNDS = 8
 # A row is done when its particles are worth so many draws, or this share of them.
-_ENOUGH, _ENOUGH_SHARE = 1000, 0.1
+_ENOUGH, _ENOUGH_SHARE = 1000, 0.2
 
 Windows = Mapping[int, torch.Tensor]
 """For some hidden numbers, [2, rows]: the center and the deviation of what the evidence leaves."""
@@ -109,6 +110,7 @@ class Weigher:
     do: Codes
     preset: Mapping[int, torch.Tensor] = field(default_factory=dict)
     background: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    weighs_worlds: bool = True
 
     def particles(self, seen: Seen, windows: Windows) -> Particles:
         like = next(iter(self.points.values()))
@@ -155,6 +157,7 @@ class Weigher:
                 terms = cpd.log_prob(group.parameters, parents, values[node][worlds])
                 flat.index_add_(0, worlds, terms.where(~shown[node].isnan(), 0))
         log_weights.nan_to_num_(-torch.inf, neginf=-torch.inf)
+        log_weights = log_weights if self.weighs_worlds else given_the_world(log_weights, 2)
         return Particles(self.worlds, seen, values, noise, log_weights)
 
     def adapted(self, seen: Seen) -> Iterator[tuple[torch.Tensor, Particles, Windows]]:

@@ -40,9 +40,6 @@ class Seen:
     def take(self, rows: torch.Tensor | slice) -> Seen:
         return replace(self, values=self.values[rows])
 
-    def without(self, node: int) -> Seen:
-        return replace(self, values=self.values.index_fill(1, torch.tensor(node), torch.nan))
-
 
 @dataclass(frozen=True, eq=False)
 class Request:
@@ -67,6 +64,12 @@ class Request:
         """The nodes whose mechanisms are never run."""
         always = set() if self.twin else set.intersection(*map(cut_nodes, self.dos))
         return always | self.seen.were_set
+
+    @cached_property
+    def known(self) -> set[int]:
+        """The nodes that have a given value in every row and under every intervention."""
+        held = (v for v in self.cut if all(isinstance(do.get(v), float | int) for do in self.dos))
+        return {*self.seen.everywhere, *held}
 
     @property
     def needs_noise(self) -> bool:

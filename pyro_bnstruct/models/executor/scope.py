@@ -24,7 +24,8 @@ _FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
 class Scope:
     """Graphs that differ in a `needed` parentage, [graphs, nodes], with alike ones side by side.
 
-    If it is not `whole`, evidence that is no news about the targets is left out. With a
+    If it is not `whole`, evidence that is no news about the targets is left out. What is left
+    differs between graphs, and so must not weigh them. With a
     `background`, the causes that nothing in the request reaches take the values of its rows.
     `pinned` has the graph of each world, where the caller chose them.
     """
@@ -98,12 +99,18 @@ class Scope:
         return max(1, int(sizes[self.parentages].sum(1).max()))
 
 
+def given_the_world(log_weights: torch.Tensor, axis: int) -> torch.Tensor:
+    """Summing to 1 along a world's own axis, so that the evidence does not weigh the worlds."""
+    return log_weights.log_softmax(axis).nan_to_num(-torch.inf, neginf=-torch.inf)
+
+
 def scope_of(
     ensemble: Ensemble,
     request: Request,
     work: float,
     among: torch.Tensor | None = None,
     worlds: torch.Tensor | None = None,
+    with_background: bool = False,
 ) -> Scope:
     """All graphs and all ancestors of the request's nodes, if they can be fitted with that `work`.
 
@@ -128,12 +135,12 @@ def scope_of(
     sources[:, list(request.targets)] = True
     if request.twin:
         sources |= causes & ensemble.descendants(parentages, request.acted_on, cut)
-    needed = _connected(ensemble, parentages, needed, sources, [*request.seen.everywhere, *cut])
+    needed = _connected(ensemble, parentages, needed, sources, list(request.known))
     every = replace(every, needed=needed, whole=False)
     if (scope := _sorted(every, request, causes)).within(work, _ENOUGH_GRAPHS)[1]:
         return scope.affordable(work)
 
-    if len(request.seen) == 1 and not request.seen.were_set and (rows := ensemble.background()):
+    if with_background and (rows := ensemble.background()):
         named = [*request.targets, *request.seen.somewhere, *request.acted_on]
         reached = needed & ensemble.descendants(parentages, named, cut)
         if not torch.equal(reached, needed):
@@ -160,7 +167,7 @@ def _connected(
     known: list[int],
 ) -> torch.Tensor:
     """The needed parentages that hidden nodes chain to the `sources`. Given the graph, the others
-    cancel from the answer. They only weigh the graphs, by one row against all of the data's.
+    cancel from the answer. They would only weigh the graphs, by one row against all of the data's.
     """
     graphs, nodes = parentages.shape
     own = torch.arange(nodes).expand(graphs, nodes)[..., None]

@@ -15,7 +15,7 @@ from ...variables.actions import Drawn
 from ..worlds import Codes
 from .elimination import Elimination, Factor
 from .request import Request
-from .scope import Scope
+from .scope import Scope, given_the_world
 
 _LARGEST_TABLE = 1 << 25
 # A regression among labels is spelt out as a table up to this size, and simulated beyond.
@@ -25,7 +25,7 @@ _CHUNK = 1 << 22
 _STEP, _CELL, _KNOWN = 8e-5, 1e-8, 4e-9
 # Drawn tables may take so many times the work of the mean ones, before rows are simulated instead.
 _PATIENCE = 10
-_FEWEST_GRAPHS = 16
+_FEWEST_SUMMED = 16
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ class Summation:
         self.scope, self._request, self._ensemble = scope, request, scope.ensemble
         self._states = [len(variable.states) for variable in scope.ensemble.variables]
         draws, parentages = scope.ensemble.draws, scope.parentages
-        fixed = {v for v in request.cut if all(_is_value(do.get(v)) for do in request.dos)}
-        self._known = {*request.seen.everywhere, *fixed} - {*request.targets}
+        self._known = request.known - {*request.targets}
         members = torch.cat([draws.children[:, None], draws.parents], 1)
         settled = torch.isin(members, members.new_tensor([*self._known, draws.nodes])).all(1)
         is_settled = settled[parentages] & (parentages >= 0)
@@ -56,6 +55,7 @@ class Summation:
         self._open = parentages.where(~is_settled, -1)
         self._groups = [places for _, places in groups(distinct_rows(self._open.int())[1])]
         self._kind = cache(self._find_kind)
+        self._mean = cache(lambda f: scope.ensemble.cpd(f).mean_table().log()[None].cpu())
 
     @classmethod
     def of(cls, scope: Scope, request: Request, work: float, worlds: int = 0) -> Summation | None:
@@ -69,14 +69,14 @@ class Summation:
             if math.prod(cpd.table_shape) > max(_MOST_TABULATED, cpd.size):
                 return None
         adding = _KNOWN * len(request.seen) * len(ensemble.variables)
-        scope = scope.thinned(max(_FEWEST_GRAPHS, int(work / adding)))
+        scope = scope.thinned(max(_FEWEST_SUMMED, int(work / adding)))
         found = cls(scope, request)
         count = len(found._groups)
         some = [found._kind(k).elimination.cells for k in range(0, count, 1 + count // 8)]
         steps, cells = (sum(map(total, some)) / len(some) for total in (len, sum))
         each = len(request.dos) * (steps * _STEP + cells * _CELL * len(request.seen))
         if count * each > work:
-            found = cls(scope.thinned(max(_FEWEST_GRAPHS, int(work / each))), request)
+            found = cls(scope.thinned(max(_FEWEST_SUMMED, int(work / each))), request)
         kinds = map(found._kind, range(len(found._groups)))
         largest = max(max(kind.elimination.cells) for kind in kinds)
         too_slow = worlds * cells * _CELL > _PATIENCE * work
@@ -96,12 +96,11 @@ class Summation:
         """[dos, rows, joint states of the targets]: log P(targets, seen | do), over all graphs."""
         kinds, request = [self._kind(k) for k in range(len(self._groups))], self._request
         width = max(len(self.scope), len(self._settled), *(max(k.elimination.cells) for k in kinds))
-        mean = cache(lambda parentage: self._ensemble.cpd(parentage).mean_table().log()[None].cpu())
         parts = []
         for rows in request.seen.values.split(max(1, _CHUNK // width)):
             arms = []
             for do in request.dos:
-                factor = cache(lambda f, do=do, rows=rows: self._factor(f, mean(f), rows, do))
+                factor = cache(lambda f, do=do, rows=rows: self._factor(f, self._mean(f), rows, do))
                 weights = self._settled_logs(factor, len(rows)) + self.scope.shares.log()[:, None]
                 joints = (
                     self._joint(kind, factor, rows, do)[0]
@@ -134,8 +133,7 @@ class Summation:
         for arm, do in enumerate(dos):
 
             def settled(parentage: int, do: Codes = do) -> Factor:
-                table = self._ensemble.cpd(parentage).mean_table().log()[None].cpu()
-                return self._factor(parentage, table, row, do)
+                return self._factor(parentage, self._mean(parentage), row, do)
 
             found[arm] += self._settled_logs(settled, 1)[places]
         return found
@@ -144,7 +142,7 @@ class Summation:
         """[graphs, rows]."""
         logs = torch.zeros(len(self._settled), rows, dtype=torch.float64)
         for place, parentage in enumerate(self._settled.tolist()):
-            if parentage >= 0:
+            if parentage >= 0 and self.scope.whole:
                 logs[place] = factor(parentage)[1][0]
         return torch.nn.functional.embedding_bag(self._bags, logs, mode="sum")
 
@@ -175,7 +173,8 @@ class Summation:
                 factors.append(((node,), self._allowed(node, rows, do.get(node))))
         nodes, logs = kind.elimination.summed(factors)
         logs = logs.permute(-2, -1, *map(nodes.index, targets))
-        return logs.reshape(*logs.shape[:2], -1)
+        logs = logs.reshape(*logs.shape[:2], -1)
+        return logs if self.scope.whole else given_the_world(logs, 2)
 
     def _allowed(self, node: int, rows: torch.Tensor, action: object) -> torch.Tensor:
         """[states, 1, rows or 1]: the log of what an action or the rows leave of each state."""
@@ -204,7 +203,3 @@ class _Supply:
         self._left[parentage] -= count
         self._stock[parentage] = stock[count:] if len(stock) > count else stock.new_empty(0)
         return stock[:count]
-
-
-def _is_value(action: object) -> bool:
-    return isinstance(action, float | int)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import torch
@@ -13,12 +15,16 @@ from ...seeds import child_seed, torch_generator
 from ..worlds import Codes, Worlds
 from .particles import Particles, Weigher, Windows
 from .request import Request
-from .scope import Scope
+from .scope import Scope, given_the_world
 
 # The values, and the parameters, that are held at once.
 _CHUNK, _PARAMETERS = 1 << 21, 1 << 23
 # Windows are found with so many worlds, and particles in each.
-_PILOT_WORLDS, _PILOT_SIZE = 512, 8
+_PILOT_WORLDS, _PILOT_SIZE = 64, 64
+# A world that is weighed by itself needs so many particles, and an answer so many such worlds.
+_FEWEST_PARTICLES, _FEWEST_WORLDS = 64, 32
+# Up to so many joint states of the targets are each tried, where they would else be drawn.
+_MOST_TRIED = 16
 # The values that are simulated for a table of rows, in a few seconds, as far as these allow: the
 # worlds, and the particles of one row in all of them.
 _TABLE_VALUES, _WORLDS, _PARTICLES = 1 << 24, (256, 2048), (512, 1 << 15)
@@ -42,21 +48,45 @@ class Weighting:
 
     def one_row(self, places: torch.Tensor, size: int) -> Iterator[list[Particles]]:
         """For each chunk of these worlds, the particles under each `do`."""
-        request, rows = self._request, self._scope.background
+        request, rows, whole = self._request, self._scope.background, self._scope.whole
+        tried, states = self._worth_trying()
+        size = max(_FEWEST_PARTICLES, 1 << (size // states).bit_length() - 1)
         size = size if rows is None else len(rows.counts) * -(-size // len(rows.counts))
         arms = [{}] if request.twin else request.dos
         windows = [self._windows(do) for do in arms]
-        step = min(_CHUNK // (size * len(self._nodes)), _PARAMETERS // self._scope.parameters())
-        for part in places.split(max(1, step)):
+        step = _CHUNK // (size * states * len(self._nodes))
+        for part in places.split(max(1, min(step, _PARAMETERS // self._scope.parameters()))):
             worlds, (points, again) = self._worlds(part), self._next_points(len(part), size)
+            points, preset = self._trying(tried, points)
             background, log_shares = self._background(len(part), size)
             found = []
             for do, own in zip(arms, windows, strict=True):
                 worlds.warn_if_unlearned({*do, *request.seen.everywhere})
-                weigher = Weigher(worlds, points, do, background=background)
-                found.append(weigher.particles(request.seen, own))
-                found[-1].log_weights.add_(log_shares)
+                each = Weigher(worlds, points, do, preset, background).particles(request.seen, own)
+                logs = each.log_weights + log_shares
+                found.append(replace(each, log_weights=logs if whole else given_the_world(logs, 2)))
             yield [found[0].twins(do, again) for do in request.dos] if request.twin else found
+
+    def _worth_trying(self) -> tuple[tuple[int, ...], int]:
+        """The targets, and their joint states, if draws alone would have to tell rare ones."""
+        request, variables = self._request, self._scope.ensemble.variables
+        states = math.prod(len(variables[target].states) for target in request.targets)
+        taken = {*request.acted_on, *request.seen.somewhere}
+        free = not (request.twin or self._scope.background or taken & {*request.targets})
+        counted = len(request.targets) > 1 or request.seen.somewhere
+        return (
+            (request.targets, states) if free and counted and 0 < states <= _MOST_TRIED else ((), 1)
+        )
+
+    def _trying(
+        self, labels: Sequence[int], points: dict[int, torch.Tensor]
+    ) -> tuple[dict[int, torch.Tensor], dict[int, torch.Tensor]]:
+        """The points once for each joint state of some labels, and those labels' codes."""
+        like, variables = next(iter(points.values())), self._scope.ensemble.variables
+        states = list(product(*(range(len(variables[label].states)) for label in labels)))
+        codes = like.new_tensor(states).repeat_interleave(like.shape[1], 0).T
+        points = {node: own.repeat(1, len(states)) for node, own in points.items()}
+        return points, dict(zip(labels, codes, strict=True))
 
     def many_rows(self, tried: int | None = None) -> Iterator[tuple[torch.Tensor, Particles]]:
         """Some rows' places with their particles, until all are done.
@@ -74,15 +104,15 @@ class Weighting:
         size = max(1, _power_within(budget // states, _PARTICLES) // count)
         if {*self._nodes} <= {*seen.everywhere, tried} and not request.twin:
             size = 1
+        elif not self._scope.whole and size < _FEWEST_PARTICLES:
+            count, size = max(_FEWEST_WORLDS, count * size // _FEWEST_PARTICLES), _FEWEST_PARTICLES
         worlds, (points, again) = (
             self._worlds(self._scope.worlds(count)),
             self._next_points(count, size),
         )
         worlds.warn_if_unlearned(seen.everywhere)
-        codes = torch.arange(states, dtype=torch.float64, device=self._device)
-        preset = {} if tried is None else {tried: codes.repeat_interleave(size)}
-        points = {node: own.repeat(1, states) for node, own in points.items()}
-        weigher = Weigher(worlds, points, {}, preset)
+        points, preset = self._trying([] if tried is None else [tried], points)
+        weigher = Weigher(worlds, points, {}, preset, weighs_worlds=self._scope.whole)
         step = max(1, _CHUNK * 2 // (count * size * states * len(self._nodes)))
         for rows in torch.arange(len(seen)).split(step):
             for places, found, _ in weigher.adapted(seen.take(rows)):
@@ -122,7 +152,8 @@ class Weighting:
         worlds = self._worlds(self._scope.worlds(count))
         size = _PILOT_WORLDS * _PILOT_SIZE // worlds.count
         points, background = self._next_points(worlds.count, size)[0], self._background(1, size)[0]
-        ((_, _, windows),) = Weigher(worlds, points, do, {}, background).adapted(self._request.seen)
+        weigher = Weigher(worlds, points, do, {}, background, self._scope.whole)
+        ((_, _, windows),) = weigher.adapted(self._request.seen)
         self._points.reset()
         return windows
 
