@@ -138,6 +138,7 @@ def long_table():
     rng = np.random.default_rng(0)
     columns = {"x": rng.normal(size=3000).round(5), "n": rng.integers(4, size=3000)}
     columns |= {"name": [f"p{i}" for i in range(3000)], "g": rng.choice(["None", "TRUE"], 3000)}
+    columns |= {"h": rng.choice(["low", "high"], 3000)}
     return pd.DataFrame(columns)
 
 
@@ -172,7 +173,7 @@ def test_a_long_file_is_read_by_the_same_rules(read, options):
 )
 def test_a_fault_far_down_a_long_file_is_found(read, line, message):
     with pytest.raises(ValueError, match=message):
-        read(long_table().to_csv(index=False) + line)
+        read(long_table().drop(columns="h").to_csv(index=False) + line)
 
 
 @pytest.mark.parametrize(
@@ -181,10 +182,12 @@ def test_a_fault_far_down_a_long_file_is_found(read, line, message):
         ("a;b\n1;2\n3;4\n", "1.234;5\n"),
         ("a;b\n1;2\n3;4\n", "1.234;2,5\n"),
         ("a,b\nx,u\ny,v\n", "a,b\n"),
+        ("a,b\nx,1\ny,2\n", "TRUE,1\n" * 300_000),
         ("a,b\n1,2\n3,4\n", "007,5\n"),
         ("a,b\n1,2\n3,4\n", "NA,NA\n"),
         ("a,b\n1,2.0\n3,4\n", "\n,\n"),
     ],
+    ids=lambda text: repr(text[:16]),
 )
 def test_what_comes_late_in_a_long_file_is_read_as_in_a_short_one(read, monkeypatch, start, late):
     def outcome():

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,45 +30,55 @@ _NUMBER = {
 
 
 def cleaned(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.strip())
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", cell.strip()))
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Its distinct `cells` as they first come, and each row's place among them."""
+    """A column of `texts` as they stand in the file or as gaps, and the line of each row."""
 
     name: str
-    cells: list[str]
-    codes: np.ndarray
+    texts: pd.Series
+    distinct: list[Any]
     line_of: Callable[[int], int]
 
-    @classmethod
-    def of(cls, name: str, column: pd.Series, line_of: Callable[[int], int]) -> Column:
-        codes, texts = pd.factorize(column.to_numpy(), use_na_sentinel=False)
-        tidy = [cleaned(text) if isinstance(text, str) else "" for text in texts]
-        places, cells = pd.factorize(np.array(tidy, object))
-        return cls(
-            name, cells.tolist(), places.astype(np.min_scalar_type(len(cells)))[codes], line_of
-        )
+    @cached_property
+    def cleaning(self) -> dict[str, str]:
+        """The cell that each distinct text stands for."""
+        return {text: cleaned(text) for text in self.distinct if isinstance(text, str)}
 
-    @property
-    def filled(self) -> np.ndarray:
-        return np.array(list(map(bool, self.cells)))[self.codes]
+    @cached_property
+    def cells(self) -> list[str]:
+        """The distinct ones, as they first come."""
+        return list(dict.fromkeys([*self.cleaning.values(), *[""] * self.texts.hasnans]))
+
+    def holds(self, cell: str) -> np.ndarray:
+        found = self.texts.isin([text for text, own in self.cleaning.items() if own == cell])
+        return (found if cell else found | self.texts.isna()).to_numpy()
 
     def at(self, row: int) -> str:
-        return self.cells[self.codes[row]]
-
-    def count(self, cell: str) -> int:
-        return int((self.codes == self.cells.index(cell)).sum())
+        return self.cleaning.get(self.texts.iloc[row], "")
 
     def where(self, cell: str) -> str:
-        line = self.line_of(int((self.codes == self.cells.index(cell)).argmax()))
-        return f"{cell!r} in column {self.name!r}, line {line}"
+        return (
+            f"{cell!r} in column {self.name!r}, line {self.line_of(int(self.holds(cell).argmax()))}"
+        )
+
+    def mapped(self, values: Mapping[str, object], rows: np.ndarray) -> pd.Series:
+        """A mask's rows, with these values for their cells and gaps for the rest."""
+        texts = self.texts if rows.all() else self.texts[rows].reset_index(drop=True)
+        gaps = [text for text, cell in self.cleaning.items() if cell not in values]
+        if values and all(values.get(cell, text) == text for text, cell in self.cleaning.items()):
+            return texts.mask(texts.isin(gaps)) if gaps else texts
+        codes, used = pd.factorize(texts)
+        distinct = pd.Series([values.get(self.cleaning[text], np.nan) for text in used])
+        return pd.Series(distinct.array.take(codes, allow_fill=texts.hasnans), copy=False)
 
 
-def _marks(cell: str) -> set[str]:
+@lru_cache(1 << 16)
+def _marks(cell: str) -> frozenset[str]:
     """The decimal marks under which a cell is a number."""
-    return {mark for mark, number in _NUMBER.items() if number.fullmatch(cell.translate(_MINUS))}
+    return frozenset(m for m, number in _NUMBER.items() if number.fullmatch(cell.translate(_MINUS)))
 
 
 def looks_fractional(cell: str) -> bool:
@@ -122,16 +134,21 @@ class CellRules:
         return any(plain) and all(plain) and bool(self._numeric([column]))
 
     def is_text(self, column: Column) -> bool:
-        return not any(map(_marks, column.cells))
+        """Whether it holds words, none of which pandas would take for a number or a truth value."""
+        typed = (_marks(cell) or cell.lower() in ("true", "false") for cell in column.cells)
+        return any(cell.lower() not in GAP_MARKS for cell in self._values(column)) and not any(
+            typed
+        )
 
     def texts(self, name: str, column: pd.Series) -> pd.Series:
         """Of too many values to be states, such as names or times."""
         rules, column = replace(self, found=()) if name in self.labels else self, column.str.strip()
-        return column.mask(column.isin(rules.gaps))
+        gaps = column.isin(rules.gaps)
+        return column.mask(gaps) if gaps.any() else column
 
     def typed(self, columns: Sequence[Column], rows: np.ndarray) -> list[pd.Series]:
         """A mask's rows of each: as numbers if all its cells are numbers, and else as text."""
-        rules, typed, whole = self.settled_by(columns), [], rows.all()
+        rules, typed = self.settled_by(columns), []
         numeric = rules._numeric(columns)
         for column in columns:
             values: dict[str, object] = {cell: cell for cell in rules._values(column)}
@@ -139,15 +156,11 @@ class CellRules:
                 values = {cell: _number(column, cell, rules.decimal or ".") for cell in values}
             elif column.name not in self.labels:
                 _check_spellings(column, list(values))
-            # Empty lines must not turn whole numbers into floats.
-            used, codes = np.arange(len(column.cells)), column.codes
-            if not whole:
-                used, codes = np.unique(codes[rows], return_inverse=True)
-            distinct = pd.Series([values.get(column.cells[place], np.nan) for place in used])
-            typed.append(pd.Series(distinct.array.take(codes), copy=False))
+            typed.append(column.mapped(values, rows))
         return typed
 
 
+@lru_cache(1 << 16)
 def _meaning(cell: str) -> str:
     """-999, -999.0 and -999,00 are one mark of a missing value."""
     return re.sub(r"(?<=[0-9])[.,]0{1,2}$", "", cell).replace(",", ".")
@@ -180,7 +193,7 @@ def _decimal_mark(numbers: dict[Column, list[str]], sep: str) -> str | None:
     for column, cells in numbers.items():
         for cell in filter(looks_fractional, cells):
             marks = _marks(cell)
-            found, mark = (proofs, marks.pop()) if len(marks) == 1 else (unclear, cell[-4:-3])
+            found, mark = (proofs, min(marks)) if len(marks) == 1 else (unclear, cell[-4:-3])
             found.setdefault(mark, (column, cell))
     if len(proofs) > 1:
         raise ValueError(

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,41 +20,45 @@ from ..checks import listing
 
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|")
-_SNIFFED_LINES, _SNIFFED_LETTERS = 50, 1 << 20
+_SNIFFED_LINES, _BLOCK = 50, 1 << 17
+_END = r"(?:\r\n?|\n)"
+_EMPTY = rf"[ \t,;|]*{_END}"
+_SEP_LINE = rf'"?sep=(.)"?{_EMPTY}'
 
 
 @dataclass(frozen=True)
 class Delimited:
-    """UTF-8 `content` that starts with the header, which is the `first_line` of its file."""
+    """The `text` of the file at `path` from its header on, which is the `first_line`."""
 
-    content: bytes
+    path: Path
+    encoding: str
+    text: str
     sep: str
     first_line: int
 
     @classmethod
-    def of(cls, text: str, sep: str | None, skip: int) -> Delimited:
+    def of(cls, path: Path, encoding: str, text: str, sep: str | None, skip: int) -> Delimited:
         """Below `skip` lines, any empty ones, and Excel's line that names the separator."""
-        above = re.compile(
-            rf'(?:.*\n){{0,{skip}}}(?:[ \t,;|]*\n)*(?:"?sep=(.)"?[ \t,;|]*\n)?'
-        ).match(text)
+        above = re.match(rf"(?:[^\r\n]*{_END}){{0,{skip}}}(?:{_EMPTY})*(?:{_SEP_LINE})?", text)
         assert above is not None
-        content = text[above.end() :].rstrip("\n") + "\n"
-        sep = sep or above.group(1) or _separator(content[:_SNIFFED_LETTERS])
+        text = text[above.end() :]
+        sep = sep or above.group(1) or _separator(text)
         sep = SPACES if sep == r"\s+" else sep
         if len(sep) != 1:
             raise ValueError(f"sep must be one character, not {sep!r}.")
-        return cls(content.encode(), sep, above.group().count("\n") + 1)
+        return cls(path, encoding, text, sep, len(re.findall(_END, above.group())) + 1)
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """The header and each row of `grid`, with the line that it starts in."""
-        lines: Any = io.TextIOWrapper(io.BytesIO(self.content), "utf-8")
+        lines = _lines(self.text)
         if self.sep == SPACES:
             lines = (line.strip(" \t\n").replace("\t", " ") + "\n" for line in lines)
         reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=True)
         line = self.first_line
         try:
             for cells in reader:
-                yield line, cells
+                if len(cells) > 1 or any(map(str.strip, cells)):
+                    yield line, cells
                 line = self.first_line + reader.line_num
         except csv.Error:
             raise _open_quote(line) from None
@@ -66,25 +71,32 @@ class Delimited:
         return next(self.records(), (0, []))[1]
 
     @property
-    def repeats_header(self) -> bool:
-        return self.content.find(b"\n" + self.content[: self.content.index(b"\n") + 1]) >= 0
-
-    @property
     def has_points(self) -> bool:
         """Below the header."""
-        return self.content.find(b".", self.content.index(b"\n")) >= 0
+        return self.text.find(".", len(next(_lines(self.text)))) >= 0
 
-    @property
-    def first_padded_line(self) -> int:
-        """From 0, the first with a cell that starts as a code such as 007 does; or -1."""
-        letters = np.frombuffer(self.content, np.uint8)
-        for start in range(0, len(letters), _SNIFFED_LETTERS):
-            part = letters[start : start + _SNIFFED_LETTERS + 2]
-            before, digit = part[:-2], part[2:] - np.uint8(ord("0"))
-            opens = (before == self.sep.encode()[-1]) | (before == ord("\n")) | (before == ord('"'))
-            if (padded := opens & (part[1:-1] == ord("0")) & (digit < 10)).any():
-                return self.content.count(b"\n", 0, start + 1 + int(padded.argmax()))
-        return -1
+    def is_padded_only_after(self, lines: int) -> bool:
+        """Whether some cell starts as a code such as 007 does, but none in the first lines."""
+        head = sum(map(len, islice(_lines(self.text), lines)))
+        parts = (self.text[i : i + _BLOCK + 2] for i in range(head - 1, len(self.text), _BLOCK))
+        return not self._is_padded(self.text[:head]) and any(map(self._is_padded, parts))
+
+    def _is_padded(self, text: str) -> bool:
+        letters = np.frombuffer(text.encode(), np.uint8)
+        before, zero, digit = letters[:-2], letters[1:-1] == ord("0"), letters[2:] - np.uint8(48)
+        opens = (before == self.sep.encode()[-1]) | (before <= ord('"'))
+        return bool((opens & zero & (digit < 10)).any())
+
+    def adds_up(self, grid: pd.DataFrame) -> bool:
+        """Whether surely no line was short, and no open quote swallowed any. Far quicker than
+        `check_lines`.
+        """
+        last, rows = grid.iloc[:, -1], len(grid)
+        filled = not (last.isna().any() or (last.dtype.kind not in "iuf" and (last == "").any()))
+        separators = (grid.shape[1] - 1) * rows + len(self.header) - 1
+        if not (filled or self.text.count(self.sep) == separators):
+            return False
+        return '"' not in self.text or self.text.count("\n") - self.text.endswith("\n") == rows
 
     def grid(self, width: int, kinds: Mapping[int, Any], **options: Any) -> pd.DataFrame:
         """The rows below the header, with numbered columns. Short lines are filled with gaps."""
@@ -92,15 +104,17 @@ class Delimited:
             # A column of mixed types is the caller's to judge.
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             return pd.read_csv(
-                io.BytesIO(self.content),
+                # Only from a path does pandas read with several threads.
+                self.path if self.first_line == 1 else io.StringIO(self.text),
+                encoding=self.encoding,
+                compression=None,
                 sep=r"\s+" if self.sep == SPACES else self.sep,
                 header=None,
                 skiprows=1,
                 names=range(width),
                 dtype=dict(kinds),
                 keep_default_na=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
+                skipinitialspace=" " in self.text,
                 **options,
             )
 
@@ -133,6 +147,12 @@ class Delimited:
         )
 
 
+def _lines(text: str) -> Iterator[str]:
+    """One at a time, each ending in a plain line break."""
+    for line in re.finditer(rf"([^\r\n]*){_END}|([^\r\n]+)", text):
+        yield (line[1] or line[2] or "") + "\n"
+
+
 def _open_quote(line: int) -> ValueError:
     return ValueError(
         f"A quote in line {line} is not closed where its cell ends. Close or drop it."
@@ -143,7 +163,9 @@ def _separator(text: str) -> str:
     """The one that splits the first lines most evenly. Spaces serve where nothing else does."""
 
     def widths(sep: str) -> list[int]:
-        lines = (line.strip(" ") + "\n" for line in text.split("\n") if line.strip(" \t,;|"))
+        lines = (
+            line.strip(" \n") + "\n" for line in _lines(text[:_BLOCK]) if line.strip(" \t,;|\n")
+        )
         reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
         return [len(cells) for cells in islice(reader, _SNIFFED_LINES)] or [1]
 

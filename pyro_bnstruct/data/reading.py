@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Container, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from ..checks import listing, name_list, unknown, whole_number
-from ..variables.labels import GAP_MARKS, MAX_STATES
+from ..variables.labels import GAP_MARKS
 from .cells import CellRules, Column, cleaned, looks_fractional
 from .delimited import SPACES, Delimited
 
 # These rows tell the layout, and which columns pandas can type: plain numbers, and text with so
 # many values that they are no states.
-_FIRST_ROWS, _MANY_VALUES = 2000, MAX_STATES
+_FIRST_ROWS, _MANY_VALUES = 1000, 500
 _TOTALS = re.compile(
     r"(grand |sub)?(totals?|totaal|sum|summe|gesamt|mean|average):?", re.IGNORECASE
 )
@@ -47,7 +48,7 @@ def read_csv(
     labels: columns to keep as text, exactly as typed.
     """
     try:
-        text = Path(path).expanduser().read_text(encoding)
+        text = (source := Path(path).expanduser()).read_bytes().decode(encoding)
         if "\0" in text:
             raise UnicodeError
     except UnicodeError:
@@ -56,8 +57,7 @@ def read_csv(
             "its encoding, such as encoding='cp1252' or encoding='utf-16'."
         ) from None
     try:
-        file = Delimited.of(text, sep, whole_number("skip", skip, least=0))
-        del text
+        file = Delimited.of(source, encoding, text, sep, whole_number("skip", skip, least=0))
         return _Table(
             file, CellRules(file.sep, decimal, name_list(missing), name_list(labels))
         ).read()
@@ -84,7 +84,7 @@ class _Table:
             c[named] for c in body
         )
         numbered = all(map(str.isdecimal, first)) or (
-            file.sep == SPACES and file.content.startswith(b'"')
+            file.sep == SPACES and file.text.startswith('"')
         )
         unheaded = named > 1 and self._row_names and longer and numbered
         self._names = [""] * unheaded + header[:named]
@@ -94,11 +94,11 @@ class _Table:
 
     def read(self) -> pd.DataFrame:
         """Cells are judged once for each distinct text, but for columns that pandas can type."""
-        grid = self._grid({}, nrows=_FIRST_ROWS)
+        grid = self._grid((), nrows=_FIRST_ROWS)
         if len(grid) == _FIRST_ROWS:
             if (frame := self._typed_by_pandas(grid)) is not None:
                 return frame
-            grid = self._grid({})
+            grid = self._grid(())
         columns = self._columns(grid)
         _check_header(list(columns.values()), self._file)
         return self._finished(grid, columns, self._rules)
@@ -111,35 +111,38 @@ class _Table:
             rules = self._rules.settled_by(list(columns.values()))
         except ValueError:
             return None
-        if self._file.repeats_header or self._file.first_padded_line >= _FIRST_ROWS:
-            return None
         numbers = [place for place, own in columns.items() if rules.is_plain(own)]
         wholes = [
             place for place in numbers if not any(map(looks_fractional, columns[place].cells))
         ]
-        many = {place: own for place, own in columns.items() if len(own.cells) > _MANY_VALUES}
-        texts = [place for place, own in many.items() if rules.is_text(own)]
-        kinds: dict[int, str | None] = dict.fromkeys(numbers) | dict.fromkeys(texts, "str")
+        if wholes and self._file.is_padded_only_after(_FIRST_ROWS):
+            return None
+        words = [place for place, own in columns.items() if rules.is_text(own)]
+        texts = [place for place in words if len(columns[place].cells) > _MANY_VALUES]
+        typed = [*numbers, *texts]
+        free = [place for place in words if self._names[place] not in rules.labels]
         if self._row_names and not self._names[0]:
-            kinds[0] = None
+            typed.append(0)
 
         def reading(rules: CellRules) -> dict[str, Any]:
             return {
                 "decimal": rules.decimal or ".",
-                "na_values": dict.fromkeys(numbers, rules.gaps),
+                "na_values": dict.fromkeys([*numbers, *free], rules.gaps),
             }
 
-        grid = self._grid(kinds, **reading(rules))
+        grid = self._grid([*typed, *words], **reading(rules))
+        if any(pd.api.types.infer_dtype(grid[place]) != "string" for place in words):
+            return None
         if worded := [place for place in numbers if grid[place].dtype.kind not in "iuf"]:
             cells = {x for place in worded for x in grid[place].tolist() if isinstance(x, str)}
             rules = rules.with_marks(cell for cell in cells if cell.lower() in GAP_MARKS)
             grid[worded] = self._file.grid(self._width, {}, usecols=worded, **reading(rules))
-        if any(
-            grid[place].dtype.kind not in "iuf" or np.isinf(grid[place]).any() for place in numbers
-        ):
+        if not all(map(_is_finite, (grid[place] for place in numbers))):
             return None
-        columns, was_open = self._columns(grid, kinds), rules.decimal is None
+        columns, was_open = self._columns(grid, typed), rules.decimal is None
         rules = rules.settled_by(list(columns.values()))
+        if columns and not numbers and all(own.name in own.cells for own in columns.values()):
+            return None
         # pandas took any point in them for the decimal mark, which the first rows did not prove.
         unproven = was_open and (rules.decimal == "," or self._file.sep == ";")
         if (
@@ -155,37 +158,35 @@ class _Table:
         names = [self._names[place] for place in wholes] if len(frame) < len(grid) else []
         return frame.astype({name: int for name in names if (frame[name] % 1 == 0).all()})
 
-    def _grid(self, kinds: dict[int, str | None], **options: object) -> pd.DataFrame:
-        """Columns are cells, or of their `kinds`, where None leaves it to pandas."""
+    def _grid(self, inferred: Container[int], **options: object) -> pd.DataFrame:
+        """Columns are text, but for those whose type is `inferred`, which is far faster."""
         file, named = self._file, len(self._names)
-        types = {place: kind for place in range(self._width) if (kind := kinds.get(place, object))}
+        types = {place: "str" for place in range(self._width) if place not in inferred}
         try:
             grid = file.grid(self._width, types, **options)
         except pd.errors.ParserError as error:
             if (width := file.check_lines(named)) == self._width:
                 raise ValueError(f"A quote is not closed. Close or drop it ({error}).") from None
             self._width = width
-            return self._grid(kinds, **options)
-        # pandas fills short lines. Only if the separators do not add up is it worth a slower look.
-        separators = (self._width - 1) * len(grid) + len(file.header) - 1
-        whole = file.content.count(file.sep.encode()) == separators and self._width == named
-        if "nrows" not in options and not (whole and file.content.count(b"\n") == len(grid) + 1):
+            return self._grid(inferred, **options)
+        if "nrows" not in options and not (self._width == named and file.adds_up(grid)):
             file.check_lines(named)
         return grid
 
     def _columns(self, grid: pd.DataFrame, typed: Container[int] = ()) -> dict[int, Column]:
         """The named ones that are still cells."""
+        places = [place for place in range(len(self._names)) if place not in typed]
+        with ThreadPoolExecutor() as pool:
+            found = list(pool.map(pd.Series.unique, [grid[place] for place in places]))
         columns = {}
-        for place, name in enumerate(self._names):
-            if place not in typed:
-                column = Column.of(name, grid[place], self._file.line_of)
-                if name:
-                    columns[place] = column
-                elif any(column.cells) and not (place == 0 and self._row_names):
-                    raise ValueError(
-                        f"Column {place + 1} has no name. Name or delete it. "
-                        f"{self._file.if_no_header}"
-                    )
+        for place, distinct in zip(places, found, strict=True):
+            column = Column(self._names[place], grid[place], distinct.tolist(), self._file.line_of)
+            if column.name:
+                columns[place] = column
+            elif any(column.cells) and not (place == 0 and self._row_names):
+                raise ValueError(
+                    f"Column {place + 1} has no name. Name or delete it. {self._file.if_no_header}"
+                )
         return columns
 
     def _finished(
@@ -194,18 +195,21 @@ class _Table:
         places = [place for place, name in enumerate(self._names) if name]
         filled = np.zeros(len(grid), bool)
         for place in places:
-            filled |= columns[place].filled if place in columns else grid[place].notna().to_numpy()
+            own = columns.get(place)
+            filled |= (
+                ("" not in own.cells or ~own.holds("")) if own else grid[place].notna().to_numpy()
+            )
             if filled.all():
                 break
-        if len(columns) < len(places) and not filled.all():
+        if not filled.all() and any(grid[place].hasnans for place in places):
             # To pandas, a line of marks for gaps looks like an empty one.
             records = islice(self._file.records(), 1, None)
             filled = np.array([any(map(str.strip, cells)) for _, cells in records])
-        last = int(np.flatnonzero(filled)[-1])
+        last = len(filled) - 1 - int(filled[::-1].argmax())
         for place in places:
             own = columns.get(place)
             cell = own.at(last) if own else str(grid[place].iloc[last])
-            if _TOTALS.fullmatch(cell) and last > 1 and (not own or own.count(cell) == 1):
+            if _TOTALS.fullmatch(cell) and last > 1 and (not own or own.holds(cell).sum() == 1):
                 raise ValueError(
                     f"Line {self._file.line_of(last)} holds totals, as its {cell!r} says. Delete "
                     "it."
@@ -222,6 +226,11 @@ class _Table:
                 "the totals."
             )
         return frame
+
+
+def _is_finite(column: pd.Series) -> bool:
+    """Whether it holds only finite numbers and gaps."""
+    return column.dtype.kind in "iu" or (column.dtype.kind == "f" and not np.isinf(column).any())
 
 
 def _ends_in_sums(frame: pd.DataFrame) -> bool:
@@ -251,5 +260,5 @@ def _check_header(columns: list[Column], file: Delimited) -> None:
 
 def _stands_out(column: Column) -> bool:
     """Whether the first cell is a word that never recurs, in a column of few, recurring labels."""
-    few = 10 * len(column.cells) < len(column.codes)
-    return few and any(map(str.isalpha, column.at(0))) and column.count(column.at(0)) == 1
+    few = 10 * len(column.cells) < len(column.texts)
+    return few and any(map(str.isalpha, column.at(0))) and column.holds(column.at(0)).sum() == 1
