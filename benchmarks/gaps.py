@@ -1,7 +1,5 @@
 """Missing cells: wrong links and time, beside complete rows only and nothing missing."""
 
-import time
-
 import numpy as np
 import pandas as pd
 import regimes
@@ -86,11 +84,8 @@ def independent(seed):
 def real(shared, name):
     frame = bns.read_csv(shared / f"data/public/{name}.csv").drop(columns=REAL[name])
     posterior, seconds = timed(bns.learn, frame, seed=0)
-    start = time.perf_counter()
-    posterior.query({"boys": "hgt", "brandsma": "lpo", "nhefs": "sbp"}[name], seed=0)
     record = {"table": name, "converged": posterior.converged, "seconds": seconds}
-    largest = posterior.diagnostics.se.max(axis=None)
-    return record | {"largest se": largest, "query s": time.perf_counter() - start}
+    return record | {"largest se": posterior.diagnostics.se.max(axis=None)}
 
 
 if __name__ == "__main__":

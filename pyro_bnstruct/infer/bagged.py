@@ -43,7 +43,7 @@ class Bagged(Method):
     """MCMC on each of `resamples` random halves of the rows, over `n_jobs` workers.
 
     What holds only by a small misfit of the model seldom holds in every half. So less is sure than
-    in one posterior of all rows, and more of it is true.
+    in one posterior of all rows.
     """
 
     name = "bagged"

@@ -81,7 +81,7 @@ def _answers(
     """Equal rows are answered once."""
     ensemble, seed = ensembles(None), resolve_seed(seed)
     width = max((len(ensemble.variables[v].states) or 3 for v in targets), default=1)
-    values, log_evidence, worth = (
+    values, log_evidence, effective = (
         torch.empty(len(frame), *shape, dtype=torch.float64) for shape in ([width], [], [])
     )
     variables = as_asked(ensemble, targets or range(len(ensemble.variables)))
@@ -93,11 +93,11 @@ def _answers(
         request = Request(targets, seen.take(first), [do or {}], twin=known or do is not None)
         found = row_answers(ensembles(condition), request, level, seed)
         values[rows], log_evidence[rows] = found.values[kinds], found.log_evidence[kinds]
-        worth[rows] = found.worth[kinds]
-    if (rough := int((worth < _FEW_DRAWS).sum())) > _ODD_ROWS * len(frame):
+        effective[rows] = found.effective[kinds]
+    if (rough := int((effective < _FEW_DRAWS).sum())) > _ODD_ROWS * len(frame):
         message = (
             f"{rough:,} of the {len(frame):,} rows are so unlikely that few draws count, so their "
             "answers are rough. See whether the model fits, with `check`, or ask for fewer at once."
         )
         warn_caller(ConvergenceWarning(message))
-    return RowAnswers(values, log_evidence, worth)
+    return RowAnswers(values, log_evidence, effective)

@@ -82,11 +82,11 @@ def _rows_given(
     while True:
         pool = _weighed(world, size, do, seen, generator)
         possible = bool(pool.log_weights.max() > -torch.inf)
-        worth = effective_count(pool.weights) if possible else 0
-        if worth >= _SPARE * rows / 2 or size == most:
+        effective = effective_count(pool.weights) if possible else 0
+        if effective >= _SPARE * rows / 2 or size == most:
             break
-        size = min(most, int(size * _SPARE * rows / max(worth, 1)))
+        size = min(most, int(size * _SPARE * rows / max(effective, 1)))
     check_possible(possible)
-    warn_if_few(worth, "simulated rows", "the sample", _SPARE * rows / 2)
+    warn_if_few(effective, "simulated rows", "the sample", _SPARE * rows / 2)
     taken = pick(pool.weights[0], uniform(generator, rows))
     return torch.stack([pool.values[node][0, taken] for node in range(world.nodes)])

@@ -19,11 +19,11 @@ from .weighting import Weighting
 
 @dataclass(frozen=True)
 class RowAnswers:
-    """[rows, columns] `values`, each row's `log_evidence`, and the draws that it is `worth`."""
+    """[rows, columns] `values`, each row's `log_evidence`, and its `effective` draws."""
 
     values: torch.Tensor
     log_evidence: torch.Tensor
-    worth: torch.Tensor
+    effective: torch.Tensor
 
 
 def row_answers(ensemble: Ensemble, request: Request, level: float, seed: int) -> RowAnswers:
@@ -32,7 +32,10 @@ def row_answers(ensemble: Ensemble, request: Request, level: float, seed: int) -
     target = next(iter(request.targets), None)
     states = 1 if target is None else len(ensemble.variables[target].states)
     values = seen.values.new_zeros(len(seen), states or 3)
-    log_evidence, worth = seen.values.new_zeros(len(seen)), torch.full_like(values[:, 0], math.inf)
+    log_evidence, effective = (
+        seen.values.new_zeros(len(seen)),
+        torch.full_like(values[:, 0], math.inf),
+    )
     for rows, part, scope in _alike_rows(ensemble, request):
         if sums := Summation.of(scope, part, TABLE_WORK):
             joints = sums.log_joints()[0]
@@ -42,7 +45,10 @@ def row_answers(ensemble: Ensemble, request: Request, level: float, seed: int) -
         for places, found in Weighting(scope, part, seed).many_rows(tried):
             joints = found.log_weights.unflatten(2, (1 if tried is None else states, -1))
             joints = joints.logsumexp((0, 3)).cpu() - math.log(joints[:, 0, 0].numel())
-            log_evidence[rows[places]], worth[rows[places]] = joints.logsumexp(1), found.worth.cpu()
+            log_evidence[rows[places]], effective[rows[places]] = (
+                joints.logsumexp(1),
+                found.effective.cpu(),
+            )
             if target is None or tried is not None:
                 values[rows[places]] = joints.softmax(1)
                 continue
@@ -50,15 +56,15 @@ def row_answers(ensemble: Ensemble, request: Request, level: float, seed: int) -
             means = (weights[:, None] @ expected.where(weights[..., None] > 0, 0))[:, 0]
             ends = [] if states else [_interval(found, target, level)]
             values[rows[places]] = torch.cat([means, *ends], 1).cpu()
-    return RowAnswers(values, log_evidence, worth)
+    return RowAnswers(values, log_evidence, effective)
 
 
 def _alike_rows(
     ensemble: Ensemble, request: Request
 ) -> Iterator[tuple[torch.Tensor, Request, Scope]]:
     """The rows that show all that any does, and then the others, which cost far more."""
-    whole = ~request.seen.values[:, request.seen.somewhere].isnan().any(1)
-    for rows in (whole.nonzero()[:, 0], (~whole).nonzero()[:, 0]):
+    complete = ~request.seen.values[:, request.seen.somewhere].isnan().any(1)
+    for rows in (complete.nonzero()[:, 0], (~complete).nonzero()[:, 0]):
         if len(rows) and ((part := request.about(rows)).targets or part.seen.somewhere):
             yield rows, part, scope_of(ensemble, part, TABLE_WORK)
 

@@ -72,7 +72,7 @@ def _summed(sums: Summation, count: int, seed: int) -> list[Outcome]:
         evidence = joints.logsumexp(1)
         by_world = joints.softmax(1).where(evidence[:, None] > -math.inf, mean.softmax(0))
         weights = evidence.clamp(min=-1e300).softmax(0)
-        log_evidence = float(mean.logsumexp(0)) if sums.scope.whole else None
+        log_evidence = float(mean.logsumexp(0)) if sums.scope.weighs_graphs else None
         found.append(Outcome(mean.softmax(0), by_world, weights, log_evidence))
         if count:
             warn_if_few(effective_count(weights), "parameter draws", "the interval", len(weights))
@@ -87,13 +87,15 @@ def _weighted(scope: Scope, request: Request, count: int, seed: int) -> list[Out
     ]
     found = []
     for arm in zip(*parts, strict=True):
-        by_world, log_evidence, worth = (torch.cat(own).cpu() for own in zip(*arm, strict=True))
+        by_world, log_evidence, effective = (torch.cat(own).cpu() for own in zip(*arm, strict=True))
         check_finite(by_world)
         check_possible(bool(log_evidence.max() > -1e299))
         between = log_evidence.softmax(0)
         total = float(log_evidence.logsumexp(0)) - math.log(len(between))
-        found.append(Outcome(between @ by_world, by_world, between, total if scope.whole else None))
-        counted = min(effective_count(between), 10 * float(between @ worth))
+        found.append(
+            Outcome(between @ by_world, by_world, between, total if scope.weighs_graphs else None)
+        )
+        counted = min(effective_count(between), 10 * float(between @ effective))
         warn_if_few(counted, "draws", "the answer", len(between))
     return found
 

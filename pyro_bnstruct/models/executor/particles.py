@@ -46,7 +46,7 @@ class Particles:
         return self.by_row(self.log_weights.flatten(1)).clamp(min=-1e300).softmax(1)
 
     @property
-    def worth(self) -> torch.Tensor:
+    def effective(self) -> torch.Tensor:
         """[rows]: how many equal draws they are worth."""
         return 1 / self.weights.square().sum(1)
 
@@ -175,7 +175,7 @@ class Weigher:
         for turn in range(_ROUNDS):
             found = self.particles(own := seen.take(places), windows)
             hidden = own.values[:, list(numbers)].isnan().any(1)
-            few = found.worth < min(_ENOUGH, _ENOUGH_SHARE * self._most_worth(found))
+            few = found.effective < min(_ENOUGH, _ENOUGH_SHARE * self._most_effective(found))
             again = hidden & few.cpu() & (turn < _ROUNDS - 1)
             if not again.all():
                 yield (
@@ -188,7 +188,7 @@ class Weigher:
             windows = {v: _window(found, v, windows.get(v))[:, again] for v in numbers}
             places = places[again]
 
-    def _most_worth(self, found: Particles) -> float:
+    def _most_effective(self, found: Particles) -> float:
         """Of preset states, perhaps only one is likely."""
         states = max((len(own.unique()) for own in self.preset.values()), default=1)
         return found.log_weights[:, 0].numel() / states

@@ -24,7 +24,7 @@ _FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
 class Scope:
     """Graphs that differ in a `needed` parentage, [graphs, nodes], with alike ones side by side.
 
-    If it is not `whole`, evidence that is no news about the targets is left out. What is left
+    Unless it `weighs_graphs`, evidence that is no news about the targets is left out. What is left
     differs between graphs, and so must not weigh them. With a
     `background`, the causes that nothing in the request reaches take the values of its rows.
     `pinned` has the graph of each world, where the caller chose them.
@@ -34,7 +34,7 @@ class Scope:
     graphs: torch.Tensor
     shares: torch.Tensor
     needed: torch.Tensor
-    whole: bool = True
+    weighs_graphs: bool = True
     background: Background | None = None
     pinned: torch.Tensor | None = None
 
@@ -136,7 +136,7 @@ def scope_of(
     if request.twin:
         sources |= causes & ensemble.descendants(parentages, request.acted_on, cut)
     needed = _connected(ensemble, parentages, needed, sources, list(request.known))
-    every = replace(every, needed=needed, whole=False)
+    every = replace(every, needed=needed, weighs_graphs=False)
     if (scope := _sorted(every, request, causes)).within(work, _ENOUGH_GRAPHS)[1]:
         return scope.affordable(work)
 

@@ -142,7 +142,7 @@ class Summation:
         """[graphs, rows]."""
         logs = torch.zeros(len(self._settled), rows, dtype=torch.float64)
         for place, parentage in enumerate(self._settled.tolist()):
-            if parentage >= 0 and self.scope.whole:
+            if parentage >= 0 and self.scope.weighs_graphs:
                 logs[place] = factor(parentage)[1][0]
         return torch.nn.functional.embedding_bag(self._bags, logs, mode="sum")
 
@@ -174,7 +174,7 @@ class Summation:
         nodes, logs = kind.elimination.summed(factors)
         logs = logs.permute(-2, -1, *map(nodes.index, targets))
         logs = logs.reshape(*logs.shape[:2], -1)
-        return logs if self.scope.whole else given_the_world(logs, 2)
+        return logs if self.scope.weighs_graphs else given_the_world(logs, 2)
 
     def _allowed(self, node: int, rows: torch.Tensor, action: object) -> torch.Tensor:
         """[states, 1, rows or 1]: the log of what an action or the rows leave of each state."""

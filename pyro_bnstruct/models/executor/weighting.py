@@ -48,7 +48,7 @@ class Weighting:
 
     def one_row(self, places: torch.Tensor, size: int) -> Iterator[list[Particles]]:
         """For each chunk of these worlds, the particles under each `do`."""
-        request, rows, whole = self._request, self._scope.background, self._scope.whole
+        request, rows, weighs = self._request, self._scope.background, self._scope.weighs_graphs
         tried, states = self._worth_trying()
         size = max(_FEWEST_PARTICLES, 1 << (size // states).bit_length() - 1)
         size = size if rows is None else len(rows.counts) * -(-size // len(rows.counts))
@@ -64,7 +64,9 @@ class Weighting:
                 worlds.warn_if_unlearned({*do, *request.seen.everywhere})
                 each = Weigher(worlds, points, do, preset, background).particles(request.seen, own)
                 logs = each.log_weights + log_shares
-                found.append(replace(each, log_weights=logs if whole else given_the_world(logs, 2)))
+                found.append(
+                    replace(each, log_weights=logs if weighs else given_the_world(logs, 2))
+                )
             yield [found[0].twins(do, again) for do in request.dos] if request.twin else found
 
     def _worth_trying(self) -> tuple[tuple[int, ...], int]:
@@ -104,7 +106,7 @@ class Weighting:
         size = max(1, _power_within(budget // states, _PARTICLES) // count)
         if {*self._nodes} <= {*seen.everywhere, tried} and not request.twin:
             size = 1
-        elif not self._scope.whole and size < _FEWEST_PARTICLES:
+        elif not self._scope.weighs_graphs and size < _FEWEST_PARTICLES:
             count, size = max(_FEWEST_WORLDS, count * size // _FEWEST_PARTICLES), _FEWEST_PARTICLES
         worlds, (points, again) = (
             self._worlds(self._scope.worlds(count)),
@@ -112,7 +114,7 @@ class Weighting:
         )
         worlds.warn_if_unlearned(seen.everywhere)
         points, preset = self._trying([] if tried is None else [tried], points)
-        weigher = Weigher(worlds, points, {}, preset, weighs_worlds=self._scope.whole)
+        weigher = Weigher(worlds, points, {}, preset, weighs_worlds=self._scope.weighs_graphs)
         step = max(1, _CHUNK * 2 // (count * size * states * len(self._nodes)))
         for rows in torch.arange(len(seen)).split(step):
             for places, found, _ in weigher.adapted(seen.take(rows)):
@@ -152,7 +154,7 @@ class Weighting:
         worlds = self._worlds(self._scope.worlds(count))
         size = _PILOT_WORLDS * _PILOT_SIZE // worlds.count
         points, background = self._next_points(worlds.count, size)[0], self._background(1, size)[0]
-        weigher = Weigher(worlds, points, do, {}, background, self._scope.whole)
+        weigher = Weigher(worlds, points, do, {}, background, self._scope.weighs_graphs)
         ((_, _, windows),) = weigher.adapted(self._request.seen)
         self._points.reset()
         return windows
