@@ -184,7 +184,7 @@ def test_a_numeric_query_agrees_with_integration():
     (xx, xy), (_, yy) = (centred.mT @ centred).transpose(1, 2, 0)
     weights = softmax(-40 / 2 * np.log(xx) - 38 / 2 * np.log(yy - xy**2 / xx))
     frame, model = pd.DataFrame(values, columns=["x", "y"]), only(bns.DAG("xy", [("x", "y")]))
-    posterior = learn(frame, parentages=dict.fromkeys("xy", "gaussian"), score="bge", **model)
+    posterior = learn(frame, families=dict.fromkeys("xy", "gaussian"), score="bge", **model)
     found = posterior.effect("y", do={"x": 1}, versus={"x": 0}, seed=0)
     assert found.mean == pytest.approx(weights @ (xy / xx), abs=0.03)
     assert abs(np.polyfit(*values[2:].T, 1)[0] - found.mean) > 0.08

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -103,6 +103,7 @@ class Weigher:
     """Makes particles from uniform `points`, by node and [worlds, size], the same for every row.
 
     The nodes in `preset` take those [size] values, which count as seen where they have a parentage.
+    Of the `undrawn` nodes, only expectations will be asked for.
     """
 
     worlds: Worlds
@@ -111,6 +112,7 @@ class Weigher:
     preset: Mapping[int, torch.Tensor] = field(default_factory=dict)
     background: Mapping[int, torch.Tensor] = field(default_factory=dict)
     weighs_worlds: bool = True
+    undrawn: Container[int] = ()
 
     def particles(self, seen: Seen, windows: Windows) -> Particles:
         like = next(iter(self.points.values()))
@@ -132,6 +134,8 @@ class Weigher:
         flat = log_weights.view(count, -1)
         for group in (group for group in self.worlds.groups if group.cpd.node not in cut):
             cpd, node, worlds = group.cpd, group.cpd.node, group.worlds
+            if node in self.undrawn:
+                continue
             if steady.issuperset((node, *cpd.parents)):
                 parents = [columns[parent].expand(len(worlds), -1) for parent in cpd.parents]
                 own = columns[node].expand(len(worlds), -1)

@@ -53,7 +53,7 @@ class Weighting:
         size = max(_FEWEST_PARTICLES, 1 << (size // states).bit_length() - 1)
         size = size if rows is None else len(rows.counts) * -(-size // len(rows.counts))
         arms = [{}] if request.twin else request.dos
-        windows = [self._windows(do) for do in arms]
+        windows, undrawn = [self._windows(do) for do in arms], self._childless_numbers()
         step = _CHUNK // (size * states * len(self._nodes))
         for part in places.split(max(1, min(step, _PARAMETERS // self._scope.parameters()))):
             worlds, (points, again) = self._worlds(part), self._next_points(len(part), size)
@@ -62,12 +62,21 @@ class Weighting:
             found = []
             for do, own in zip(arms, windows, strict=True):
                 worlds.warn_if_unlearned({*do, *request.seen.everywhere})
-                each = Weigher(worlds, points, do, preset, background).particles(request.seen, own)
+                weigher = Weigher(worlds, points, do, preset, background, undrawn=undrawn)
+                each = weigher.particles(request.seen, own)
                 logs = each.log_weights + log_shares
                 found.append(
                     replace(each, log_weights=logs if weighs else given_the_world(logs, 2))
                 )
             yield [found[0].twins(do, again) for do in request.dos] if request.twin else found
+
+    def _childless_numbers(self) -> set[int]:
+        """The targets whose own values nothing needs."""
+        request, ensemble = self._request, self._scope.ensemble
+        parents = ensemble.draws.parents[self._scope.used].unique().tolist()
+        numbers = {target for target in request.targets if not ensemble.variables[target].labelled}
+        taken = {*parents, *request.acted_on, *request.seen.somewhere}
+        return set() if request.twin else numbers - taken
 
     def _worth_trying(self) -> tuple[tuple[int, ...], int]:
         """The targets, and their joint states, if draws alone would have to tell rare ones."""
