@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from .. import progress
 from ..checks import whole_number
@@ -18,6 +18,7 @@ from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
 from .mcmc.method import HeatedMCMC
+from .resampling import finished, scores_on_all_rows
 from .result import Method, Result
 
 # Halves differ from each other by far more than this precision, and these draws, lose.
@@ -66,14 +67,7 @@ class Bagged(Method):
                 range(self.resamples), halves(problem.given, seed), strict=False
             )
         )
-        parts: list[Result] = []
-        try:
-            for part in Parallel(self.n_jobs, return_as="generator")(tasks):
-                parts.append(part)
-                progress.advance()
-        except KeyboardInterrupt:
-            if not parts:
-                raise
+        parts: list[Result] = finished(tasks, self.n_jobs)
         found = _pooled(problem, parts)
         return found if len(parts) == self.resamples else found.stopped_by("an interrupt", True)
 
@@ -130,8 +124,7 @@ def _pooled(problem: Problem, parts: list[Result]) -> BaggedResult:
         own[part.draws.parentages()] for part, own in zip(parts, places.split(sizes), strict=True)
     ]
     draws = GraphDraws.from_rows(torch.stack(rows, 1), sets)
-    with progress.shown(False):
-        scores = problem.local(draws.children, draws.parents).cpu()[draws.parentages()].sum(1)
+    scores = scores_on_all_rows(problem, draws)
     space = replace(
         problem.constraints,
         allowed=np.any([part.space.allowed for part in parts], 0),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from .. import progress
 from ..checks import whole_number
@@ -15,6 +15,7 @@ from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
 from .climb import Climber
+from .resampling import finished, scores_on_all_rows
 from .result import Method, Result
 
 _FEWEST_REPLICATES = 10
@@ -41,17 +42,9 @@ class Bootstrap(Method):
         tasks = (
             delayed(climb_on_resample)(problem, child_seed(seed, i)) for i in range(self.replicates)
         )
-        graphs = []
-        try:
-            for graph in Parallel(self.n_jobs, return_as="generator")(tasks):
-                graphs.append(graph)
-                progress.advance()
-        except KeyboardInterrupt:
-            if not graphs:
-                raise
+        graphs = finished(tasks, self.n_jobs)
         draws = GraphDraws.from_matrices(graphs)
-        with progress.shown(False):
-            scores = problem.local(draws.children, draws.parents).cpu()[draws.parentages()].sum(1)
+        scores = scores_on_all_rows(problem, draws)
         few = (
             f"{len(graphs)} replicates are too few for frequencies "
             f"(use {_FEWEST_REPLICATES} or more)"
