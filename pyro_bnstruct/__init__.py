@@ -17,7 +17,7 @@ from .infer.mcmc.method import HeatedMCMC
 from .infer.pyro_kernel import DAGKernel
 from .mechanisms.own.catalogue import ByNUTS
 from .models.compiled import CompiledModel
-from .models.effects import Effect
+from .models.effects.effect import Effect
 from .posterior.posterior import GraphPosterior
 from .scores.additive import MLik
 from .scores.base import Score

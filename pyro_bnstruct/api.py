@@ -163,7 +163,7 @@ def update(
     dataset, rules = old.extended(data, targets, weights, conditions), settings.shifts
     if old.context.names:
         rules = replace(rules, baseline=posterior.baseline)
-    settings = replace(settings, shifts=rules.knowing(dataset, shifts))
+    settings = replace(settings, shifts=rules.knowing(dataset, shifts).identified_in(dataset))
     with bar.shown(progress):
         dataset, settings = with_shifts_held(dataset, settings)
         return _posterior(dataset, settings, settings.infer(dataset))

@@ -135,3 +135,23 @@ def slope_on_b(parents):
     """A mechanism for c in `drugs`."""
     offset, slope = pyro.sample("line", dist.Normal(0.0, 3.0).expand([2]).to_event(1))
     return dist.Normal(offset + slope * parents["b"], 1.0)
+
+
+def in_order(frame, **options):
+    """With each column as a tier of its own."""
+    return learn(frame, **{"tiers": list(frame.columns), **options})
+
+
+def effect_of(model, treatment="x", outcome="y", **options):
+    """Of 1 against 0."""
+    return model.effect(outcome, do={treatment: 1}, versus={treatment: 0}, seed=0, **options)
+
+
+def mean_under(model, do, node="y"):
+    """The mean of a number by `query`, whether or not its values were taken as states."""
+    answer = model.query(node, do=do, seed=0)["mean"]
+    return answer.iloc[0] if len(answer) == 1 else answer @ answer.index
+
+
+def queried_effect(model):
+    return mean_under(model, {"x": 1}) - mean_under(model, {"x": 0})

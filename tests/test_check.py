@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyro
+import pyro.distributions as dist
 import pytest
 from examples import blanked, drugs, learn, mixed, sprinkler
 from matplotlib import pyplot
@@ -19,9 +21,6 @@ def checked(outcome, rows=1000, **options):
 @pytest.mark.parametrize(
     ("outcome", "family", "words"),
     [
-        (lambda a, b, rng: rng.normal(a + b + a * b / 2), None, "an interaction"),
-        (lambda a, b, rng: rng.normal(a * b), None, "an interaction"),
-        (lambda a, b, rng: a * b > rng.logistic(size=len(a)), None, "an interaction"),
         (
             lambda a, b, rng: rng.negative_binomial(3, 3 / (3 + np.exp(1.5 + a / 2))),
             "poisson",
@@ -37,6 +36,26 @@ def test_a_misfit_is_named_with_a_remedy(outcome, family, words):
     assert words in table.loc["y", "problem"] and (table["problem"][:2] == "").all()
     assert ("`families`" if family else "mechanism of your own") in table.loc["y", "problem"]
     assert not family or checked(outcome).loc["y", "problem"] == ""
+
+
+def test_an_interaction_that_a_linear_model_lacks_is_named():
+    def outcome(a, b, rng):
+        return rng.normal(a + b + a * b / 2)
+
+    assert checked(outcome).loc["y", "problem"] == ""
+    linear = {"y": lambda p: dist.Normal(p["a"] + p["b"], pyro.sample("sd", dist.HalfNormal(2.0)))}
+    problem = checked(outcome, mechanisms=linear).loc["y", "problem"]
+    assert "an interaction" in problem and "mechanism of your own" in problem
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [lambda a, b, rng: rng.normal(a * b), lambda a, b, rng: a * b > rng.logistic(size=len(a))],
+)
+def test_a_product_that_the_graph_misses_is_named_and_its_remedy_works(outcome):
+    problem = checked(outcome).loc["y", "problem"]
+    assert "an interaction" in problem and "`required`" in problem
+    assert checked(outcome, required=[("a", "y"), ("b", "y")]).loc["y", "problem"] == ""
 
 
 def test_its_figures_are_those_of_the_true_model():

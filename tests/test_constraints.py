@@ -65,12 +65,10 @@ def test_beliefs_follow_their_labels_and_may_leave_variables_out():
     assert probs.loc["Y", "X"] / probs.loc["X", "Y"] == pytest.approx(np.exp(2))
 
 
-def test_edges_into_a_node_that_is_always_set_follow_the_prior_and_are_marked():
+def test_a_node_that_is_always_set_has_no_parents():
     frame = pair()
-    found = learn(frame, targets=pd.DataFrame({"Y": True}, frame.index), forbidden=[("Y", "X")])
-    (edge,) = found.edges().itertuples()
-    assert edge.prior_only and edge.presence == pytest.approx(0.5, abs=0.04)
-    assert any("prior alone" in note for note in found.notes)
+    found = learn(frame, targets=pd.DataFrame({"Y": True}, frame.index))
+    assert found.edge_probs().loc["X", "Y"] == 0 and found.edge_probs().loc["Y", "X"] > 0.99
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,7 @@ OUTCOMES = {
     "Weibull": lambda x, rng: np.exp(x) * rng.weibull(1.5, len(x)),
     "skewed": lambda x, rng: x + rng.standard_t(3, len(x)),
     "fanning": lambda x, rng: 3 * x + np.exp(np.tanh(x)) * rng.normal(size=len(x)),
+    "two-humped": lambda x, rng: x + rng.normal(6 * rng.integers(2, size=len(x))),
     "hurdle": lambda x, rng: (x > rng.logistic(size=len(x))) * np.exp(rng.normal(x)),
     "histogram": lambda x, rng: 8 * (x > rng.normal(size=len(x))) + rng.random(len(x)) - 4,
     "cumulative": lambda x, rng: np.digitize(x + rng.normal(size=len(x)), [-1, -0.8, 0, 0.3, 1]),

@@ -11,6 +11,8 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import pyro_bnstruct as bns
+from pyro_bnstruct.data.dataset import Dataset
+from pyro_bnstruct.mechanisms.table import Table
 
 
 def dag_of(frame, matrix):
@@ -72,7 +74,8 @@ def test_rare_states_take_their_own_share_of_the_prior(states, device):
     dag = bns.DAG("abc", [("b", "a"), ("c", "a")])
     stored = bns.local_scores(frame, max_parents=2, device=device, progress=False)
     assert bns.score(dag, frame, stored, by_node=True)["a"] == pytest.approx(expected)
-    assert learn(frame, method="exact").compile(dag).cpds[0].log_marginal == pytest.approx(expected)
+    table = Table(Dataset.from_frame(frame).own_rows(0), 0, bns.Mixed().table_prior)
+    assert table.fit((1, 2)).log_marginal == pytest.approx(expected)
 
 
 def test_numbers_and_labels_meet_least_squares_and_enumeration():

@@ -18,7 +18,6 @@ from pyro_bnstruct.mechanisms.beliefs import NormalBelief
 from pyro_bnstruct.mechanisms.counts import count_quantile
 from pyro_bnstruct.mechanisms.laplace import predictors
 from pyro_bnstruct.mechanisms.registry import FAMILIES
-from pyro_bnstruct.mechanisms.regression import Regression
 from pyro_bnstruct.mechanisms.terms import design_matrix
 from pyro_bnstruct.models.compiled import CompiledModel
 from pyro_bnstruct.seeds import torch_generator
@@ -31,6 +30,7 @@ OUTCOMES = {
     "log-normal": lambda rng, eta: np.exp((eta + rng.normal(size=len(eta))) / 2),
     "Weibull": lambda rng, eta: np.exp(eta / 2) * rng.weibull(1.5, len(eta)),
     "negative binomial": lambda rng, eta: rng.negative_binomial(2, 2 / (2 + np.exp(3 + eta / 2))),
+    "two-humped": lambda rng, eta: eta + rng.normal(6 * rng.binomial(1, 0.4, len(eta)), 0.7),
     "hurdle": lambda rng, eta: rng.integers(2, size=len(eta)) * rng.lognormal(eta / 2, 0.3),
     "histogram": lambda rng, eta: (eta + rng.normal(size=len(eta))).clip(-0.5, 1.5),
     "two states": lambda rng, eta: (eta + rng.logistic(size=len(eta)) > 0).astype(int),
@@ -120,11 +120,6 @@ def test_the_pyro_model_draws_what_the_quantile_function_gives(family, kind):
         assert np.isfinite(cpd.to_frame().stack().dropna()).all()
 
 
-def by_likelihood(cpd):
-    """Without the skewed law's turn to least squares, which a test of its own covers."""
-    return Regression.fit(cpd.mechanism, cpd.parents) if cpd.kind == "skewed" else cpd
-
-
 def log_likelihoods(cpd, draws, parents, y):
     """As fitted: a rounded or stopped value at its density, and an atom one spacing wide."""
     if hasattr(cpd, "mechanism"):
@@ -141,8 +136,7 @@ def log_likelihoods(cpd, draws, parents, y):
 
 @every_kind
 def test_new_rows_have_the_evidence_that_averaging_over_parameters_gives(family, kind):
-    for data, fitted in fits(family, kind):
-        cpd = by_likelihood(fitted)
+    for data, cpd in fits(family, kind):
         parents, y = [data.values[None, :12, p] for p in cpd.parents], data.values[None, :12, 2]
         draws = cpd.draw(20_000, torch_generator(0))
         averaged = log_likelihoods(cpd, draws, parents, y).logsumexp(0) - math.log(20_000)
@@ -152,8 +146,7 @@ def test_new_rows_have_the_evidence_that_averaging_over_parameters_gives(family,
 @every_kind
 def test_the_marginal_likelihood_meets_importance_sampling(family, kind):
     """The proposal is the posterior, whose density and the prior's are those of the Pyro sites."""
-    for data, fitted in fits(family, kind, rows=1600, choices=((0,), (1,))):
-        cpd = by_likelihood(fitted)
+    for data, cpd in fits(family, kind, rows=1600, choices=((0,), (1,))):
         pyro.set_rng_seed(0)
         drawn, log_weights = {}, []
 
@@ -195,7 +188,7 @@ def test_hand_written_derivatives_equal_automatic_ones(family, kind):
             torch.linspace(1, 2, 120).double(),
             cpd.mechanism,
         )
-        design = design_matrix(cpd.terms, [data.values[None, :, t.node] for t in cpd.terms], y)
+        design = design_matrix(cpd.terms, dict(enumerate(data.values.T[:, None])), y)
         point = cpd.draw(1, torch_generator(0))
 
         def height(at, likelihood=likelihood, design=design, y=y, weights=weights):
@@ -237,7 +230,9 @@ def test_an_effect_that_moves_the_tail_is_the_effect_on_the_mean():
     frame = pd.DataFrame({"treated": treated, "y": y})
     data = Dataset.from_frame(frame)
     skewed = next(kind for _, kind in KINDS if kind.name == "skewed")
-    slope = skewed(data.own_rows(1), 1, None).fit((0,)).to_frame().loc["treated=1", "mean"]
+    slope = (
+        skewed(data.own_rows(1), 1, None).fit((0,)).calibrated().to_frame().loc["treated=1", "mean"]
+    )
     assert slope == pytest.approx(frame[1:].groupby("treated")["y"].mean().diff()[1], abs=0.1)
 
 

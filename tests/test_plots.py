@@ -39,6 +39,7 @@ def texts(ax):
         lambda p, ax: plots.comparison(p, bns.DAG(p.nodes), ax=ax),
         lambda p, ax: plots.intervention(p, {ODD: 1}, ax=ax),
         lambda p, ax: plots.effect(p.effect(ODD, do={"Y": 1}), ax=ax),
+        lambda p, ax: plots.effects_by_group(p.effect(ODD, do={"Y": 1}, by="Y"), ax=ax),
         lambda p, ax: plots.ranking(rank(p, 5), ax=ax),
     ],
 )
@@ -56,6 +57,16 @@ def test_diagnostic_charts_show_the_diagnostics(odd):
     rates = {line.get_label(): list(line.get_ydata()) for line in plots.acceptance_rates(odd).lines}
     assert rates == record.acceptance.to_dict("list")
     assert np.array_equal(plots.edge_heatmap(odd).images[0].get_array(), odd.edge_probs())
+
+
+def test_effects_by_group_are_drawn_at_their_figures():
+    table = learn(sprinkler(500), tiers=[["C"], ["S", "R"], ["W"]]).effect(
+        "W", do={"S": 1}, versus={"S": 0}, by="R"
+    )
+    ax = plots.effects_by_group(table)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["0", "1", "1 - 0"]
+    drawn = [segment[:, 0] for lines in ax.collections for segment in lines.get_segments()]
+    assert np.allclose(drawn, table[["lower", "upper"]])
 
 
 def test_the_legends_tell_the_kinds_of_edge_apart():

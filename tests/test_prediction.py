@@ -168,7 +168,7 @@ def test_log_probs_carry_the_doubt_about_parameters():
     assert largest_gap(model.log_prob(new), law.logpdf(new["x"])) < 0.05
 
 
-def test_a_count_that_the_data_never_showed_counts_as_the_nearest():
+def test_an_unseen_count_is_as_likely_as_the_nearest():
     frame = mixed().query("visits != 3 and visits < 9")
     model = bns.compile_model(bns.DAG(frame, [("sick", "visits")]), frame)
     predicted = model.predict(pd.DataFrame({"visits": [2, 3, 8, 9]}), "sick").to_numpy()

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ..mechanisms.terms import as_numbers
 from ..variables.base import Variable
+from ..variables.codes import as_numbers
 from ..variables.numbers import Numbers
 from .dataset import Dataset
 

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import torch
 
 from ..checks import node_index, real_number
 from ..devices import own_devices
-from ..models.executor.outcomes import WORLDS, Outcome, outcomes
+from ..models.effects.adjustment import Adjustment
+from ..models.effects.choice import estimator_for, even_worlds
+from ..models.effects.contrast import Contrast, Draws, Subgroup
+from ..models.executor.outcomes import WORLDS, outcomes
 from ..models.executor.request import Request, Seen
 from ..models.queries import interval, quantity_of
 from ..posterior.posterior import GraphPosterior
-from ..seeds import resolve_seed
-from .experiments import DoList, list_experiments
+from ..seeds import child_seed, resolve_seed
+from .experiments import DoList, Experiment, list_experiments
 
 # A variable that is less likely to be a cause of the outcome is no default candidate.
 _POSSIBLE_CAUSE = 0.01
@@ -22,6 +27,8 @@ _POSSIBLE_CAUSE = 0.01
 _TIED = 1e-9
 # Conditions are compared in the same graphs, all of which must then be fitted.
 _SHARED_GRAPHS = 500
+# All candidates together get the work of so many effects.
+_FULL_EFFECTS = 3
 
 
 @own_devices
@@ -39,7 +46,8 @@ def best_interventions(
 
     Columns are `do`, `mean`, `lower`, `upper`, and `prob_best`: the probability, over graphs and
     parameters, that no other does better. Candidates that do equally well share it.
-    `candidates` are as for `rank_interventions`; by default the possible causes and `{}`.
+    `candidates` are as for `rank_interventions`; by default the possible causes and `{}`. Their
+    differences are those that `effect` gives.
     """
     data, level = posterior.dataset, real_number("level", level, below=1)
     position = node_index(data.nodes, node, "best_interventions")
@@ -48,26 +56,14 @@ def best_interventions(
         causes = posterior.ancestor_probs()[node]
         candidates = [*causes.index[causes >= _POSSIBLE_CAUSE], {}]
     experiments, seed = list_experiments(data, candidates, 1, None), resolve_seed(seed)
-    found: dict[int, Outcome] = {}
-    conditions, worlds = list(dict.fromkeys(e.condition for e in experiments)), None
-    if len(conditions) > 1:
-        graphs = posterior.fitted.networks.draws.spread(_SHARED_GRAPHS)
-        worlds = graphs.repeat(WORLDS // len(graphs))
-    for condition in conditions:
-        places = [i for i, e in enumerate(experiments) if e.condition == condition]
-        ensemble = posterior.fitted.networks.ensemble(condition)
-        nothing = Seen.one_row(len(ensemble.variables), {})
-        request = Request((position,), nothing, [experiments[i].codes for i in places])
-        found |= zip(places, outcomes(ensemble, request, seed, worlds=worlds), strict=True)
-    ordered = [found[place] for place in range(len(experiments))]
-    by_world = torch.stack([outcome.by_world @ worth for outcome in ordered], 1)
+    found = _means(
+        posterior, Contrast(data.with_covariates.variables, position, worth, ()), experiments, seed
+    )
+    by_world = torch.stack([own.values for own in found], 1)
     merits = -by_world if lowest else by_world
     best = (merits >= merits.amax(1, keepdim=True) - _TIED * merits.abs().max()).double()
     lower, upper = interval(by_world, torch.ones(len(by_world)), level)
-    means, variable = (
-        torch.stack([outcome.mean @ worth for outcome in ordered]).numpy(),
-        data.variables[position],
-    )
+    means, variable = np.array([own.mean for own in found]), data.variables[position]
     table = pd.DataFrame(
         {"do": pd.Series([experiment.do for experiment in experiments], dtype=object)}
     )
@@ -79,3 +75,84 @@ def best_interventions(
     )
     table["prob_best"] = (best / best.sum(1, keepdim=True)).mean(0).numpy()
     return table.sort_values("mean", ascending=lowest, kind="stable", ignore_index=True)
+
+
+def _means(
+    posterior: GraphPosterior, outcome: Contrast, experiments: list[Experiment], seed: int
+) -> list[Draws]:
+    """The outcome's mean under each experiment, in equally many worlds.
+
+    Where `effect` would adjust, it is the natural mean plus that effect. The others come from the
+    network, which then gives the natural mean too.
+    """
+    draws, pinned = posterior.fitted.networks.draws, None
+    if len({experiment.condition for experiment in experiments}) > 1:
+        pinned = even_worlds(draws.spread(_SHARED_GRAPHS), WORLDS)
+    changes, natural = _by_adjustment(posterior, outcome, experiments, seed, pinned)
+    idle = Experiment({}, {}, 1, 1)
+    others = {i: own for i, own in enumerate([*experiments, idle]) if i not in changes}
+    if natural is None or any(own.codes or own.condition is not None for own in others.values()):
+        found = _by_network(posterior, outcome, others, seed, pinned)
+    else:
+        found = dict.fromkeys(others, natural)
+    base = found[len(experiments)]
+    for place, change in changes.items():
+        found[place] = Draws.equal(base.mean + change.mean, base.values + change.values)
+    return [found[place] for place in range(len(experiments))]
+
+
+def _by_adjustment(
+    posterior: GraphPosterior,
+    outcome: Contrast,
+    experiments: list[Experiment],
+    seed: int,
+    pinned: torch.Tensor | None,
+) -> tuple[dict[int, Draws], Draws | None]:
+    """The effects that adjustment can give, by their places, and any natural mean that it found.
+    The experiments on the same variables share a regression.
+    """
+    study, everyone = posterior.fitted.study(None), Subgroup()
+    worlds = even_worlds(study.draws.spread(WORLDS), WORLDS) if pinned is None else pinned
+    alike: dict[frozenset[int], list[int]] = {}
+    for place, experiment in enumerate(experiments):
+        if experiment.codes:
+            alike.setdefault(frozenset(experiment.codes), []).append(place)
+    changes, natural = {}, None
+    for number, places in enumerate(alike.values()):
+        contrast = replace(outcome, arms=[*(experiments[place].codes for place in places), {}])
+        estimator = estimator_for(
+            study,
+            posterior.fitted.networks.ensemble,
+            contrast,
+            [everyone],
+            child_seed(seed, number),
+            worlds,
+            effort=min(1, _FULL_EFFECTS / len(alike)),
+        )
+        if isinstance(estimator, Adjustment):
+            natural = natural or (estimator.natural_mean() if estimator.parts else None)
+            for place in places:
+                means, values = estimator.by_world([experiments[place].codes, {}], everyone)
+                changes[place] = Draws.equal(float(means.mean()), values)
+    return changes, natural
+
+
+def _by_network(
+    posterior: GraphPosterior,
+    outcome: Contrast,
+    experiments: dict[int, Experiment],
+    seed: int,
+    pinned: torch.Tensor | None,
+) -> dict[int, Draws]:
+    found = {}
+    for condition in dict.fromkeys(experiment.condition for experiment in experiments.values()):
+        places = [place for place, own in experiments.items() if own.condition == condition]
+        ensemble = posterior.fitted.networks.ensemble(condition)
+        nothing = Seen.one_row(len(ensemble.variables), {})
+        request = Request((outcome.outcome,), nothing, [experiments[i].codes for i in places])
+        for place, own in zip(
+            places, outcomes(ensemble, request, seed, worlds=pinned), strict=True
+        ):
+            values = even_worlds(own.by_world @ outcome.worth, WORLDS)
+            found[place] = Draws.equal(float(own.mean @ outcome.worth), values)
+    return found

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
 from .. import progress
-from ..mechanisms.terms import as_numbers
-from ..models.effects import Effect, effect_request
+from ..models.effects.adjustment import Adjustment
+from ..models.effects.choice import estimator_for, even_worlds
+from ..models.effects.contrast import Subgroup
+from ..models.effects.effect import Effect
+from ..models.effects.questions import EffectQuestion
 from ..models.worlds import Codes, Worlds
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, torch_generator, uniform
+from ..variables.codes import as_numbers, state_shares
 from .evidence import Plan
 from .experiments import Estimate, checked_simulations
 
@@ -22,6 +26,10 @@ _SIMULATIONS, _ROWS_PER_EFFECT = 4000, 256
 _COLUMNS, _STATES = 12, 4
 # The forecast from those is mended in so many steps, as an effect that may be absent has two modes.
 _FOLDS, _STEPS = 5, 16
+# The design of so many simulated outcomes stands for an experiment's.
+_DESIGNS = 8
+# If the graphs decide less than this share of the variance, they are not worth a forecast.
+_NEGLIGIBLE = 1e-6
 _CHUNK = 1 << 22
 
 
@@ -30,6 +38,10 @@ class EffectGain:
 
     Worlds are drawn with their effect and their new rows. The error of forecasting the one from
     the moments of the other, out of sample, bounds the variance afterwards from above.
+
+    For an effect by adjustment, the moments forecast only what the graph decides: the estimate
+    under the world's adjustment set. The variance around that is the regression's, which shrinks
+    as the new rows add to its information.
     """
 
     def __init__(
@@ -47,8 +59,18 @@ class EffectGain:
         )
         self._condition = posterior.fitted.condition_index(effect.condition)
         self._ensemble = self._networks.ensemble(self._condition)
-        request, self._worth, _ = effect_request(self._ensemble, effect.question, None)
-        (self._node,), self._arms = request.targets, request.dos
+        study = posterior.fitted.study(self._condition)
+        question = EffectQuestion(study, lambda: self._ensemble, *effect.question)
+        contrast, everyone = question.contrast()[0], Subgroup()
+        self._node, self._worth, self._arms = contrast.outcome, contrast.worth, contrast.arms
+        self._graphs = even_worlds(study.draws.spread(self._count), self._count)
+        estimator = estimator_for(
+            study, question.ensemble, contrast, [everyone], seed, self._graphs
+        )
+        self._adjustment = estimator if isinstance(estimator, Adjustment) else None
+        self._means = (
+            self._adjustment.by_world(self._arms, everyone)[0] if self._adjustment else None
+        )
         parentages = self._ensemble.draws.parentages(self._ensemble.draws.spread(500))
         merit = self._ensemble.ancestors(parentages, [self._node], ()).double().mean(0)
         merit[[self._node, *self._arms[0], *self._arms[1]]] = 2
@@ -58,43 +80,62 @@ class EffectGain:
 
     def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
         draws, rows = self._ensemble.draws, max(e.rows for plan in plans for e in plan)
-        graphs = draws.spread(self._count)
-        graphs = graphs.repeat(math.ceil(self._count / len(graphs)))[: self._count]
-        chunks = graphs.split(max(1, _CHUNK // (draws.nodes * max(rows, _ROWS_PER_EFFECT))))
+        chunks = self._graphs.split(max(1, _CHUNK // (draws.nodes * max(rows, _ROWS_PER_EFFECT))))
         progress.stage("Simulating experiments", len(chunks) * len(plans))
         effects, summaries = zip(
             *(self._simulated(own, plans, i) for i, own in enumerate(chunks)), strict=True
         )
+        means = torch.cat(effects) if self._means is None else self._means
+        before = self._variance_after([])
         return [
-            _gain(torch.cat(effects).numpy(), torch.cat(own).numpy())
-            for own in zip(*summaries, strict=True)
+            _gain(means.numpy(), torch.cat(own).numpy(), before, self._variance_after(plan))
+            for plan, own in zip(plans, zip(*summaries, strict=True), strict=True)
         ]
+
+    def _variance_after(self, plan: Plan) -> float:
+        """The expected variance that the regression of an adjustment has, given its set."""
+        if self._adjustment is None:
+            return 0.0
+        worlds = self._worlds(even_worlds(self._graphs, _DESIGNS), [plan], 0)
+        outcomes = zip(plan, self._outcomes(worlds, plan, 0), strict=True)
+        new_rows = [(own.condition, own.codes, values) for own, values in outcomes]
+        return float(self._adjustment.variances(new_rows).mean())
+
+    def _worlds(
+        self, graphs: torch.Tensor, plans: Sequence[Plan], number: int
+    ) -> dict[int | None, Worlds]:
+        """The same worlds under each condition that the effect or an experiment has."""
+        generator = torch_generator(child_seed(self._seed, number))
+        base = Worlds(self._ensemble, self._ensemble.draws.parentages(graphs), generator)
+        worlds = {self._condition: base}
+        for condition in (experiment.condition for plan in plans for experiment in plan):
+            if condition not in worlds:
+                own = self._networks.ensemble(condition)
+                worlds[condition] = Worlds(own, own.draws.parentages(graphs), generator, like=base)
+        return worlds
+
+    def _outcomes(
+        self, worlds: dict[int | None, Worlds], plan: Plan, number: int
+    ) -> Iterator[torch.Tensor]:
+        """The [nodes, worlds, rows] values of each experiment of a plan."""
+        for place, experiment in enumerate(plan):
+            own = worlds[experiment.condition]
+            generator = torch_generator(child_seed(self._seed, number, place))
+            noise = uniform(generator, own.nodes, own.count, experiment.rows)
+            yield own.simulate(noise, experiment.codes)
 
     def _simulated(
         self, graphs: torch.Tensor, plans: Sequence[Plan], number: int
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
-        """Each world's effect, and for each plan the [worlds, moments] of its rows."""
-        generator = torch_generator(child_seed(self._seed, number))
-        base = Worlds(self._ensemble, self._ensemble.draws.parentages(graphs), generator)
-        worlds, summaries = {self._condition: base}, []
+        """Each world's effect through its network, and for each plan its [worlds, moments]."""
+        worlds, summaries = self._worlds(graphs, plans, number), []
         for plan in plans:
-            parts = []
-            for place, experiment in enumerate(plan):
-                if (condition := experiment.condition) not in worlds:
-                    own = self._networks.ensemble(condition)
-                    worlds[condition] = Worlds(
-                        own, own.draws.parentages(graphs), generator, like=base
-                    )
-                noise = uniform(
-                    torch_generator(child_seed(self._seed, number, place)),
-                    base.nodes,
-                    base.count,
-                    experiment.rows,
-                )
-                parts.append(self._moments(worlds[condition].simulate(noise, experiment.codes)))
-            summaries.append(torch.cat(parts, 1))
+            outcomes = self._outcomes(worlds, plan, number)
+            summaries.append(torch.cat(list(map(self._moments, outcomes)), 1))
             progress.advance()
-        treated, control = (self._mean(base, do) for do in self._arms)
+        if self._adjustment is not None:
+            return torch.empty(0), summaries
+        treated, control = (self._mean(worlds[self._condition], do) for do in self._arms)
         return treated - control, summaries
 
     def _mean(self, worlds: Worlds, do: Codes) -> torch.Tensor:
@@ -109,7 +150,8 @@ class EffectGain:
         )
         if self._node not in do:
             return worlds.expectations(values, self._node, states).mean(1) @ self._worth
-        return (self._worth[values[self._node].long()] if states else values[self._node]).mean(1)
+        own = values[self._node]
+        return (state_shares(own, states) @ self._worth if states else own).mean(1)
 
     def _moments(self, values: torch.Tensor) -> torch.Tensor:
         rows, columns = self._networks.data.with_covariates.all_rows, []
@@ -128,15 +170,24 @@ class EffectGain:
         return (design @ design.mT)[:, first, second] / design.shape[2]
 
 
-def _gain(effects: np.ndarray, moments: np.ndarray) -> Estimate:
+def _gain(effects: np.ndarray, moments: np.ndarray, before: float, after: float) -> Estimate:
+    """From the worlds' effects, and the variance around those `before` and `after`."""
     effects = effects - effects.mean()
-    if not (variance := effects.var()) > 1e-20 * max(1, np.abs(effects).max() ** 2):
+    errors = effects**2
+    if not (variance := errors.mean() + before) > 1e-20 * max(1, np.abs(effects).max() ** 2):
         return Estimate(0.0, 0.0)
+    if errors.mean() > _NEGLIGIBLE * variance:
+        errors = _forecast_errors(effects, moments)
+    after = max(errors.mean() + after, 1e-12 * variance)
+    se = (effects**2 / variance - errors / after).std() / 2 / len(effects) ** 0.5
+    return Estimate(max(0.0, math.log(variance / after) / 2), float(se))
+
+
+def _forecast_errors(effects: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The squared errors of forecasting each effect from its moments, by cross-validation."""
     moments = (moments - moments.mean(0)) / (moments.std(0) + 1e-9)
-    errors, folds = (
-        np.empty_like(effects),
-        np.random.default_rng(0).permutation(len(effects)) % _FOLDS,
-    )
+    errors = np.empty_like(effects)
+    folds = np.random.default_rng(0).permutation(len(effects)) % _FOLDS
     for held in (folds == fold for fold in range(_FOLDS)):
         gram = moments[~held].T @ moments[~held] + 1e-6 * len(effects) * np.eye(moments.shape[1])
         forecast = moments @ np.linalg.solve(gram, moments[~held].T @ effects[~held])
@@ -145,6 +196,4 @@ def _gain(effects: np.ndarray, moments: np.ndarray) -> Estimate:
             [(forecast[s].mean(), (effects - forecast)[s].mean()) for s in steps]
         )
         errors[held] = (effects - forecast - np.interp(forecast, places, misses))[held] ** 2
-    after = max(errors.mean(), 1e-12 * variance)
-    se = (effects**2 / variance - errors / after).std() / 2 / len(effects) ** 0.5
-    return Estimate(max(0.0, math.log(variance / after) / 2), float(se))
+    return errors

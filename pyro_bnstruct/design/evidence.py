@@ -12,6 +12,7 @@ import torch
 from ..models.worlds import Worlds
 from ..scores.change import NewRows, ScoreChanges
 from ..variables.actions import Moved
+from ..variables.codes import all_at_nearest_states
 from .experiments import Experiment
 
 Plan = Sequence[Experiment]
@@ -93,6 +94,7 @@ class PlannedEvidence:
             )
             if not values.sum().isfinite():
                 finite, values = False, torch.zeros_like(values)
+            values = all_at_nearest_states(self._worlds.variables, values)
             outcome.append((values.to(self._code_type), experiment.codes))
         touched = np.pad(np.any(reached, 0)[: self._nodes], ((0, 1), (0, 0)))[self._members].any(1)
         was_set = np.isin(self._members[:, :1], [node for e in plan for node in e.codes])

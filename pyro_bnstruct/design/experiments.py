@@ -22,6 +22,7 @@ from ..seeds import torch_generator, uniform
 from ..space.problem import Problem
 from ..variables.actions import Action, Condition, cut_nodes, encode_actions
 from ..variables.base import Variable
+from ..variables.codes import all_at_nearest_states
 from ..variables.numbers import Numbers
 
 MAX_ROWS = 100_000
@@ -162,7 +163,8 @@ def possible_outcome(
     graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
     worlds = Worlds(ensemble, ensemble.draws.parentages(graph), generator)
     noise = uniform(generator, worlds.nodes, 1, experiment.rows)
-    values = worlds.simulate(noise, experiment.codes)[:, 0].T
+    values = worlds.simulate(noise, experiment.codes)[:, 0]
+    values = all_at_nearest_states(ensemble.variables, values).T
     intervened = torch.zeros(experiment.rows, nodes, dtype=torch.bool)
     intervened[:, list(cut_nodes(experiment.codes))] = True
     if experiment.condition is not None:

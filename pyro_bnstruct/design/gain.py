@@ -12,7 +12,7 @@ import torch
 from ..checks import ConvergenceWarning, warn_caller, whole_number
 from ..graph.dag import Edge
 from ..graph.draws import GraphDraws
-from ..models.effects import Effect
+from ..models.effects.effect import Effect
 from ..models.networks import Networks
 from ..posterior.posterior import GraphPosterior
 from ..scores.absent import AbsentScore

@@ -12,7 +12,7 @@ from .. import progress as bar
 from ..checks import ConvergenceWarning, warn_caller, whole_number
 from ..devices import own_devices
 from ..graph.dag import Edge
-from ..models.effects import Effect
+from ..models.effects.effect import Effect
 from ..posterior.posterior import GraphPosterior
 from ..seeds import resolve_seed
 from .criteria import Criterion, resolve_criterion

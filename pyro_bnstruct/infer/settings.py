@@ -158,6 +158,10 @@ class Settings:
             nodes, self.required, self.forbidden, self.tiers, self.max_parents, self.candidates
         )
 
+    def constraints_on(self, data: Dataset) -> Constraints:
+        """The user's constraints, with those that the table itself brings."""
+        return self.constraints(data.nodes).on(data)
+
     def problem(self, data: Dataset) -> Problem:
         """Missing cells are sampled on the CPU."""
         constraints = self.constraints(data.nodes)

@@ -8,11 +8,11 @@ from typing import Any
 import pyro.distributions as dist
 import torch
 
+from ..variables.codes import as_numbers
 from .cpd import Bounds, entry, state_at, state_noise
 from .laplace import Expansion
 from .negative_binomial import NegativeBinomial
 from .rows import Marginal
-from .terms import as_numbers
 
 
 class CountStates(NegativeBinomial):

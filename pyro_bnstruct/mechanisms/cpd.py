@@ -15,6 +15,7 @@ import torch
 
 from ..seeds import torch_generator
 from ..variables.base import Variable
+from ..variables.codes import nearest_states
 from .rows import Rows
 
 SampleSite = Callable[[str, Any], torch.Tensor]
@@ -63,6 +64,10 @@ class CPD(ABC):
         fixed._fixed, fixed._mean_table = parameters, None
         return fixed
 
+    def calibrated(self) -> CPD:
+        """The same model, moved if need be so that its conditional means are those of its rows."""
+        return self
+
     def mean(self) -> torch.Tensor:
         return self._mean() if self._fixed is None else self._fixed
 
@@ -84,6 +89,12 @@ class CPD(ABC):
     def sites(self, sample: SampleSite) -> torch.Tensor:
         """Parameters drawn through Pyro sample sites."""
         return self._sites(sample) if self._fixed is None else self._fixed
+
+    def own_states(self, values: torch.Tensor) -> torch.Tensor:
+        """The node's values as its distribution knows them. A number that lies between or beyond
+        its states is as likely as the nearest of them.
+        """
+        return nearest_states(self.variables[self.node], values)
 
     def log_prob(
         self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor

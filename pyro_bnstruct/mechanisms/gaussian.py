@@ -30,6 +30,8 @@ class Gaussian(Continuous):
     """The predictor is the mean of the standardised node, and the shape is its precision."""
 
     name = "normal"
+    # Least squares can miss the mean only by what a bound cuts off, which is bias and not chance.
+    tolerated_miss = 0.25
 
     def suits(self, parents: tuple[int, ...]) -> bool:
         return self.rows.total > 0 and not self.marginal.constant

@@ -80,6 +80,9 @@ class HurdleCPD(CPD):
     def prior(self) -> HurdleCPD:
         return HurdleCPD(self._gate.prior(), self._amount.prior(), self._data)
 
+    def calibrated(self) -> HurdleCPD:
+        return HurdleCPD(self._gate, self._amount.calibrated(), self._data)
+
     def refitted(self, rows: Rows) -> HurdleCPD:
         gates, amounts = _parts(rows, self.node, self._data)
         return HurdleCPD(self._gate.refitted(gates), self._amount.refitted(amounts), self._data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -11,18 +12,50 @@ import torch
 from .cpd import Bounds, entry, state_at, state_noise
 from .laplace import Expansion, expand_rows
 from .newton import NewtonRegression
+from .offers import MANY_STATES
 
 _CHUNK = 1 << 23
+# A fit with more coefficients takes many seconds, where a table takes none.
+_MOST_SHRUNK = 1200
+
+
+class TwoStates:
+    """The likelihood of outcomes that are 0 or 1, at their log odds."""
+
+    outputs = 1
+
+    @staticmethod
+    def log_density(linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.logsigmoid(linear[..., 0] * (2 * y - 1))
+
+    @staticmethod
+    def expansion(
+        design: torch.Tensor,
+        weights: torch.Tensor,
+        linear: torch.Tensor,
+        shape: torch.Tensor,
+        y: torch.Tensor,
+    ) -> Expansion:
+        mean = linear[..., 0].sigmoid()
+        return expand_rows(design, weights, [y - mean], [[mean * (1 - mean)]])
 
 
 class Logistic(NewtonRegression):
     name = "logistic"
     site_dtype = torch.int64
     effect_scale = 2.0
+    # Its likelihood equations are those of the means.
+    tolerated_miss = math.inf
 
     def suits(self, parents: tuple[int, ...]) -> bool:
-        """Among labels without order, the score has judged a table."""
-        return any(self.rows.variables[parent].ordered for parent in parents)
+        """Among labels without order the score has judged a table, but a table cannot shrink many
+        levels together.
+        """
+        members = [self.rows.variables[parent] for parent in parents]
+        if any(member.ordered for member in members):
+            return True
+        states = [len(member.states) for member in members]
+        return max(states, default=0) >= MANY_STATES and self.outputs * sum(states) <= _MOST_SHRUNK
 
     @property
     def outputs(self) -> int:
@@ -35,7 +68,7 @@ class Logistic(NewtonRegression):
         self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
     ) -> torch.Tensor:
         if self.outputs == 1:
-            return torch.nn.functional.logsigmoid(linear[..., 0] * (2 * y - 1))
+            return TwoStates.log_density(linear, shape, y)
         return entry(self._logits(linear).log_softmax(-1), y)
 
     def expansion(
@@ -47,8 +80,7 @@ class Logistic(NewtonRegression):
         y: torch.Tensor,
     ) -> Expansion:
         if self.outputs == 1:
-            mean = linear[..., 0].sigmoid()
-            return expand_rows(design, weights, [y - mean], [[mean * (1 - mean)]])
+            return TwoStates.expansion(design, weights, linear, shape, y)
         fits, columns, rows = design.shape
         mean = torch.nn.functional.pad(linear.mT, (0, 0, 1, 0)).softmax(1)[:, 1:]
         seen = y[:, None] == torch.arange(1, self.outputs + 1, device=y.device)[:, None]

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from .gaussian import Gaussian
+from .regression import Regression
 from .rows import Marginal
 
 # With fewer rows the log scale's deviation is so unsure that the mean, its exponential, is wild.
@@ -23,6 +24,7 @@ def suits_logs(data: Marginal, rows: int) -> bool:
 class LogNormal(Gaussian):
     name = "log-normal"
     multiplies = True
+    tolerated_miss = Regression.tolerated_miss
 
     def suits(self, parents: tuple[int, ...]) -> bool:
         return suits_logs(self.marginal, self.rows.total)

@@ -24,6 +24,7 @@ from .regression import Regression
 from .rows import Rows
 from .skewed import Skewed
 from .table import Table
+from .two_humped import TwoHumped
 from .weibull import Weibull
 
 
@@ -38,7 +39,17 @@ class Family:
     linear: type[Regression]
 
 
-_ANY_SHAPE = (Gaussian, NegativeBinomial, LogNormal, Weibull, Fanning, Skewed, Hurdle, Histogram)
+_ANY_SHAPE = (
+    Gaussian,
+    NegativeBinomial,
+    LogNormal,
+    Weibull,
+    Fanning,
+    Skewed,
+    TwoHumped,
+    Hurdle,
+    Histogram,
+)
 
 FAMILIES = {
     "categorical": Family(Labels, (Table, Logistic), Logistic),
@@ -53,9 +64,12 @@ FAMILIES = {
 
 
 def fit_node(rows: Rows, node: int, parents: tuple[int, ...], table_prior: TablePrior) -> CPD:
-    """The best of the mechanisms of the node's family."""
+    """The best of the mechanisms of the node's family, with the right mean. A family that has only
+    one mechanism was stated by the user, and is fitted by its likelihood.
+    """
     kinds = FAMILIES[rows.variables[node].family].mechanisms
-    return best_fit([kind(rows, node, table_prior) for kind in kinds], parents)
+    cpd = best_fit([kind(rows, node, table_prior) for kind in kinds], parents)
+    return cpd.calibrated() if len(kinds) > 1 else cpd
 
 
 def takes_table(variable: Variable, parents: Iterable[Variable] = ()) -> bool:

@@ -1,8 +1,9 @@
-"""Mechanisms in which the parents act through an additive predictor."""
+"""Mechanisms in which the parents act through a linear predictor."""
 
 from __future__ import annotations
 
 import copy
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -11,18 +12,25 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 import torch
 
+from ..variables.codes import as_numbers
 from .base import Mechanism
 from .beliefs import Belief
+from .calibration import MeanEquations
 from .cpd import CPD, Bounds, Parents, SampleSite
+from .interactions import product_offers
+from .offers import Offer, offer
 from .rows import Marginal, Rows
 from .selection import Predictor, narrowed, widest
-from .terms import Offer, Term, design_matrix, offer
+from .terms import Columns, Term, design_matrix
 
 MAX_COEFFICIENTS = 4000
-# Choosing among more than this takes seconds, and the rows seldom bear so many.
-_MOST_WITH_BENDS = 400
+# Choosing among more than this takes seconds, and the rows seldom bear so many. The levels of a
+# label that are shrunk together make one choice, and count for this share each.
+_MOST_WITH_BENDS, _SHRUNK_LEVEL = 400, 0.3
 # The nats that a last step may promise: in a fit that only chooses terms, and in the final one.
 _ROUGH, _FINE = 1.0, 0.01
+# Calibrating a fit takes as long as so many plain regressions.
+_CALIBRATING = 3.0
 
 
 class Regression(Mechanism):
@@ -36,6 +44,10 @@ class Regression(Mechanism):
     """Whether the predictor is the logarithm of the node's size."""
     effort: ClassVar[float] = 1.0
     """As `CPD.effort`."""
+    tolerated_miss: ClassVar[float] = 2.0
+    """By how many standard errors its fit may miss the data's means before it is calibrated. Within
+    chance, the likelihood is the better estimator.
+    """
 
     @cached_property
     def marginal(self) -> Marginal:
@@ -78,6 +90,14 @@ class Regression(Mechanism):
         """The log probability of any value that the user may observe."""
         return self.log_density(linear, shape, y)
 
+    def mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
+        """The expected value. Ordered states count as their numbers."""
+        site = self.distribution(linear, shape)
+        if not self.variable.labelled:
+            return site.mean
+        states = torch.arange(len(self.variable.states)).to(linear)
+        return site.probs @ as_numbers(self.variable, states)
+
     def log_widths(self, y: torch.Tensor) -> torch.Tensor:
         """Where `log_density` is of a range around `y`, the logarithm of that range's width."""
         return torch.zeros_like(y)
@@ -95,17 +115,27 @@ class Regression(Mechanism):
         """The posterior of a CPD of this mechanism, from other rows on the same scales."""
         other = copy.copy(self)
         other.rows, other.marginal = rows, self.marginal
-        return other.posterior_of(cpd)
+        predictor, prior = Predictor(cpd.terms, torch.empty(0)), cpd.prior().posterior
+        fitted, _ = other.posterior(predictor, prior, cpd.posterior.center, _FINE)
+        if cpd.is_calibrated and rows.total:
+            return other.mean_equations(cpd.terms, prior, fitted).solved()
+        return fitted
 
-    def posterior_of(self, cpd: RegressionCPD) -> Belief:
-        predictor = Predictor(cpd.terms, torch.empty(0))
-        return self.posterior(predictor, cpd.prior().posterior, cpd.posterior.center, _FINE)[0]
+    def mean_equations(self, terms: list[Term], prior: Belief, fitted: Belief) -> MeanEquations:
+        """The equations that hold the means of a fit to the data's, in the node's deviations."""
+        data, y = self.marginal, as_numbers(self.variable, self.rows.column(self.node))
+
+        def mean(linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
+            return data.standardised(self.mean(linear, shape))
+
+        design, weights = self.design(terms), self.rows.counts
+        return MeanEquations(mean, design, data.standardised(y), weights, prior, fitted)
 
     def choose_terms(self, parents: tuple[int, ...]) -> tuple[Predictor, torch.Tensor | None]:
         """The predictor that the evidence favours, and any start for its fit."""
         offers = self.offers(parents)
         predictor = widest(offers, self.effect_scale)
-        if not any(len(own.trends) > 1 or own.bends for own in offers):
+        if not any(own.has_choices for own in offers):
             return predictor, None
         rough, _ = self.posterior(predictor, self.prior(predictor), None, _ROUGH)
         return narrowed(offers, self.effect_scale, rough, self.outputs)
@@ -126,8 +156,13 @@ class Regression(Mechanism):
     def offers(self, parents: tuple[int, ...]) -> list[Offer]:
         rows, multiplies = self.rows, self.multiplies
         offers = [rows.once((p, multiplies), partial(offer, rows, p, multiplies)) for p in parents]
-        if self.outputs * len(widest(offers, 1).deviations) > _MOST_WITH_BENDS:
-            offers = [Offer(own.trends[-1:]) for own in offers]
+        levels = sum(len(own.trends[0].sizes) for own in offers if len(own.sizes) > 1)
+        columns = len(widest(offers, 1).deviations) - (1 - _SHRUNK_LEVEL) * levels
+        if self.outputs * columns <= _MOST_WITH_BENDS:
+            arguments = self.node, parents, widest(offers, 1).terms, multiplies
+            key = "products", self.node, parents, multiplies
+            return offers + rows.once(key, partial(product_offers, rows, *arguments))
+        offers = [Offer(own.trends[-1:]) for own in offers]
         if (size := self.outputs * len(widest(offers, 1).deviations)) > MAX_COEFFICIENTS:
             raise ValueError(
                 f"A model of {self.variable.name!r} has {size:,} coefficients, and the limit is "
@@ -138,7 +173,7 @@ class Regression(Mechanism):
 
     def design(self, terms: list[Term]) -> torch.Tensor:
         """[columns, rows]."""
-        codes = [self.rows.column(term.node) for term in terms]
+        codes = {node: self.rows.column(node) for term in terms for node in term.nodes}
         return design_matrix(terms, codes, self.rows.counts)
 
     @abstractmethod
@@ -178,6 +213,9 @@ class Regression(Mechanism):
 class RegressionCPD(CPD):
     """Parameters are the flattened [outputs, columns] coefficients, and then the shape."""
 
+    is_calibrated = False
+    """Whether the coefficients solve the equations of the means, in place of the likelihood's."""
+
     def __init__(
         self,
         mechanism: Regression,
@@ -197,9 +235,22 @@ class RegressionCPD(CPD):
         return RegressionCPD(self.mechanism, self.parents, self.terms, self._prior, self._prior, 0)
 
     def _believing(self, posterior: Belief) -> RegressionCPD:
-        return RegressionCPD(
+        cpd = RegressionCPD(
             self.mechanism, self.parents, self.terms, self._prior, posterior, self.log_marginal
         )
+        cpd.is_calibrated, cpd.effort = self.is_calibrated, self.effort
+        return cpd
+
+    def calibrated(self) -> RegressionCPD:
+        mechanism = self.mechanism
+        if mechanism.tolerated_miss == math.inf or not self.has_rows or mechanism.marginal.constant:
+            return self
+        equations = mechanism.mean_equations(self.terms, self._prior, self.posterior)
+        if equations.largest_miss() < mechanism.tolerated_miss:
+            return self
+        cpd = self._believing(equations.solved())
+        cpd.is_calibrated, cpd.effort = True, self.effort + _CALIBRATING
+        return cpd
 
     def refitted(self, rows: Rows) -> RegressionCPD:
         return self._believing(self.mechanism.refit(self, rows))
@@ -223,14 +274,14 @@ class RegressionCPD(CPD):
         coefficients = parameters[..., :size].unflatten(-1, layout)
         return coefficients.split(self._widths, -1), parameters[..., size:]
 
-    def _codes(self, parents: Parents) -> list[torch.Tensor]:
-        return [parents[self.parents.index(term.node)] for term in self.terms]
+    def _codes(self, parents: Parents) -> Columns:
+        return dict(zip(self.parents, parents, strict=True))
 
     def predict(self, parameters: torch.Tensor, parents: Parents) -> Bounds:
         """The linear predictors and the shape."""
         (intercept, *by_term), shape = self._split(parameters)
-        linear = intercept[..., 0]
-        for term, own, codes in zip(self.terms, by_term, self._codes(parents), strict=True):
+        linear, codes = intercept[..., 0], self._codes(parents)
+        for term, own in zip(self.terms, by_term, strict=True):
             linear = linear + term.effect(own, codes)
         return linear, shape
 
@@ -240,7 +291,8 @@ class RegressionCPD(CPD):
     def log_prob(
         self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor
     ) -> torch.Tensor:
-        return self.mechanism.log_prob(*self.predict(parameters[:, None], parents), values.double())
+        y = self.own_states(values).double()
+        return self.mechanism.log_prob(*self.predict(parameters[:, None], parents), y)
 
     def quantile(
         self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
@@ -248,7 +300,8 @@ class RegressionCPD(CPD):
         return self.mechanism.quantile(*self.predict(parameters[:, None], parents), noise.double())
 
     def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
-        return self.mechanism.noise(*self.predict(parameters[:, None], parents), values.double())
+        y = self.own_states(values).double()
+        return self.mechanism.noise(*self.predict(parameters[:, None], parents), y)
 
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         design = design_matrix(self.terms, self._codes(parents), values)

@@ -130,6 +130,11 @@ class Rows:
         """A node's codes in the rows that count."""
         return self.recoded.get(node, self.values[:, node])[self.kept]
 
+    @cached_property
+    def columns(self) -> Mapping[int, torch.Tensor]:
+        """Every node's `column`, each made when it is first asked for."""
+        return _Columns(self)
+
     def marginal(self, node: int) -> Marginal:
         """Where no row counts, the others lend the column a scale."""
 
@@ -169,3 +174,12 @@ class Rows:
         """Other weights, and another variable in a node's place. Both tensors cover all rows."""
         variables = (*self.variables[:node], variable, *self.variables[node + 1 :])
         return replace(self, variables=variables, weights=weights, recoded={node: column})
+
+
+class _Columns(dict[int, torch.Tensor]):
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+
+    def __missing__(self, node: int) -> torch.Tensor:
+        self[node] = self._rows.column(node)
+        return self[node]

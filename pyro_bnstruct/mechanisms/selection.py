@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import torch
 
 from ..tensors import cholesky, half_logdet
 from .beliefs import Belief
-from .terms import Offer, Term
+from .offers import Offer
+from .terms import Bends, Term
 
 # Prior deviations, in units of a mechanism's `effect_scale`.
 _INTERCEPT, _TREND = 3.0, 1.5
@@ -20,10 +23,13 @@ _ODDS = math.exp(-2)
 # A deviation so small that its column plays no part.
 _OFF = 1e-7
 
+Options = tuple[torch.Tensor, torch.Tensor]
+"""The prior deviations of some columns, [options, columns], and each option's log prior."""
+
 
 @dataclass(frozen=True)
 class Predictor:
-    """The terms of an additive predictor, the prior deviations of the intercept and their columns,
+    """The terms of a linear predictor, the prior deviations of the intercept and their columns,
     and the log prior probability of this choice.
     """
 
@@ -50,57 +56,80 @@ def narrowed(
 ) -> tuple[Predictor, torch.Tensor]:
     """The best choice, and a start for its fit, from the `posterior` of the widest predictor.
 
-    Taken as normal, that gives the evidence under any other prior without a further fit. The
-    parents choose in turn, twice over.
+    Taken as normal, that gives the evidence under any other prior without a further fit.
     """
-    wide = widest(offers, scale)
-    deviations, size = wide.deviations.to(posterior.center), outputs * len(wide.deviations)
-    pull = posterior.precision @ posterior.center
-    shapes = len(pull) - size
-
-    def prior(deviations: torch.Tensor) -> torch.Tensor:
-        precisions = torch.nn.functional.pad(deviations.tile(outputs) ** -2, (0, shapes))
-        return torch.diag_embed(precisions)
-
-    information = posterior.precision - prior(deviations)
-    options = [tuple(part.to(pull) for part in _options(offer)) for offer in offers]
-    log_priors, mode = [0.0] * len(offers), posterior.center
-    for _ in range(1 + (len(offers) > 1)):
-        first = 1
-        for place, (choices, log_odds) in enumerate(options):
-            own, first = slice(first, first + choices.shape[1]), first + choices.shape[1]
-            if len(choices) > 1:
-                trials = deviations.repeat(len(choices), 1)
-                trials[:, own] = scale * choices
-                factors = cholesky(information + prior(trials))
-                modes = torch.cholesky_solve(pull[None, :, None], factors)[..., 0]
-                evidence = modes @ pull / 2 - half_logdet(factors) - outputs * trials.log().sum(1)
-                best = int((evidence + log_odds).nan_to_num(-math.inf).argmax())
-                deviations, mode, log_priors[place] = (
-                    trials[best],
-                    modes[best],
-                    float(log_odds[best]),
-                )
-
+    wide, pull = widest(offers, scale), posterior.precision @ posterior.center
+    deviations = wide.deviations.to(pull)
+    information = posterior.precision - _precision(deviations, outputs, len(pull))
+    options = [(scale * choices, log_odds) for choices, log_odds in map(_options, offers)]
+    deviations, mode, log_prior = best_deviations(
+        information, pull, deviations, 1, options, outputs
+    )
     used = deviations > 10 * scale * _OFF
     by_term = used[1:].split([len(term.sizes) for term in wide.terms])
     terms = [term for term, own in zip(wide.terms, by_term, strict=True) if own.all()]
+    shapes = len(pull) - outputs * len(used)
     start = mode[torch.nn.functional.pad(used.tile(outputs), (0, shapes), value=True)]
-    return Predictor(terms, deviations[used], sum(log_priors)), start
+    return Predictor(terms, deviations[used], log_prior), start
 
 
-def _options(offer: Offer) -> tuple[torch.Tensor, torch.Tensor]:
-    """The deviations of a parent's columns, [options, columns], and each option's log prior."""
-    amounts = {_OFF: 1.0} | (
-        {} if offer.bends is None else dict.fromkeys(_BENDS, _ODDS / len(_BENDS))
+def best_deviations(
+    information: torch.Tensor,
+    pull: torch.Tensor,
+    deviations: torch.Tensor,
+    first: int,
+    options: Sequence[Options],
+    outputs: int,
+) -> tuple[torch.Tensor, torch.Tensor, float]:
+    """The columns' prior deviations that a normal likelihood gives the most evidence, with the
+    posterior mode under them and the log prior of that choice.
+
+    The likelihood has this `information` matrix, and the gradient `pull` at 0. From the column
+    `first` on, consecutive groups of columns each take one of their `options`. They choose in
+    turn, twice over, starting from these `deviations`.
+    """
+    log_priors, mode = [0.0] * len(options), torch.zeros_like(pull)
+    for _ in range(1 + (len(options) > 1)):
+        end = first
+        for place, (choices, log_odds) in enumerate(options):
+            own = slice(end, end := end + choices.shape[1])
+            if len(choices) > 1:
+                trials = deviations.repeat(len(choices), 1)
+                trials[:, own] = choices.to(pull)
+                factors = cholesky(information + _precision(trials, outputs, len(pull)))
+                modes = torch.cholesky_solve(pull[None, :, None], factors)[..., 0]
+                evidence = modes @ pull / 2 - half_logdet(factors) - outputs * trials.log().sum(1)
+                best = int((evidence + log_odds.to(pull)).nan_to_num(-math.inf).argmax())
+                deviations, mode = trials[best], modes[best]
+                log_priors[place] = float(log_odds[best])
+    return deviations, mode, sum(log_priors)
+
+
+def _precision(deviations: torch.Tensor, outputs: int, size: int) -> torch.Tensor:
+    """The prior precision of all outputs' coefficients, and 0 for any parameters after them."""
+    precisions = deviations.tile(outputs) ** -2
+    return torch.diag_embed(torch.nn.functional.pad(precisions, (0, size - precisions.shape[-1])))
+
+
+def bend_options(bends: Bends) -> Options:
+    """No curve at all, or one of several sizes."""
+    amounts, odds = torch.tensor(
+        [[_OFF, *_BENDS], [1, *[_ODDS / len(_BENDS)] * len(_BENDS)]], dtype=torch.float64
     )
+    return amounts.outer(bends.sizes), (odds / odds.sum()).log()
+
+
+def _options(offer: Offer) -> Options:
+    """Each of an offer's trends at each of its sizes, with each amount of bending."""
     rows, odds = [], []
-    for place, chosen in enumerate(offer.trends):
-        trends = [trend.sizes * (_TREND if trend is chosen else _OFF) for trend in offer.trends]
-        for amount, weight in amounts.items():
-            bends = [] if offer.bends is None else [amount * offer.bends.sizes]
-            rows.append(torch.cat([*trends, *bends]))
-            odds.append(weight * _ODDS**place)
-    return torch.stack(rows), torch.tensor(
-        [math.log(o / sum(odds)) for o in odds], dtype=torch.float64
-    )
+    for (place, chosen), size in product(enumerate(offer.trends), offer.sizes):
+        sizes = (_TREND * size if trend is chosen else _OFF for trend in offer.trends)
+        rows.append(torch.cat([t.sizes * own for t, own in zip(offer.trends, sizes, strict=True)]))
+        odds.append(_ODDS**place)
+    choices = torch.stack(rows).clamp(min=_OFF)
+    log_odds = (choices.new_tensor(odds) / sum(odds)).log()
+    if offer.bends is None:
+        return choices, log_odds
+    curves, curve_odds = bend_options(offer.bends)
+    both = [choices.repeat_interleave(len(curves), 0), curves.repeat(len(choices), 1)]
+    return torch.cat(both, 1), (log_odds[:, None] + curve_odds).flatten()

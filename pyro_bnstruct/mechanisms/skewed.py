@@ -10,22 +10,24 @@ import pandas as pd
 import torch
 
 from .beliefs import Belief
+from .calibration import MeanEquations
 from .continuous import LEAST_NOISE, MOST_TIED
 from .cpd import Bounds
 from .deviates import log_normal_density
 from .gaussian import Gaussian
 from .laplace import Expansion, expand_rows
 from .location import Location
-from .regression import RegressionCPD, with_shape
+from .regression import with_shape
+from .rows import Marginal
 from .selection import Predictor
+from .terms import Term
 
 _FEWEST_ROWS = 30
 # Jarque and Bera's statistic, which normal residuals exceed about once in a hundred times.
 _NOT_NORMAL = 10.0
-# A residual of this many widths is a slip, such as -999, and counts for no more.
-_FENCE = 11.0
-# The share of each row's variance that is the common one, so that no small group claims none.
-_COMMON_SPREAD = 0.2
+# A residual counts for at most so many times the size at which the tail begins. That tail has this
+# share of the rows, or room for so many slips.
+_FENCE, _TAIL, _MOST_SLIPS = 11.0, 0.005, 2.5
 _STEP = 1e-4
 # Gauss and Hermite's rule for an even function of asinh(z).
 _Z, _WEIGHTS = (half[16:] for half in np.polynomial.hermite_e.hermegauss(32))
@@ -40,7 +42,9 @@ class Skewed(Location):
     """
 
     name = "skewed"
-    effort = 7.0
+    effort = 4.0
+    # Its likelihood all but ignores the tails, whose doubt the mean must carry.
+    tolerated_miss = 0.0
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
@@ -56,38 +60,23 @@ class Skewed(Location):
         return deviation > LEAST_NOISE and self.rows.total / 6 * excess > _NOT_NORMAL
 
     def choose_terms(self, parents: tuple[int, ...]) -> tuple[Predictor, None]:
-        """As for least squares, which gives the coefficients."""
+        """As for least squares, which gives the coefficients once the fit is calibrated."""
         return Gaussian(self.rows, self.node, self.table_prior).choose_terms(parents)[0], None
 
-    def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
-        cpd = super().fit(parents)
-        cpd.posterior = self._aimed_at_the_mean(cpd, cpd.posterior)
-        return cpd
-
-    def posterior_of(self, cpd: RegressionCPD) -> Belief:
-        return self._aimed_at_the_mean(cpd, super().posterior_of(cpd))
-
-    def _aimed_at_the_mean(self, cpd: RegressionCPD, fitted: Belief) -> Belief:
-        """The posterior, with the coefficients of least squares in the place of its own.
-
-        The likelihood follows the bulk of the rows. Queries ask for means, and on real data a
-        cause often moves the tail further than the bulk. Their doubt is the sandwich estimate,
-        since such tails often come of a spread that changes with the parents.
+    def mean_equations(self, terms: list[Term], prior: Belief, fitted: Belief) -> MeanEquations:
+        """A lone slip, such as -999, is pulled in, so that it does not carry the mean away: first
+        towards the median, and then towards the fit of least squares.
         """
-        design, weights = self.design(cpd.terms), self.rows.counts
-        size = len(design)
-        mean, shape = fitted.center[:size] @ design, fitted.center[size:]
-        residuals = self.standardised_column - mean
-        y = mean + residuals.clamp(-_FENCE * shape[0].exp(), _FENCE * shape[0].exp())
-        squares, free = self.least_squares(design, y)[1].square(), max(1, self.rows.total - size)
-        variance = squares @ weights / free
-        own = (squares * self.rows.total / free).lerp(variance, _COMMON_SPREAD) / variance
-        weighted, ridge = design * weights / variance, cpd.prior().posterior.precision[:size, :size]
-        bread, meat = weighted @ design.T + ridge, (weighted * own) @ design.T + ridge
-        precision = bread @ torch.linalg.solve(meat, bread)
-        center = torch.cat([torch.linalg.solve(bread, weighted @ y), shape])
-        of_shape = (fitted.root[size:] @ fitted.root[size:].T).inverse()
-        return replace(fitted, center=center, precision=torch.block_diag(precision, of_shape))
+        equations, data = super().mean_equations(terms, prior, fitted), self.marginal
+        tail = max(_TAIL, _MOST_SLIPS / self.rows.total)
+
+        def fenced(center: torch.Tensor | float) -> torch.Tensor:
+            residuals = equations.y - center
+            fence = _FENCE * Marginal.of(residuals.abs(), equations.weights).quantile(1 - tail)
+            return center + residuals.clamp(-fence, fence)
+
+        y = fenced((data.quantile(0.5) - data.mean) / data.scale)
+        return replace(equations, y=fenced(y - self.least_squares(equations.design, y)[1]))
 
     def _placing(self, shape: torch.Tensor) -> Bounds:
         """The offset and the log scale that give the sinh its mean of 0 and its width."""

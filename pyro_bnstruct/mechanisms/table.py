@@ -13,8 +13,9 @@ import torch
 from pyro.ops.indexing import Vindex
 
 from ..variables.base import Variable
+from ..variables.codes import is_off_states
 from .base import Mechanism
-from .cpd import CPD, Bounds, Parents, SampleSite, log_gamma_draws, state_at, state_noise
+from .cpd import CPD, Bounds, Parents, SampleSite, entry, log_gamma_draws, state_at, state_noise
 from .rows import Rows
 
 MAX_CELLS = 1 << 24
@@ -125,20 +126,44 @@ class TableCPD(CPD):
     def _sites(self, sample: SampleSite) -> torch.Tensor:
         return sample("", StableDirichlet(self.concentration).to_event(len(self.parents)))
 
+    def _off_states(self, parents: Parents) -> list[int]:
+        """The places of the parents that hold a number between or beyond their states."""
+        pairs = enumerate(zip(self.parents, parents, strict=True))
+        return [place for place, (v, codes) in pairs if is_off_states(self.variables[v], codes)]
+
+    def _probs(self, parameters: torch.Tensor, parents: Parents) -> torch.Tensor:
+        """[..., states]. Between two states of a parent they are interpolated, and beyond them they
+        are the nearest's.
+        """
+        if not (off := self._off_states(parents)):
+            return Vindex(parameters)[(..., *(parent.long() for parent in parents), slice(None))]
+        before, codes, after = parents[: off[0]], parents[off[0]], parents[off[0] + 1 :]
+        codes = codes.clamp(0, self.concentration.shape[off[0]] - 1)
+        low, high = (
+            self._probs(parameters, [*before, side, *after])
+            for side in (codes.floor(), codes.ceil())
+        )
+        return low.lerp(high, codes.frac()[..., None].to(low))
+
     def log_prob(
         self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor
     ) -> torch.Tensor:
+        values = self.own_states(values)
+        if self._off_states(parents):
+            return entry(self._probs(parameters[:, None], parents), values).log()
         cells = _cell_index([*parents, values], self.concentration.shape).long()
         return parameters.flatten(1).gather(1, cells.expand(len(parameters), -1)).log()
 
     def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
-        index = (..., *(parent.long() for parent in parents), slice(None))
         # Given probabilities, Categorical would turn an impossible state into an unlikely one.
-        return dist.Categorical(logits=Vindex(parameters)[index].log())
+        return dist.Categorical(logits=self._probs(parameters, parents).log())
 
     def quantile(
         self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
     ) -> torch.Tensor:
+        if self._off_states(parents):
+            below = self._probs(parameters[:, None], parents).cumsum(-1)
+            return state_at(below.unbind(-1)[:-1], noise)
         shape = self.concentration.shape
         bounds = parameters.reshape(len(noise), -1, shape[-1]).cumsum(2).to(noise).unbind(2)[:-1]
         if not parents:
@@ -147,10 +172,11 @@ class TableCPD(CPD):
         return state_at([bound.gather(1, row) for bound in bounds], noise)
 
     def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
-        return state_noise(self.distribution(parameters[:, None], parents).probs, values)
+        return state_noise(self._probs(parameters[:, None], parents), self.own_states(values))
 
     def log_predictive(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
-        return (super().log_predictive if self.is_fixed else self.log_evidence)(parents, values)
+        exact = not (self.is_fixed or self._off_states(parents))
+        return (self.log_evidence if exact else super().log_predictive)(parents, values)
 
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         shape, cells = self.concentration.shape, self.concentration.numel()

@@ -1,55 +1,77 @@
-"""How a parent enters an additive predictor."""
+"""The terms of a regression: the design columns that it makes from other variables."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol
 
 import torch
 
 from ..tensors import locate
 from ..variables.base import Variable
+from ..variables.codes import as_numbers, state_shares
 from .cpd import entry
-from .rows import Marginal, Rows
 
-_KNOTS, _MOST_BENDS = 33, 10
-# Normal columns of any practical length stay within this many deviations.
-_LONG_TAIL = 5.0
-
+Columns = Mapping[int, torch.Tensor]
+"""The codes of some variables, by position. Their shapes broadcast with each other."""
 Coefficients = tuple[list[str], torch.Tensor, torch.Tensor]
 """Names, [outputs, names] values in the user's units, and what the intercepts gain by that."""
 
 
-@dataclass(frozen=True, eq=False)
+class ColumnSource(Protocol):
+    """Anything that makes [..., columns] of a design from the variables in `nodes`."""
+
+    @property
+    def nodes(self) -> tuple[int, ...]: ...
+
+    def columns(self, codes: Columns) -> torch.Tensor: ...
+
+
 class Term(ABC):
-    """Design columns made from the parent `node`."""
+    """A source of columns that a mechanism can use: it has a prior, and names its coefficients."""
+
+    @property
+    @abstractmethod
+    def nodes(self) -> tuple[int, ...]: ...
+
+    @property
+    def sizes(self) -> torch.Tensor:
+        """The relative prior deviation of each column's coefficient."""
+        return torch.ones(1, dtype=torch.float64)
+
+    @abstractmethod
+    def columns(self, codes: Columns) -> torch.Tensor:
+        """[..., columns]."""
+
+    def effect(self, coefficients: torch.Tensor, codes: Columns) -> torch.Tensor:
+        """What it adds to the predictors, [..., outputs], from [..., outputs, columns]."""
+        return coefficients[..., 0] * self.columns(codes)
+
+    @abstractmethod
+    def labelled(self, coefficients: torch.Tensor) -> Coefficients: ...
+
+
+@dataclass(frozen=True, eq=False)
+class MainTerm(Term):
+    """A term of the one variable at the position `node`."""
 
     node: int
     variable: Variable
 
     @property
-    @abstractmethod
-    def sizes(self) -> torch.Tensor:
-        """The relative prior deviation of each column's coefficient."""
+    def nodes(self) -> tuple[int, ...]:
+        return (self.node,)
 
-    @abstractmethod
-    def columns(self, codes: torch.Tensor) -> torch.Tensor:
-        """[..., columns]."""
-
-    @abstractmethod
-    def effect(self, coefficients: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-        """[..., outputs] from [..., outputs, columns], without forming the columns."""
-
-    @abstractmethod
-    def labelled(self, coefficients: torch.Tensor) -> Coefficients: ...
-
-    def _numbers(self, codes: torch.Tensor) -> torch.Tensor:
-        return as_numbers(self.variable, codes)
+    def numbers(self, codes: Columns) -> torch.Tensor:
+        return as_numbers(self.variable, codes[self.node])
 
 
 @dataclass(frozen=True, eq=False)
-class States(Term):
+class States(MainTerm):
     """An indicator for each state from `first` on."""
 
     first: int = 0
@@ -58,15 +80,19 @@ class States(Term):
     def sizes(self) -> torch.Tensor:
         return torch.ones(len(self.variable.states) - self.first, dtype=torch.float64)
 
-    def columns(self, codes: torch.Tensor) -> torch.Tensor:
-        states = torch.arange(self.first, len(self.variable.states), device=codes.device)
-        return (codes[..., None] == states).double()
+    def columns(self, codes: Columns) -> torch.Tensor:
+        own, states = codes[self.node], len(self.variable.states)
+        if self.variable.levels:
+            return state_shares(own, states)[..., self.first :]
+        return (own[..., None] == torch.arange(self.first, states, device=own.device)).double()
 
     def _by_state(self, coefficients: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.pad(coefficients, (self.first, 0))
 
-    def effect(self, coefficients: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-        return entry(self._by_state(coefficients), codes[..., None])
+    def effect(self, coefficients: torch.Tensor, codes: Columns) -> torch.Tensor:
+        if self.variable.levels:
+            return (coefficients * self.columns(codes)[..., None, :]).sum(-1)
+        return entry(self._by_state(coefficients), codes[self.node][..., None])
 
     def labelled(self, coefficients: torch.Tensor) -> Coefficients:
         names = [f"{self.variable.name}={state}" for state in self.variable.states[1:]]
@@ -75,25 +101,18 @@ class States(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class Trend(Term):
+class Trend(MainTerm):
     """A straight line, without end."""
 
     center: float = 0.0
     scale: float = 1.0
 
     @property
-    def sizes(self) -> torch.Tensor:
-        return torch.ones(1, dtype=torch.float64)
-
-    @property
     def _name(self) -> str:
         return self.variable.name
 
-    def columns(self, codes: torch.Tensor) -> torch.Tensor:
-        return ((self._numbers(codes) - self.center) / self.scale)[..., None]
-
-    def effect(self, coefficients: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-        return coefficients[..., 0] * self.columns(codes)
+    def columns(self, codes: Columns) -> torch.Tensor:
+        return ((self.numbers(codes) - self.center) / self.scale)[..., None]
 
     def labelled(self, coefficients: torch.Tensor) -> Coefficients:
         slopes = coefficients / self.scale
@@ -113,12 +132,12 @@ class LogTrend(Trend):
         shifted = f"({name} {-self.origin:+.4g})" if self.origin else name
         return f"asinh({shifted} / {self.unit:.4g})"
 
-    def _numbers(self, codes: torch.Tensor) -> torch.Tensor:
-        return ((super()._numbers(codes) - self.origin) / self.unit).asinh()
+    def numbers(self, codes: Columns) -> torch.Tensor:
+        return ((super().numbers(codes) - self.origin) / self.unit).asinh()
 
 
 @dataclass(frozen=True, eq=False)
-class Bends(Term):
+class Bends(MainTerm):
     """Broken lines through `heights`, [knots, columns]. They are level beyond the data."""
 
     knots: torch.Tensor
@@ -128,12 +147,12 @@ class Bends(Term):
     def sizes(self) -> torch.Tensor:
         return torch.arange(1, self.heights.shape[1] + 1, dtype=torch.float64) ** -1.5
 
-    def columns(self, codes: torch.Tensor) -> torch.Tensor:
-        gap, along = locate(self.knots, self._numbers(codes))
+    def columns(self, codes: Columns) -> torch.Tensor:
+        gap, along = locate(self.knots, self.numbers(codes))
         return self.heights[gap].lerp(self.heights[gap + 1], along[..., None])
 
-    def effect(self, coefficients: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-        gap, along = locate(self.knots, self._numbers(codes)[..., None])
+    def effect(self, coefficients: torch.Tensor, codes: Columns) -> torch.Tensor:
+        gap, along = locate(self.knots, self.numbers(codes)[..., None])
         curve = coefficients @ self.heights.T
         return entry(curve, gap) + along * entry(curve.diff(), gap)
 
@@ -148,62 +167,102 @@ class Bends(Term):
         )
 
 
-@dataclass(frozen=True)
-class Offer:
-    """The terms that a parent may enter by: one of `trends`, and any amount of `bends`."""
-
-    trends: list[Term]
-    bends: Bends | None = None
-
-
-def as_numbers(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
-    """Ordered states count as the numbers that they are, or else by their position."""
-    if (levels := variable.levels) is None:
-        return codes.double()
-    return torch.tensor(levels, dtype=torch.float64, device=codes.device)[codes.long()]
-
-
-def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
-    """Under a predictor that `multiplies`, a long tail enters on the log scale only. As a straight
-    line it would be exponentiated, and a single far draw would swamp every mean.
+@dataclass(frozen=True, eq=False)
+class Factor(MainTerm):
+    """One column that may stand alone or in a `Product`. In the user's units, it is `unit` times
+    as large as in the design.
     """
-    variable = rows.variables[parent]
-    if not variable.ordered:
-        return Offer([States(parent, variable)])
-    marginal = rows.marginal(parent).mapped(lambda codes: as_numbers(variable, codes))
-    trends: list[Term] = [Trend(parent, variable, marginal.mean, marginal.scale)]
-    if len(marginal.values) < 3:
-        return Offer(trends)
-    origin = marginal.quantile(0.5)
-    inner = marginal.quantile(0.84) - marginal.quantile(0.16) or marginal.scale
-    long_tail = 2 * max(marginal.high - origin, origin - marginal.low) > _LONG_TAIL * inner
-    if marginal.low >= 0:
-        positive = Marginal(marginal.values[1:], marginal.counts[1:])
-        origin, inner = 0.0, marginal.low / 10 or positive.quantile(0.05)
-    if long_tail or marginal.low >= 0:
-        logs = marginal.mapped(lambda values: ((values - origin) / inner).asinh())
-        trends.append(LogTrend(parent, variable, logs.mean, logs.scale, origin, inner))
-    return Offer(
-        trends[-1:] if long_tail and multiplies else trends, _bends(parent, rows, marginal)
-    )
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    def unit(self) -> float:
+        return 1.0
+
+    def labelled(self, coefficients: torch.Tensor) -> Coefficients:
+        return Product((self,)).labelled(coefficients)
 
 
-def _bends(parent: int, rows: Rows, marginal: Marginal) -> Bends:
-    """Cosines of a position that is half rank and half value, to bend in crowds and in tails."""
-    values, ranks = marginal.values, marginal.ranks
-    position = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
-    position = (position + (values - values[0]) / (values[-1] - values[0])) / 2
-    if len(values) > _KNOTS:
-        steps = torch.linspace(0, 1, _KNOTS).to(position)
-        after = torch.bucketize(steps, position).clamp(1, len(values) - 1)
-        nearest = after - (steps - position[after - 1] < position[after] - steps).long()
-        values, position = values[nearest.unique()], position[nearest.unique()]
-    waves = torch.arange(1, min(_MOST_BENDS, len(values) - 1) + 1).to(position)
-    return Bends(parent, rows.variables[parent], values, (math.pi * position.outer(waves)).cos())
+@dataclass(frozen=True, eq=False)
+class Indicator(Factor):
+    """1 where a label has the state with this code, and else 0."""
+
+    state: int
+
+    @property
+    def name(self) -> str:
+        return f"({self.variable.name}={self.variable.states[self.state]})"
+
+    def columns(self, codes: Columns) -> torch.Tensor:
+        return (codes[self.node] == self.state).double()[..., None]
 
 
-def design_matrix(terms: list[Term], codes: list[torch.Tensor], like: torch.Tensor) -> torch.Tensor:
+@dataclass(frozen=True, eq=False)
+class Step(Factor):
+    """1 where a number is `above` the knot, or else where it is not."""
+
+    knot: float
+    above: bool
+
+    @property
+    def name(self) -> str:
+        return f"({self.variable.name} {'>' if self.above else '<='} {self.knot:.4g})"
+
+    def columns(self, codes: Columns) -> torch.Tensor:
+        return ((self.numbers(codes) > self.knot) == self.above).double()[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Ramp(Factor):
+    """A number's distance from `origin` in units of `scale`, which is level outside the range from
+    `low` to `high`. With the origin at an end of that range it is a hinge, as in MARS.
+    """
+
+    origin: float
+    scale: float
+    low: float = -math.inf
+    high: float = math.inf
+
+    @property
+    def name(self) -> str:
+        distance = f"{self.variable.name} {-self.origin:+.4g}"
+        if self.origin in (self.low, self.high):
+            return f"{'max' if self.origin == self.low else 'min'}(0, {distance})"
+        return f"({distance})"
+
+    @property
+    def unit(self) -> float:
+        return self.scale
+
+    def columns(self, codes: Columns) -> torch.Tensor:
+        held = self.numbers(codes).clamp(self.low, self.high)
+        return ((held - self.origin) / self.scale)[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Term):
+    """An interaction: one column that is the product of its factors."""
+
+    factors: tuple[Factor, ...]
+
+    @property
+    def nodes(self) -> tuple[int, ...]:
+        return tuple(factor.node for factor in self.factors)
+
+    def columns(self, codes: Columns) -> torch.Tensor:
+        return reduce(torch.mul, (factor.columns(codes) for factor in self.factors))
+
+    def labelled(self, coefficients: torch.Tensor) -> Coefficients:
+        name = " * ".join(factor.name for factor in self.factors)
+        unit = math.prod(factor.unit for factor in self.factors)
+        return [name], coefficients / unit, coefficients.new_zeros(len(coefficients))
+
+
+def design_matrix(
+    terms: Sequence[ColumnSource], codes: Columns, like: torch.Tensor
+) -> torch.Tensor:
     """[..., columns, rows]: the intercept and each term's columns, from codes shaped `like`."""
     ones = torch.ones_like(like, dtype=torch.float64)[..., None, :]
-    columns = [term.columns(own).mT for term, own in zip(terms, codes, strict=True)]
-    return torch.cat([ones, *columns], -2)
+    return torch.cat([ones, *(term.columns(codes).mT for term in terms)], -2)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
 
 from ..checks import name_list
 from ..devices import own_devices
-from . import effects, prediction, queries
+from . import prediction, queries
 from .asked_rows import RoleColumns, asked_frame
 from .distribution import TableDistribution
-from .effects import Effect
+from .effects.effect import Effect
+from .effects.questions import EffectQuestion
+from .effects.study import Study
 from .ensemble import Ensemble
 from .queries import Labels
 from .simulation import simulate
@@ -35,6 +38,10 @@ class Answers(ABC):
     @abstractmethod
     def _ensemble(self, condition: Hashable | None) -> Ensemble: ...
 
+    def _study(self, condition: Hashable | None) -> Study | None:
+        """The data behind the networks, where there are any."""
+        return None
+
     def query(
         self,
         node: str | Sequence[str],
@@ -52,6 +59,7 @@ class Answers(ABC):
         given, condition = self._evidence(given, condition, name_list(node), do)
         return queries.query(self._ensemble(condition), node, do, given, level, seed)
 
+    @overload
     def effect(
         self,
         node: str,
@@ -59,20 +67,87 @@ class Answers(ABC):
         do: Labels,
         versus: Labels = None,
         given: Given = None,
+        by: None = None,
         state: Hashable | None = None,
         condition: Hashable | None = None,
         level: float = 0.9,
         seed: int | None = None,
-    ) -> Effect:
-        """How `node` differs under `do` from under `versus`, which by default sets nothing.
+    ) -> Effect: ...
 
-        The effect is on the probability of `state`. Without one it is on the mean of a number, also
-        of an ordinal one, or on the second of two states. `given` picks the units that would show
-        these values if left alone.
+    @overload
+    def effect(self, node: str, *, do: Labels, by: str, **options: Any) -> pd.DataFrame: ...
+
+    def effect(  # type: ignore[misc]
+        self,
+        node: str,
+        *,
+        do: Labels,
+        versus: Labels = None,
+        given: Given = None,
+        by: str | None = None,
+        state: Hashable | None = None,
+        condition: Hashable | None = None,
+        level: float = 0.9,
+        seed: int | None = None,
+    ) -> Effect | pd.DataFrame:
+        """How `node` differs under `do` from under `versus`.
+
+        Each drawn graph says what to adjust for, and a flexible regression gives the size. Where
+        the network's mechanisms are the better estimator they are used, and the result says so.
+
+        Args:
+            node: the outcome.
+            do, versus: the two interventions. By default, `versus` sets nothing.
+            given: picks the units that would show these values if left alone. With the treatment
+                in it, the effect is that on the treated.
+            by: a variable whose states, or quartiles, each get an effect of their own.
+            state: the effect is on the probability of this state. Without one it is on the mean
+                of a number, also of an ordinal one, or on the second of two states.
+            condition: the condition whose mechanisms are meant, in place of the baseline's.
+            level: the probability of the interval.
+            seed: fixes the draws.
+
+        Returns:
+            An `Effect`. With `by`, a DataFrame of `mean`, `lower` and `upper`, which has a row for
+            each group and then rows for their differences.
         """
-        given, condition = self._evidence(given, condition, [node], do, versus)
-        question = node, do, versus, state
-        return effects.effect(self._ensemble(condition), question, given, condition, level, seed)
+        given, condition = self._evidence(given, condition, [node, by], do, versus)
+        question = self._about_effect(node, do, versus, state, condition)
+        if by is None:
+            return question.effect(given, condition, level, seed)
+        return question.by_group(by, given, level, seed)
+
+    def row_effects(
+        self,
+        rows: pd.DataFrame,
+        node: str,
+        *,
+        do: Labels,
+        versus: Labels = None,
+        state: Hashable | None = None,
+        condition: Hashable | None = None,
+        level: float = 0.9,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """The effect among the units that are like each row: its `mean`, `lower` and `upper`.
+
+        A row counts by the cells that come before the treatment, any of which may be missing. Its
+        outcome and its mediators play no part; `counterfactual` is the call that uses those. The
+        other arguments are those of `effect`.
+        """
+        question = self._about_effect(node, do, versus, state, condition)
+        return question.by_row(rows, self._roles, level, seed)
+
+    def _about_effect(
+        self,
+        node: str,
+        do: Labels,
+        versus: Labels,
+        state: Hashable | None,
+        condition: Hashable | None,
+    ) -> EffectQuestion:
+        ensemble = partial(self._ensemble, condition)
+        return EffectQuestion(self._study(condition), ensemble, node, do, versus, state)
 
     def simulate(
         self,

@@ -11,14 +11,11 @@ import pandas as pd
 import torch
 
 from ..checks import listing, unknown
-from ..data.coding import encoded
 from ..data.context import label_of_targets
 from ..data.frames import as_frame, checked_columns
 from ..data.targets import intervention_mask
 from ..tensors import distinct_rows, groups
 from ..variables.base import Variable, plain
-from ..variables.labels import is_taken_as_states
-from ..variables.numbers import Numbers
 from .executor.request import Seen
 
 MAX_ASKED_VALUES = 1 << 26
@@ -57,15 +54,24 @@ def asked_frame(rows: Any, variables: Sequence[Variable], roles: RoleColumns) ->
     return frame
 
 
+def asked_codes(
+    frame: pd.DataFrame, variables: Sequence[Variable], roles: RoleColumns
+) -> np.ndarray:
+    """[rows, variables], with NaN where a cell or its whole column is missing."""
+    names, values = [v.name for v in variables], np.full((len(frame), len(variables)), np.nan)
+    present = frame.drop(columns=roles.names, errors="ignore")
+    for name, column in () if present.empty else checked_columns(present).items():
+        seen, node = column.notna().to_numpy(), names.index(name)
+        if seen.any():
+            values[seen, node] = variables[node].encode_asked(column[seen])
+    return values
+
+
 def by_experiment(
     frame: pd.DataFrame, variables: Sequence[Variable], roles: RoleColumns
 ) -> Iterator[tuple[Hashable | None, torch.Tensor, Seen]]:
     """Each condition and set of targets, with the places of its rows and what they show."""
-    names, values = [v.name for v in variables], np.full((len(frame), len(variables)), np.nan)
-    present = frame.drop(columns=roles.names, errors="ignore")
-    for name, column in () if present.empty else checked_columns(present).items():
-        variable = variables[node := names.index(name)]
-        values[:, node] = encoded(variable, at_nearest_levels(variable, column))
+    names, values = [v.name for v in variables], asked_codes(frame, variables, roles)
     mask = roles.were_set(frame, variables)
     for row, node in np.argwhere(mask & np.isnan(values))[:1]:
         raise ValueError(
@@ -81,15 +87,3 @@ def by_experiment(
         label = usual if were_set and usual in roles.labels else None
         seen = Seen(torch.from_numpy(values[rows.numpy()]), frozenset(were_set))
         yield label if codes[first] < 0 else plain(labels[codes[first]]), rows, seen
-
-
-def at_nearest_levels(variable: Variable, column: pd.Series) -> pd.Series:
-    """Counts that were taken as ordered states need not show every value that new rows hold."""
-    if not (
-        is_taken_as_states(variable) and variable.levels and pd.api.types.is_numeric_dtype(column)
-    ):
-        return column
-    levels, values = np.array(variable.levels), column.to_numpy(float, na_value=np.nan)
-    Numbers(variable.name, "numeric").covering(levels).warn_if_far(values, "the rows")
-    nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
-    return pd.Series(np.where(np.isfinite(values), nearest, values), column.index, name=column.name)

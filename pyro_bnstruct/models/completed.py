@@ -17,7 +17,8 @@ from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
 from ..scores.shifts.variants import Variant
 from ..tensors import distinct_rows
-from .fitting import Fit, fit_variant
+from .compatible import CompatibleFits
+from .fitting import Fit
 
 # As many tables are used as make this many fits of a table, where a regression counts for more. The
 # fewest leave a mean an error of a tenth of its posterior deviation.
@@ -31,18 +32,14 @@ _CHUNK = 1 << 22
 
 
 class CompletedFits:
-    """Fits on some of the completed `tables`.
-
-    A parentage's mechanism and terms are chosen once, on a table that was drawn with that
-    parentage. So its parameters mean the same on every table.
-    """
+    """Fits on some of the completed `tables`."""
 
     def __init__(self, tables: CompletedTables, fit: Fit) -> None:
         self._tables, self._fit, self._data = tables, fit, tables.arranged
         self._gappy = torch.nn.functional.pad(self._data.missing.any(0), (0, 1))
         self._chosen = _balanced_sample(tables.draws, self._affordable(tables.draws))
         self._parentages = tables.draws.parentages(self._chosen)
-        self._first_fits: dict[Variant, tuple[int, CPD]] = {}
+        self._variants: dict[Variant, CompatibleFits] = {}
 
     def _affordable(self, draws: GraphDraws) -> int:
         members = torch.cat([draws.children[:, None], draws.parents], 1)
@@ -55,41 +52,29 @@ class CompletedFits:
     def table(self, number: int) -> Dataset:
         return self._tables[number]
 
+    def spread_table(self, place: int) -> Dataset:
+        """The table at this place among the chosen ones, which are in random order."""
+        return self._tables[int(self._chosen[place % len(self._chosen)])]
+
     def work(self, tables: Collection[int]) -> float:
         """The nominal seconds of making these."""
         return len(tables) * _CELL_WORK * self._data.values.numel()
 
-    def _has_gaps(self, variant: Variant) -> bool:
-        members = [
-            member for member in (variant.node, *variant.parents) if member < len(self._data.nodes)
-        ]
-        return not variant.is_cut and bool(self._gappy[members].any())
-
-    def first_fit(self, variant: Variant) -> tuple[int, CPD]:
-        """The one that chooses the mechanism, with its table."""
-        if variant not in self._first_fits:
-            draws, first = self._tables.draws, 0
-            if self._has_gaps(variant):
-                parents = tuple(parent for parent in variant.parents if parent < draws.nodes)
-                parentages = self._parentages[:, variant.node].tolist()
-                first = int(
-                    np.argmax([draws.parent_sets[parentage] == parents for parentage in parentages])
-                )
-            first = int(self._chosen[first])
-            self._first_fits[variant] = first, fit_variant(variant, self._tables[first], self._fit)
-        return self._first_fits[variant]
-
-    def cpd(self, variant: Variant, table: int) -> CPD:
-        first, cpd = self.first_fit(variant)
-        if table == first or not self._has_gaps(variant):
-            return cpd
-        return cpd.refitted(variant.rows(self._tables[table]).own_rows(variant.node))
+    def of(self, variant: Variant) -> CompatibleFits:
+        """A variant's fits. Its mechanism is chosen on a table that was drawn with its parents."""
+        if variant not in self._variants:
+            draws, parentages = self._tables.draws, self._parentages
+            parents = tuple(parent for parent in variant.parents if parent < draws.nodes)
+            own = parentages[:, variant.node].tolist() if variant.node < draws.nodes else [0]
+            first = int(self._chosen[np.argmax([draws.parent_sets[f] == parents for f in own])])
+            self._variants[variant] = CompatibleFits(self._tables, variant, first, self._fit)
+        return self._variants[variant]
 
     def pooled(self, variant: Variant) -> CPD:
         """One CPD with the mean and the spread of the fits on the tables."""
-        tables = self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)]
-        fits = [self.cpd(variant, table) for table in tables]
-        return fits[0].pooled(fits) if self._has_gaps(variant) else fits[0]
+        return self.of(variant).pooled(
+            self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)]
+        )
 
     def pairs(self) -> list[tuple[Dataset, GraphDraws]]:
         """Some of the tables, each with its graph."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -13,6 +14,7 @@ from ..checks import listing, whole_number
 from ..devices import own_devices
 from ..seeds import pick, torch_generator, uniform
 from ..variables.actions import Action, Drawn, Moved, cut_nodes, encode_actions, tensors_in
+from ..variables.codes import nearest_states
 from ..variables.numbers import Numbers
 from .ensemble import Ensemble
 from .executor.request import Request, Seen
@@ -144,7 +146,10 @@ class TableDistribution(TorchDistribution):
         return self._scope.ensemble.cpd(int(self._scope.parentages[0, node])).is_smooth
 
     def _check_codes(self, columns: list[torch.Tensor]) -> None:
-        for variable, column in zip(self._scope.ensemble.variables, columns, strict=True):
+        for node, (variable, column) in enumerate(
+            zip(self._scope.ensemble.variables, columns, strict=True)
+        ):
+            column = nearest_states(variable, column) if node in self._do else column
             codes = torch.arange(len(variable.states)).to(column)
             if not (torch.isin(column, codes) if variable.labelled else ~column.isnan()).all():
                 takes = (
@@ -168,5 +173,5 @@ def _by_table(action: Action, batch: Sequence[int], tables: torch.Tensor | slice
         )
 
     if isinstance(action, Moved):
-        return Moved(flat(action.factor), flat(action.offset), action.levels)
+        return replace(action, factor=flat(action.factor), offset=flat(action.offset))
     return flat(action)

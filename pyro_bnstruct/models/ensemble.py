@@ -11,6 +11,7 @@ import torch
 
 from ..graph.draws import GraphDraws
 from ..graph.parentages import pad_sets
+from ..graph.paths import ancestors, descendants
 from ..mechanisms.cpd import CPD, OWN
 from ..mechanisms.table import TableCPD
 from ..seeds import torch_generator
@@ -93,30 +94,13 @@ class Ensemble:
         self, parentages: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
         """[graphs, nodes]: `nodes` and their ancestors, once the edges into `cut` are gone."""
-        count = self.draws.nodes
-        parents = self.draws.parents[parentages]
-        parents[:, list(cut)] = count
-        marked = torch.zeros(len(parentages), count + 1, dtype=torch.bool)
-        marked[:, [*nodes, count]] = True
-        while True:
-            more = marked.scatter(1, parents.where(marked[:, :-1, None], count).flatten(1), True)
-            if torch.equal(more, marked):
-                return marked[:, :-1]
-            marked = more
+        return ancestors(self.draws.parents[parentages], nodes, cut)
 
     def descendants(
         self, parentages: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
         """The same, for their descendants."""
-        parents = self.draws.parents[parentages]
-        parents[:, list(cut)] = self.draws.nodes
-        marked = torch.zeros(len(parentages), self.draws.nodes + 1, dtype=torch.bool)
-        marked[:, list(nodes)] = True
-        while True:
-            reached = marked.gather(1, parents.flatten(1)).view_as(parents).any(2)
-            if not (reached & ~marked[:, :-1]).any():
-                return marked[:, :-1]
-            marked[:, :-1] |= reached
+        return descendants(self.draws.parents[parentages], nodes, cut)
 
     def depths(self, parentages: torch.Tensor) -> torch.Tensor:
         """[graphs, nodes]: the longest path that ends at each node."""

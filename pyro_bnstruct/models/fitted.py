@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import torch
 
 from ..data.dataset import Dataset
 from ..infer.mcmc.gaps.tables import CompletedTables
 from ..infer.result import Result
 from ..infer.settings import Settings
-from ..scores.shifts.model import ShiftModel
+from ..scores.mixed.score import Mixed
+from ..scores.shifts.model import ShiftModel, shift_probs
+from ..space.constraints import tier_ranks
 from ..variables.actions import Condition
 from .completed import CompletedFits
+from .effects.study import Study
 from .networks import Networks
 from .program import CompletedMixtureProgram, MixtureProgram
 
@@ -69,6 +74,34 @@ class Fitted:
             variants = [variant for variant, _ in parentages]
             return CompletedMixtureProgram(ensemble, variants, self.completed)
         return MixtureProgram(ensemble)
+
+    @cached_property
+    def shift_probs(self) -> np.ndarray:
+        """[conditions, nodes]."""
+        if self._data.complete:
+            return shift_probs(self._result.draws, self.averaged.chances)
+        return self._settings.shifts.held_probs(self._data)
+
+    def study(self, condition: int | None) -> Study:
+        """What effects by adjustment are estimated from. Its graphs are those of `networks`."""
+        settings, completed, nodes = self._settings, self.completed, self._data.nodes
+        data = self.tables.arranged if completed else self._data.to("cpu").merged
+
+        def values(number: int) -> torch.Tensor:
+            table = completed.spread_table(number) if completed else data
+            return torch.cat([table.values, table.context.values], 1)
+
+        return Study(
+            replace(data, is_merged=True).with_covariates,
+            values,
+            self.networks.draws,
+            settings.constraints_on(self._data).allowed,
+            tier_ranks(nodes, settings.tiers),
+            self.shift_probs,
+            condition,
+            [nodes.index(name) for name in settings.mechanisms.names],
+            not isinstance(settings.score, Mixed) and all(v.labelled for v in self._data.variables),
+        )
 
     def fit_own_mechanisms(self) -> None:
         """For the parentage that each has most often, so that a file holds those fits."""

@@ -64,7 +64,7 @@ class Networks:
     def cpd(self, variant: Variant, table: int = 0) -> CPD:
         if (variant, table) not in self._cpds:
             self._cpds[variant, table] = (
-                self._completed.cpd(variant, table)
+                self._completed.of(variant).on(table)
                 if self._completed
                 else fit_variant(variant, self.data, self._settings.fit)
             )
@@ -102,7 +102,7 @@ class Networks:
         for variant, count in Counter(variant for variant, _ in own).items():
             first, again = fit_work(variant, data, mechanisms)
             if chosen and count > 1 and self._completed:
-                again *= self._completed.first_fit(variant)[1].effort
+                again *= self._completed.of(variant).effort
             total += first + (count - 1) * again
         return total + (self._completed.work({table for _, table in own}) if self._completed else 0)
 

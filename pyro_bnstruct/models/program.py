@@ -21,6 +21,7 @@ from ..mechanisms.registry import FAMILIES
 from ..scores.shifts.variants import Variant
 from ..variables.actions import Drawn, Moved, encode_actions
 from ..variables.base import Variable, encode_settings
+from ..variables.codes import is_off_states
 from .completed import CompletedFits
 from .ensemble import Ensemble
 from .handlers import Acting
@@ -72,6 +73,8 @@ class LabelledModel(ABC):
         for node, code in codes.items():
             variable = self.variables[node]
             dtype = FAMILIES[variable.family].mechanisms[0].site_dtype
+            if variable.takes_any_number and is_off_states(variable, torch.as_tensor(code)):
+                dtype = torch.float64
             encoded[self.sites[variable.name]] = (
                 code.to(self.device, dtype)
                 if isinstance(code, torch.Tensor)
@@ -197,7 +200,7 @@ class CompletedMixtureProgram(MixtureProgram):
         variants = [self._variants[parentage] for parentage in parentages]
         tables = self._fits.tables_near(variants)
         table = tables[int(torch.randint(len(tables), ()))]
-        return Program(self.variables, [self._fits.cpd(variant, table) for variant in variants])
+        return Program(self.variables, [self._fits.of(variant).on(table) for variant in variants])
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,8 @@ import torch
 from ..checks import listing, name_list, node_index, real_number
 from ..seeds import resolve_seed
 from ..variables.actions import encode_actions
-from ..variables.base import Variable, by_position
+from ..variables.base import Variable, encode_settings
 from ..variables.numbers import Numbers
-from .asked_rows import at_nearest_levels
 from .ensemble import Ensemble
 from .executor.outcomes import outcomes
 from .executor.request import Request, Seen
@@ -36,11 +34,7 @@ def encode_question(
 ) -> tuple[list[Codes], Seen]:
     """The codes of interventions, which go by their argument's name, and of evidence."""
     settings: list[Codes] = [encode_actions(variables, do, where) for where, do in dos.items()]
-    seen = {}
-    for node, value in by_position(variables, given, "given").items():
-        if isinstance(value, Real):
-            (value,) = at_nearest_levels(variables[node], pd.Series([value])).tolist()
-        seen[node] = variables[node].code(value, "given")
+    seen = encode_settings(variables, given, "given")
     if both := [variables[v].name for v in seen if any(v in setting for setting in settings)]:
         raise ValueError(f"{listing(both)} cannot be both set (do) and observed (given). Pick one.")
     return settings, Seen.one_row(len(variables), seen)

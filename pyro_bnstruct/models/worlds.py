@@ -67,7 +67,7 @@ class Worlds:
         needed: torch.Tensor | None = None,
         like: Worlds | None = None,
     ) -> None:
-        self.count, self.nodes = parentages.shape
+        (self.count, self.nodes), self.variables = parentages.shape, ensemble.variables
         total = len(ensemble.draws.parents)
         order = ensemble.depths(parentages) * total + parentages
         order = order if needed is None else order.where(needed, -1)

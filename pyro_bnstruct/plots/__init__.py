@@ -3,12 +3,12 @@
 from .charts import (
     acceptance_rates,
     edge_heatmap,
-    effect,
     ranking,
     score_traces,
     shifts,
     swap_rates,
 )
+from .effects import effect, effects_by_group
 from .fits import observed, response
 from .graphs import comparison, consensus, graph, intervention
 
@@ -18,6 +18,7 @@ __all__ = [
     "consensus",
     "edge_heatmap",
     "effect",
+    "effects_by_group",
     "graph",
     "intervention",
     "observed",

@@ -1,4 +1,4 @@
-"""Charts of probabilities, diagnostics, effects and rankings."""
+"""Charts of probabilities, diagnostics and rankings."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.new_rows import Do
-from ..models.effects import Effect
 from ..posterior.posterior import GraphPosterior
 from ..variables.actions import Condition
-from .canvas import BLUE, GREEN, GREY, INK, ORANGE, PLAIN_TEXT, PURPLE, VERMILION, axes
+from .canvas import BLUE, GREEN, INK, ORANGE, PLAIN_TEXT, PURPLE, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,40 +107,6 @@ def _by_level(ax: Axes, betas: np.ndarray, quantity: str) -> Axes:
     levels = range(0, len(betas), 1 + len(betas) // 8)
     ax.set_xticks(levels, [f"{betas[level]:.2g}" for level in levels])
     ax.set(xlabel="inverse temperature", ylabel=quantity, ylim=(0, 1))
-    return ax
-
-
-def effect(effect: Effect, *, ax: Axes | None = None) -> Axes:
-    """The distribution of an effect, with the graphs that have no causal path set apart."""
-    ax = axes(ax, 6, 3.4)
-    draws = effect.draws[effect.draws != 0]
-    ax.axvspan(
-        effect.lower,
-        effect.upper,
-        color=GREY,
-        alpha=0.15,
-        lw=0,
-        label=f"{effect.level:.0%} interval",
-    )
-    if len(draws):
-        span = (min(draws.min(), 0), max(draws.max(), 0)) if effect.prob_no_path else None
-        shares = np.full(len(draws), 1 / len(effect.draws))
-        ax.hist(draws, bins=20, range=span, weights=shares, color=BLUE, label="with a causal path")
-    if effect.prob_no_path:
-        label = f"no causal path ({effect.prob_no_path:.0%})"
-        ax.plot(
-            [0, 0],
-            [0, effect.prob_no_path],
-            c=VERMILION,
-            lw=3,
-            marker="o",
-            markevery=[1],
-            label=label,
-        )
-    ax.axvline(effect.mean, c=INK, ls="dashed", label="mean")
-    ax.set_xlabel(f"change in {effect.quantity}", **PLAIN_TEXT)
-    ax.set(ylabel="probability", ylim=(0, None))
-    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

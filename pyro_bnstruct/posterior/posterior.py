@@ -29,10 +29,10 @@ from ..models.answers import Answers
 from ..models.asked_rows import RoleColumns
 from ..models.compiled import CompiledModel, compile_dag
 from ..models.criticism.check import Check
+from ..models.effects.study import Study
 from ..models.ensemble import Ensemble
 from ..models.fitted import Fitted
 from ..models.program import MixtureProgram
-from ..scores.shifts.model import shift_probs
 from ..scores.shifts.variants import likeliest_variants
 from ..seeds import resolve_seed
 from ..space.priors import Prior
@@ -144,7 +144,7 @@ class GraphPosterior(Answers):
     @property
     def notes(self) -> list[str]:
         """What was restricted, or could not be learned."""
-        return report.notes(self.dataset, self.settings, self.result, self._shift_probs)
+        return report.notes(self.dataset, self.settings, self.result, self.fitted.shift_probs)
 
     # Structure
 
@@ -159,15 +159,11 @@ class GraphPosterior(Answers):
     def edges(self, threshold: float = 0.05) -> pd.DataFrame:
         """The pairs whose `presence`, either way round, reaches `threshold`, strongest first.
 
-        `direction` is the probability of parent -> child, given presence. `prior_only` marks an
-        edge into a variable that was set in every row.
+        `direction` is the probability of parent -> child, given presence.
         """
         probs = self._probs.numpy()
         u, v = strong_pairs(probs, (probs + probs.T).clip(max=1), threshold)
-        table = edge_table(self.nodes, probs, u, v)
-        if self.dataset.always_set:
-            table["prior_only"] = np.isin(v, self.dataset.always_set)
-        return table
+        return edge_table(self.nodes, probs, u, v)
 
     def directions(self, threshold: float = 0.5) -> pd.DataFrame:
         """`edges`, with the `basis` of each direction: constraint, experiment or observation."""
@@ -191,12 +187,6 @@ class GraphPosterior(Answers):
                 self.dataset, self.settings, self._probs.numpy(), priors, ess, threshold
             )
 
-    @cached_property
-    def _shift_probs(self) -> np.ndarray:
-        if self.dataset.complete:
-            return shift_probs(self.draws, self.fitted.averaged.chances)
-        return shift_report.held_probs(self.dataset, self.settings.shifts)
-
     def shift_probs(self) -> pd.DataFrame:
         """P(in the row's condition, the column follows its parents in a way of its own).
 
@@ -205,7 +195,7 @@ class GraphPosterior(Answers):
         index = pd.Index(
             list(self.dataset.conditions.labels), tupleize_cols=False, name="condition"
         )
-        return pd.DataFrame(self._shift_probs, index, list(self.nodes), copy=True)
+        return pd.DataFrame(self.fitted.shift_probs, index, list(self.nodes), copy=True)
 
     def prob(self, present: Iterable[Edge] = (), absent: Iterable[Edge] = ()) -> float:
         """The probability that all these edges are present and all those absent."""
@@ -273,7 +263,7 @@ class GraphPosterior(Answers):
     def _fixed_directions(self) -> tuple[np.ndarray, np.ndarray]:
         """[parent, child]: by a constraint, and by an experiment."""
         rules = self.settings.constraints(self.nodes)
-        split = shift_report.split_by_experiments(self.dataset, self._shift_probs)
+        split = shift_report.split_by_experiments(self.dataset, self.fitted.shift_probs)
         return rules.required | ~rules.allowed.T, split
 
     @cached_property
@@ -312,12 +302,15 @@ class GraphPosterior(Answers):
     def checker(self, seed: int = 0) -> Check:
         """Of the drawn graph that is nearest to all others, under the baseline."""
         graph = structure.typical_graph(self._probs.numpy(), self.draws)
-        variants = likeliest_variants(self.dataset, graph, self._shift_probs.T, None)
+        variants = likeliest_variants(self.dataset, graph, self.fitted.shift_probs.T, None)
         allowed = self.settings.constraints(self.nodes).allowed
         return Check(self.dataset, graph, allowed, variants, self.settings.fit, resolve_seed(seed))
 
     def _ensemble(self, condition: Hashable | None) -> Ensemble:
         return self.fitted.networks.ensemble(self.fitted.condition_index(condition))
+
+    def _study(self, condition: Hashable | None) -> Study:
+        return self.fitted.study(self.fitted.condition_index(condition))
 
     # Output
 

@@ -26,7 +26,7 @@ _MENTIONED = 0.005
 def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.ndarray) -> list[str]:
     """What was restricted, or could not be learned."""
     names, space, lines = np.array(data.nodes, object), result.space, []
-    free = settings.constraints(data.nodes).isolating(data.constant)
+    free = settings.constraints_on(data)
     capped = space.limits < np.minimum(free.limits, free.allowed.sum(0))
     if capped.any():
         lines.append(
@@ -64,8 +64,7 @@ def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.nda
         lines.append(f"Constant, and so left without edges: {listing(names[data.constant], 10)}.")
     if data.always_set:
         lines.append(
-            "Set in every row, so their parents and distributions follow the prior alone: "
-            f"{listing(names[data.always_set], 10)}."
+            f"Set in every row, and so without causes: {listing(names[data.always_set], 10)}."
         )
     return lines
 

@@ -12,16 +12,6 @@ from ..scores.shifts.rules import ShiftRules
 from .structure import SURE
 
 
-def held_probs(data: Dataset, rules: ShiftRules) -> np.ndarray:
-    """[conditions, nodes]: the chances that a table with missing cells was sampled with."""
-    labels = data.conditions.labels
-    probs = np.zeros((len(labels), len(data.nodes)))
-    known = {label: dict.fromkeys(names, 1.0) for label, names in rules.known.items()}
-    for label, own in [*(rules.held or {}).items(), *known.items()]:
-        probs[labels.index(label), list(map(data.nodes.index, own))] = list(own.values())
-    return probs
-
-
 def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
     """[nodes, nodes]: whether some experiment tells the two directions of a link apart.
 

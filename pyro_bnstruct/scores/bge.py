@@ -16,8 +16,8 @@ from ..data.dataset import Dataset
 from ..graph.parentages import pad_sets
 from ..mechanisms.cpd import CPD
 from ..mechanisms.rows import Marginal, Rows
-from ..mechanisms.terms import as_numbers
 from ..tensors import groups, half_logdet
+from ..variables.codes import as_numbers
 from .base import Score, by_own_rows
 from .change import NewRows, ScoreChanges, by_free_rows
 from .coding import Coding

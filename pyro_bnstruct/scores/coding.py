@@ -10,7 +10,7 @@ from itertools import accumulate
 import torch
 
 from ..mechanisms.rows import Rows
-from ..mechanisms.terms import as_numbers
+from ..variables.codes import as_numbers
 from .mixed.curves import NumberBlock, straight_block
 from .mixed.labels import LabelBlock
 from .mixed.scales import Scale

@@ -10,6 +10,7 @@ import networkx as nx
 import numpy as np
 
 from ..checks import edge_indices, name_list, node_index, whole_number
+from ..data.dataset import Dataset
 
 Edges = Iterable[tuple[str, str]]
 Tiers = Sequence[Sequence[str] | str]
@@ -40,10 +41,11 @@ class Constraints:
     ) -> Constraints:
         """Check the user's constraints, one by one and against each other."""
         needed = _edge_matrix(nodes, required, "required")
+        ranks = tier_ranks(nodes, tiers)
         bans = {
             "is a loop": np.eye(len(nodes), dtype=bool),
             "is also forbidden": _edge_matrix(nodes, forbidden, "forbidden"),
-            "points from a later tier to an earlier one": _against_tiers(nodes, tiers),
+            "points from a later tier to an earlier one": ranks[:, None] > ranks,
             "is not among the candidates": _outside_candidates(nodes, candidates),
         }
         for reason, banned in bans.items():
@@ -64,10 +66,12 @@ class Constraints:
             )
         return cls(needed, ~np.any(list(bans.values()), axis=0), limits)
 
-    def isolating(self, nodes: list[int]) -> Constraints:
-        """These constraints, with no edge at `nodes` but the required ones."""
+    def on(self, data: Dataset) -> Constraints:
+        """These constraints, with those that a table brings. Unless it is required, no edge touches
+        a constant, and none points into a variable that was set in every row.
+        """
         allowed = self.allowed.copy()
-        allowed[nodes, :] = allowed[:, nodes] = False
+        allowed[data.constant, :] = allowed[:, data.constant + data.always_set] = False
         return replace(self, allowed=allowed | self.required)
 
     def limited(self, limit: int, fixed: np.ndarray) -> Constraints:
@@ -111,7 +115,8 @@ def _edge_matrix(nodes: Sequence[str], edges: Edges, where: str) -> np.ndarray:
     return matrix
 
 
-def _against_tiers(nodes: Sequence[str], tiers: Tiers | None) -> np.ndarray:
+def tier_ranks(nodes: Sequence[str], tiers: Tiers | None) -> np.ndarray:
+    """The position of each node's tier, or NaN if it stands in none."""
     if tiers is not None and not isinstance(tiers, list | tuple):
         raise ValueError(f"tiers must be a list of lists of names, earliest first, not {tiers!r}.")
     rank = np.full(len(nodes), np.nan)
@@ -121,7 +126,7 @@ def _against_tiers(nodes: Sequence[str], tiers: Tiers | None) -> np.ndarray:
             if rank[node] < position:
                 raise ValueError(f"{name!r} stands in two tiers. Keep it in one.")
             rank[node] = position
-    return rank[:, None] > rank
+    return rank
 
 
 def _outside_candidates(nodes: Sequence[str], candidates: Candidates | None) -> np.ndarray:

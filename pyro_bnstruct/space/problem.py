@@ -31,7 +31,7 @@ ScoredSets = tuple[ParentSets, torch.Tensor]
 class Problem:
     """It remembers each node's scores, so that widening one node rescores no other.
 
-    `stated` are the user's constraints, and `constraints` also leave constants without edges.
+    `stated` are the user's constraints, and `constraints` add those that the table brings.
     `given` is the table as it came, and `data` is that with any missing cells filled in.
     `fixed_limits` marks the nodes whose parent limit the user gave. `known_gains` has, by a
     parentage's key, what each further parent would add to its log weight, or NaN.
@@ -52,7 +52,7 @@ class Problem:
         self.score, self.stated, self.rules = score, constraints, rules
         self._take(data)
         self.prior = PriorWeights(prior, data.nodes, data.device)
-        self.constraints = constraints.isolating(data.constant)
+        self.constraints = constraints.on(data)
         self.fixed_limits = np.ones(self.nodes, bool) if fixed_limits is None else fixed_limits
 
     def _take(self, data: Dataset) -> None:
@@ -94,7 +94,7 @@ class Problem:
         other = copy.copy(self)
         other.rules = rules or self.rules
         other._take(data)
-        other.constraints = self.constraints.isolating(data.constant)
+        other.constraints = self.constraints.on(data)
         return other
 
     def forget_scores(self) -> None:

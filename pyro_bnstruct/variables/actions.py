@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ import torch
 
 from ..seeds import borrowed_generator
 from .base import Variable, by_position
+from .codes import codes_at, numbers_at
 from .numbers import Numbers, as_number
 
 # The draws that stand for a distribution without a quantile function.
@@ -52,18 +53,22 @@ class Condition:
 
 @dataclass(frozen=True)
 class Moved:
-    """A shift or a scaling, in codes. An ordinal ends at the nearest of its `levels`."""
+    """A shift or a scaling, in codes. An ordinal's codes stand for its `levels`. If the user fixed
+    its states, it `rounds` to the nearest of them.
+    """
 
     factor: Any
     offset: Any
-    levels: tuple[float, ...] | None
+    levels: tuple[float, ...] | None = None
+    rounds: bool = False
 
     def applied(self, natural: torch.Tensor) -> torch.Tensor:
         if self.levels is None:
             return self.factor * natural + self.offset
-        levels = torch.tensor(self.levels, dtype=torch.float64, device=natural.device)
-        moved = self.factor * levels[natural.long()] + self.offset
-        return torch.bucketize(moved, (levels[1:] + levels[:-1]) / 2).to(natural)
+        codes = codes_at(self.levels, self.factor * numbers_at(self.levels, natural) + self.offset)
+        if self.rounds:
+            return (codes - 0.5).ceil().clamp(0, len(self.levels) - 1).to(natural)
+        return codes.to(natural) if natural.is_floating_point() else codes
 
     @property
     def reversible(self) -> bool:
@@ -142,8 +147,8 @@ def _with_tensors(variable: Variable, value: Any, where: str) -> Action:
             )
         return value
     if isinstance(value, Shift | Scale) and isinstance(by := value.by, torch.Tensor):
-        levels = _moved(variable, Scale(1.0), where).levels if variable.labelled else None
-        return Moved(1.0, by, levels) if isinstance(value, Shift) else Moved(by, 0.0, levels)
+        still = _moved(variable, Scale(1.0), where) if variable.labelled else Moved(1.0, 0.0)
+        return replace(still, offset=by) if isinstance(value, Shift) else replace(still, factor=by)
     return _encoded(variable, value, where)
 
 
@@ -183,9 +188,9 @@ def _moved(variable: Variable, action: Shift | Scale, where: str) -> Moved:
     if not math.isfinite(by) or (clock and clock.kind == "date" and isinstance(action, Scale)):
         takes = "a Shift by a duration" if clock else "a finite number"
         raise ValueError(f"{where} gives {name!r} {action}, but it takes {takes}.")
-    moved = Moved(*((1.0, by) if isinstance(action, Shift) else (by, 0.0)), variable.levels)
-    if isinstance(variable, Numbers):
-        variable.warn_if_far(
-            np.array([moved.factor * sum(variable.span) / 2 + moved.offset]), where
-        )
+    factor, offset = (1.0, by) if isinstance(action, Shift) else (by, 0.0)
+    moved = Moved(factor, offset, variable.levels, not variable.takes_any_number)
+    span = variable.span if isinstance(variable, Numbers) else (0, len(variable.states) - 1)
+    middle = torch.tensor([sum(span) / 2], dtype=torch.float64)
+    variable.warn_if_far(moved.applied(middle).numpy(), where)
     return moved

@@ -46,6 +46,10 @@ class Variable(ABC):
     def encode(self, column: pd.Series) -> np.ndarray:
         """The float64 codes of a column. A missing cell fits no variable."""
 
+    def encode_asked(self, column: pd.Series) -> np.ndarray:
+        """The codes of rows that are asked about, which may hold more than rows to learn from."""
+        return self.encode(column)
+
     @abstractmethod
     def decode(self, codes: np.ndarray) -> Any:
         """A column in the user's labels or units."""
@@ -61,6 +65,11 @@ class Variable(ABC):
     def levels(self) -> tuple[float, ...] | None:
         """The number that each state stands for, if the states are numbers in order."""
         return None
+
+    @property
+    def takes_any_number(self) -> bool:
+        """Whether a question may give it numbers between and beyond its `levels`."""
+        return False
 
     @property
     def unit_note(self) -> str:

@@ -12,9 +12,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ..checks import listing, unknown
 from .base import Variable, plain, refuse_misfit
+from .codes import as_numbers, codes_at
+from .numbers import Numbers
 
 MAX_STATES = 1000
 GAP_MARKS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "*", "."})
@@ -148,7 +151,36 @@ class OrderedLabels(Labels):
         rising = len(real) == len(self.states) and real == sorted(real)
         return tuple(real) if rising and np.isfinite(real).all() else None
 
+    @property
+    def takes_any_number(self) -> bool:
+        """Whole numbers that are states only because they were few are still numbers."""
+        return is_taken_as_states(self) and self.levels is not None
+
+    @property
+    def _as_number(self) -> Numbers:
+        return Numbers(self.name, "numeric").covering(np.array(self.levels))
+
+    def _numbers(self, codes: np.ndarray) -> np.ndarray:
+        return as_numbers(self, torch.tensor(codes)).numpy()
+
+    def code(self, value: Any, where: str) -> float:
+        if not (self.takes_any_number and isinstance(value, numbers.Real | Decimal)):
+            return super().code(value, where)
+        number = torch.tensor(self._as_number.code(value, where), dtype=torch.float64)
+        return float(codes_at(self.levels or (), number))
+
+    def encode_asked(self, column: pd.Series) -> np.ndarray:
+        if not self.takes_any_number:
+            return self.encode(column)
+        return codes_at(self.levels or (), torch.tensor(self._as_number.encode(column))).numpy()
+
+    def warn_if_far(self, codes: np.ndarray, where: str) -> None:
+        if self.takes_any_number:
+            self._as_number.warn_if_far(self._numbers(codes[~np.isnan(codes)]), where)
+
     def decode(self, codes: np.ndarray) -> Any:
+        if self.takes_any_number and not np.isin(codes, range(len(self.states))).all():
+            return self._as_number.decode(self._numbers(codes))
         if self.levels and not self.declared:
             return self.state_index().to_numpy()[codes.astype(np.int64)]
         return super().decode(codes)

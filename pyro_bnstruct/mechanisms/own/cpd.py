@@ -100,15 +100,16 @@ class OwnCPD(CPD):
             (len(parameters), 1), values.shape, *(p.shape for p in parents)
         )
         columns = torch.stack([own.double().expand(shape) for own in (values, *parents)], 1)
+        function = self._function.for_codes(parents)
 
         def one(vector: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
-            return reading(self._function.at(vector, own[1:].unbind())[0], own[0]).double()
+            return reading(function.at(vector, own[1:].unbind())[0], own[0]).double()
 
         rows = max(1, min(shape[1], _CHUNK // width))
         step, parts = max(1, _CHUNK // (width * rows)), []
         with isolated():
             for vectors, own in zip(parameters.split(step), columns.split(step), strict=True):
-                pieces = [self._function.each(one, vectors, piece) for piece in own.split(rows, 2)]
+                pieces = [function.each(one, vectors, piece) for piece in own.split(rows, 2)]
                 parts.append(torch.cat(pieces, 1))
         return torch.cat(parts)
 
@@ -142,7 +143,7 @@ class OwnCPD(CPD):
         self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor
     ) -> torch.Tensor:
         if self._states:
-            return entry(self._logits(parameters, parents, values), values)
+            return entry(self._logits(parameters, parents, values), self.own_states(values))
         return self._by_world(self._function.log_prob, parameters, parents, values)
 
     def expectations(self, parameters: torch.Tensor, parents: Parents) -> torch.Tensor:
@@ -175,7 +176,8 @@ class OwnCPD(CPD):
 
     def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
         if self._states:
-            return state_noise(self._logits(parameters, parents, values).exp(), values)
+            chances = self._logits(parameters, parents, values).exp()
+            return state_noise(chances, self.own_states(values))
         if self._inverts:
             below = self._by_world(lambda law, y: law.cdf(y), parameters, parents, values)
             return below.nan_to_num(0).clamp(0, 1), below.nan_to_num(0).clamp(0, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,6 +18,7 @@ from pyro.poutine.util import site_is_subsample
 from ...checks import listing, unknown
 from ...seeds import borrowed_generator
 from ...variables.base import Variable
+from ...variables.codes import is_off_states, numbers_at
 from ...variables.labels import is_taken_as_states
 from ..cpd import Parents, SampleSite
 
@@ -58,7 +60,7 @@ def _numbers_of(variable: Variable) -> tuple[float, ...] | None:
 def _as_numbers(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
     if (numbers := _numbers_of(variable)) is None:
         return codes.double()
-    return torch.tensor(numbers, dtype=torch.float64, device=codes.device)[codes.long()]
+    return numbers_at(numbers, codes)
 
 
 class _Supplied(Messenger):
@@ -85,12 +87,23 @@ class Function:
     ) -> None:
         self._model, self.variables, self.node, self.parents = model, variables, node, parents
         self.name, self._vectorises = variables[node].name, True
+        self._off_states: set[int] = set()
+
+    def for_codes(self, parents: Parents) -> Function:
+        """This function, which gets floats for those of these parents that leave their states."""
+        pairs = zip(self.parents, parents, strict=True)
+        if not (off := {v for v, codes in pairs if is_off_states(self.variables[v], codes)}):
+            return self
+        function = copy.copy(self)
+        function._off_states = off
+        return function
 
     def _inputs(self, parents: Parents) -> dict[str, torch.Tensor]:
         inputs = {}
         for parent, codes in zip(self.parents, parents, strict=True):
             variable = self.variables[parent]
             coded = variable.labelled and _numbers_of(variable) is None
+            coded &= parent not in self._off_states
             inputs[variable.name] = codes.long() if coded else _as_numbers(variable, codes)
         return inputs
 

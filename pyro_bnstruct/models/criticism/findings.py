@@ -100,9 +100,12 @@ class Findings:
         if _counts(self._mean, _MEAN_SHARE):
             names = self._names(self._mean.nodes)
             if len(names) == 2:
+                remedy = "Make both its parents, with `required`"
+                if set(self._mean.nodes) <= set(parents):
+                    remedy = "Give it a mechanism of your own"
                 yield (
                     f"The effect of {names[0]} on it depends on {names[1]}, an interaction that "
-                    "the model lacks. Give it a mechanism of your own, with their product."
+                    f"the model lacks. {remedy}."
                 )
             elif self._mean.nodes[0] in parents:
                 yield (

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from ...seeds import torch_generator
+from ...variables.codes import nearest_states
 from ..ensemble import Ensemble
 from ..worlds import Codes
 from .particles import Particles
@@ -108,7 +109,8 @@ def _averages(
     within, targets = log_weights.softmax(1), request.targets
     states = [len(ensemble.variables[target].states) for target in targets]
     if all(states) and (len(targets) > 1 or states[0] * within.shape[1] > _MOST_EXPECTED):
-        cells = sum(found.values[v] * math.prod(states[i + 1 :]) for i, v in enumerate(targets))
+        codes = [nearest_states(ensemble.variables[v], found.values[v]) for v in targets]
+        cells = sum(own * math.prod(states[i + 1 :]) for i, own in enumerate(codes))
         means = within.new_zeros(len(within), math.prod(states))
         means.scatter_add_(1, torch.as_tensor(cells).long(), within)
     else:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from ...variables.actions import Moved, cut_nodes
+from ...variables.codes import state_shares
 from ...variables.numbers import Numbers
 from ..worlds import Codes, Group, Worlds, acted
 from .request import Seen
@@ -59,9 +60,8 @@ class Particles:
 
         With no evidence downstream, the expectation given its parents stands in for a draw.
         """
-        values = self.values[node][..., None]
-        if states:
-            values = (values == torch.arange(states, device=values.device)).double()
+        values = self.values[node]
+        values = state_shares(values, states) if states else values[..., None]
         drawn = self.worlds.causes_of(self.seen.somewhere)[node]
         if node in do or drawn.all():
             return values
@@ -91,8 +91,10 @@ class Particles:
                 noise = low.lerp(high, noise).where(shown, noise)
             again = group.cpd.quantile(group.parameters, before, noise)
             now = group.cpd.quantile(group.parameters, group.parents_in(values), noise)
-            # Far in a tail, noise cannot hold a value. What it loses is carried over as it is.
-            lost = 0 if group.cpd.variables[node].labelled else was - again
+            # Noise cannot hold a value far in a tail, or one off the states. What it loses is
+            # carried over as it is.
+            variable = group.cpd.variables[node]
+            lost = was - again if variable.takes_any_number or not variable.labelled else 0
             now = was.where(now == again, now + lost)
             values[node][group.worlds] = acted(do[node], now, noise) if node in do else now
         return replace(self, values=values)

@@ -9,6 +9,8 @@ from functools import cached_property
 import torch
 
 from ...variables.actions import Moved, cut_nodes
+from ...variables.base import Variable
+from ...variables.codes import is_off_states
 from ..worlds import Codes
 
 
@@ -75,6 +77,15 @@ class Request:
     def needs_noise(self) -> bool:
         """Whether it is about each unit's own value, which no sum over tables gives."""
         return self.twin or any(isinstance(a, Moved) for do in self.dos for a in do.values())
+
+    def leaves_states(self, variables: Sequence[Variable]) -> bool:
+        """Whether it sets or sees a number between or beyond the states of an ordinal variable."""
+        settings = (
+            (v, code) for do in self.dos for v, code in do.items() if isinstance(code, float)
+        )
+        codes = [(v, torch.tensor(code, dtype=torch.float64)) for v, code in settings]
+        codes += [(v, self.seen.values[:, v]) for v in self.seen.somewhere]
+        return any(is_off_states(variables[v], own) for v, own in codes)
 
     def about(self, rows: torch.Tensor | slice) -> Request:
         return replace(self, seen=self.seen.take(rows))

@@ -61,7 +61,7 @@ class Summation:
     def of(cls, scope: Scope, request: Request, work: float, worlds: int = 0) -> Summation | None:
         """With as many graphs as can be summed with that work. None where sums do not serve."""
         ensemble = scope.ensemble
-        if request.needs_noise or scope.background:
+        if request.needs_noise or scope.background or request.leaves_states(ensemble.variables):
             return None
         if not all(ensemble.variables[v].labelled for v in (*scope.members, *request.targets)):
             return None

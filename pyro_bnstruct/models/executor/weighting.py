@@ -129,6 +129,20 @@ class Weighting:
             for places, found, _ in weigher.adapted(seen.take(rows)):
                 yield rows[places], found.twins(request.dos[0], again) if request.twin else found
 
+    def rows_by_world(self) -> Iterator[tuple[torch.Tensor, list[Particles]]]:
+        """Some rows' places with their particles under each intervention, until all are done. Each
+        world has enough particles for an average of its own.
+        """
+        request, seen = self._request, self._request.seen
+        count = min(_WORLDS[0], _PARAMETERS // self._scope.parameters() + 1)
+        worlds = self._worlds(self._scope.worlds(count))
+        points, again = self._next_points(count, _FEWEST_PARTICLES)
+        step = max(1, _CHUNK // (count * _FEWEST_PARTICLES * len(self._nodes)))
+        for rows in torch.arange(len(seen)).split(step):
+            arms = [{}] if request.twin else request.dos
+            found = [Weigher(worlds, points, do).particles(seen.take(rows), {}) for do in arms]
+            yield rows, [found[0].twins(do, again) for do in request.dos] if request.twin else found
+
     def _worlds(self, places: torch.Tensor) -> Worlds:
         scope = self._scope
         parentages = scope.ensemble.draws.parentages(scope.graphs[places])

@@ -12,8 +12,8 @@ import torch
 
 from ...data.dataset import Dataset
 from ...mechanisms.rows import Marginal, Rows
-from ...mechanisms.terms import as_numbers
 from ...tensors import interpolate
+from ...variables.codes import as_numbers
 from ..coding import Coding
 from .blocks import Blocks
 from .labels import LabelBlock

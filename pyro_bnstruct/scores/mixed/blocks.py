@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from functools import cached_property, partial
 from itertools import combinations
@@ -13,6 +12,7 @@ from ... import progress
 from ...checks import listing
 from ...data.dataset import Dataset
 from ...graph.parentages import set_keys
+from ...mechanisms.offers import MANY_STATES
 from ...mechanisms.rows import Rows
 from ...tensors import cholesky, distinct, groups, half_logdet, spans
 from ..coding import Coding
@@ -23,6 +23,8 @@ from .scales import LinearScale, conditions_of, linear_scales, scale_of
 MAX_COLUMNS = 10_000
 # The prior variance of a partial correlation: most are within 0.3 of zero.
 _EFFECT_VARIANCE = 0.1
+# Below this, chance alone would now and then pay for a label with few rows in each level.
+_LEAST_G = 10.0
 # Curves mend a misfit only in part, and what is left grows with the rows as evidence does. A link
 # with curves must beat this many nats per row and extra parameter, or else this share of what the
 # pair has in common, so that a weak link with nothing to explain it away is never lost.
@@ -110,8 +112,11 @@ class Blocks:
             scales |= linear_scales(rows, scales, conditions, indicators)
         straight = {v: straight_block(scales[v], rows.column(v), shares) for v in nodes}
         parts = [block.columns(rows.column(node)) for node, block in straight.items()]
+        # An outlying one of many levels follows every curve of a number, without any being there.
+        few = [b.width < MANY_STATES - 1 for b in self.labels.values() for _ in range(b.width)]
         screen = CurveScreen(
             torch.cat([*parts, indicators], 1),
+            torch.tensor([True] * len(parts) + few, device=shares.device),
             rows.counts,
             max(caution, _repeats(data, rows)),
             None if rows.strata is None else rows.strata[rows.kept],
@@ -170,15 +175,18 @@ class Blocks:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """With l columns, p coefficients and information I per row, that factor is
         g / (1 + g) * (count - l - 1) * I - p / 2 * log(1 + g), where g = count * _EFFECT_VARIANCE.
+
+        The squared correlations with a label's columns cannot sum to more than 1. So with more than
+        ten of them, each has a smaller g: the rows of one level, as for a random effect.
         """
-        widths, numeric = self._widths[members], members >= len(self.labels)
-        total = widths.sum(1)
-        own = (widths * numeric).square().sum(1) + (widths * ~numeric).sum(1).square()
-        g = count * _EFFECT_VARIANCE
-        fit = g / (1 + g) * (count - 1 - total).clamp(min=0).double()
-        cost = (total.square() - own).double() / 4 * math.log1p(g)
+        g, widths = count * _EFFECT_VARIANCE, self._widths.double()
+        fit = g / (1 + g) * (count - 1 - self._widths[members].sum(1)).clamp(min=0).double()
+        per_level = count / widths.maximum(widths[:, None]).clamp(min=1)
+        pairs = widths.outer(widths) / 2 * per_level.clamp(min=_LEAST_G).clamp(max=g).log1p()
+        pairs[: len(self.labels), : len(self.labels)] = 0
+        pairs, cost = (pairs + misfits).view(-1), torch.zeros_like(fit)
         for first, second in combinations(members.unbind(1), 2):
-            cost += misfits.view(-1).index_select(0, first * (self.nodes + 1) + second)
+            cost += pairs.index_select(0, first * (self.nodes + 1) + second)
         return fit, cost
 
     def fit_and_cost(

@@ -59,12 +59,13 @@ def straight_block(scale: Scale, codes: torch.Tensor, shares: torch.Tensor) -> N
 class CurveScreen:
     """Tests curves against the [rows, columns] `straight` columns of all variables at once.
 
-    `caution` multiplies the evidence that a curve needs.
+    Only the `tested` columns can admit a curve. `caution` multiplies the evidence that it needs.
     """
 
     def __init__(
         self,
         straight: torch.Tensor,
+        tested: torch.Tensor,
         weights: torch.Tensor,
         caution: float,
         strata: torch.Tensor | None,
@@ -79,6 +80,7 @@ class CurveScreen:
             self._partial = (
                 straight @ (covariance + _RIDGE * torch.eye(count).to(straight)).inverse()
             )
+        self._partial, count = self._partial[:, tested], int(tested.sum())
         self._squares = self._partial.square()
         self._threshold = 2 * caution * (_ADMITS_AT + math.log(max(1, count / _USUAL_COLUMNS)))
 

@@ -8,9 +8,9 @@ from typing import ClassVar
 import torch
 
 from ...mechanisms.rows import Marginal, Rows
-from ...mechanisms.terms import as_numbers
 from ...tensors import distinct_rows, interpolate
 from ...variables.base import Variable
+from ...variables.codes import as_numbers
 
 # A normal column fails Shapiro and Wilk's test at this level in one table of a thousand.
 _NORMAL_LEVEL = 1e-3

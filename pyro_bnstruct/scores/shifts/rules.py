@@ -6,8 +6,11 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ...checks import name_list, node_index
+import numpy as np
+
+from ...checks import listing, name_list, node_index
 from ...data.dataset import Dataset
+from ...graph.paths import paths
 
 Shifts = Literal["auto"] | bool | Mapping[Hashable, Iterable[str] | str]
 
@@ -45,8 +48,32 @@ class ShiftRules:
         if baseline is not None:
             data.conditions.index(baseline, "baseline")
         if not isinstance(shifts, Mapping):
-            return cls(bool(shifts), {}, baseline)
+            return cls(bool(shifts), {}, baseline).identified_in(data)
         return cls(False, {}, baseline).knowing(data, shifts)
+
+    def identified_in(self, data: Dataset) -> ShiftRules:
+        """These rules, unless they search a condition whose rows share no batch with the baseline,
+        not even by way of other conditions. Adjusting for the batches would then erase its shifts.
+        """
+        if not (self.search and data.context.names):
+            return self
+        conditions, baseline = data.conditions, self.baseline_of(data)
+        searched = ~conditions.set_rows.any(1)
+        searched &= searched.new_tensor([not self.known.get(own) for own in conditions.labels])
+        for batch, codes in zip(data.context.covariates, data.context.values.T, strict=True):
+            if batch.labelled:
+                meets = codes.new_zeros(len(conditions), len(batch.states))
+                meets[conditions.codes, codes.long()] = 1
+                apart = searched & ~paths(meets @ meets.T > 0)[baseline]
+                if labels := [conditions.labels[c] for c in apart.nonzero()[:, 0].tolist()]:
+                    raise ValueError(
+                        f"{batch.name!r} is nested in the conditions: no level of it holds both "
+                        f"{listing(labels[:1])} and the baseline {conditions.labels[baseline]!r}, "
+                        "so adjusting for it would erase every shift. Average the rows of each "
+                        f"level and learn without {batch.name!r}; or pass shifts=False, to learn "
+                        "only the graph."
+                    )
+        return self
 
     def knowing(self, data: Dataset, shifts: Mapping[Hashable, Iterable[str] | str]) -> ShiftRules:
         """With these known shifts too."""
@@ -77,6 +104,15 @@ class ShiftRules:
         return replace(
             self, search=False, known={label: tuple(own) for label, own in known.items()}
         )
+
+    def held_probs(self, data: Dataset) -> np.ndarray:
+        """[conditions, nodes]: the chances that a table with missing cells was sampled with."""
+        labels = data.conditions.labels
+        probs = np.zeros((len(labels), len(data.nodes)))
+        known = {label: dict.fromkeys(names, 1.0) for label, names in self.known.items()}
+        for label, own in [*(self.held or {}).items(), *known.items()]:
+            probs[labels.index(label), list(map(data.nodes.index, own))] = list(own.values())
+        return probs
 
     def apply_to(self, data: Dataset) -> bool:
         """Whether any variable may shift in these rows."""

@@ -1,0 +1,180 @@
+"""One mechanism's fits on completed tables, whose cells come from a model that contains it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+
+from ..data.dataset import Dataset
+from ..graph.paths import descendants
+from ..infer.mcmc.gaps.layout import LINEAR, STATE
+from ..infer.mcmc.gaps.tables import CompletedTables
+from ..mechanisms.cpd import CPD
+from ..mechanisms.gaussian import Gaussian
+from ..mechanisms.regression import RegressionCPD
+from ..mechanisms.rows import Rows
+from ..mechanisms.table import TableCPD
+from ..mechanisms.terms import States, Trend
+from ..scores.shifts.variants import Variant
+from ..seeds import torch_generator
+from .fitting import Fit, fit_variant
+from .redraw import MechanismLaw, redrawn, steps_to_forget
+
+# Drawing the cells again takes as long as so many plain regressions.
+_REDRAWING = 1.0
+# Fewer complete rows show no shape and no product.
+_FEWEST_COMPLETE = 50
+# For each so many steps that the cells need, the mechanism is chosen once more.
+_STEPS_PER_CHOICE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class CompatibleFits:
+    """The mechanism of a `variant` is chosen once, on the table with the number `first`. So its
+    parameters mean the same on every table.
+
+    The sampler draws cells under the score. They serve a table of labels and a linear regression of
+    normal columns as they are. Under any other mechanism they are drawn again.
+    """
+
+    tables: CompletedTables
+    variant: Variant
+    first: int
+    fit: Fit
+
+    @cached_property
+    def _as_sampled(self) -> CPD:
+        return fit_variant(self.variant, self.tables[self.first], self.fit)
+
+    @cached_property
+    def _has_gaps(self) -> bool:
+        data = self.tables.arranged
+        members = [v for v in (self.variant.node, *self.variant.parents) if v < len(data.nodes)]
+        return not self.variant.is_cut and bool(data.missing[:, members].any())
+
+    @cached_property
+    def _is_in_the_score(self) -> bool:
+        variant, readings = self.variant, self.tables.model.layout.readings
+        read_as = {readings[v] for v in (variant.node, *variant.parents) if v < len(readings)}
+        if not read_as <= {STATE, LINEAR}:
+            return False
+        if isinstance(cpd := self._as_sampled, TableCPD):
+            return read_as == {STATE}
+        return (
+            isinstance(cpd, RegressionCPD)
+            and cpd.kind == Gaussian.name
+            and not cpd.is_calibrated
+            and all(type(term) in (States, Trend) for term in cpd.terms)
+        )
+
+    @property
+    def _redraws(self) -> bool:
+        return self._has_gaps and not self._is_in_the_score
+
+    @cached_property
+    def _chain(self) -> list[tuple[CPD, Rows]]:
+        """Some late states of a chain that draws cells and parameters in turn, on the first table.
+
+        Cells that were drawn under a curve confirm that curve. So the mechanism is first chosen on
+        the complete rows, and chosen again as the chain forgets the score's cells.
+        """
+        table, generator = _Table(self.tables, self.variant, self.first), torch_generator(0)
+        rows, steps = table.rows, steps_to_forget(table.incomplete_share)
+
+        def chosen_on(rows: Rows) -> CPD:
+            return self.fit(table.as_dataset(rows), self.variant.node, self.variant.parents)
+
+        if not steps:
+            return [(chosen_on(rows), rows)]
+        complete = replace(rows, weights=rows.weights * ~table.incomplete)
+        cpd = chosen_on(complete if complete.total >= _FEWEST_COMPLETE else rows)
+        for choice in range(1 + steps // _STEPS_PER_CHOICE):
+            cpd = chosen_on(rows) if choice else cpd
+            states = []
+            for _ in range(steps):
+                rows = table.redrawn(rows, cpd, generator)
+                states.append((cpd := cpd.refitted(rows), rows))
+        return states
+
+    @property
+    def effort(self) -> float:
+        """As `CPD.effort`."""
+        return self.on(self.first).effort + _REDRAWING * self._redraws
+
+    def on(self, number: int) -> CPD:
+        """The fit on one of the tables."""
+        variant = self.variant
+        if not self._redraws:
+            if number == self.first or not self._has_gaps:
+                return self._as_sampled
+            own = variant.rows(self.tables[number]).own_rows(variant.node)
+            return self._as_sampled.refitted(own)
+        cpd, start = self._chain[number % len(self._chain)]
+        if number == self.first:
+            return cpd
+        table = _Table(self.tables, variant, number)
+        rows = table.with_cells_of(start)
+        if torch.equal(rows.weights, start.weights) and not table.incomplete_share:
+            return cpd
+        return cpd.refitted(table.redrawn(rows, cpd, torch_generator(1 + number)))
+
+    def pooled(self, numbers: list[int]) -> CPD:
+        """One CPD with the mean and the spread of the fits on these tables."""
+        if not self._has_gaps:
+            return self._as_sampled
+        fits = list(map(self.on, numbers))
+        return fits[0].pooled(fits)
+
+
+class _Table:
+    """The `rows` of one completed table that tell about a variant's mechanism.
+
+    A row without the node's value tells nothing, unless it shows a descendant in the table's graph.
+    """
+
+    def __init__(self, tables: CompletedTables, variant: Variant, number: int) -> None:
+        self._variant, self._data = variant, tables[number].with_covariates
+        draws, graph, node = tables.draws, torch.tensor([number]), variant.node
+        covariates = len(self._data.nodes) - draws.nodes
+        self._missing = torch.nn.functional.pad(tables.arranged.missing, (0, covariates))
+        edges, parents = draws.adjacency(graph)[0], [p for p in variant.parents if p < draws.nodes]
+        later = descendants(draws.parents[draws.parentages(graph)], [node], parents)[0]
+        silent = self._missing[:, : draws.nodes][:, later].all(1)
+        weights = self._data.counts * (variant.mask(self._data) & ~silent)
+        # The experimenter's own way of setting a node follows a mechanism too, in its rows.
+        intervened = self._data.intervened.index_fill(1, torch.tensor(node), False)
+        self.rows = Rows(self._data.variables, self._data.values, intervened, weights)
+        self._members = [node, *variant.parents]
+        self.incomplete = self._missing[:, self._members].any(1)
+        self.incomplete_share = float(weights @ self.incomplete.double()) / max(1, self.rows.total)
+
+        # The Markov blankets of the node and of its parents tell about their cells.
+        members = torch.zeros(draws.nodes, dtype=torch.bool)
+        members[[node, *parents]] = True
+        members &= self._missing[:, : draws.nodes].any(0)
+        families = members | edges[members].any(0)
+        blanket = families | edges[:, families].any(1)
+        blanket[node] = False
+        self._before = (blanket & ~later).nonzero()[:, 0].tolist()
+        self._after = (blanket & later).nonzero()[:, 0].tolist()
+
+    def with_cells_of(self, other: Rows) -> Rows:
+        """Its rows, with another completion of the node and its parents."""
+        values = self.rows.values.clone()
+        values[:, self._members] = other.values[:, self._members]
+        return replace(self.rows, values=values)
+
+    def redrawn(self, rows: Rows, cpd: CPD, generator: torch.Generator) -> Rows:
+        """With new cells, under one draw of the CPD's parameters."""
+        if not self.incomplete_share:
+            return rows
+        node, parents, law = cpd.node, cpd.parents, MechanismLaw(cpd, generator)
+        return redrawn(
+            rows, self._missing, node, parents, self._before, self._after, law, generator
+        )
+
+    def as_dataset(self, rows: Rows) -> Dataset:
+        data = replace(self._data, values=rows.values, intervened=rows.intervened)
+        return data.counted(rows.weights)

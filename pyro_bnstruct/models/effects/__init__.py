@@ -1,0 +1,1 @@
+"""The difference between two interventions, by covariate adjustment or through the network."""

@@ -1,0 +1,79 @@
+"""Which estimator answers a question about an effect."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+
+import torch
+
+from ..ensemble import Ensemble
+from .adjustment import Adjustment
+from .contrast import Contrast, Estimator, Subgroup
+from .fit import DETERMINED, Unsuited
+from .network import Network
+from .sets import AdjustmentSets
+from .study import Study
+
+# With so many worlds, the share of the graphs that rule an effect out is off by less than 0.01.
+WORLDS = 4000
+
+
+def even_worlds(items: torch.Tensor, count: int = WORLDS) -> torch.Tensor:
+    """One of the items, such as graphs, for each of so many worlds. All have equal shares."""
+    return items[torch.arange(count) * len(items) // count]
+
+
+def estimator_for(
+    study: Study | None,
+    ensemble: Callable[[], Ensemble],
+    contrast: Contrast,
+    subgroups: Sequence[Subgroup],
+    seed: int,
+    worlds: torch.Tensor | None = None,
+    modifiers: Collection[int] = (),
+    effort: float = 1.0,
+) -> Estimator:
+    """Adjustment where it serves, and else the network. A model without data has no `study`.
+
+    `worlds` has the graph of each world, if the caller needs to know it. Beside the variables of
+    the subgroups, the `modifiers` may change the size of the effect.
+    """
+    if study is None:
+        return Network(ensemble(), contrast, seed)
+    worlds = even_worlds(study.draws.spread(WORLDS)) if worlds is None else worlds
+    try:
+        _check_question(study, contrast)
+        sets = AdjustmentSets.of(study, worlds, contrast, {*subgroups[0].given, *modifiers})
+        _check_graphs(study, contrast, sets, subgroups[0])
+        return Adjustment(study, contrast, sets, subgroups, seed, effort)
+    except Unsuited as unsuited:
+        overlap = 0.0 if str(unsuited) == DETERMINED else math.nan
+        return Network(ensemble(), contrast, seed, str(unsuited), overlap)
+
+
+def _check_question(study: Study, contrast: Contrast) -> None:
+    if study.as_scored:
+        raise Unsuited("the named score's tables are the model of these labels")
+    if contrast.outcome in contrast.treatments:
+        raise Unsuited("the outcome itself is acted on")
+    if not contrast.changed:
+        raise Unsuited("both arms are the same")
+    if contrast.treatments[-1] >= study.draws.nodes or contrast.outcome >= study.draws.nodes:
+        raise Unsuited("a column in `adjust` is the treatment or the outcome")
+
+
+def _check_graphs(study: Study, contrast: Contrast, sets: AdjustmentSets, group: Subgroup) -> None:
+    """Each of these must hold in most of the graphs that leave room for an effect."""
+    open_ = ~sets.ruled_out
+
+    def mostly(marks: torch.Tensor) -> bool:
+        return bool(2 * marks[open_].sum() > open_.sum())
+
+    if mostly(sets.between[:, list(study.own)].any(1)):
+        raise Unsuited("the effect passes through a mechanism of your own")
+    if mostly(sets.in_sequence):
+        raise Unsuited("one treatment lies upstream of another")
+    picking = [node for node in group.given if node not in contrast.treatments]
+    if mostly((sets.downstream | sets.after)[:, picking].any(1)) or contrast.outcome in picking:
+        raise Unsuited("the subgroup is picked by a variable that the treatment can change")

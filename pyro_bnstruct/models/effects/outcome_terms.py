@@ -1,0 +1,148 @@
+"""Which terms the regression of an outcome has, and how far each is shrunk."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import torch
+
+from ...mechanisms.offers import MANY_STATES, knot_factors, numbers_of, offer, straight_factors
+from ...mechanisms.rows import Rows
+from ...mechanisms.selection import bend_options, best_deviations
+from ...mechanisms.terms import Columns, ColumnSource, Factor, States, Term, Trend
+from .contrast import Subgroup
+from .least_squares import Design
+from .subgroups import Membership, is_in_the_data
+from .treatment import is_dose
+
+# With so many rows for each column, keeping every straight term costs at most 5% of precision.
+_ROWS_PER_COLUMN = 10
+# A search has about so many knots over all its variables, within these bounds for each.
+_KNOTS, _KNOTS_EACH = 700, (4, 16)
+# Prior deviations of coefficients, in deviations of the outcome. The first only keeps collinear
+# terms apart. The second holds back what a selected term of the treatment claims where few rows
+# speak about it.
+_VAGUE, _SELECTED = 30.0, 1.0
+# How far the effect may vary along all straight terms together, in residual deviations. None of
+# these is 0, so that the effect on one row is never as sure as the average.
+_VARIATION = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+
+
+@dataclass(frozen=True, eq=False)
+class Crossed:
+    """Design columns: the products of each column of one term with each of another."""
+
+    first: ColumnSource
+    second: ColumnSource
+
+    @property
+    def nodes(self) -> tuple[int, ...]:
+        return (*self.first.nodes, *self.second.nodes)
+
+    def columns(self, codes: Columns) -> torch.Tensor:
+        first, second = self.first.columns(codes), self.second.columns(codes)
+        return (first[..., :, None] * second[..., None, :]).flatten(-2)
+
+
+def straight_term(rows: Rows, node: int) -> Term:
+    """A line in a number, or an indicator for each of a label's states but the first."""
+    variable = rows.variables[node]
+    if not is_dose(variable):
+        return States(node, variable, first=1)
+    return Trend(node, variable, numbers_of(rows, node).mean, numbers_of(rows, node).scale)
+
+
+def straight_terms(rows: Rows, adjusted: Sequence[int], linked: Collection[int]) -> list[Term]:
+    """The terms of the `linked` variables, and of all others that the rows can bear, from the
+    narrowest on. The search can still add those that are left out.
+    """
+    terms = [straight_term(rows, node) for node in adjusted]
+    kept, room = [], rows.total / _ROWS_PER_COLUMN
+    for term in sorted(terms, key=lambda term: (term.nodes[0] not in linked, len(term.sizes))):
+        room -= len(term.sizes)
+        if term.nodes[0] in linked or room >= 0:
+            kept.append(term)
+    return kept
+
+
+def search_factors(rows: Rows, nodes: Sequence[int]) -> list[Factor]:
+    """The factors that the search may multiply: lines, indicators, hinges and steps."""
+    knots = min(max(_KNOTS // max(1, len(nodes)), _KNOTS_EACH[0]), _KNOTS_EACH[1])
+    return [
+        factor
+        for node in nodes
+        for factor in (*straight_factors(rows, node), *knot_factors(rows, node, knots))
+    ]
+
+
+def treatment_terms(rows: Rows, treatments: Sequence[int]) -> list[ColumnSource]:
+    """Their straight terms, and the products of every two."""
+    alone = [straight_term(rows, node) for node in treatments]
+    return [*alone, *(Crossed(*pair) for pair in combinations(alone, 2))]
+
+
+def subgroup_terms(
+    rows: Rows, subgroups: Sequence[Subgroup], adjusted: Collection[int]
+) -> list[ColumnSource]:
+    """The terms whose products with the treatment give each subgroup an effect of its own.
+
+    A subgroup that the data hold has an indicator. Any other is reached along its variables'
+    lines, each with a hinge at the median.
+    """
+    nodes = tuple(node for node in subgroups[0].given if node in adjusted)
+    held = [subgroup for subgroup in subgroups if is_in_the_data(subgroup, rows)]
+    terms: list[ColumnSource] = [Membership(held, nodes)] if held and nodes else []
+    for node in nodes if len(held) < len(subgroups) else ():
+        terms += [straight_term(rows, node), *knot_factors(rows, node, 1)[:1]]
+    return terms
+
+
+def with_penalties(
+    rows: Rows,
+    y: torch.Tensor,
+    treatments: Sequence[int],
+    straight: Sequence[Term],
+    kept: Sequence[ColumnSource],
+    selected: Sequence[Term],
+) -> tuple[list[ColumnSource], torch.Tensor]:
+    """All terms of the regression of a standardised outcome `y`, and each column's ridge penalty.
+
+    To the `kept` and the `selected` terms it adds a smooth curve in each numeric treatment, and the
+    treatments' products with the `straight` terms. The marginal likelihood says how far those
+    are shrunk.
+    """
+    values, weights = rows.values[rows.kept], rows.counts
+    one_row = dict(enumerate(values[:1].T))
+
+    def width(terms: Sequence[ColumnSource]) -> int:
+        return sum(term.columns(one_row).shape[-1] for term in terms)
+
+    offered = (offer(rows, v, False).bends for v in treatments if is_dose(rows.variables[v]))
+    curves = [bends for bends in offered if bends is not None]
+    alone, narrow = [straight_term(rows, v) for v in treatments], MANY_STATES - 1
+    varying = [
+        Crossed(first, second)
+        for first in alone
+        for second in straight
+        if len(first.sizes) < narrow > len(second.sizes)
+    ]
+    terms = [*kept, *selected, *curves, *varying]
+    fixed = [_VAGUE] * (1 + width(kept))
+    fixed += [_SELECTED if set(term.nodes) & set(treatments) else _VAGUE for term in selected]
+
+    design, size = Design(terms, values), len(fixed)
+    gram, sums = design.gram(weights), design.sums(weights * y)
+    plain = torch.linalg.solve(gram[:size, :size] + torch.eye(size).to(y) / _VAGUE**2, sums[:size])
+    squares = float(y.square() @ weights - plain @ sums[:size])
+    variance = max(squares / max(1, rows.total - size), 1e-10)
+
+    options = [bend_options(bends) for bends in curves]
+    if columns := width(varying):
+        sizes = y.new_tensor(_VARIATION) * math.sqrt(variance / columns)
+        options.append((sizes[:, None].expand(-1, columns), torch.zeros_like(sizes)))
+    start = torch.cat([y.new_tensor(fixed), *(choices[0].to(y) for choices, _ in options)])
+    deviations, _, _ = best_deviations(gram / variance, sums / variance, start, size, options, 1)
+    return terms, variance / deviations.square()

@@ -1,0 +1,49 @@
+"""For which units an effect is extrapolated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from ...mechanisms.terms import Ramp
+from ..worlds import Codes
+from .outcome import OutcomeModel
+
+# A condition describes some rows if at least this share of its rows are among them, and the same
+# share of them meet it.
+_DESCRIBES = 0.5
+
+
+def comparable_shares(
+    model: OutcomeModel, arms: Sequence[Codes], values: torch.Tensor
+) -> torch.Tensor:
+    """For each of the [rows, variables] codes, 1 if the data hold rows like it under every arm, and
+    else 0. Under a distribution it is the chance of that.
+    """
+    predictions, shares = model.predicted_treatments(values), torch.ones_like(values[:, 0])
+    for arm in arms:
+        own = torch.zeros_like(shares)
+        for weight, acted in model.under(arm, values):
+            comparable = torch.ones_like(shares)
+            for treatment, predicted in zip(model.treatments, predictions, strict=True):
+                if treatment.node in arm:
+                    comparable *= treatment.comparable(predicted, acted[:, treatment.node])
+            own += weight * comparable
+        shares = shares.minimum(own)
+    return shares
+
+
+def described(
+    model: OutcomeModel, values: torch.Tensor, weights: torch.Tensor, marked: torch.Tensor
+) -> str | None:
+    """The one condition on an adjusted variable that best picks out the `marked` rows, if any."""
+    codes, total, best, found = dict(enumerate(values.T)), float(marked @ weights), 0.0, None
+    for factor in model.factors:
+        if not isinstance(factor, Ramp):
+            meets = factor.columns(codes)[:, 0] * weights
+            both, size = float(meets @ marked), float(meets.sum())
+            dice = both / (size + total)
+            if both >= _DESCRIBES * max(size, total) and size < weights.sum() and dice > best:
+                best, found = dice, factor.name[1:-1]
+    return found

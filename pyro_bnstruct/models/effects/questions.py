@@ -1,0 +1,154 @@
+"""Questions about effects, from the user's labels to labelled answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from typing import Any
+
+import pandas as pd
+import torch
+
+from ...checks import node_index, real_number
+from ...mechanisms.rows import Marginal
+from ...seeds import resolve_seed
+from ...variables.actions import encode_actions
+from ...variables.base import Variable, encode_settings
+from ..asked_rows import RoleColumns, asked_codes, asked_frame
+from ..ensemble import Ensemble
+from ..queries import Labels, as_asked, quantity_of
+from ..simulation import simulate
+from .choice import estimator_for
+from .contrast import Contrast, Draws, Subgroup
+from .effect import Effect
+from .study import Study
+
+# Up to so many groups, every two are compared. Of more, each is compared with the first.
+_ALL_PAIRS = 6
+MAX_GROUPS = 100
+# A model without data has the quartiles of so many simulated rows.
+_SIMULATED_ROWS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class EffectQuestion:
+    """The `node` under `do` less the node under `versus`, asked of a network and of the `study`
+    behind it, if there is one. The `ensemble` is only made if it is needed.
+    """
+
+    study: Study | None
+    ensemble: Callable[[], Ensemble]
+    node: str
+    do: Labels
+    versus: Labels
+    state: Hashable | None
+
+    @property
+    def variables(self) -> Sequence[Variable]:
+        """Only the user's own mechanisms change which values lie too far from the data."""
+        if self.study is not None and not self.study.own:
+            return self.study.data.variables
+        names = [variable.name for variable in self.ensemble().variables]
+        return as_asked(self.ensemble(), [node_index(names, self.node, "the effect")])
+
+    def contrast(self) -> tuple[Contrast, str]:
+        """The question in codes, and the name of the quantity that it is about."""
+        variables = self.variables
+        outcome = node_index([variable.name for variable in variables], self.node, "the effect")
+        worth, quantity = quantity_of(variables[outcome], self.state)
+        arms = [
+            encode_actions(variables, self.do, "do"),
+            encode_actions(variables, self.versus, "versus"),
+        ]
+        return Contrast(variables, outcome, worth, arms), quantity
+
+    def effect(
+        self, given: Labels, condition: Hashable | None, level: float, seed: int | None
+    ) -> Effect:
+        level, seed = real_number("level", level, below=1), resolve_seed(seed)
+        contrast, quantity = self.contrast()
+        subgroup = Subgroup(encode_settings(contrast.variables, given, "given"))
+        estimator = estimator_for(self.study, self.ensemble, contrast, [subgroup], seed)
+        question = self.node, self.do, self.versus, self.state
+        return Effect.of(estimator, subgroup, quantity, question, given, condition, level, seed)
+
+    def by_group(self, by: str, given: Labels, level: float, seed: int | None) -> pd.DataFrame:
+        """A row for each state or quartile of `by`, and then rows for their differences."""
+        level, seed = real_number("level", level, below=1), resolve_seed(seed)
+        contrast, quantity = self.contrast()
+        node = node_index([variable.name for variable in contrast.variables], by, "by")
+        codes = encode_settings(contrast.variables, given, "given")
+        if node in codes:
+            raise ValueError(f"{by!r} stands both in `by` and in `given`. Keep it in one.")
+        groups = _groups(contrast.variables[node], self._marginal(contrast, node))
+        subgroups = [
+            Subgroup(codes | {node: code}, {} if span is None else {node: span})
+            for _, code, span in groups
+        ]
+        estimator = estimator_for(self.study, self.ensemble, contrast, subgroups, seed)
+        rows: list[tuple[Any, Draws]] = [
+            (label, estimator.change(subgroup).overall)
+            for (label, *_), subgroup in zip(groups, subgroups, strict=True)
+        ]
+        pairs = list(combinations(rows, 2))[: None if len(rows) <= _ALL_PAIRS else len(rows) - 1]
+        rows += [(f"{second} - {first}", high - low) for (first, low), (second, high) in pairs]
+        index = pd.Index([label for label, _ in rows], dtype=object, name=by, tupleize_cols=False)
+        figures = [(draws.mean, *draws.interval(level)) for _, draws in rows]
+        table = pd.DataFrame(figures, index, ["mean", "lower", "upper"])
+        table.attrs.update(quantity=quantity, level=level, estimator=estimator.name)
+        table.attrs["differences"] = index[len(groups) :].tolist()
+        return table
+
+    def _marginal(self, contrast: Contrast, node: int) -> Marginal:
+        """The values that the data show of a variable, or else those that the model gives it."""
+        variable = contrast.variables[node]
+        if self.study is None:
+            codes = torch.arange(len(variable.states), dtype=torch.float64)
+            if not variable.labelled:
+                rows = simulate(self.ensemble(), _SIMULATED_ROWS, None, None, 0)
+                codes = torch.from_numpy(variable.encode(rows[variable.name]).copy())
+            return Marginal.of(codes, torch.ones_like(codes))
+        data = self.study.data
+        seen = ~data.missing[:, node]
+        return Marginal.of(data.values[seen, node], data.counts[seen])
+
+    def by_row(self, rows: Any, roles: RoleColumns, level: float, seed: int) -> pd.DataFrame:
+        level, seed = real_number("level", level, below=1), resolve_seed(seed)
+        contrast, _ = self.contrast()
+        frame = asked_frame(rows, contrast.variables, roles)
+        values = torch.from_numpy(asked_codes(frame, contrast.variables, roles))
+        unused = {contrast.outcome, *contrast.treatments} - {*contrast.natural}
+        for node, variable in enumerate(contrast.variables):
+            if node not in unused:
+                variable.warn_if_far(values[:, node].numpy(), "the rows")
+        figures = values.new_empty(0, 3)
+        if len(frame):
+            shown = (~values.isnan()).any(0).nonzero()[:, 0].tolist()
+            arguments = self.study, self.ensemble, contrast, [Subgroup()], seed
+            figures = estimator_for(*arguments, modifiers=shown).by_row(values, level)
+        return pd.DataFrame(figures.numpy(), frame.index, ["mean", "lower", "upper"])
+
+
+def _groups(
+    variable: Variable, data: Marginal
+) -> list[tuple[Any, float, tuple[float, float] | None]]:
+    """Each group's label and code, and its range of codes if it is a quartile."""
+    if variable.labelled:
+        if len(data.values) > MAX_GROUPS:
+            raise ValueError(
+                f"{variable.name!r} has {len(data.values):,} states, and `by` takes at most "
+                f"{MAX_GROUPS}. Ask about one with `given`, or use `row_effects`."
+            )
+        return [(variable.states[int(code)], code, None) for code in data.values.tolist()]
+    cuts = sorted({*map(data.quantile, (0.25, 0.5, 0.75)), data.high})
+    groups: list[tuple[Any, float, tuple[float, float] | None]] = []
+    for low, high in pairwise([-torch.inf, *cuts]):
+        inside = (data.values > low) & (data.values <= high)
+        own = Marginal(data.values[inside], data.counts[inside])
+        ends = variable.decode(own.values[[0, -1]].numpy())
+        first, last = (f"{end:.4g}" if isinstance(end, float) else str(end) for end in ends)
+        groups.append(
+            (first if own.constant else f"{first} to {last}", own.quantile(0.5), (low, high))
+        )
+    return groups

@@ -1,0 +1,103 @@
+"""A few adjustment sets that stand for all, where there are too many to fit each in full."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+
+from ...mechanisms.terms import Term
+from ...tensors import distinct_rows, groups
+from .contrast import Contrast
+from .fit import table_of, usable_weights
+from .least_squares import Design
+from .outcome_terms import straight_term
+from .sets import AdjustmentSets
+from .study import Study
+
+# The linear estimates may take so many operations, which is well under a second.
+_LINEAR_WORK = 4e9
+# So many sets show the spread of all to within a twentieth.
+_MOST_LINEAR, _FEWEST_LINEAR = 400, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """Each world takes the fit of the set in the world `stand_ins[world]`, or -1 if its effect is
+    ruled out. To that it adds what a linear regression gains under its own set: `offsets` has the
+    [worlds, columns] differences in the coefficients of the treatments' straight `terms`.
+    """
+
+    stand_ins: torch.Tensor
+    terms: list[Term]
+    offsets: torch.Tensor
+
+    @classmethod
+    def of(cls, study: Study, contrast: Contrast, sets: AdjustmentSets, most: int) -> Strata:
+        """The sets are sorted by their linear estimates and cut into `most` strata of equal
+        probability. The median of each stands for it.
+        """
+        open_ = (~sets.ruled_out).nonzero()[:, 0]
+        stand_ins = torch.full((len(sets.ruled_out),), -1)
+        nothing = cls(stand_ins, [], torch.zeros(len(stand_ins), 0, dtype=torch.float64))
+        if not len(open_):
+            return nothing
+        limits = sets.between[open_, : study.draws.nodes] & study.differs.any(0)
+        first, kinds, _ = distinct_rows(torch.cat([sets.regressors[open_], limits], 1))
+        if len(first) <= most:
+            stand_ins[open_] = open_[first[kinds]]
+            return nothing
+
+        rows = table_of(study, contrast, study.data.counts)
+        others = sets.regressors[open_].any(0).nonzero()[:, 0].tolist()
+        nodes = [*contrast.treatments, *(v for v in others if v not in contrast.treatments)]
+        terms = [straight_term(rows, node) for node in nodes]
+        columns = sum(len(term.sizes) for term in terms)
+        count = int(min(max(_LINEAR_WORK / columns**3, _FEWEST_LINEAR), _MOST_LINEAR))
+        if len(first) > count:
+            # Worlds with alike sets lie side by side in this order, and share the middle one's.
+            ordered, order = kinds.sort(stable=True)
+            parts = torch.arange(len(kinds)) * count // len(kinds)
+            middles = ((torch.arange(count) + 0.5) * len(kinds) / count).long()
+            used, own = ordered[middles][parts].unique(return_inverse=True)
+            first, kinds = first[used], kinds.scatter(0, order, own)
+        slopes = _linear_slopes(study, contrast, sets, open_[first], limits[first], terms)
+
+        centred = slopes[kinds] - slopes[kinds].mean(0)
+        axis = torch.linalg.eigh(centred.T @ centred)[1][:, -1]
+        order = (centred @ axis).argsort(stable=True)
+        strata = torch.arange(len(order)) * most // len(order)
+        medians = kinds[order[((torch.arange(most) + 0.5) * len(order) / most).long()]]
+        standing = kinds.scatter(0, order, medians[strata])
+        stand_ins[open_] = open_[first[standing]]
+        offsets = slopes.new_zeros(len(stand_ins), slopes.shape[1])
+        offsets[open_] = slopes[kinds] - slopes[standing]
+        return cls(stand_ins, terms[: len(contrast.treatments)], offsets)
+
+
+def _linear_slopes(
+    study: Study,
+    contrast: Contrast,
+    sets: AdjustmentSets,
+    worlds: torch.Tensor,
+    limits: torch.Tensor,
+    terms: Sequence[Term],
+) -> torch.Tensor:
+    """[worlds, columns]: the treatments' coefficients in the linear regression under each world's
+    set. The worlds with equal `limits` use the same rows, and share one Gram matrix.
+    """
+    ends = list(accumulate((len(term.sizes) for term in terms), initial=1))
+    owners = torch.tensor([term.nodes[0] for term in terms for _ in term.sizes])
+    rows = table_of(study, contrast, study.data.counts)
+    design, y = Design(terms, rows.values), rows.values[:, contrast.outcome]
+    slopes = y.new_zeros(len(worlds), ends[-1])
+    for _, places in groups(distinct_rows(limits)[1]):
+        weights = usable_weights(study, contrast.outcome, sets.between[worlds[places[0]]], ())
+        gram, sums = design.gram(weights), design.sums(weights * y)
+        gram += 1e-3 * torch.eye(len(gram)).to(gram)
+        for place in places.tolist():
+            used = torch.nn.functional.pad(sets.regressors[worlds[place], owners], (1, 0), value=1)
+            slopes[place, used] = torch.linalg.solve(gram[used][:, used], sums[used])
+    return slopes[:, 1 : ends[len(contrast.treatments)]]

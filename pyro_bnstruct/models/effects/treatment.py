@@ -1,0 +1,125 @@
+"""How the adjusted variables predict a treatment, and for which rows its values are comparable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from ...mechanisms.laplace import find_modes
+from ...mechanisms.logistic import TwoStates
+from ...mechanisms.offers import MANY_STATES, numbers_of
+from ...mechanisms.rows import Rows
+from ...mechanisms.stepwise import Stepwise
+from ...mechanisms.terms import Factor, Step, Term, design_matrix
+from ...variables.base import Variable
+from ...variables.codes import as_numbers
+
+# A row has comparable rows at a state if its chance of that state is at least this share of the
+# average chance. In a balanced study, that is a propensity score of 0.025.
+_LEAST_CHANCE = 0.05
+# It has comparable rows at a number if no more than this share of the residuals lies beyond it.
+_TAIL = 0.005
+# The prior deviation of a coefficient on the log odds. It only keeps separated fits finite.
+_LOG_ODDS = 5.0
+# If chance would put so many rows of a state beyond the last that has it, the state ends there.
+_EXPECTED_BEYOND = 8
+
+
+def is_dose(variable: Variable) -> bool:
+    """Whether a treatment counts as a number, and not by its states."""
+    return not variable.labelled or variable.levels is not None
+
+
+@dataclass(frozen=True, eq=False)
+class TreatmentModel:
+    """A linear regression of a numeric treatment, or a logistic one of each of a label's commonest
+    `states`. `found` are the terms that the search added to the straight ones.
+
+    `limits` has the two tails of a number's residuals, or each state's least comparable chance.
+    `unexplained` is the share of the treatment's variance that the terms leave.
+    """
+
+    node: int
+    variable: Variable
+    states: list[int]
+    terms: list[Term]
+    found: list[Term]
+    coefficients: torch.Tensor
+    limits: torch.Tensor
+    unexplained: float
+
+    @classmethod
+    def fit(cls, rows: Rows, node: int, straight: list[Term], search: Stepwise) -> TreatmentModel:
+        variable, data, weights = rows.variables[node], rows.marginal(node), rows.counts
+        states = [] if is_dose(variable) else common_states(rows, node)
+        column = rows.column(node)
+        responses = as_numbers(variable, column)[None]
+        if states:
+            responses = (column == column.new_tensor(states)[:, None]).double()
+        plain = design_matrix(straight, rows.columns, weights)
+        # The last state's indicator follows from the others, where all are modelled.
+        distinct = responses[: max(1, len(data.values) - 1)]
+        found: list[Term] = [*search.select(plain, distinct)]
+        design = torch.cat([plain, design_matrix(found, rows.columns, weights)[1:]])
+        weighted, ridge = design * weights, torch.eye(len(design)).to(design)
+        coefficients = torch.linalg.solve(
+            weighted @ design.T + 1e-6 * ridge, weighted @ responses.T
+        )
+        residuals = responses - coefficients.T @ design
+        means = responses @ weights / rows.total
+        squares = (responses - means[:, None]).square() @ weights
+        unexplained = float((residuals.square() @ weights).sum() / squares.sum())
+        if states:
+            origin, fits = design.new_zeros(len(design)), design.expand(len(distinct), -1, -1)
+            prior = origin, ridge / _LOG_ODDS**2
+            modes = find_modes(TwoStates(), fits, distinct, weights, *prior, origin, 0.1).parameters
+            coefficients, limits = modes.T, _LEAST_CHANCE * means
+        else:
+            ordered, order = residuals[0].sort()
+            tails = rows.total * ordered.new_tensor([_TAIL, 1 - _TAIL])
+            limits = ordered[torch.searchsorted(weights[order].cumsum(0), tails)]
+        terms = [*straight, *found]
+        return cls(node, variable, states, terms, found, coefficients, limits, unexplained)
+
+    def predicted(self, linear: torch.Tensor) -> torch.Tensor:
+        """From [rows, columns] predictors: a number's mean, or the chances of the states."""
+        return linear.sigmoid() if self.states else linear
+
+    def comparable(self, predicted: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
+        """Whether the data hold rows that are like each of some rows, at the treatment's `codes`.
+        A state that is too rare to be modelled counts as comparable.
+        """
+        if not self.states:
+            residuals = as_numbers(self.variable, codes) - predicted[:, 0]
+            return (residuals >= self.limits[0] - 1e-9) & (residuals <= self.limits[1] + 1e-9)
+        chances = torch.cat([predicted, 1 - predicted.sum(1, keepdim=True)], 1)
+        rare = chances[:, : len(self.states)] < self.limits
+        return ~(rare & (codes[:, None] == codes.new_tensor(self.states))).any(1)
+
+
+def common_states(rows: Rows, node: int) -> list[int]:
+    """The codes of a label's commonest states, the commonest first."""
+    data = rows.marginal(node)
+    order = data.counts.argsort(descending=True, stable=True)[:MANY_STATES]
+    return data.values[order].long().tolist()
+
+
+def edges_of_support(rows: Rows, node: int, adjusted: Sequence[int]) -> list[Factor]:
+    """Steps at the values of adjusted numbers beyond which a state of the treatment never occurs,
+    such as an age limit. Quantiles would only come near such a limit.
+    """
+    steps: list[Factor] = []
+    numbers = [other for other in adjusted if rows.variables[other].ordered]
+    for state in [] if is_dose(rows.variables[node]) else common_states(rows, node):
+        among = rows.column(node) == state
+        share = float(rows.counts @ among.double()) / rows.total
+        for other in numbers:
+            variable, data = rows.variables[other], numbers_of(rows, other)
+            low, high = as_numbers(variable, torch.stack(rows.column(other)[among].aminmax()))
+            for above, beyond in ((True, data.values > high), (False, data.values < low)):
+                if share * data.counts[beyond].sum() >= _EXPECTED_BEYOND:
+                    knot = high if above else data.values[beyond][-1]
+                    steps.append(Step(other, variable, float(knot), above))
+    return steps

@@ -1,0 +1,189 @@
+"""Missing cells, drawn again under the regression that is fitted to them.
+
+The sampler draws cells under the score, which is additive. A regression with a product or a log
+link would be pulled towards that simpler model by them. So the cells of its node and of its parents
+are drawn again under the regression itself, times a linear-normal working model of all the rest.
+That is Bartlett's substantive-model-compatible imputation, by iterated importance resampling.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import torch
+
+from ..mechanisms.cpd import CPD
+from ..mechanisms.offers import MANY_STATES, straight_factors
+from ..mechanisms.rows import Rows
+from ..mechanisms.terms import Factor
+from ..seeds import pick, uniform
+
+# The information that is missing can be a few times the share of the incomplete rows, where the
+# gaps lie in a tail. That share, times this, is the number of steps, up to a limit.
+_STEPS_PER_SHARE, _MOST_STEPS = 25, 8
+# A cell chooses between its present value and so many candidates.
+_CANDIDATES = 24
+# The working model is fitted on about so many rows at most.
+_ROWS = 20_000
+
+
+def steps_to_forget(incomplete_share: float) -> int:
+    """How often cells and parameters are drawn in turn. Each step leaves of the score's bias only
+    the share of the information that is missing.
+    """
+    return min(math.ceil(_STEPS_PER_SHARE * incomplete_share), _MOST_STEPS)
+
+
+class Law(Protocol):
+    """A node's distribution given its parents, at one draw of its parameters. `values` are the
+    [rows, variables] codes as they stand, and `places` are some of their rows.
+    """
+
+    explained: Sequence[int]
+    """The labelled parents whose chances, given the other parents, are part of its likelihood."""
+
+    def weigh(
+        self, values: torch.Tensor, places: torch.Tensor, parent: int, candidates: torch.Tensor
+    ) -> torch.Tensor:
+        """The log-likelihood of the node's values, at [candidates, places] codes of one parent."""
+
+    def take(self, places: torch.Tensor, choices: torch.Tensor) -> None:
+        """Hear which of the candidates that were last weighed each row has taken."""
+
+    def draw(self, values: torch.Tensor, places: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        """The node's values at [candidates, places] uniform noise."""
+
+
+class MechanismLaw:
+    """The `Law` of a fitted mechanism."""
+
+    explained: Sequence[int] = ()
+
+    def __init__(self, cpd: CPD, generator: torch.Generator) -> None:
+        self._cpd, self._parameters = cpd, cpd.draw(1, generator)
+
+    def _tiled(self, values: torch.Tensor, places: torch.Tensor, times: int) -> torch.Tensor:
+        """[parents and node, 1, times * places]."""
+        return values[places][:, [*self._cpd.parents, self._cpd.node]].T.repeat(1, times)[:, None]
+
+    def weigh(
+        self, values: torch.Tensor, places: torch.Tensor, parent: int, candidates: torch.Tensor
+    ) -> torch.Tensor:
+        *parents, own = self._tiled(values, places, len(candidates))
+        parents[self._cpd.parents.index(parent)] = candidates.reshape(1, -1)
+        return self._cpd.log_prob(self._parameters, parents, own).view_as(candidates)
+
+    def take(self, places: torch.Tensor, choices: torch.Tensor) -> None:
+        pass
+
+    def draw(self, values: torch.Tensor, places: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        *parents, _ = self._tiled(values, places, len(noise))
+        return self._cpd.quantile(self._parameters, parents, noise.view(1, -1)).view_as(noise)
+
+
+def redrawn(
+    rows: Rows,
+    missing: torch.Tensor,
+    node: int,
+    parents: Sequence[int],
+    before: Collection[int],
+    after: Collection[int],
+    law: Law,
+    generator: torch.Generator,
+) -> Rows:
+    """The completed `rows`, with new draws in the `missing` cells of a node and its parents.
+
+    The working model has the further variables that come `before` the node and tell about its
+    parents, and those that come `after` it and tell about the node too. A value that was set by
+    an intervention follows no such model, and stays.
+    """
+    missing = missing & ~rows.intervened & (rows.weights > 0)[:, None]
+    values = rows.values.clone()
+    if not missing[:, [*parents, node]].any():
+        return rows
+    first = sorted({*before, *parents} - {*law.explained})
+    rest = _WorkingModel(rows, missing.any(1), first, [*law.explained, node], after)
+    for member in (*parents, node):
+        if not len(places := missing[:, member].nonzero()[:, 0]):
+            continue
+        noise = uniform(generator, _CANDIDATES, len(places))
+        if member == node:
+            fresh = law.draw(values, places, noise).to(values)
+        elif member in law.explained:
+            states = rows.marginal(member).values
+            fresh = states[(noise * len(states)).long()]
+        else:
+            fresh = rows.column(member)[pick(rows.counts, noise.flatten())].view_as(noise)
+        candidates = torch.cat([values[None, places, member], fresh])
+        logs = rest.weigh(places, member, candidates)
+        if member != node:
+            logs += law.weigh(values, places, member, candidates)
+        chances = logs.nan_to_num(-1e300, neginf=-1e300).softmax(0).T
+        choices = pick(chances, uniform(generator, len(places), 1))[:, 0]
+        values[places, member] = candidates.gather(0, choices[None])[0]
+        rest.take(places, member, values[places, member])
+        if member != node:
+            law.take(places, choices)
+    return replace(rows, values=values)
+
+
+class _WorkingModel:
+    """p(before) p(after | lawful, before), with linear regressions and normal noise throughout.
+    The `lawful` variables are those whose distribution a `Law` gives.
+
+    That is one quadratic form in the variables' centred columns. Candidates for one of `before`
+    come from its marginal distribution, so only the other variables given that one weigh them.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        incomplete: torch.Tensor,
+        before: Sequence[int],
+        lawful: Sequence[int],
+        after: Collection[int],
+    ) -> None:
+        some = rows.sample(_ROWS) if len(rows.kept) > 2 * _ROWS else rows
+        self._lawful = lawful
+        self._factors = {v: _factors(some, v) for v in (*before, *lawful, *after)}
+        self._spans, end = {}, 0
+        for member, own in self._factors.items():
+            self._spans[member] = slice(end, end := end + len(own))
+        raw = torch.cat([self._raw(v, some.column(v)) for v in self._factors], 1)
+        self._center = some.counts @ raw / some.total
+        covariance = (raw - self._center).T * some.counts @ (raw - self._center) / some.total
+        # A label's indicators sum to 1, and a wide table has few rows for each column.
+        ridge = 1e-3 + 0.1 * end / some.total
+        self._covariance = covariance + ridge * torch.diag(covariance.diagonal() + 1e-9)
+        self._form, spans = self._covariance.inverse(), [self._spans[v] for v in lawful]
+        for sign, size in ((-1, spans[-1].stop), (1, spans[0].start)):
+            self._form[:size, :size] += sign * self._covariance[:size, :size].inverse()
+        self._places = incomplete.cumsum(0) - 1
+        parts = [self._raw(v, rows.values[incomplete, v]) for v in self._factors]
+        self._columns = torch.cat(parts, 1) - self._center
+
+    def _raw(self, member: int, codes: torch.Tensor) -> torch.Tensor:
+        parts = [factor.columns({member: codes}) for factor in self._factors[member]]
+        return torch.cat([codes.new_empty(*codes.shape, 0), *parts], -1)
+
+    def weigh(self, places: torch.Tensor, member: int, candidates: torch.Tensor) -> torch.Tensor:
+        span, present = self._spans[member], self._columns[self._places[places]]
+        form = self._form[span, span]
+        pull = present @ self._form[:, span] - present[:, span] @ form
+        if member not in self._lawful:
+            form = form - self._covariance[span, span].inverse()
+        columns = self._raw(member, candidates) - self._center[span]
+        return -((columns @ form / 2 + pull) * columns).sum(-1)
+
+    def take(self, places: torch.Tensor, member: int, codes: torch.Tensor) -> None:
+        span = self._spans[member]
+        self._columns[self._places[places], span] = self._raw(member, codes) - self._center[span]
+
+
+def _factors(rows: Rows, node: int) -> list[Factor]:
+    """A label with very many states has no columns, and is drawn by its regression alone."""
+    factors = straight_factors(rows, node)
+    return factors if len(factors) <= 2 * MANY_STATES else []

@@ -1,0 +1,69 @@
+"""The codes of ordered states and the numbers that they stand for.
+
+A state is coded by its position. A number between two states has a fractional code, and one beyond
+the first or the last state has a code outside their range, at the spacing of the nearest two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from .base import Variable
+
+
+def as_numbers(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
+    """Ordered states count as the numbers that they are, or else by their position."""
+    levels = variable.levels
+    return codes.double() if levels is None else numbers_at(levels, codes)
+
+
+def numbers_at(levels: Sequence[float], codes: torch.Tensor) -> torch.Tensor:
+    """The numbers that codes stand for, where the states are these rising `levels`."""
+    heights, steps = _heights_and_steps(levels, codes.device)
+    below = codes.detach().long().clamp(0, len(levels) - 1)
+    return heights[below] + (codes - below) * steps[below]
+
+
+def codes_at(levels: Sequence[float], numbers: torch.Tensor) -> torch.Tensor:
+    """The inverse of `numbers_at`."""
+    heights, steps = _heights_and_steps(levels, numbers.device)
+    below = torch.bucketize(numbers.detach().contiguous(), heights[1:], right=True)
+    return below + (numbers - heights[below]) / steps[below]
+
+
+def is_off_states(variable: Variable, codes: torch.Tensor) -> bool:
+    """Whether any of these codes lies between or beyond the states. NaN does not."""
+    nearest = nearest_states(variable, codes)
+    return nearest is not codes and bool(((nearest - codes).abs() > 0).any())
+
+
+def all_at_nearest_states(variables: Sequence[Variable], codes: torch.Tensor) -> torch.Tensor:
+    """`nearest_states` of [variables, ...] codes."""
+    if not any(is_off_states(*pair) for pair in zip(variables, codes, strict=True)):
+        return codes
+    return torch.stack([nearest_states(*pair) for pair in zip(variables, codes, strict=True)])
+
+
+def nearest_states(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
+    """Replace each code that lies between or beyond the states by that of the nearest state."""
+    if not (codes.is_floating_point() and variable.takes_any_number):
+        return codes
+    return codes.round().clamp(0, len(variable.states) - 1)
+
+
+def state_shares(codes: torch.Tensor, states: int) -> torch.Tensor:
+    """[..., states] indicators. A code between two states is shared between them by its nearness,
+    which keeps its mean, and a code beyond them counts as the nearest.
+    """
+    distances = codes.double().clamp(0, states - 1)[..., None] - torch.arange(states).to(codes)
+    return (1 - distances.abs()).clamp(min=0)
+
+
+def _heights_and_steps(
+    levels: Sequence[float], device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
+    heights = torch.tensor(levels, dtype=torch.float64, device=device)
+    steps = heights.diff() if len(levels) > 1 else torch.ones_like(heights)
+    return heights, torch.cat([steps, steps[-1:]])
