@@ -83,6 +83,16 @@ def test_a_curved_dose_response_is_followed():
         assert effect.mean == pytest.approx(dose / 2 + dose**2, abs=0.2)
 
 
+def test_causes_that_multiply_a_count_do_not_confound_it():
+    rng = np.random.default_rng(0)
+    causes = pd.DataFrame(rng.normal(size=(3000, 4))).add_prefix("c")
+    x = (causes.sum(axis=1) / 2 > rng.logistic(size=3000)) * 1
+    rate = np.exp(2 + causes.sum(axis=1) / 2)
+    frame = causes.assign(x=x, y=rng.poisson(rate * 1.5**x))
+    effect = effect_of(learn(frame, tiers=[list(causes), "x", "y"]))
+    assert effect.mean == pytest.approx(rate.mean() / 2, rel=0.06)
+
+
 def test_groups_the_treated_and_rows_get_their_stratified_differences(by_z):
     frame = opposed()
     cells = frame.groupby(["z", "x"])["y"].agg(["mean", "var", "size"]).unstack()

@@ -16,20 +16,12 @@ from .newton import NewtonRegression
 from .regression import with_shape
 
 
-class Poisson(NewtonRegression):
-    name = "Poisson"
-    multiplies = True
-
-    def suits(self, parents: tuple[int, ...]) -> bool:
-        data = self.marginal
-        return self.rows.total > 0 and data.whole and data.low >= 0 and not data.constant
+class LogRate:
+    """The likelihood of Poisson counts, at their log rates."""
 
     @property
-    def usual_intercept(self) -> float:
-        return math.log(self.marginal.mean + 0.5 / self.marginal.total)
-
-    def rate(self, linear: torch.Tensor) -> torch.Tensor:
-        return linear[..., 0].exp()
+    def outputs(self) -> int:
+        return 1
 
     def log_density(
         self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
@@ -50,6 +42,22 @@ class Poisson(NewtonRegression):
     ) -> Expansion:
         mean = linear[..., 0].exp()
         return expand_rows(design, weights, [y - mean], [[mean]])
+
+
+class Poisson(LogRate, NewtonRegression):
+    name = "Poisson"
+    multiplies = True
+
+    def suits(self, parents: tuple[int, ...]) -> bool:
+        data = self.marginal
+        return self.rows.total > 0 and data.whole and data.low >= 0 and not data.constant
+
+    @property
+    def usual_intercept(self) -> float:
+        return math.log(self.marginal.mean + 0.5 / self.marginal.total)
+
+    def rate(self, linear: torch.Tensor) -> torch.Tensor:
+        return linear[..., 0].exp()
 
     def distribution(self, linear: torch.Tensor, shape: torch.Tensor) -> Any:
         return dist.Poisson(self.rate(linear))

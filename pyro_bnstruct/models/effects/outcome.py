@@ -18,6 +18,7 @@ from ...variables.numbers import Numbers
 from ..worlds import Codes
 from .contrast import Subgroup
 from .least_squares import Design, RidgeFit
+from .link import link_prediction
 from .outcome_terms import (
     Crossed,
     search_factors,
@@ -66,7 +67,7 @@ class OutcomeModel:
         """Choose the terms on complete `rows`, in which the outcome is a number.
 
         No selection can drop a treatment, a term that predicts one (double selection), a propensity
-        score, or a treatment's product with that score or with a subgroup.
+        score, or a treatment's product with that score, a subgroup or a link's prediction.
         """
         every = rows
         if len(rows.kept) > 2 * ROWS_TO_SEARCH:
@@ -81,9 +82,11 @@ class OutcomeModel:
 
         modifiers = [*model._score_terms(len(rows.variables))]
         modifiers += subgroup_terms(every, subgroups, adjusted)
+        plain = [*treatment_terms(every, treatments), *straight]
+        if straight and (link := link_prediction(rows, outcome, plain)):
+            modifiers.append(link)
         kept = [
-            *treatment_terms(every, treatments),
-            *straight,
+            *plain,
             *(term for own in models for term in own.found),
             *modifiers,
             *(Crossed(straight_term(every, v), term) for v in treatments for term in modifiers),
