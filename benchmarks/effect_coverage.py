@@ -48,7 +48,7 @@ class Design:
         return frame.assign(y=self.outcome(rng, drive))
 
     def blanked(self, frame, seed):
-        """Cells are missing at random: more often where the first covariate, which stays, is high."""
+        """Cells are missing more often where the first covariate, which stays, is high."""
         chances = self.gaps * (1 + np.tanh(frame[["c0"]].to_numpy()))
         lost = np.random.default_rng([seed, 1]).random(frame.shape) < chances
         return frame.mask(lost & (frame.columns != "c0"))

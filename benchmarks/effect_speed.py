@@ -39,7 +39,7 @@ def measured(name, seed):
     columns, rows, gaps, ordered = TABLES[name]
     frame, arms = table(columns, rows, gaps, seed), {"do": {"x": 1}, "versus": {"x": 0}}
     tiers = [list(frame.columns[:-2]), "x", "y"] if ordered else None
-    posterior, learning = timed(bns.learn, frame, tiers=tiers, seed=seed)
+    posterior, learning = timed(bns.learn, frame, tiers=tiers, required=[("x", "y")], seed=seed)
     record = {"table": name, "learn": learning}
     for question, ask in {
         "effect": lambda: posterior.effect("y", **arms, seed=0),

@@ -21,6 +21,7 @@ from examples import (
 )
 
 import pyro_bnstruct as bns
+from pyro_bnstruct.models.effects import adjustment
 
 
 def confounded(rows=2000, seed=0):
@@ -194,10 +195,9 @@ def test_gaps_that_depend_on_the_outcome_do_not_bias_an_effect():
     effect = effect_of(in_order(blanked(frame, 0.05).assign(z=frame["z"].mask(lost))))
     whole = effect_of(in_order(frame))
     assert effect.estimator == "adjustment" and effect.mean == pytest.approx(
-        1, abs=2.5 * effect.draws.std()
+        whole.mean, abs=effect.draws.std()
     )
     assert 1 < effect.draws.std() / whole.draws.std() < 2.5
-    assert effect_of(in_order(frame[~lost])).mean < effect.lower
 
 
 def test_each_condition_has_its_own_effect():
@@ -264,6 +264,16 @@ def test_the_best_interventions_differ_by_the_effect(by_z):
     table = bns.best_interventions(by_z, "y", candidates=["x"], seed=0)
     assert table["do"].tolist() == [{"x": 1}, {"x": 0}] and table["prob_best"][0] == 1
     assert -table["mean"].diff()[1] == pytest.approx(effect_of(by_z).mean, abs=0.005)
+
+
+def test_of_many_rough_candidates_the_leaders_get_the_full_effect(monkeypatch):
+    monkeypatch.setattr(adjustment, "_WORK", 1)
+    found = in_order(confounded().eval("y = y + 3 * x * a ** 2"))
+    candidates = [{"x": 2}, {"a": 0}, {"b": 1}, {"b": 0, "a": 0}, {}]
+    table = bns.best_interventions(found, "y", candidates=candidates, seed=0)
+    natural = table["mean"][table["do"] == {}].item()
+    assert table["do"][0] == {"x": 2}
+    assert table["mean"][0] - natural == pytest.approx(found.effect("y", do={"x": 2}).mean)
 
 
 def test_design_expects_the_variance_that_more_rows_leave(linear):

@@ -27,7 +27,8 @@ _POSSIBLE_CAUSE = 0.01
 _TIED = 1e-9
 # Conditions are compared in the same graphs, all of which must then be fitted.
 _SHARED_GRAPHS = 500
-# All candidates together get the work of so many effects.
+# All candidates together get the work of so many effects. If that leaves only rough estimates, so
+# many of the leading variables are then estimated in full.
 _FULL_EFFECTS = 3
 
 
@@ -47,7 +48,8 @@ def best_interventions(
     Columns are `do`, `mean`, `lower`, `upper`, and `prob_best`: the probability, over graphs and
     parameters, that no other does better. Candidates that do equally well share it.
     `candidates` are as for `rank_interventions`; by default the possible causes and `{}`. Their
-    differences are those that `effect` gives.
+    differences are those that `effect` gives. With many candidates on a large table, that holds for
+    those on the leading three variables, and the rest get a quicker linear adjustment.
     """
     data, level = posterior.dataset, real_number("level", level, below=1)
     position = node_index(data.nodes, node, "best_interventions")
@@ -56,9 +58,8 @@ def best_interventions(
         causes = posterior.ancestor_probs()[node]
         candidates = [*causes.index[causes >= _POSSIBLE_CAUSE], {}]
     experiments, seed = list_experiments(data, candidates, 1, None), resolve_seed(seed)
-    found = _means(
-        posterior, Contrast(data.with_covariates.variables, position, worth, ()), experiments, seed
-    )
+    outcome = Contrast(data.with_covariates.variables, position, worth, ())
+    found = _means(posterior, outcome, experiments, lowest, seed)
     by_world = torch.stack([own.values for own in found], 1)
     merits = -by_world if lowest else by_world
     best = (merits >= merits.amax(1, keepdim=True) - _TIED * merits.abs().max()).double()
@@ -78,7 +79,11 @@ def best_interventions(
 
 
 def _means(
-    posterior: GraphPosterior, outcome: Contrast, experiments: list[Experiment], seed: int
+    posterior: GraphPosterior,
+    outcome: Contrast,
+    experiments: list[Experiment],
+    lowest: bool,
+    seed: int,
 ) -> list[Draws]:
     """The outcome's mean under each experiment, in equally many worlds.
 
@@ -88,7 +93,7 @@ def _means(
     draws, pinned = posterior.fitted.networks.draws, None
     if len({experiment.condition for experiment in experiments}) > 1:
         pinned = even_worlds(draws.spread(_SHARED_GRAPHS), WORLDS)
-    changes, natural = _by_adjustment(posterior, outcome, experiments, seed, pinned)
+    changes, natural = _by_adjustment(posterior, outcome, experiments, lowest, seed, pinned)
     idle = Experiment({}, {}, 1, 1)
     others = {i: own for i, own in enumerate([*experiments, idle]) if i not in changes}
     if natural is None or any(own.codes or own.condition is not None for own in others.values()):
@@ -105,6 +110,7 @@ def _by_adjustment(
     posterior: GraphPosterior,
     outcome: Contrast,
     experiments: list[Experiment],
+    lowest: bool,
     seed: int,
     pinned: torch.Tensor | None,
 ) -> tuple[dict[int, Draws], Draws | None]:
@@ -117,24 +123,34 @@ def _by_adjustment(
     for place, experiment in enumerate(experiments):
         if experiment.codes:
             alike.setdefault(frozenset(experiment.codes), []).append(place)
-    changes, natural = {}, None
-    for number, places in enumerate(alike.values()):
+    changes: dict[int, Draws] = {}
+    naturals: list[Draws] = []
+    rough: list[list[int]] = []
+
+    def estimate(places: list[int], effort: float) -> None:
         contrast = replace(outcome, arms=[*(experiments[place].codes for place in places), {}])
-        estimator = estimator_for(
-            study,
-            posterior.fitted.networks.ensemble,
-            contrast,
-            [everyone],
-            child_seed(seed, number),
-            worlds,
-            effort=min(1, _FULL_EFFECTS / len(alike)),
+        ensemble, own_seed = posterior.fitted.networks.ensemble, child_seed(seed, places[0])
+        found = estimator_for(
+            study, ensemble, contrast, [everyone], own_seed, worlds, effort=effort
         )
-        if isinstance(estimator, Adjustment):
-            natural = natural or (estimator.natural_mean() if estimator.parts else None)
-            for place in places:
-                means, values = estimator.by_world([experiments[place].codes, {}], everyone)
-                changes[place] = Draws.equal(float(means.mean()), values)
-    return changes, natural
+        if not isinstance(found, Adjustment):
+            return
+        if found.parts and not naturals:
+            naturals.append(found.natural_mean())
+        if found.is_rough:
+            rough.append(places)
+        for place in places:
+            means, values = found.by_world([experiments[place].codes, {}], everyone)
+            changes[place] = Draws.equal(float(means.mean()), values)
+
+    def lead(places: list[int]) -> float:
+        return max(changes[place].mean * (-1 if lowest else 1) for place in places)
+
+    for places in alike.values():
+        estimate(places, min(1, _FULL_EFFECTS / len(alike)))
+    for places in sorted(rough, key=lead)[-_FULL_EFFECTS:]:
+        estimate(places, 1)
+    return changes, naturals[0] if naturals else None
 
 
 def _by_network(

@@ -26,7 +26,7 @@ from .subgroups import distances
 
 # The work of a fit is counted as (rows + _ROWS) * (regressors + _COLUMNS). Missing cells multiply
 # it. All fits of a question together get _WORK, which takes a second or two.
-_WORK, _ROWS, _COLUMNS, _WITH_GAPS = 1.2e6, 1500, 10, 4
+_WORK, _ROWS, _COLUMNS, _WITH_GAPS = 1.2e6, 1500, 10, 8
 # The linear offsets carry most of the spread between sets, so that more fits add little.
 _MOST_FITS = 12
 # If sets of more than this probability cannot be fitted, the network answers instead.
@@ -48,7 +48,10 @@ class Part:
 class Adjustment(Estimator):
     """Each world has one of the graphs behind the `sets`, and one draw of its set's regression.
 
-    `effort` multiplies the work. Raises `Unsuited` if the rows cannot bear such regressions.
+    `effort` multiplies the work. If it is too small a share for even one fit, the estimate
+    `is_rough`: no terms are searched for, and missing cells stay as sampled.
+
+    Raises `Unsuited` if the rows cannot bear such regressions.
     """
 
     name = "adjustment"
@@ -66,15 +69,17 @@ class Adjustment(Estimator):
         self._seed, self._subgroups = seed, list(subgroups)
         if not sets.ruled_out.all():
             _check_not_nested(study, contrast)
-        self._strata = Strata.of(study, contrast, sets, self._affordable_fits(effort))
+        fits = effort * _WORK / self._work_of_a_fit()
+        self.is_rough = effort < 1 and fits < 1
+        most = min(max(1, int(fits)), math.ceil(effort * _MOST_FITS))
+        self._strata = Strata.of(study, contrast, sets, most)
         self.parts = self._fitted_parts()
 
-    def _affordable_fits(self, effort: float) -> int:
+    def _work_of_a_fit(self) -> float:
         data, regressors = self._study.data, self._sets.regressors
         size = float(regressors.sum(1).double().mean())
         work = (min(len(data), 2 * ROWS_TO_SEARCH) + _ROWS) * (size + _COLUMNS)
-        work *= 1 if data.complete else _WITH_GAPS
-        return min(max(1, int(effort * _WORK / work)), math.ceil(effort * _MOST_FITS))
+        return work * (1 if data.complete else _WITH_GAPS)
 
     def _fitted_parts(self) -> list[Part]:
         """The worlds of a rare set that cannot be fitted join the likeliest one that can."""
@@ -85,8 +90,7 @@ class Adjustment(Estimator):
             regressors, after = (
                 m[world].nonzero()[:, 0].tolist() for m in (sets.regressors, sets.after)
             )
-            # No seed changes the imputations, so that every call gives an effect the same mean.
-            arguments = sets.between[world], after, sets.linked, self._subgroups, torch_generator(0)
+            arguments = sets.between[world], after, sets.linked, self._subgroups, self.is_rough
             try:
                 fits.append(
                     (AdjustedFit.of(self._study, self._contrast, regressors, *arguments), worlds)

@@ -14,7 +14,7 @@ from ...variables.actions import Drawn, Moved
 from ...variables.numbers import Numbers
 from ..worlds import Codes
 from .contrast import Contrast, Subgroup
-from .gaps import imputed_fit
+from .gaps import imputed_fit, sampled_fit
 from .least_squares import Design, RidgeFit
 from .outcome import OutcomeModel
 from .study import Study
@@ -76,7 +76,7 @@ class AdjustedFit:
         after: Sequence[int],
         linked: Collection[int],
         subgroups: Sequence[Subgroup],
-        generator: torch.Generator,
+        is_rough: bool,
     ) -> AdjustedFit:
         outcome, missing = contrast.outcome, study.data.missing
         treatments = [node for node in contrast.treatments if node in regressors]
@@ -87,13 +87,20 @@ class AdjustedFit:
         _check_rows(replace(rows := tables(0), weights=shown), contrast, treatments)
 
         def choose(rows: Rows) -> OutcomeModel:
-            model = OutcomeModel.chosen(rows, outcome, treatments, adjusted, linked, subgroups)
+            searched = [] if is_rough else adjusted
+            model = OutcomeModel.chosen(
+                rows, outcome, treatments, adjusted, searched, linked, subgroups
+            )
             if min(own.unexplained for own in model.treatments) < _DETERMINED:
                 raise Unsuited(DETERMINED)
             return model
 
         if missing[weights > 0][:, [outcome, *regressors]].any():
-            found = imputed_fit(tables, missing, choose, after, generator)
+            found = (
+                sampled_fit(tables, choose)
+                if is_rough
+                else imputed_fit(tables, missing, choose, after)
+            )
             return cls(study, contrast, between, *found)
         return cls(study, contrast, between, model := choose(rows), model.fit(rows), rows)
 

@@ -8,7 +8,7 @@ import torch
 
 from ...mechanisms.rows import Rows
 from ...mechanisms.terms import Columns, ColumnSource
-from ...seeds import normal, pick
+from ...seeds import normal, pick, torch_generator
 from ..redraw import redrawn, steps_to_forget
 from .least_squares import Design, RidgeFit
 from .outcome import OutcomeModel
@@ -17,12 +17,19 @@ from .outcome import OutcomeModel
 _IMPUTATIONS, _PER_STEP = 10, 3
 
 
+def sampled_fit(
+    tables: Callable[[int], Rows], choose: Callable[[Rows], OutcomeModel]
+) -> tuple[OutcomeModel, RidgeFit, Rows]:
+    """A quicker `imputed_fit`, on the cells that the sampler drew under the additive score."""
+    model = choose(rows := tables(0))
+    return model, RidgeFit.pooled([model.fit(tables(i)) for i in range(_IMPUTATIONS)]), rows
+
+
 def imputed_fit(
     tables: Callable[[int], Rows],
     missing: torch.Tensor,
     choose: Callable[[Rows], OutcomeModel],
     after: Collection[int],
-    generator: torch.Generator,
 ) -> tuple[OutcomeModel, RidgeFit, Rows]:
     """The model, its fits on completed `tables` pooled by Rubin's rules, and the last table.
 
@@ -31,7 +38,8 @@ def imputed_fit(
     choice. The variables that come `after` the regressors tell about a missing outcome.
     """
     model = choose(rows := tables(0))
-    fits = [model.fit(rows)]
+    # No seed changes the imputations, so that every call gives an effect the same mean.
+    fits, generator = [model.fit(rows)], torch_generator(0)
     regressors = [*model.adjusted, *(own.node for own in model.treatments)]
     members = [model.outcome, *regressors]
     burn_in = steps_to_forget(

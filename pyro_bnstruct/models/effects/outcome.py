@@ -61,10 +61,12 @@ class OutcomeModel:
         outcome: int,
         treatments: Sequence[int],
         adjusted: Sequence[int],
+        searched: Collection[int],
         linked: Collection[int],
         subgroups: Sequence[Subgroup],
     ) -> OutcomeModel:
-        """Choose the terms on complete `rows`, in which the outcome is a number.
+        """Choose the terms on complete `rows`, in which the outcome is a number. Of the `adjusted`
+        variables, the `searched` ones may enter by curves and products too.
 
         No selection can drop a treatment, a term that predicts one (double selection), a propensity
         score, or a treatment's product with that score, a subgroup or a link's prediction.
@@ -73,8 +75,9 @@ class OutcomeModel:
         if len(rows.kept) > 2 * ROWS_TO_SEARCH:
             rows = rows.sample(ROWS_TO_SEARCH)
         adjusted = [node for node in adjusted if not every.marginal(node).constant]
-        straight, factors = straight_terms(every, adjusted, linked), search_factors(rows, adjusted)
-        factors += [step for node in treatments for step in edges_of_support(rows, node, adjusted)]
+        searched = [node for node in adjusted if node in searched]
+        straight, factors = straight_terms(every, adjusted, linked), search_factors(rows, searched)
+        factors += [step for node in treatments for step in edges_of_support(rows, node, searched)]
         search = Stepwise(factors, rows.columns, rows.counts)
         models = [TreatmentModel.fit(rows, node, straight, search) for node in treatments]
         data = every.marginal(outcome)
