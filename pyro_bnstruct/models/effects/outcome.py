@@ -69,7 +69,8 @@ class OutcomeModel:
         variables, the `searched` ones may enter by curves and products too.
 
         No selection can drop a treatment, a term that predicts one (double selection), a propensity
-        score, or a treatment's product with that score, a subgroup or a link's prediction.
+        score, or a treatment's product with a subgroup or a link's prediction. Its product with the
+        score is shrunk, as it would else be extrapolated freely where no rows are comparable.
         """
         every = rows
         if len(rows.kept) > 2 * ROWS_TO_SEARCH:
@@ -83,14 +84,15 @@ class OutcomeModel:
         data = every.marginal(outcome)
         model = cls(outcome, adjusted, models, straight, factors, data.mean, data.scale)
 
-        modifiers = [*model._score_terms(len(rows.variables))]
-        modifiers += subgroup_terms(every, subgroups, adjusted)
+        scores = [*model._score_terms(len(rows.variables))]
+        modifiers = subgroup_terms(every, subgroups, adjusted)
         plain = [*treatment_terms(every, treatments), *straight]
         if straight and (link := link_prediction(rows, outcome, plain)):
             modifiers.append(link)
         kept = [
             *plain,
             *(term for own in models for term in own.found),
+            *scores,
             *modifiers,
             *(Crossed(straight_term(every, v), term) for v in treatments for term in modifiers),
         ]
@@ -99,10 +101,10 @@ class OutcomeModel:
         stems = [stem for node in treatments for stem in straight_factors(rows, node)]
         search = Stepwise(factors + stems, rows.columns, rows.counts)
         selected = search.select(design_matrix(kept, scored.columns, y), y[None], stems)
-        terms, penalties = with_penalties(scored, y, treatments, straight, kept, selected)
+        terms, penalties = with_penalties(scored, y, treatments, straight + scores, kept, selected)
         return replace(model, terms=terms, penalties=penalties)
 
-    def _score_terms(self, first: int) -> Iterator[ColumnSource]:
+    def _score_terms(self, first: int) -> Iterator[Term]:
         scores = sum(own.coefficients.shape[1] for own in self.treatments if own.states)
         for node in range(first, first + scores):
             yield Trend(node, Numbers("propensity score", "numeric"), 0.5, 0.25)
