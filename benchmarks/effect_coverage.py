@@ -69,6 +69,7 @@ DESIGNS = {
     "two-humped": Design(outcome=lambda rng, d: normal(rng, d + 6 * rng.binomial(1, 0.4, len(d)))),
     "count": Design(outcome=lambda rng, d: rng.negative_binomial(3, 3 / (3 + np.exp(1 + d)))),
     "binary": Design(outcome=lambda rng, d: (d - 1 > rng.logistic(size=len(d))) * 1),
+    "rare event": Design(outcome=lambda rng, d: (d - 4 > rng.logistic(size=len(d))) * 1),
     "numeric treatment": Design(dose=True),
     "poor overlap": Design(confounding=2, interaction=0.3),
     "20% gaps": Design(gaps=0.2),

@@ -182,6 +182,49 @@ def test_a_treatment_that_nobody_over_sixty_got_is_extrapolated_for_them():
     assert effect_of(found, given={"age": 30}).overlap > 0.95
 
 
+def test_a_small_arm_without_events_does_not_prove_an_effect():
+    x, y = (np.arange(1000) < 20) * 1, (np.arange(1000) >= 950) * 1
+    effect = effect_of(in_order(pd.DataFrame({"x": x, "y": y})))
+    assert effect.mean == pytest.approx(-50 / 980, abs=1e-3) and effect.upper > 0
+
+
+def test_chances_stay_within_their_bounds():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    found = in_order(pd.DataFrame({"x": x, "y": (2 * x > rng.logistic(size=1000)) * 1}))
+    effect = found.effect("y", do={"x": 3}, versus={"x": -3}, seed=0)
+    assert 0.9 < effect.mean <= effect.upper <= 1
+    table = bns.best_interventions(found, "y", candidates=[{"x": 3}, {"x": -3}], seed=0)
+    assert table[["mean", "lower", "upper"]].stack().between(0, 1).all()
+
+
+def test_a_subgroup_that_shows_one_arm_has_no_overlap():
+    frame = opposed(600)
+    frame.loc[frame.query("x == 0").index[:3], "z"] = 2
+    effect = effect_of(in_order(frame), given={"z": 2})
+    assert effect.overlap == 0 and effect.extrapolated is None and "for 100%" in repr(effect)
+    assert 1 < (effect.upper - effect.lower) / frame["y"].std() < 10
+
+
+@pytest.mark.parametrize(
+    ("column", "labels"),
+    [
+        (np.arange(400) / 400 + 1e6, ["1000000 to 1000000.248", "1000000.25 to 1000000.498"]),
+        (np.append(np.zeros(292), np.arange(1.5, 109)), ["0", "1.5 to 108.5"]),
+        (pd.date_range("2020-01-01", periods=400), ["2020-01-01 to 2020-04-09"]),
+    ],
+)
+def test_quartiles_have_readable_labels_and_no_slivers(column, labels):
+    frame = opposed(400).assign(z=np.random.default_rng(0).permutation(column))
+    table = effect_of(in_order(frame), by="z")
+    assert table.index.is_unique and table.index[: len(labels)].tolist() == labels
+
+
+def test_equal_arms_have_no_effect_but_keep_the_path(linear):
+    effect = linear.effect("y", do={"x": 1}, versus={"x": 1}, seed=0)
+    assert effect.mean == 0 and effect.prob_no_path == 0
+
+
 def test_weights_count_as_repeated_rows():
     frame = opposed(600).round(1)
     weighted = learn(frame.value_counts().reset_index(), weights="count", tiers=list(frame))
@@ -208,6 +251,10 @@ def test_each_condition_has_its_own_effect():
         assert effect_of(found, "b", "c", condition=condition).mean == pytest.approx(
             slope, abs=0.12
         )
+    rows = frame.iloc[[-1, 0, -2]]
+    by_row = found.row_effects(rows, "c", do={"b": 1}, versus={"b": 0})
+    assert by_row.index.equals(rows.index)
+    assert by_row["mean"].tolist() == pytest.approx([3, 1, 3], abs=0.2)
 
 
 def test_a_label_with_hundreds_of_levels_keeps_its_links_and_explains_a_correlation():

@@ -5,6 +5,7 @@ import pandas as pd
 import pyro
 import pyro.distributions as dist
 import pytest
+import torch
 from examples import in_order, mean_under, rank
 from pyro.infer import Predictive
 
@@ -69,6 +70,21 @@ def test_a_degree_that_was_never_seen_lies_between_its_neighbours(child):
     found = in_order(pd.DataFrame({"degrees": degrees, "y": y}), **options)
     low, between, high = (mean_under(found, {"degrees": d}) for d in (40, 41, 42))
     assert abs(high - low) > 0.7 and between == pytest.approx((low + high) / 2, abs=0.02)
+
+
+def test_a_distribution_draws_numbers_and_a_shifted_outcome_is_not_clipped():
+    found = in_order(counts().query("1 <= x <= 5"))
+    pyro.set_rng_seed(0)
+    model, two = found.compile(found.consensus()), mean_under(found, {"x": 2})
+    for law in (dist.Binomial(4, 0.5), dist.Uniform(1.5, 2.5), dist.Categorical(torch.eye(5)[1])):
+        assert mean_under(found, {"x": law}) == pytest.approx(two, abs=0.15)
+        assert abs(found.effect("y", do={"x": law}, versus={"x": 2}).mean) < 0.3
+        assert model.intervened({"x": law})(4000)["y"].mean() == pytest.approx(two, abs=0.3)
+        tables = found.distribution(5, do={"x": law})
+        assert tables.log_prob(tables.sample()).isfinite()
+    assert found.effect("x", do={"x": bns.Shift(0.7)}, seed=0).mean == pytest.approx(0.7, abs=0.01)
+    with pytest.raises(ValueError, match="Unknown state 2.5"):
+        found.effect("x", state=2.5, do={"y": 1})
 
 
 def test_states_that_the_user_stated_stay_states():

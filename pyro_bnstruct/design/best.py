@@ -102,7 +102,8 @@ def _means(
         found = dict.fromkeys(others, natural)
     base = found[len(experiments)]
     for place, change in changes.items():
-        found[place] = Draws.equal(base.mean + change.mean, base.values + change.values)
+        mean = float(np.clip(base.mean + change.mean, *outcome.bounds))
+        found[place] = Draws.equal(mean, (base.values + change.values).clamp(*outcome.bounds))
     return [found[place] for place in range(len(experiments))]
 
 

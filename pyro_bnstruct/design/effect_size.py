@@ -48,7 +48,10 @@ class EffectGain:
         self, posterior: GraphPosterior, effect: Effect, simulations: int | None, seed: int
     ) -> None:
         if not isinstance(effect, Effect):
-            raise ValueError(f"effect takes what posterior.effect returns, not {effect!r}.")
+            raise ValueError(
+                "effect takes what posterior.effect returns without `by`, and got a "
+                f"{type(effect).__name__}."
+            )
         if effect.given:
             raise ValueError("Experiments aim at an effect in all units. Leave out its `given`.")
         self._networks, self._seed = posterior.fitted.networks, seed

@@ -208,7 +208,8 @@ class Step(Factor):
 
     @property
     def name(self) -> str:
-        return f"({self.variable.name} {'>' if self.above else '<='} {self.knot:.4g})"
+        knot = self.variable.as_text(self.knot)
+        return f"({self.variable.name} {'>' if self.above else '<='} {knot})"
 
     def columns(self, codes: Columns) -> torch.Tensor:
         return ((self.numbers(codes) > self.knot) == self.above).double()[..., None]

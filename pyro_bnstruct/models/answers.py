@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..checks import name_list
 from ..devices import own_devices
+from ..variables.base import plain
 from . import prediction, queries
 from .asked_rows import RoleColumns, asked_frame
 from .distribution import TableDistribution
@@ -111,6 +112,8 @@ class Answers(ABC):
             An `Effect`. With `by`, a DataFrame of `mean`, `lower` and `upper`, which has a row for
             each group and then rows for their differences.
         """
+        if by is not None and by == self._roles.conditions:
+            raise ValueError(f"{by!r} names the conditions. Ask about each with condition=.")
         given, condition = self._evidence(given, condition, [node, by], do, versus)
         question = self._about_effect(node, do, versus, state, condition)
         if by is None:
@@ -132,11 +135,25 @@ class Answers(ABC):
         """The effect among the units that are like each row: its `mean`, `lower` and `upper`.
 
         A row counts by the cells that come before the treatment, any of which may be missing. Its
-        outcome and its mediators play no part; `counterfactual` is the call that uses those. The
-        other arguments are those of `effect`.
+        outcome and its mediators play no part; `counterfactual` is the call that uses those. A
+        row is judged under its own condition, unless you name one. The other arguments are those of
+        `effect`.
         """
-        question = self._about_effect(node, do, versus, state, condition)
-        return question.by_row(rows, self._roles, level, seed)
+        roles = self._roles
+        frame = asked_frame(
+            rows, self._about_effect(node, do, versus, state, None).variables, roles
+        )
+        if condition is not None or roles.conditions not in frame or frame.empty:
+            question = self._about_effect(node, do, versus, state, condition)
+            return question.by_row(frame, roles, level, seed)
+        labels, parts = frame[roles.conditions].reset_index(drop=True), []
+        for label, own in labels.groupby(labels, dropna=False, observed=True, sort=False):
+            named = None if _is_blank(label) else plain(label)
+            question = self._about_effect(node, do, versus, state, named)
+            parts.append(
+                question.by_row(frame.iloc[own.index], roles, level, seed).set_axis(own.index)
+            )
+        return pd.concat(parts).sort_index().set_axis(frame.index)
 
     def _about_effect(
         self,

@@ -27,5 +27,5 @@ class Acting(Messenger):
             return
         law = msg["fn"] if isinstance(action, Moved) else action.distribution
         value = torch.as_tensor(pyro.sample(self._prefix + msg["name"], law))
-        value = action.applied(value) if isinstance(action, Moved) else value.double()
+        value = action.applied(value) if isinstance(action, Moved) else action.codes(value.double())
         msg.update(fn=dist.Delta(value.double()).mask(False), value=value, is_observed=True)

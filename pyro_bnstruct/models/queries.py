@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..checks import listing, name_list, node_index, real_number
+from ..checks import listing, name_list, node_index, real_number, unknown
 from ..seeds import resolve_seed
 from ..variables.actions import encode_actions
 from ..variables.base import Variable, encode_settings
@@ -120,7 +120,9 @@ def quantity_of(variable: Variable, state: Hashable | None) -> tuple[torch.Tenso
             f"{listing(variable.states)}."
         )
     state = variable.states[-1] if state is None else state
-    chosen = torch.arange(len(variable.states)) == variable.code(state, "state")
+    if not isinstance(state, Hashable) or state not in variable.states:
+        raise unknown("state", state, variable.states, f"state for {variable.name!r}")
+    chosen = torch.arange(len(variable.states)) == variable.states.index(state)
     return chosen.double(), f"P({variable.name} = {state})"
 
 

@@ -80,34 +80,45 @@ class Moved:
 
 @dataclass(frozen=True)
 class Drawn:
-    """A value from a distribution of the user's, row by row. For a label, it draws codes."""
+    """A value from a distribution of the user's, row by row. For a label it draws codes, unless it
+    draws the numbers that an ordinal's `levels` are among.
+    """
 
     distribution: torch.distributions.Distribution
+    levels: tuple[float, ...] | None = None
+
+    def codes(self, values: torch.Tensor) -> torch.Tensor:
+        """The codes of what it drew."""
+        return values if self.levels is None else codes_at(self.levels, values.double())
 
     @cached_property
     def support(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Rising values and their chances: all of them, or else many draws."""
+        """Rising codes and their chances: all of them, or else many draws."""
         if self.distribution.has_enumerate_support:
             values = self.distribution.enumerate_support()
             chances = self.distribution.log_prob(values).double().exp().flatten()
-            return values.double().flatten().cpu(), (chances / chances.sum()).detach().cpu()
+            codes = self.codes(values.double().flatten().cpu())
+            return codes, (chances / chances.sum()).detach().cpu()
         try:
             values = self.distribution.icdf((torch.arange(_POOL).double() + 0.5) / _POOL).detach()
         except NotImplementedError:
             with borrowed_generator(0):
                 values = self.distribution.sample((_POOL,))
         values = values.double().flatten().cpu().sort().values
-        return values, torch.full_like(values, 1 / _POOL)
+        return self.codes(values), torch.full_like(values, 1 / _POOL)
 
-    def log_prob(self, values: torch.Tensor) -> torch.Tensor:
+    def log_prob(self, codes: torch.Tensor) -> torch.Tensor:
         allowed: Any = self.distribution.support
+        values, some = codes, self.support[0][len(self.support[0]) // 2].to(codes)
+        if self.levels is not None:
+            values, some = (numbers_at(self.levels, own).round(decimals=9) for own in (codes, some))
         possible = allowed.check(values)
-        some = float(self.support[0][len(self.support[0]) // 2])
         return self.distribution.log_prob(values.where(possible, some)).where(possible, -torch.inf)
 
     def quantile(self, noise: torch.Tensor) -> torch.Tensor:
         try:
-            return self.distribution.icdf(noise.double().clamp(1e-12, 1 - 1e-12)).detach()
+            values = self.distribution.icdf(noise.double().clamp(1e-12, 1 - 1e-12))
+            return self.codes(values.detach())
         except NotImplementedError:
             values, chances = (part.to(noise.device) for part in self.support)
             return values[torch.bucketize(noise.double(), chances.cumsum(0)[:-1], right=True)]
@@ -164,9 +175,13 @@ def _encoded(variable: Variable, value: Any, where: str) -> Action:
         return variable.code(value, where)
     if value.batch_shape or value.event_shape:
         raise ValueError(f"{where} gives {variable.name!r} a distribution of more than one number.")
-    drawn = Drawn(value)
-    values, chances = drawn.support
-    if variable.labelled and not np.isin(values[chances > 0], range(len(variable.states))).all():
+    of_numbers = variable.takes_any_number and not isinstance(
+        value, torch.distributions.Categorical
+    )
+    drawn = Drawn(value, variable.levels if of_numbers else None)
+    codes, chances = drawn.support
+    on_states = np.isin(codes[chances > 0], range(len(variable.states))).all()
+    if variable.labelled and not (of_numbers or on_states):
         raise ValueError(
             f"{where} gives {variable.name!r} a distribution that draws other values than the "
             f"positions of its {len(variable.states)} states. Use a Categorical."

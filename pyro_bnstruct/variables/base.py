@@ -76,6 +76,13 @@ class Variable(ABC):
         """What to say after a difference of codes, where the user did not choose their unit."""
         return ""
 
+    def as_text(self, number: float, digits: int = 4) -> str:
+        """A point on its scale of numbers, as the user would write it."""
+        if self.labelled and self.levels is None:
+            return str(self.states[int(number)])
+        whole_digits = min(len(f"{abs(number):.0f}"), 12)
+        return f"{number:.{max(digits, whole_digits)}g}"
+
     def state_index(self) -> pd.Index:
         return pd.Index(list(self.states), tupleize_cols=False)
 

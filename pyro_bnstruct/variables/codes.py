@@ -53,12 +53,17 @@ def nearest_states(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
     return codes.round().clamp(0, len(variable.states) - 1)
 
 
-def state_shares(codes: torch.Tensor, states: int) -> torch.Tensor:
+def state_shares(codes: torch.Tensor, states: int, extrapolates: bool = False) -> torch.Tensor:
     """[..., states] indicators. A code between two states is shared between them by its nearness,
-    which keeps its mean, and a code beyond them counts as the nearest.
+    which keeps its mean. A code beyond them counts as the nearest, unless it `extrapolates`.
     """
-    distances = codes.double().clamp(0, states - 1)[..., None] - torch.arange(states).to(codes)
-    return (1 - distances.abs()).clamp(min=0)
+    within = codes.double().clamp(0, states - 1)
+    shares = (1 - (within[..., None] - torch.arange(states).to(codes)).abs()).clamp(min=0)
+    if extrapolates and states > 1:
+        above, below = (codes - within).clamp(min=0), (codes - within).clamp(max=0)
+        shares[..., -2:] += torch.stack([-above, above], -1)
+        shares[..., :2] += torch.stack([-below, below], -1)
+    return shares
 
 
 def _heights_and_steps(

@@ -90,6 +90,11 @@ class Numbers(Variable):
             return self.clock.write(codes)
         return codes.astype(np.int64 if self.whole and _is_whole(codes).all() else np.float64)
 
+    def as_text(self, number: float, digits: int = 4) -> str:
+        if self.clock is None:
+            return super().as_text(number, digits)
+        return str(self.clock.write(np.floor([number]))[0]).removesuffix(" 00:00:00")
+
     def in_units(self, means: np.ndarray) -> Any:
         return means if self.clock is None else self.clock.write(means)
 

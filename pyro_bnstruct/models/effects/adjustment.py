@@ -17,7 +17,7 @@ from .fit import AdjustedFit, Unsuited
 from .least_squares import Design
 from .outcome import ROWS_TO_SEARCH
 from .outcome_terms import straight_term
-from .overlap import comparable_shares, described
+from .overlap import comparable_shares, described, shows_every_arm
 from .robustness import robustness_value, strongest_observed
 from .sets import AdjustmentSets
 from .strata import Strata
@@ -119,7 +119,7 @@ class Adjustment(Estimator):
             offsets = self._strata.offsets[worlds] @ moves
             means[worlds] = fit.ridge.coefficients @ direction + offsets
             draws[worlds] = part.coefficients @ direction + offsets + error * sampling[worlds]
-        return means, draws
+        return self._contrast.possible(means), self._contrast.possible(draws)
 
     def _straight_moves(
         self, fit: AdjustedFit, arms: Sequence[Codes], values: torch.Tensor
@@ -150,7 +150,7 @@ class Adjustment(Estimator):
         mean = fit.model.center + float(fit.ridge.coefficients @ direction)
         deviation = math.sqrt(float(direction @ fit.ridge.covariance @ direction) + error**2)
         noise = normal(torch_generator(child_seed(self._seed, 0)), count)
-        return Draws.equal(mean, mean + deviation * noise)
+        return Draws.equal(mean, (mean + deviation * noise).clamp(*self._contrast.bounds))
 
     def variances(self, new_rows: Sequence[tuple[int | None, Codes, torch.Tensor]]) -> torch.Tensor:
         """Each world's variance of the effect given its set, once some experiments were added.
@@ -192,13 +192,14 @@ class Adjustment(Estimator):
             fit, share = part.fit, len(part.worlds) / len(open_)
             values, weights = fit.units(subgroup)
             comparable = comparable_shares(fit.model, contrast.arms, values)
+            comparable *= shows_every_arm(fit.rows, subgroup, contrast)
             overlap += share * float(comparable @ weights / weights.sum())
             (direction, _), ridge = fit.direction(contrast.arms, values, weights), fit.ridge
             noise = ridge.variance * ridge.free * float(direction @ ridge.inverse @ direction)
             strength = abs(float(ridge.coefficients @ direction)) / math.sqrt(noise + 1e-300)
             robustness += share * robustness_value(strength)
         # The loop ends at the likeliest set, which gives the descriptions.
-        who = described(fit.model, values, weights, 1 - comparable) if overlap < 1 else None
+        who = described(fit.model, values, weights, 1 - comparable)
         strongest = strongest_observed(fit.model, fit.rows, self._compared(fit, values))
         return Support(adjusted, min(1.0, overlap), who, robustness, strongest)
 
@@ -230,7 +231,7 @@ class Adjustment(Estimator):
             places = (tails * count).long().clamp(max=count - 1) + 1
             ends = [draws.kthvalue(place, 1).values for place in places.tolist()]
             found.append(torch.stack([means, *ends], 1))
-        return torch.cat(found)
+        return self._contrast.possible(torch.cat(found))
 
 
 def _completed(

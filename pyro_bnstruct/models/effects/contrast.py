@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import ClassVar
 
 import torch
@@ -44,6 +45,17 @@ class Contrast:
     def natural(self) -> list[int]:
         """The treatments whose natural value matters in some arm, which leaves or moves it."""
         return [v for v in self.treatments if any(v not in cut_nodes(arm) for arm in self.arms)]
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that the outcome can count for, such as 0 and 1 for a chance."""
+        labelled = self.variables[self.outcome].labelled
+        return (float(self.worth.min()), float(self.worth.max())) if labelled else (-inf, inf)
+
+    def possible(self, changes: torch.Tensor) -> torch.Tensor:
+        """Changes that a line carried past the outcome's bounds, stopped there."""
+        low, high = self.bounds
+        return changes.clamp(low - high, high - low)
 
     def measured(self, codes: torch.Tensor) -> torch.Tensor:
         """What each of the outcome's values counts for."""

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import torch
 
+from ...mechanisms.rows import Marginal
 from ...mechanisms.terms import ColumnSource, design_matrix
 from ...tensors import cholesky
 
@@ -15,6 +16,8 @@ from ...tensors import cholesky
 _CHUNK = 1 << 23
 # Few designs are wider, so the columns of a short table need not be counted.
 _MANY_COLUMNS = 1024
+# An outcome is a rare event if less than this share of the rows differ from its usual value.
+_RARE = 0.15
 
 
 class Design:
@@ -68,8 +71,10 @@ class RidgeFit:
         cls, design: Design, y: torch.Tensor, weights: torch.Tensor, penalties: torch.Tensor
     ) -> RidgeFit:
         """Each row's squared residual is corrected for its leverage (HC2), and gains the common
-        variance times that leverage. So a group's variance is as if it held one typical row more,
-        and a small group without any event does not claim certainty.
+        variance times that leverage. So a group's variance is as if it held one typical row more.
+
+        A small group may hold none of a rare event, and look certain. So the covariance is then at
+        least what it would be if every group had the further rows that hold one.
         """
         inverse = torch.cholesky_inverse(cholesky(design.gram(weights) + torch.diag(penalties)))
         coefficients = inverse @ design.sums(weights * y)
@@ -78,7 +83,14 @@ class RidgeFit:
         free = max(1.0, float(weights @ (1 - leverages)))
         variance = float(squares @ weights) / free
         own = squares / (1 - leverages).clamp(min=1e-3) + variance * leverages
-        meat = design.gram(weights * own) + variance * torch.diag(penalties)
+        ridge = variance * torch.diag(penalties)
+        meat = design.gram(weights * own) + ridge
+        events = 1 - Marginal.of(y, weights).commonest_share
+        if 0 < events < _RARE:
+            pull = leverages / events
+            meat = _larger(
+                meat, design.gram(weights * (own + pull * variance) / (1 + pull)) + ridge
+            )
         return cls(coefficients, inverse @ meat @ inverse, inverse, variance, free)
 
     @classmethod
@@ -98,3 +110,11 @@ class RidgeFit:
     @cached_property
     def _spectrum(self) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.linalg.eigh(self.covariance)
+
+
+def _larger(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """The larger of two covariance matrices along each of the axes that they share."""
+    root = cholesky(first + second)
+    whitened = torch.linalg.solve_triangular(root, first, upper=False)
+    shares, axes = torch.linalg.eigh(torch.linalg.solve_triangular(root, whitened.T, upper=False))
+    return (root @ axes * shares.maximum(1 - shares)) @ (root @ axes).T

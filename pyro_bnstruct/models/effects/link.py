@@ -14,13 +14,13 @@ import torch
 from ...mechanisms.laplace import find_modes
 from ...mechanisms.logistic import TwoStates
 from ...mechanisms.poisson import LogRate
-from ...mechanisms.rows import Rows
+from ...mechanisms.rows import Marginal, Rows
 from ...mechanisms.terms import Columns, ColumnSource, design_matrix
 from .least_squares import Design, RidgeFit
 
 # The squared robust t statistic that admits the term. Chance passes it once in 400 times.
 _ADMITS_AT = 8.0
-# With fewer rows off the commonest value, the fit follows single events and the test is fooled.
+# With fewer rows off the commonest value, such a fit follows single events.
 _EVENTS_PER_COLUMN = 5
 # The prior deviation of a coefficient. It only keeps separated fits finite.
 _DEVIATION = 3.0
@@ -48,6 +48,11 @@ class LinkPrediction:
         return (linear.sigmoid() if self.is_chance else linear.exp())[..., None] / self.scale
 
 
+def bears_a_link(data: Marginal, columns: int) -> bool:
+    """Whether a variable has the rows for a logistic or log-linear regression of this width."""
+    return data.total - float(data.counts.max()) >= _EVENTS_PER_COLUMN * columns
+
+
 def link_prediction(
     rows: Rows, outcome: int, terms: Sequence[ColumnSource]
 ) -> LinkPrediction | None:
@@ -60,7 +65,7 @@ def link_prediction(
     is_chance = data.values.tolist() == [0, 1]
     unit = 1.0 if is_chance else data.mean
     design = design_matrix(terms, rows.columns, y)
-    if data.total - data.counts.max() < _EVENTS_PER_COLUMN * len(design):
+    if not bears_a_link(data, len(design)):
         return None
     origin, identity = design.new_zeros(len(design)), torch.eye(len(design)).to(design)
     likelihood, prior = TwoStates() if is_chance else LogRate(), (origin, identity / _DEVIATION**2)

@@ -41,7 +41,10 @@ class Network(Estimator):
         self.reason, self._overlap = reason, overlap
 
     def _request(self, seen: Seen) -> Request:
-        return Request((self._contrast.outcome,), seen, self._contrast.arms)
+        contrast = self._contrast
+        levels = contrast.variables[contrast.outcome].levels
+        moved = contrast.outcome in contrast.treatments and levels == tuple(contrast.worth.tolist())
+        return Request((contrast.outcome,), seen, contrast.arms, only_means=moved)
 
     def change(self, subgroup: Subgroup) -> Change:
         ensemble, contrast, seed = self._ensemble, self._contrast, self._seed
@@ -49,7 +52,7 @@ class Network(Estimator):
         graphs, counts = ensemble.draws.distinct
         parentages, seen = ensemble.draws.parentages(graphs), request.seen.somewhere
         causes = ensemble.ancestors(parentages, request.targets, request.cut)
-        if not (has_path := causes[:, contrast.changed].any(1)).any():
+        if not (has_path := causes[:, contrast.changed or contrast.treatments].any(1)).any():
             return Change(Draws.equal(0.0, torch.zeros(WORLDS, dtype=torch.float64)), None, 1, 1)
         # Where the actions reach the subgroup's values, it is chosen by those that it had without.
         reached = ensemble.ancestors(parentages, seen, ())[:, request.acted_on]
@@ -94,7 +97,10 @@ class Network(Estimator):
         for places, arms in weighting.rows_by_world():
             means = []
             for arm, own in zip(contrast.arms, arms, strict=True):
-                expected = own.expectations(contrast.outcome, states, arm) @ contrast.worth
+                expected = (
+                    own.expectations(contrast.outcome, states, arm, request.only_means)
+                    @ contrast.worth
+                )
                 within = own.log_weights.clamp(min=-1e300).softmax(2)
                 means.append((within * expected.view_as(within)).sum(2))
             changes = (means[0] - means[1]).cpu()

@@ -18,7 +18,7 @@ from ...variables.numbers import Numbers
 from ..worlds import Codes
 from .contrast import Subgroup
 from .least_squares import Design, RidgeFit
-from .link import link_prediction
+from .link import bears_a_link, link_prediction
 from .outcome_terms import (
     Crossed,
     search_factors,
@@ -84,10 +84,12 @@ class OutcomeModel:
         data = every.marginal(outcome)
         model = cls(outcome, adjusted, models, straight, factors, data.mean, data.scale)
 
-        scores = [*model._score_terms(len(rows.variables))]
+        scores = [*model._score_terms(rows)]
         modifiers = subgroup_terms(every, subgroups, adjusted)
         plain = [*treatment_terms(every, treatments), *straight]
-        if straight and (link := link_prediction(rows, outcome, plain)):
+        # The means of a label's states alone are the same under any link.
+        can_bend = len(plain) > 1 or not models[0].states
+        if can_bend and (link := link_prediction(rows, outcome, plain)):
             modifiers.append(link)
         kept = [
             *plain,
@@ -104,10 +106,15 @@ class OutcomeModel:
         terms, penalties = with_penalties(scored, y, treatments, straight + scores, kept, selected)
         return replace(model, terms=terms, penalties=penalties)
 
-    def _score_terms(self, first: int) -> Iterator[Term]:
-        scores = sum(own.coefficients.shape[1] for own in self.treatments if own.states)
-        for node in range(first, first + scores):
-            yield Trend(node, Numbers("propensity score", "numeric"), 0.5, 0.25)
+    def _score_terms(self, rows: Rows) -> Iterator[Term]:
+        """An overfitted score is nearly the treatment itself, and would leave it nothing."""
+        first = len(rows.variables)
+        for own in (own for own in self.treatments if own.states):
+            columns, count = own.coefficients.shape
+            if bears_a_link(rows.marginal(own.node), columns):
+                for node in range(first, first + count):
+                    yield Trend(node, Numbers("propensity score", "numeric"), 0.5, 0.25)
+            first += count
 
     def predicted_treatments(self, values: torch.Tensor) -> list[torch.Tensor]:
         """What each treatment's model predicts for [rows, variables] codes."""

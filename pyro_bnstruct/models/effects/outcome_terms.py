@@ -24,8 +24,8 @@ _ROWS_PER_COLUMN = 10
 _KNOTS, _KNOTS_EACH = 700, (4, 16)
 # Prior deviations of coefficients, in deviations of the outcome. The first only keeps collinear
 # terms apart. The second holds back what a selected term of the treatment claims where few rows
-# speak about it.
-_VAGUE, _SELECTED = 30.0, 1.0
+# speak about it. The third bounds the effect in a subgroup that shows one arm only.
+_VAGUE, _SELECTED, _MODIFIES = 30.0, 1.0, 2.0
 # How far the effect may vary along all straight terms together, in residual deviations. None of
 # these is 0, so that the effect on one row is never as sure as the average.
 _VARIATION = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
@@ -130,7 +130,9 @@ def with_penalties(
         if len(first.sizes) < narrow > len(second.sizes)
     ]
     terms = [*kept, *selected, *curves, *varying]
-    fixed = [_VAGUE] * (1 + width(kept))
+    fixed = [_VAGUE]
+    for term in kept:
+        fixed += [_MODIFIES if isinstance(term, Crossed) else _VAGUE] * width([term])
     fixed += [_SELECTED if set(term.nodes) & set(treatments) else _VAGUE for term in selected]
 
     design, size = Design(terms, values), len(fixed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
@@ -15,7 +15,7 @@ from ...mechanisms.rows import Marginal
 from ...seeds import resolve_seed
 from ...variables.actions import encode_actions
 from ...variables.base import Variable, encode_settings
-from ..asked_rows import RoleColumns, asked_codes, asked_frame
+from ..asked_rows import RoleColumns, asked_codes
 from ..ensemble import Ensemble
 from ..queries import Labels, as_asked, quantity_of
 from ..simulation import simulate
@@ -27,6 +27,8 @@ from .study import Study
 # Up to so many groups, every two are compared. Of more, each is compared with the first.
 _ALL_PAIRS = 6
 MAX_GROUPS = 100
+# Ties can leave a quartile with few rows. One with less than this share joins its neighbour.
+_SLIVER = 0.08
 # A model without data has the quartiles of so many simulated rows.
 _SIMULATED_ROWS = 4000
 
@@ -92,7 +94,7 @@ class EffectQuestion:
             for (label, *_), subgroup in zip(groups, subgroups, strict=True)
         ]
         pairs = list(combinations(rows, 2))[: None if len(rows) <= _ALL_PAIRS else len(rows) - 1]
-        rows += [(f"{second} - {first}", high - low) for (first, low), (second, high) in pairs]
+        rows += [(_difference(second, first), high - low) for (first, low), (second, high) in pairs]
         index = pd.Index([label for label, _ in rows], dtype=object, name=by, tupleize_cols=False)
         figures = [(draws.mean, *draws.interval(level)) for _, draws in rows]
         table = pd.DataFrame(figures, index, ["mean", "lower", "upper"])
@@ -111,12 +113,15 @@ class EffectQuestion:
             return Marginal.of(codes, torch.ones_like(codes))
         data = self.study.data
         seen = ~data.missing[:, node]
+        natural = seen & ~data.intervened[:, node]
+        seen = natural if natural.any() else seen
         return Marginal.of(data.values[seen, node], data.counts[seen])
 
-    def by_row(self, rows: Any, roles: RoleColumns, level: float, seed: int) -> pd.DataFrame:
+    def by_row(
+        self, frame: pd.DataFrame, roles: RoleColumns, level: float, seed: int
+    ) -> pd.DataFrame:
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, _ = self.contrast()
-        frame = asked_frame(rows, contrast.variables, roles)
         values = torch.from_numpy(asked_codes(frame, contrast.variables, roles))
         unused = {contrast.outcome, *contrast.treatments} - {*contrast.natural}
         for node, variable in enumerate(contrast.variables):
@@ -130,6 +135,11 @@ class EffectQuestion:
         return pd.DataFrame(figures.numpy(), frame.index, ["mean", "lower", "upper"])
 
 
+def _difference(*labels: Any) -> str:
+    """Brackets keep a label with a space or a minus apart from the subtraction."""
+    return " - ".join(f"({text})" if {*text} & {*" -"} else text for text in map(str, labels))
+
+
 def _groups(
     variable: Variable, data: Marginal
 ) -> list[tuple[Any, float, tuple[float, float] | None]]:
@@ -141,14 +151,22 @@ def _groups(
                 f"{MAX_GROUPS}. Ask about one with `given`, or use `row_effects`."
             )
         return [(variable.states[int(code)], code, None) for code in data.values.tolist()]
-    cuts = sorted({*map(data.quantile, (0.25, 0.5, 0.75)), data.high})
-    groups: list[tuple[Any, float, tuple[float, float] | None]] = []
-    for low, high in pairwise([-torch.inf, *cuts]):
-        inside = (data.values > low) & (data.values <= high)
-        own = Marginal(data.values[inside], data.counts[inside])
-        ends = variable.decode(own.values[[0, -1]].numpy())
-        first, last = (f"{end:.4g}" if isinstance(end, float) else str(end) for end in ends)
-        groups.append(
-            (first if own.constant else f"{first} to {last}", own.quantile(0.5), (low, high))
+    spans, low = [], -torch.inf
+    for high in map(data.quantile, (0.25, 0.5, 0.75)):
+        shares = (
+            data.counts[(data.values > low) & (data.values <= high)],
+            data.counts[data.values > high],
         )
-    return groups
+        if min(own.sum() for own in shares) >= _SLIVER * data.total:
+            spans.append((low, low := high))
+    spans.append((low, data.high))
+    parts = [(data.values > low) & (data.values <= high) for low, high in spans]
+    groups = [Marginal(data.values[inside], data.counts[inside]) for inside in parts]
+    ends = {end for own in groups for end in (own.low, own.high)}
+    # Four digits serve, unless they make different ends look alike.
+    digits = next(d for d in range(4, 18) if len({f"{end:.{d}g}" for end in ends}) == len(ends))
+    texts = {end: variable.as_text(end, digits) for end in ends}
+    return [
+        (" to ".join(texts[end] for end in sorted({own.low, own.high})), own.quantile(0.5), span)
+        for own, span in zip(groups, spans, strict=True)
+    ]

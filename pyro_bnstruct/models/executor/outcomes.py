@@ -108,13 +108,17 @@ def _averages(
     log_weights = found.log_weights[:, 0].clamp(min=-1e300)
     within, targets = log_weights.softmax(1), request.targets
     states = [len(ensemble.variables[target].states) for target in targets]
-    if all(states) and (len(targets) > 1 or states[0] * within.shape[1] > _MOST_EXPECTED):
+    too_many = len(targets) > 1 or states[0] * within.shape[1] > _MOST_EXPECTED
+    if all(states) and too_many and not request.only_means:
         codes = [nearest_states(ensemble.variables[v], found.values[v]) for v in targets]
         cells = sum(own * math.prod(states[i + 1 :]) for i, own in enumerate(codes))
         means = within.new_zeros(len(within), math.prod(states))
         means.scatter_add_(1, torch.as_tensor(cells).long(), within)
     else:
-        columns = [found.expectations(v, own, do) for v, own in zip(targets, states, strict=True)]
+        columns = [
+            found.expectations(v, own, do, request.only_means)
+            for v, own in zip(targets, states, strict=True)
+        ]
         means = (within[:, None] @ torch.cat(columns, 2))[:, 0]
     evidence = log_weights.logsumexp(1) - math.log(within.shape[1])
     return means, evidence, 1 / within.square().sum(1)

@@ -55,13 +55,16 @@ class Particles:
         """[rows, worlds * size, ...] from [worlds, rows * size, ...]."""
         return values.unflatten(1, self.log_weights.shape[1:]).transpose(0, 1).flatten(1, 2)
 
-    def expectations(self, node: int, states: int, do: Codes) -> torch.Tensor:
+    def expectations(
+        self, node: int, states: int, do: Codes, only_means: bool = False
+    ) -> torch.Tensor:
         """[worlds, rows * size, columns]: an indicator of each state, or a number itself.
 
         With no evidence downstream, the expectation given its parents stands in for a draw.
+        `only_means` is as in a `Request`.
         """
         values = self.values[node]
-        values = state_shares(values, states) if states else values[..., None]
+        values = state_shares(values, states, only_means) if states else values[..., None]
         drawn = self.worlds.causes_of(self.seen.somewhere)[node]
         if node in do or drawn.all():
             return values

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import torch
 
-from ...variables.actions import Moved, cut_nodes
+from ...variables.actions import Drawn, Moved, cut_nodes
 from ...variables.base import Variable
 from ...variables.codes import is_off_states
 from ..worlds import Codes
@@ -49,13 +49,15 @@ class Request:
     what is seen.
 
     In a `twin` request, what is seen happened without the interventions, and they are made on the
-    same units afterwards.
+    same units afterwards. If `only_means` are wanted of ordinal targets, a value beyond the states
+    is shared out so that it keeps its mean, which makes one share negative.
     """
 
     targets: tuple[int, ...]
     seen: Seen
     dos: Sequence[Codes] = ({},)
     twin: bool = False
+    only_means: bool = False
 
     @cached_property
     def acted_on(self) -> list[int]:
@@ -84,6 +86,8 @@ class Request:
             (v, code) for do in self.dos for v, code in do.items() if isinstance(code, float)
         )
         codes = [(v, torch.tensor(code, dtype=torch.float64)) for v, code in settings]
+        drawn = ((v, a) for do in self.dos for v, a in do.items() if isinstance(a, Drawn))
+        codes += [(v, action.support[0]) for v, action in drawn]
         codes += [(v, self.seen.values[:, v]) for v in self.seen.somewhere]
         return any(is_off_states(variables[v], own) for v, own in codes)
 
