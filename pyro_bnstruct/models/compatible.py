@@ -28,6 +28,8 @@ _REDRAWING = 1.0
 _FEWEST_COMPLETE = 50
 # For each so many steps that the cells need, the mechanism is chosen once more.
 _STEPS_PER_CHOICE = 3
+# Parents with a smaller share of the graphs add little to an answer, and get one choice only.
+_LIKELY = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +38,14 @@ class CompatibleFits:
     parameters mean the same on every table.
 
     The sampler draws cells under the score. They serve a table of labels and a linear regression of
-    normal columns as they are. Under any other mechanism they are drawn again.
+    normal columns as they are. Under any other mechanism they are drawn again. `share` is that of
+    the graphs with these parents.
     """
 
     tables: CompletedTables
     variant: Variant
     first: int
+    share: float
     fit: Fit
 
     @cached_property
@@ -81,7 +85,7 @@ class CompatibleFits:
         the complete rows, and chosen again as the chain forgets the score's cells.
         """
         table, generator = _Table(self.tables, self.variant, self.first), torch_generator(0)
-        rows, steps = table.rows, steps_to_forget(table.incomplete_share)
+        rows, steps = table.rows, self._steps(table.incomplete_share)
 
         def chosen_on(rows: Rows) -> CPD:
             return self.fit(table.as_dataset(rows), self.variant.node, self.variant.parents)
@@ -97,6 +101,21 @@ class CompatibleFits:
                 rows = table.redrawn(rows, cpd, generator)
                 states.append((cpd := cpd.refitted(rows), rows))
         return states
+
+    def _steps(self, incomplete_share: float) -> int:
+        steps = steps_to_forget(incomplete_share)
+        return steps if self.share >= _LIKELY else min(steps, _STEPS_PER_CHOICE - 1)
+
+    @cached_property
+    def first_fits(self) -> tuple[int, float]:
+        """About how many choices of a mechanism the first table takes, and how many refits."""
+        data, readings = self.tables.arranged, self.tables.model.layout.readings
+        members = [v for v in (self.variant.node, *self.variant.parents) if v < len(readings)]
+        if not self._has_gaps or (readings[members] == STATE).all():
+            return 1, 0.0
+        steps = self._steps(float(data.missing[:, members].any(1).sum()) / data.total)
+        choices = 1 + steps // _STEPS_PER_CHOICE
+        return choices, choices * steps * (1 + _REDRAWING)
 
     @property
     def effort(self) -> float:

@@ -66,8 +66,11 @@ class CompletedFits:
             draws, parentages = self._tables.draws, self._parentages
             parents = tuple(parent for parent in variant.parents if parent < draws.nodes)
             own = parentages[:, variant.node].tolist() if variant.node < draws.nodes else [0]
-            first = int(self._chosen[np.argmax([draws.parent_sets[f] == parents for f in own])])
-            self._variants[variant] = CompatibleFits(self._tables, variant, first, self._fit)
+            matches = np.array([draws.parent_sets[parentage] == parents for parentage in own])
+            first = int(self._chosen[matches.argmax()])
+            # Parents that no graph has were asked for by name, and so are all that counts.
+            share = float(matches.mean()) or 1.0
+            self._variants[variant] = CompatibleFits(self._tables, variant, first, share, self._fit)
         return self._variants[variant]
 
     def pooled(self, variant: Variant) -> CPD:

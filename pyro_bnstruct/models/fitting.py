@@ -16,7 +16,7 @@ Fit = Callable[[Dataset, int, tuple[int, ...]], CPD]
 """Gives the CPD of a node with these parents."""
 
 # Seconds, measured on real tables: of a table and each row that it counts, and of a regression.
-_TABLE, _TABLE_ROW, _FIT, _FIT_ROW = 4e-4, 3e-8, 4e-3, 8e-7
+_TABLE, _TABLE_ROW, _FIT, _FIT_ROW = 4e-4, 3e-8, 4.4e-3, 8e-7
 
 
 def fit_variant(variant: Variant, data: Dataset, fit: Fit) -> CPD:

@@ -101,6 +101,9 @@ class Networks:
         total, mechanisms = 0.0, self._settings.mechanisms
         for variant, count in Counter(variant for variant, _ in own).items():
             first, again = fit_work(variant, data, mechanisms)
+            if self._completed:
+                choices, refits = self._completed.of(variant).first_fits
+                first = choices * first + refits * again
             if chosen and count > 1 and self._completed:
                 again *= self._completed.of(variant).effort
             total += first + (count - 1) * again
