@@ -13,7 +13,7 @@ MAX_VARIABLES = 1000
 
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas frame, also from a polars frame or a pyarrow table, without Arrow's own types."""
-    frame = data.to_pandas() if hasattr(data, "to_pandas") else data
+    frame = data.to_pandas() if hasattr(type(data), "to_pandas") else data
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(
             f"The data must be a pandas or polars DataFrame, not {type(data).__name__}. "

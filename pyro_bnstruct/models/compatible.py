@@ -20,7 +20,7 @@ from ..mechanisms.terms import States, Trend
 from ..scores.shifts.variants import Variant
 from ..seeds import torch_generator
 from .fitting import Fit, fit_variant
-from .redraw import MechanismLaw, redrawn, steps_to_forget
+from .redraw import Gaps, MechanismLaw, redrawn, steps_to_forget
 
 # Drawing the cells again takes as long as so many plain regressions.
 _REDRAWING = 1.0
@@ -53,19 +53,27 @@ class CompatibleFits:
         return fit_variant(self.variant, self.tables[self.first], self.fit)
 
     @cached_property
-    def _has_gaps(self) -> bool:
+    def _incomplete_share(self) -> float:
         data = self.tables.arranged
         members = [v for v in (self.variant.node, *self.variant.parents) if v < len(data.nodes)]
-        return not self.variant.is_cut and bool(data.missing[:, members].any())
+        return float(data.missing[:, members].any(1).sum()) / data.total
+
+    @property
+    def _has_gaps(self) -> bool:
+        return not self.variant.is_cut and self._incomplete_share > 0
+
+    @cached_property
+    def _readings(self) -> set[int]:
+        """How the sampler draws the cells of the node and its parents."""
+        variant, readings = self.variant, self.tables.model.layout.readings
+        return {readings[v] for v in (variant.node, *variant.parents) if v < len(readings)}
 
     @cached_property
     def _is_in_the_score(self) -> bool:
-        variant, readings = self.variant, self.tables.model.layout.readings
-        read_as = {readings[v] for v in (variant.node, *variant.parents) if v < len(readings)}
-        if not read_as <= {STATE, LINEAR}:
+        if not self._readings <= {STATE, LINEAR}:
             return False
         if isinstance(cpd := self._as_sampled, TableCPD):
-            return read_as == {STATE}
+            return self._readings == {STATE}
         return (
             isinstance(cpd, RegressionCPD)
             and cpd.kind == Gaussian.name
@@ -109,11 +117,9 @@ class CompatibleFits:
     @cached_property
     def first_fits(self) -> tuple[int, float]:
         """About how many choices of a mechanism the first table takes, and how many refits."""
-        data, readings = self.tables.arranged, self.tables.model.layout.readings
-        members = [v for v in (self.variant.node, *self.variant.parents) if v < len(readings)]
-        if not self._has_gaps or (readings[members] == STATE).all():
+        if not self._has_gaps or self._readings == {STATE}:
             return 1, 0.0
-        steps = self._steps(float(data.missing[:, members].any(1).sum()) / data.total)
+        steps = self._steps(self._incomplete_share)
         choices = 1 + steps // _STEPS_PER_CHOICE
         return choices, choices * steps * (1 + _REDRAWING)
 
@@ -156,23 +162,23 @@ class _Table:
     def __init__(self, tables: CompletedTables, variant: Variant, number: int) -> None:
         self._variant, self._data = variant, tables[number].with_covariates
         draws, graph, node = tables.draws, torch.tensor([number]), variant.node
-        covariates = len(self._data.nodes) - draws.nodes
-        self._missing = torch.nn.functional.pad(tables.arranged.missing, (0, covariates))
+        self._gaps = Gaps.of(tables)
+        missing = self._gaps.missing
         edges, parents = draws.adjacency(graph)[0], [p for p in variant.parents if p < draws.nodes]
         later = descendants(draws.parents[draws.parentages(graph)], [node], parents)[0]
-        silent = self._missing[:, : draws.nodes][:, later].all(1)
+        silent = missing[:, : draws.nodes][:, later].all(1)
         weights = self._data.counts * (variant.mask(self._data) & ~silent)
         # The experimenter's own way of setting a node follows a mechanism too, in its rows.
         intervened = self._data.intervened.index_fill(1, torch.tensor(node), False)
         self.rows = Rows(self._data.variables, self._data.values, intervened, weights)
         self._members = [node, *variant.parents]
-        self.incomplete = self._missing[:, self._members].any(1)
+        self.incomplete = missing[:, self._members].any(1)
         self.incomplete_share = float(weights @ self.incomplete.double()) / max(1, self.rows.total)
 
         # The Markov blankets of the node and of its parents tell about their cells.
         members = torch.zeros(draws.nodes, dtype=torch.bool)
         members[[node, *parents]] = True
-        members &= self._missing[:, : draws.nodes].any(0)
+        members &= missing[:, : draws.nodes].any(0)
         families = members | edges[members].any(0)
         blanket = families | edges[:, families].any(1)
         blanket[node] = False
@@ -191,7 +197,7 @@ class _Table:
             return rows
         node, parents, law = cpd.node, cpd.parents, MechanismLaw(cpd, generator)
         return redrawn(
-            rows, self._missing, node, parents, self._before, self._after, law, generator
+            rows, self.rows, self._gaps, node, parents, self._before, self._after, law, generator
         )
 
     def as_dataset(self, rows: Rows) -> Dataset:

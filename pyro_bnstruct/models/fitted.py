@@ -21,6 +21,7 @@ from .completed import CompletedFits
 from .effects.study import Study
 from .networks import Networks
 from .program import CompletedMixtureProgram, MixtureProgram
+from .redraw import Gaps
 
 
 class Fitted:
@@ -91,9 +92,11 @@ class Fitted:
             table = completed.spread_table(number) if completed else data
             return torch.cat([table.values, table.context.values], 1)
 
+        whole = replace(data, is_merged=True).with_covariates
         return Study(
-            replace(data, is_merged=True).with_covariates,
+            whole,
             values,
+            Gaps.of(self.tables) if completed else Gaps(whole.missing, ()),
             self.networks.draws,
             settings.constraints_on(self._data).allowed,
             tier_ranks(nodes, settings.tiers),

@@ -10,24 +10,47 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
 
+from ..infer.mcmc.gaps.layout import LINEAR
+from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
 from ..mechanisms.offers import MANY_STATES, straight_factors
 from ..mechanisms.rows import Rows
 from ..mechanisms.terms import Factor
-from ..seeds import pick, uniform
+from ..seeds import normal, pick, uniform
+from ..variables.numbers import Numbers
 
 # The information that is missing can be a few times the share of the incomplete rows, where the
 # gaps lie in a tail. That share, times this, is the number of steps, up to a limit.
 _STEPS_PER_SHARE, _MOST_STEPS = 25, 8
 # A cell chooses between its present value and so many candidates.
 _CANDIDATES = 24
+# The candidates of a normal parent spread by so many of its deviations.
+_STEP = 1.0
 # The working model is fitted on about so many rows at most.
 _ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """Which [rows, variables] cells are `missing`, and the variables that count as `normal`."""
+
+    missing: torch.Tensor
+    normal: Collection[int]
+
+    @classmethod
+    def of(cls, tables: CompletedTables) -> Gaps:
+        """With the covariates as further variables, which miss nothing."""
+        data, readings = tables.arranged, tables.model.layout.readings
+        missing = torch.nn.functional.pad(data.missing, (0, len(data.context.covariates)))
+        fine = (
+            v for v, own in enumerate(data.variables) if isinstance(own, Numbers) and not own.whole
+        )
+        return cls(missing, [node for node in fine if readings[node] == LINEAR])
 
 
 def steps_to_forget(incomplete_share: float) -> int:
@@ -86,7 +109,8 @@ class MechanismLaw:
 
 def redrawn(
     rows: Rows,
-    missing: torch.Tensor,
+    sampled: Rows,
+    gaps: Gaps,
     node: int,
     parents: Sequence[int],
     before: Collection[int],
@@ -94,13 +118,17 @@ def redrawn(
     law: Law,
     generator: torch.Generator,
 ) -> Rows:
-    """The completed `rows`, with new draws in the `missing` cells of a node and its parents.
+    """The completed `rows`, with new draws in the missing cells of a node and its parents.
+
+    A normal parent's candidates lie around its present value (Tjelmeland's multiple proposals).
+    Any other's come from the table as it was `sampled`: among the chain's own cells, a value in a
+    tail that is once given up could never come back.
 
     The working model has the further variables that come `before` the node and tell about its
     parents, and those that come `after` it and tell about the node too. A value that was set by
     an intervention follows no such model, and stays.
     """
-    missing = missing & ~rows.intervened & (rows.weights > 0)[:, None]
+    missing = gaps.missing & ~rows.intervened & (rows.weights > 0)[:, None]
     values = rows.values.clone()
     if not missing[:, [*parents, node]].any():
         return rows
@@ -110,15 +138,23 @@ def redrawn(
         if not len(places := missing[:, member].nonzero()[:, 0]):
             continue
         noise = uniform(generator, _CANDIDATES, len(places))
+        from_marginal = member != node and member not in (*law.explained, *gaps.normal)
         if member == node:
             fresh = law.draw(values, places, noise).to(values)
         elif member in law.explained:
             states = rows.marginal(member).values
             fresh = states[(noise * len(states)).long()]
+        elif member in gaps.normal:
+            steps = (
+                _STEP
+                * sampled.marginal(member).scale
+                * normal(generator, _CANDIDATES + 1, len(places))
+            )
+            fresh = values[places, member] + steps[0] + steps[1:]
         else:
-            fresh = rows.column(member)[pick(rows.counts, noise.flatten())].view_as(noise)
+            fresh = sampled.column(member)[pick(sampled.counts, noise.flatten())].view_as(noise)
         candidates = torch.cat([values[None, places, member], fresh])
-        logs = rest.weigh(places, member, candidates)
+        logs = rest.weigh(places, member, candidates, from_marginal)
         if member != node:
             logs += law.weigh(values, places, member, candidates)
         chances = logs.nan_to_num(-1e300, neginf=-1e300).softmax(0).T
@@ -134,8 +170,7 @@ class _WorkingModel:
     """p(before) p(after | lawful, before), with linear regressions and normal noise throughout.
     The `lawful` variables are those whose distribution a `Law` gives.
 
-    That is one quadratic form in the variables' centred columns. Candidates for one of `before`
-    come from its marginal distribution, so only the other variables given that one weigh them.
+    That is one quadratic form in the variables' centred columns.
     """
 
     def __init__(
@@ -147,7 +182,6 @@ class _WorkingModel:
         after: Collection[int],
     ) -> None:
         some = rows.sample(_ROWS) if len(rows.kept) > 2 * _ROWS else rows
-        self._lawful = lawful
         self._factors = {v: _factors(some, v) for v in (*before, *lawful, *after)}
         self._spans, end = {}, 0
         for member, own in self._factors.items():
@@ -169,11 +203,14 @@ class _WorkingModel:
         parts = [factor.columns({member: codes}) for factor in self._factors[member]]
         return torch.cat([codes.new_empty(*codes.shape, 0), *parts], -1)
 
-    def weigh(self, places: torch.Tensor, member: int, candidates: torch.Tensor) -> torch.Tensor:
+    def weigh(
+        self, places: torch.Tensor, member: int, candidates: torch.Tensor, from_marginal: bool
+    ) -> torch.Tensor:
+        """Candidates that come `from_marginal` are weighed by the other variables alone."""
         span, present = self._spans[member], self._columns[self._places[places]]
         form = self._form[span, span]
         pull = present @ self._form[:, span] - present[:, span] @ form
-        if member not in self._lawful:
+        if from_marginal:
             form = form - self._covariance[span, span].inverse()
         columns = self._raw(member, candidates) - self._center[span]
         return -((columns @ form / 2 + pull) * columns).sum(-1)

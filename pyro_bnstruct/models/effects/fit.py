@@ -99,7 +99,7 @@ class AdjustedFit:
             found = (
                 sampled_fit(tables, choose)
                 if is_rough
-                else imputed_fit(tables, missing, choose, after)
+                else imputed_fit(tables, study.gaps, choose, after)
             )
             return cls(study, contrast, between, *found)
         return cls(study, contrast, between, model := choose(rows), model.fit(rows), rows)

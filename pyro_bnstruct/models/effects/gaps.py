@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import torch
 
 from ...mechanisms.rows import Rows
 from ...mechanisms.terms import Columns, ColumnSource
 from ...seeds import normal, pick, torch_generator
-from ..redraw import redrawn, steps_to_forget
+from ..redraw import Gaps, redrawn, steps_to_forget
 from .least_squares import Design, RidgeFit
 from .outcome import OutcomeModel
 
 # So many fits are pooled. A chain that forgets slowly gets so many more for each step of burn-in.
 _IMPUTATIONS, _PER_STEP = 10, 3
+# A small table gets as many more as make so many cells, up to a limit, for a steadier mean.
+_SPARE_CELLS, _MOST_SPARE = 40_000, 60
 
 
 def sampled_fit(
@@ -27,7 +30,7 @@ def sampled_fit(
 
 def imputed_fit(
     tables: Callable[[int], Rows],
-    missing: torch.Tensor,
+    gaps: Gaps,
     choose: Callable[[Rows], OutcomeModel],
     after: Collection[int],
 ) -> tuple[OutcomeModel, RidgeFit, Rows]:
@@ -43,13 +46,15 @@ def imputed_fit(
     regressors = [*model.adjusted, *(own.node for own in model.treatments)]
     members = [model.outcome, *regressors]
     burn_in = steps_to_forget(
-        float(rows.weights @ missing[:, members].any(1).double()) / rows.total
+        float(rows.weights @ gaps.missing[:, members].any(1).double()) / rows.total
     )
-    for step in range(1, burn_in + _IMPUTATIONS + _PER_STEP * burn_in):
-        last, rows = rows, tables(step)
-        rows.values[:, members] = last.values[:, members]
+    spare = min(_SPARE_CELLS // (len(rows.kept) * len(members)), _MOST_SPARE)
+    for step in range(1, burn_in + _IMPUTATIONS + _PER_STEP * burn_in + spare):
+        values = (sampled := tables(step)).values.clone()
+        values[:, members] = rows.values[:, members]
+        rows = replace(sampled, values=values)
         law = _RegressionLaw(model, fits[-1], rows, generator)
-        rows = redrawn(rows, missing, model.outcome, regressors, (), after, law, generator)
+        rows = redrawn(rows, sampled, gaps, model.outcome, regressors, (), after, law, generator)
         model = choose(rows) if step == burn_in else model
         fits.append(model.fit(rows))
     return model, RidgeFit.pooled(fits[burn_in:]), rows

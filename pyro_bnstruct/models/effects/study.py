@@ -12,6 +12,7 @@ import torch
 from ...data.dataset import Dataset
 from ...graph.draws import GraphDraws
 from ...graph.paths import paths
+from ..redraw import Gaps
 
 # A shift too many costs some rows, and one too few biases the answer.
 _SHIFTED_FROM = 0.1
@@ -22,7 +23,7 @@ class Study:
     """All that a posterior knows about one of its conditions, the one at the place `condition`.
     Without one, every variable is left to itself, as in the baseline.
 
-    `data` has the covariates as its last variables, and may have missing cells. `completed(i)`
+    `data` has the covariates as its last variables, and may have `gaps`. `completed(i)`
     gives its values with the i-th draw of those. `allowed` is the [parent, child] matrix of the
     edges that constraints allow, and `tiers` has each node's tier or NaN. `shift_probs` is
     [conditions, nodes]. `own` lists the nodes with a mechanism of the user's. If the network is
@@ -31,6 +32,7 @@ class Study:
 
     data: Dataset
     completed: Callable[[int], torch.Tensor]
+    gaps: Gaps
     draws: GraphDraws
     allowed: np.ndarray
     tiers: np.ndarray

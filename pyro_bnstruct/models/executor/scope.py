@@ -83,7 +83,7 @@ class Scope:
         """The same for good. Once its mechanisms are chosen, a slow one may cost further graphs."""
         scope = self.within(work, _FEW_GRAPHS)[0].within(2 * work, _FEWEST_GRAPHS)[0]
         scope = scope.within(work, _FEW_GRAPHS, chosen=True)[0]
-        if len(scope) <= _FEWEST_GRAPHS < len(self) and scope.shares.max() < 0.5:
+        if len(scope) <= _FEWEST_GRAPHS < len(self) and scope._likeliest_share() < 0.5:
             message = (
                 f"So many mechanisms bear on this question that only {len(scope)} graphs were "
                 "fitted, and the answer is rough. Narrow the graphs with `tiers`, or use fewer "
@@ -91,6 +91,11 @@ class Scope:
             )
             warn_caller(ConvergenceWarning(message))
         return scope
+
+    def _likeliest_share(self) -> float:
+        """Of one graph. With missing cells, several of its `graphs` differ in their cells alone."""
+        parents = self.ensemble.draws.parents[self.parentages].where(self.needed[..., None], -1)
+        return float(torch.bincount(distinct_rows(parents.flatten(1))[1], self.shares).max())
 
     def parameters(self) -> int:
         """The most that one world has."""
