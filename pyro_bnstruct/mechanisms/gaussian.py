@@ -109,7 +109,7 @@ class Gaussian(Continuous):
             factor @ factor.T,
             shape,
             shape / found.precision[0],
-            self.response,
+            prior.response,
         )
         log_slope = self.response(self.rows.column(self.node))[1] @ self.rows.counts
         return posterior, float(found.log_marginal + log_slope)

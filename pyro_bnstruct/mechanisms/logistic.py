@@ -15,7 +15,7 @@ from .newton import NewtonRegression
 from .offers import MANY_STATES
 
 _CHUNK = 1 << 23
-# A fit with more coefficients takes many seconds, where a table takes none.
+# A fit with more coefficients, or of a child with many states too, takes many seconds.
 _MOST_SHRUNK = 1200
 
 
@@ -55,7 +55,8 @@ class Logistic(NewtonRegression):
         if any(member.ordered for member in members):
             return True
         states = [len(member.states) for member in members]
-        return max(states, default=0) >= MANY_STATES and self.outputs * sum(states) <= _MOST_SHRUNK
+        small = self.outputs < MANY_STATES and self.outputs * sum(states) <= _MOST_SHRUNK
+        return small and max(states, default=0) >= MANY_STATES
 
     @property
     def outputs(self) -> int:

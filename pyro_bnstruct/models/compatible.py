@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 
@@ -11,6 +12,7 @@ from ..data.dataset import Dataset
 from ..graph.paths import descendants
 from ..infer.mcmc.gaps.layout import LINEAR, STATE
 from ..infer.mcmc.gaps.tables import CompletedTables
+from ..mechanisms.base import ROWS_TO_CHOOSE
 from ..mechanisms.cpd import CPD
 from ..mechanisms.gaussian import Gaussian
 from ..mechanisms.regression import RegressionCPD
@@ -30,6 +32,8 @@ _FEWEST_COMPLETE = 50
 _STEPS_PER_CHOICE = 3
 # Parents with a smaller share of the graphs add little to an answer, and get one choice only.
 _LIKELY = 0.2
+# A mechanism keeps the table that it was chosen on, and each variant has its own. This is 8 MB.
+_CELLS_TO_CHOOSE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +90,7 @@ class CompatibleFits:
         return self._has_gaps and not self._is_in_the_score
 
     @cached_property
-    def _chain(self) -> list[tuple[CPD, Rows]]:
+    def _chain(self) -> list[_State]:
         """Some late states of a chain that draws cells and parameters in turn, on the first table.
 
         Cells that were drawn under a curve confirm that curve. So the mechanism is first chosen on
@@ -99,7 +103,7 @@ class CompatibleFits:
             return self.fit(table.as_dataset(rows), self.variant.node, self.variant.parents)
 
         if not steps:
-            return [(chosen_on(rows), rows)]
+            return [table.state(chosen_on(rows).refitted(rows), rows)]
         complete = replace(rows, weights=rows.weights * ~table.incomplete)
         cpd = chosen_on(complete if complete.total >= _FEWEST_COMPLETE else rows)
         for choice in range(1 + steps // _STEPS_PER_CHOICE):
@@ -107,7 +111,7 @@ class CompatibleFits:
             states = []
             for _ in range(steps):
                 rows = table.redrawn(rows, cpd, generator)
-                states.append((cpd := cpd.refitted(rows), rows))
+                states.append(table.state(cpd := cpd.refitted(rows), rows))
         return states
 
     def _steps(self, incomplete_share: float) -> int:
@@ -136,12 +140,12 @@ class CompatibleFits:
                 return self._as_sampled
             own = variant.rows(self.tables[number]).own_rows(variant.node)
             return self._as_sampled.refitted(own)
-        cpd, start = self._chain[number % len(self._chain)]
+        cpd, columns, weights = self._chain[number % len(self._chain)]
         if number == self.first:
             return cpd
         table = _Table(self.tables, variant, number)
-        rows = table.with_cells_of(start)
-        if torch.equal(rows.weights, start.weights) and not table.incomplete_share:
+        rows = table.with_columns(columns)
+        if torch.equal(rows.weights, weights) and not table.incomplete_share:
             return cpd
         return cpd.refitted(table.redrawn(rows, cpd, torch_generator(1 + number)))
 
@@ -151,6 +155,14 @@ class CompatibleFits:
             return self._as_sampled
         fits = list(map(self.on, numbers))
         return fits[0].pooled(fits)
+
+
+class _State(NamedTuple):
+    """A fit, with the columns of its node and its parents, and the weights of the rows."""
+
+    cpd: CPD
+    columns: torch.Tensor
+    weights: torch.Tensor
 
 
 class _Table:
@@ -185,10 +197,13 @@ class _Table:
         self._before = (blanket & ~later).nonzero()[:, 0].tolist()
         self._after = (blanket & later).nonzero()[:, 0].tolist()
 
-    def with_cells_of(self, other: Rows) -> Rows:
+    def state(self, cpd: CPD, rows: Rows) -> _State:
+        return _State(cpd, rows.values[:, self._members], rows.weights)
+
+    def with_columns(self, columns: torch.Tensor) -> Rows:
         """Its rows, with another completion of the node and its parents."""
         values = self.rows.values.clone()
-        values[:, self._members] = other.values[:, self._members]
+        values[:, self._members] = columns
         return replace(self.rows, values=values)
 
     def redrawn(self, rows: Rows, cpd: CPD, generator: torch.Generator) -> Rows:
@@ -201,5 +216,8 @@ class _Table:
         )
 
     def as_dataset(self, rows: Rows) -> Dataset:
+        """The rows that a mechanism is chosen on: all of these, or of very many a sample."""
+        most = max(2 * ROWS_TO_CHOOSE, _CELLS_TO_CHOOSE // rows.values.shape[1])
+        weights = rows.sample(most).weights if len(rows.kept) > most else rows.weights
         data = replace(self._data, values=rows.values, intervened=rows.intervened)
-        return data.counted(rows.weights)
+        return replace(data.counted(weights), is_merged=True)

@@ -29,8 +29,6 @@ from ..variables.numbers import Numbers
 _STEPS_PER_SHARE, _MOST_STEPS = 25, 8
 # A cell chooses between its present value and so many candidates.
 _CANDIDATES = 24
-# The candidates of a normal parent spread by so many of its deviations.
-_STEP = 1.0
 # The working model is fitted on about so many rows at most.
 _ROWS = 20_000
 
@@ -145,11 +143,7 @@ def redrawn(
             states = rows.marginal(member).values
             fresh = states[(noise * len(states)).long()]
         elif member in gaps.normal:
-            steps = (
-                _STEP
-                * sampled.marginal(member).scale
-                * normal(generator, _CANDIDATES + 1, len(places))
-            )
+            steps = sampled.marginal(member).scale * normal(generator, len(noise) + 1, len(places))
             fresh = values[places, member] + steps[0] + steps[1:]
         else:
             fresh = sampled.column(member)[pick(sampled.counts, noise.flatten())].view_as(noise)
