@@ -97,6 +97,18 @@ def test_the_levels_of_a_label_are_shrunk_together(labelled):
     assert np.std(found - truth) < 1.1 * np.std(best - truth) < np.std(own - truth) / 2
 
 
+def test_shrunk_levels_lend_nothing_to_a_parent_that_differs_between_them():
+    rng = np.random.default_rng(0)
+    site, wealth = np.arange(600) % 100, rng.normal(size=100)
+    x = wealth[site] + 0.3 * rng.normal(size=600)
+    y = x + 3 * wealth[site] + rng.normal(size=600)
+    frame = pd.DataFrame({"site": [f"s{i}" for i in site], "x": x, "y": y})
+    within = frame[["x", "y"]] - frame.groupby("site").transform("mean")
+    slope = np.polyfit(within["x"], within["y"], 1)[0]
+    model = compiled(frame, families={"site": "categorical"})
+    assert queried_effect(model) == pytest.approx(slope, abs=0.1)
+
+
 @pytest.mark.parametrize("with_child", [False, True])
 def test_a_count_that_is_mostly_missing_at_high_doses_keeps_its_mean(with_child):
     rng = np.random.default_rng(0)

@@ -17,6 +17,7 @@ from .base import Mechanism
 from .beliefs import Belief
 from .calibration import MeanEquations
 from .cpd import CPD, Bounds, Parents, SampleSite
+from .group_means import group_mean_offers
 from .interactions import product_offers
 from .offers import Offer, offer
 from .rows import Marginal, Rows
@@ -161,7 +162,8 @@ class Regression(Mechanism):
         if self.outputs * columns <= _MOST_WITH_BENDS:
             arguments = self.node, parents, widest(offers, 1).terms, multiplies
             key = "products", self.node, parents, multiplies
-            return offers + rows.once(key, partial(product_offers, rows, *arguments))
+            products = rows.once(key, partial(product_offers, rows, *arguments))
+            return offers + products + group_mean_offers(rows, parents)
         offers = [Offer(own.trends[-1:]) for own in offers]
         if (size := self.outputs * len(widest(offers, 1).deviations)) > MAX_COEFFICIENTS:
             raise ValueError(

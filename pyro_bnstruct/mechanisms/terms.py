@@ -101,6 +101,20 @@ class States(MainTerm):
 
 
 @dataclass(frozen=True, eq=False)
+class GroupMean(MainTerm):
+    """The mean of another parent's column at each level of this label, as `by_level` lists it."""
+
+    name: str
+    by_level: torch.Tensor
+
+    def columns(self, codes: Columns) -> torch.Tensor:
+        return self.by_level[codes[self.node].long()][..., None]
+
+    def labelled(self, coefficients: torch.Tensor) -> Coefficients:
+        return [self.name], coefficients, coefficients.new_zeros(len(coefficients))
+
+
+@dataclass(frozen=True, eq=False)
 class Trend(MainTerm):
     """A straight line, without end."""
 
