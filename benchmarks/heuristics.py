@@ -15,7 +15,7 @@ REMOVALS = {
     "recall": {"thresholds.LEAST_CONTENDERS": 1},
     "orders if rugged": {"warmup.rugged": lambda *_: False},
     "jumps": {"adaptation.with_jumps": lambda tuning, *_: tuning},
-    "scan of doubts": {"adaptation.looking_at_doubts": lambda tuning, *_: tuning},
+    "scan of doubts": {"adaptation.looking_at_imprecise_edges": lambda tuning, *_: tuning},
     "scan of edges": {"adaptation.looking_at_edges": lambda tuning, *_: tuning},
     "nearness": {"chances.NEAR_SHARE": 0.0},
     "conditional chances": {"chances._conditional": lambda table, *_: 0 * table.scores.float()},

@@ -19,7 +19,7 @@ from .data.targets import Targets
 from .data.weights import Weights
 from .devices import own_devices
 from .graph.dag import DAG, dag_from_matrix, require_dag
-from .graph.parentages import pad_sets
+from .graph.parent_sets import pad_sets
 from .infer.climb import best_graph
 from .infer.held_shifts import with_shifts_held
 from .infer.mcmc.method import HeatedMCMC

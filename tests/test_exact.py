@@ -72,4 +72,6 @@ def test_the_pruning_bound_holds(sachs_rows, tolerance):
 def test_too_many_variables_are_refused_before_scoring():
     frame = pd.DataFrame(np.eye(21, dtype=int)).rename(columns=str)
     with pytest.raises(ValueError, match="at most 20 variables"):
-        learn(frame, method="exact", score=lambda *parentage: pytest.fail("a parentage was scored"))
+        learn(
+            frame, method="exact", score=lambda *parent_set: pytest.fail("a parent set was scored")
+        )

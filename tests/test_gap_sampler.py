@@ -226,12 +226,12 @@ def test_the_joint_density_has_the_score_of_a_completed_table(score):
     frame = frame.mask(np.arange(frame.size).reshape(frame.shape) == 4 * frame.shape[1])
     target = target_of(frame, None if score == "mixed" else with_interventions(frame), score=score)
     cells = Completions.provisional(target.gaps.layout, 2)
-    parentages = np.arange(len(target.table.scores))
+    parent_sets = np.arange(len(target.table.scores))
     # BGe standardises without the missing cell, and a curve's allowance counts one row less.
     tolerance = 1e-8 if score in ("bdeu", "k2") else 0.01 * len(frame) if score == "bge" else 0.01
     for found in (
-        target.gaps.common_scores(cells, parentages),
-        target.gaps.scores(cells, np.stack([parentages] * 2)),
+        target.gaps.common_scores(cells, parent_sets),
+        target.gaps.scores(cells, np.stack([parent_sets] * 2)),
     ):
         relative = found[1] - target.table.scores.numpy()
         by_node = pd.Series(relative).groupby(target.table.children.numpy())

@@ -14,9 +14,9 @@ from scipy.special import logsumexp
 
 import pyro_bnstruct as bns
 from pyro_bnstruct.data.dataset import Dataset
-from pyro_bnstruct.mechanisms.beliefs import NormalBelief
 from pyro_bnstruct.mechanisms.counts import count_quantile
 from pyro_bnstruct.mechanisms.laplace import predictors
+from pyro_bnstruct.mechanisms.parameters import LaplaceApproximation
 from pyro_bnstruct.mechanisms.registry import FAMILIES
 from pyro_bnstruct.mechanisms.terms import design_matrix
 from pyro_bnstruct.models.compiled import CompiledModel
@@ -163,8 +163,8 @@ def test_the_marginal_likelihood_meets_importance_sampling(family, kind):
         prior.sites(weigh)
         if "precision/" in drawn:
             # The prior that is scored does not tie the coefficients to the precision.
-            belief = getattr(prior, "_amount", prior).posterior
-            untied = torch.distributions.MultivariateNormal(belief.center, None, belief.precision)
+            law = getattr(prior, "_amount", prior).posterior
+            untied = torch.distributions.MultivariateNormal(law.center, None, law.precision)
             log_weights[-1] = untied.log_prob(drawn[""])
         parents, y = [data.values[None, :, p] for p in cpd.parents], data.values[None, :, 2]
         fit = log_likelihoods(cpd, draws, parents, y)
@@ -180,7 +180,7 @@ def test_the_marginal_likelihood_meets_importance_sampling(family, kind):
 @every_kind
 def test_hand_written_derivatives_equal_automatic_ones(family, kind):
     for data, cpd in fits(family, kind, rows=120):
-        if not isinstance(getattr(cpd, "posterior", None), NormalBelief):
+        if not isinstance(getattr(cpd, "posterior", None), LaplaceApproximation):
             assert not hasattr(kind, "expansion")
             continue
         y, weights, likelihood = (

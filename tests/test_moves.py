@@ -16,11 +16,11 @@ from pyro_bnstruct.infer.mcmc.chains import Chains, spread_by_generation, spread
 from pyro_bnstruct.infer.mcmc.generator import Generator
 from pyro_bnstruct.infer.mcmc.jumps import jumps_between
 from pyro_bnstruct.infer.mcmc.ladder import Ladders
-from pyro_bnstruct.infer.mcmc.menus import Menus
 from pyro_bnstruct.infer.mcmc.moves import MOVES
 from pyro_bnstruct.infer.mcmc.moves.base import Proposal
 from pyro_bnstruct.infer.mcmc.moves.jump import jump
 from pyro_bnstruct.infer.mcmc.moves.own import OwnMove
+from pyro_bnstruct.infer.mcmc.shortlists import Shortlists
 from pyro_bnstruct.infer.mcmc.state import State
 from pyro_bnstruct.infer.mcmc.step import step
 from pyro_bnstruct.infer.settings import Settings
@@ -56,10 +56,10 @@ class Experiment:
         mix = {move: (MOVES[move], 1)} if isinstance(move, str) else {"other": (move, 1)}
         self.tuning = replace(first_tuning(table, mix), betas=np.array(betas))
 
-    def with_short_menus(self):
+    def with_short_shortlists(self):
         chances = torch.rand(len(self.table.scores), generator=torch.Generator().manual_seed(0))
-        menus = Menus.of(self.table, chances.to(self.table.device) ** 4, length=2)
-        self.tuning = replace(self.tuning, menus=menus)
+        shortlists = Shortlists.of(self.table, chances.to(self.table.device) ** 4, length=2)
+        self.tuning = replace(self.tuning, shortlists=shortlists)
         return self
 
     def run(self, steps=STEPS):
@@ -113,16 +113,16 @@ def test_the_swap_alone_keeps_every_level_and_its_reverse_does_not(sign, monkeyp
 
 
 @pytest.mark.parametrize("boosted", [True, False])
-def test_short_menus_keep_the_posterior_but_not_without_their_boosts(boosted, loops):
-    experiment = Experiment("block", [0.6, 0.3], "free", loops).with_short_menus()
+def test_short_shortlists_keep_the_posterior_but_not_without_their_boosts(boosted, loops):
+    experiment = Experiment("block", [0.6, 0.3], "free", loops).with_short_shortlists()
     if not boosted:
-        experiment.tuning.menus.boosts.sign_()
+        experiment.tuning.shortlists.boosts.sign_()
     assert (experiment.run(6).p_value() > FALSE_ALARM) == boosted
 
 
 def test_the_block_move_keeps_the_posterior_when_weights_fall_into_bands(monkeypatch, loops):
     monkeypatch.setattr(target, "BAND_NATS", 3.0)
-    experiment = Experiment("block", [1.0, 0.3], "free", loops).with_short_menus()
+    experiment = Experiment("block", [1.0, 0.3], "free", loops).with_short_shortlists()
     assert experiment.target.band_counts.min() > 1
     assert experiment.run(6).p_value() > FALSE_ALARM
 
@@ -174,7 +174,7 @@ def test_jumps_keep_the_posterior_but_not_without_their_hastings_term(corrected,
 
 
 def test_a_step_is_pure():
-    experiment = Experiment("block", [1.0, 0.5]).with_short_menus()
+    experiment = Experiment("block", [1.0, 0.5]).with_short_shortlists()
     before, rows = experiment.state, experiment.state.chains.rows.clone()
     first = experiment.run(2).state
     experiment.state = before

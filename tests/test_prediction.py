@@ -161,9 +161,9 @@ def test_a_number_is_predicted_as_the_normal_conditional_says(noise):
 def test_log_probs_carry_the_doubt_about_parameters():
     values = np.random.default_rng(0).normal(size=8)
     model = bns.compile_model(bns.DAG("x"), pd.DataFrame({"x": values}), families={"x": "gaussian"})
-    belief, scale = model.cpds[0].posterior, values.std(ddof=1)
-    width = scale * (belief.rate / belief.shape + 1 / belief.precision[0, 0]) ** 0.5
-    law = stats.t(2 * float(belief.shape), values.mean(), float(width))
+    fitted, scale = model.cpds[0].posterior, values.std(ddof=1)
+    width = scale * (fitted.rate / fitted.shape + 1 / fitted.precision[0, 0]) ** 0.5
+    law = stats.t(2 * float(fitted.shape), values.mean(), float(width))
     new = pd.DataFrame({"x": [-1.0, 0.3, 1.5]})
     assert largest_gap(model.log_prob(new), law.logpdf(new["x"])) < 0.05
 

@@ -44,10 +44,10 @@ def test_a_parent_that_the_limit_forces_to_stand_as_a_child_raises_it():
     frame = noise(1500, 40)
     chance = 1 / (1 + np.exp(-2.2 * (frame.iloc[:, :4].sum(axis=1) - 2)))
     frame["sum"] = np.random.default_rng(9).random(1500) < chance
-    parentage = [(f"v{i}", "sum") for i in range(4)]
+    parent_set = [(f"v{i}", "sum") for i in range(4)]
     expected = learn(frame, max_parents=4, candidates=dict.fromkeys(frame.columns[4:-1], ()))
-    assert expected.prob(parentage) > 0.9
-    assert learn(frame).prob(parentage) == pytest.approx(expected.prob(parentage), abs=0.04)
+    assert expected.prob(parent_set) > 0.9
+    assert learn(frame).prob(parent_set) == pytest.approx(expected.prob(parent_set), abs=0.04)
 
 
 def test_a_limit_that_still_binds_is_reported(monkeypatch):
@@ -115,17 +115,17 @@ def test_automatic_candidates_widen_to_the_unrestricted_answer(monkeypatch):
 @pytest.mark.filterwarnings("ignore::pyro_bnstruct.ConvergenceWarning")
 def test_the_cost_follows_given_candidates_and_the_result_states_them():
     class Counted(bns.Score):
-        parentages = 0
+        parent_sets = 0
 
         def local(self, data, children, parents):
-            self.parentages += len(children)
+            self.parent_sets += len(children)
             return bns.BDeu().local(data, children, parents)
 
     frame, score = chain(300, 100), Counted()
     near = {f"v{i}": [f"v{(i + k) % 100}" for k in range(-5, 6) if k] for i in range(100)}
     method = bns.HeatedMCMC(warmup=30, draws=200)
     found = learn(frame, score=score, candidates=near, max_parents=3, method=method)
-    assert score.parentages == 100 * (1 + 10 + 45 + 120)
+    assert score.parent_sets == 100 * (1 + 10 + 45 + 120)
     assert "100 variables are restricted to 10 candidate parents each, as given." in found.notes
     assert len(found.consensus().edges) in range(95, 110)
 
@@ -147,7 +147,7 @@ def test_many_rows_of_many_independent_states_give_no_edges():
 )
 def test_problems_past_the_limits_are_refused_before_scoring(frame, options, message):
     with pytest.raises(ValueError, match=message):
-        learn(frame, score=lambda *parentage: pytest.fail("a parentage was scored"), **options)
+        learn(frame, score=lambda *parent_set: pytest.fail("a parent set was scored"), **options)
 
 
 def test_draws_take_a_byte_per_variable(sachs_posterior):

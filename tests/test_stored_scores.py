@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyro_bnstruct as bns
-from pyro_bnstruct.graph.parentages import pad_sets
+from pyro_bnstruct.graph.parent_sets import pad_sets
 
 
 @pytest.fixture

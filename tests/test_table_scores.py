@@ -25,7 +25,7 @@ def test_scores_equal_bnlearn(shared, case):
 
 
 @pytest.mark.parametrize("kind", TABLE_SCORES)
-def test_every_parentage_equals_plain_counting(kind, device):
+def test_every_parent_set_equals_plain_counting(kind, device):
     frame, targets = lopsided(25)
     stored = bns.local_scores(
         frame, kind, max_parents=3, targets=targets, device=device, progress=False

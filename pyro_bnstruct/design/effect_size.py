@@ -74,8 +74,8 @@ class EffectGain:
         self._means = (
             self._adjustment.by_world(self._arms, everyone)[0] if self._adjustment else None
         )
-        parentages = self._ensemble.draws.parentages(self._ensemble.draws.spread(500))
-        merit = self._ensemble.ancestors(parentages, [self._node], ()).double().mean(0)
+        parent_sets = self._ensemble.draws.set_indices(self._ensemble.draws.spread(500))
+        merit = self._ensemble.ancestors(parent_sets, [self._node], ()).double().mean(0)
         merit[[self._node, *self._arms[0], *self._arms[1]]] = 2
         self._relevant = [
             v for v in merit.argsort(descending=True, stable=True).tolist() if merit[v] > 0.05
@@ -109,12 +109,12 @@ class EffectGain:
     ) -> dict[int | None, Worlds]:
         """The same worlds under each condition that the effect or an experiment has."""
         generator = torch_generator(child_seed(self._seed, number))
-        base = Worlds(self._ensemble, self._ensemble.draws.parentages(graphs), generator)
+        base = Worlds(self._ensemble, self._ensemble.draws.set_indices(graphs), generator)
         worlds = {self._condition: base}
         for condition in (experiment.condition for plan in plans for experiment in plan):
             if condition not in worlds:
                 own = self._networks.ensemble(condition)
-                worlds[condition] = Worlds(own, own.draws.parentages(graphs), generator, like=base)
+                worlds[condition] = Worlds(own, own.draws.set_indices(graphs), generator, like=base)
         return worlds
 
     def _outcomes(

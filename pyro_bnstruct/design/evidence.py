@@ -1,4 +1,4 @@
-"""How the rows of planned experiments would change the scores of some parentages."""
+"""How the rows of planned experiments would change the scores of some parent sets."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ class PlannedEvidence:
     """All plans meet the same worlds and [nodes, worlds, rows] noise. So what no intervention
     reaches has the values and the evidence that it has when only observed.
 
-    `members` is [parentages, 1 + width]: each parentage's child and padded parents, among the first
-    `nodes` of the worlds.
+    `members` is [parent sets, 1 + width]: each parent set's child and padded parents, among the
+    first `nodes` of the worlds.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class PlannedEvidence:
         self._natural = worlds.simulate(noise, {})
 
     def of(self, plans: Sequence[Plan]) -> Iterator[torch.Tensor]:
-        """[parentages, worlds] for each plan in turn. NaN if any of its values is not finite."""
+        """[parent sets, worlds] for each plan in turn. NaN if any of its values is not finite."""
         everything = np.ones((len(self._members), self._worlds.count), bool)
         step = max(1, _BATCH // self._noise.numel())
         for rows, same in groupby(plans, lambda plan: sum(e.rows for e in plan)):
@@ -84,7 +84,9 @@ class PlannedEvidence:
         return evidence
 
     def _outcome(self, plan: Plan) -> tuple[NewRows, np.ndarray, np.ndarray, bool]:
-        """Its rows; which [parentages, worlds] it touches, and sets; and whether all are finite."""
+        """Its rows; which [parent sets, worlds] it touches, and sets; and whether all are
+        finite.
+        """
         outcome, reached, finite, start = [], [], True, 0
         for experiment in plan:
             rows, start = slice(start, start + experiment.rows), start + experiment.rows

@@ -161,7 +161,7 @@ def possible_outcome(
     data, ensemble = problem.given, networks.ensemble(experiment.condition)
     generator, nodes = torch_generator(seed, ensemble.device), len(data.nodes)
     graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
-    worlds = Worlds(ensemble, ensemble.draws.parentages(graph), generator)
+    worlds = Worlds(ensemble, ensemble.draws.set_indices(graph), generator)
     noise = uniform(generator, worlds.nodes, 1, experiment.rows)
     values = worlds.simulate(noise, experiment.codes)[:, 0]
     values = all_at_nearest_states(ensemble.variables, values).T

@@ -36,11 +36,11 @@ class GraphSample:
         graphs = draws.spread(count)
         self.ensemble, self.ladders = ensemble, min(draws.ladders, len(graphs))
         graphs = graphs[: len(graphs) // self.ladders * self.ladders]
-        self._graphs, self.parentages = graphs, draws.parentages(graphs)
+        self._graphs, self.parent_sets = graphs, draws.set_indices(graphs)
         self.answers = None if question is None else question.answers(ensemble, graphs)
         # A node with the same parents in every graph tells none of them apart.
-        varying = (self.parentages != self.parentages[0]).any(0)
-        used, places = torch.unique(self.parentages[:, varying], return_inverse=True)
+        varying = (self.parent_sets != self.parent_sets[0]).any(0)
+        used, places = torch.unique(self.parent_sets[:, varying], return_inverse=True)
         self._used, self._known_changes = used.tolist(), dict[int | None, ScoreChanges]()
         # Codes of labels are whole and small, and go twice as fast in half the bytes.
         compact = all(variable.labelled for variable in ensemble.variables)
@@ -49,7 +49,7 @@ class GraphSample:
         self._members = torch.cat([draws.children[used, None], draws.parents[used]], 1).numpy()
 
     def __len__(self) -> int:
-        return len(self.parentages)
+        return len(self.parent_sets)
 
     def _changes(self, condition: int | None) -> ScoreChanges:
         if condition not in self._known_changes:
@@ -70,7 +70,7 @@ class GraphSample:
         order = torch.arange(simulations)
         length, turns = len(self) // self.ladders, math.ceil(simulations / self.ladders)
         graphs = order // self.ladders * length // turns * self.ladders + order % self.ladders
-        chunks = graphs.split(max(1, _CHUNK // max(rows * self.parentages.shape[1], len(self))))
+        chunks = graphs.split(max(1, _CHUNK // max(rows * self.parent_sets.shape[1], len(self))))
         parts = np.array_split(range(len(plans)), min(len(plans), effective_n_jobs(n_jobs)))
         progress.stage("Simulating experiments", len(plans) * len(chunks))
         results = Parallel(n_jobs)(
@@ -114,7 +114,7 @@ class GraphSample:
             planned = PlannedEvidence(
                 self._changes(condition),
                 self._members,
-                self.parentages.shape[1],
+                self.parent_sets.shape[1],
                 worlds,
                 noise,
                 self._dtypes[1],
@@ -138,12 +138,12 @@ class GraphSample:
     ) -> Worlds:
         ensemble = self._networks.ensemble(condition)
         return Worlds(
-            ensemble, ensemble.draws.parentages(self._graphs[graphs]), generator, like=like
+            ensemble, ensemble.draws.set_indices(self._graphs[graphs]), generator, like=like
         )
 
     def _log_ratios(self, evidence: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
         """[graphs, worlds]: log p(rows | graph) - log p(rows | the world's own graph)."""
-        # Measured from the world's own parentages, the sums are small enough for float32.
+        # Measured from the world's own parent sets, the sums are small enough for float32.
         own = evidence.gather(0, self._places[graphs].T)
         column = torch.empty_like(evidence[:, 0], dtype=torch.int64)
         column[self._places] = torch.arange(self._places.shape[1], device=column.device)

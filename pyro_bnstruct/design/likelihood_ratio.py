@@ -18,7 +18,7 @@ from ..mechanisms.cpd import CPD
 from ..models.fitted import Fitted
 from ..posterior.posterior import GraphPosterior
 from ..scores.penalised import LogLik
-from ..scores.shifts.variants import Variant
+from ..scores.shifts.local_models import LocalModel
 from ..seeds import child_seed
 from ..tensors import groups
 from .experiments import Estimate, Experiment
@@ -68,7 +68,7 @@ def _in_sample(data: Dataset, draws: GraphDraws) -> np.ndarray:
     orphaned = LogLik().adjusted(
         data, torch.arange(draws.nodes), torch.full((draws.nodes, 1), draws.nodes)
     )
-    losses = (fit[draws.parentages()] - orphaned).clamp(min=0)
+    losses = (fit[draws.set_indices()] - orphaned).clamp(min=0)
     ladders = min(draws.ladders, len(draws))
     return np.array([losses[ladder::ladders].mean(0).numpy() for ladder in range(ladders)])
 
@@ -118,19 +118,19 @@ def _fold_losses(
     networks, test = Fitted(train, settings, found).averaged, test.with_covariates
     ensemble, covariates = networks.ensemble(), train.covariate_nodes
     losses = np.zeros(len(train.nodes))
-    parentages = ensemble.draws.parentages()
+    parent_sets = ensemble.draws.set_indices()
     for node in targets:
-        own, cut = test.take(~test.intervened[:, node]), networks.cpd(Variant(node, covariates))
-        for parentage, graphs in groups(parentages[:, node]):
-            cpd = ensemble.cpd(parentage)
-            # The rows that show the whole parentage stand for all.
+        own, cut = test.take(~test.intervened[:, node]), networks.cpd(LocalModel(node, covariates))
+        for parent_set, graphs in groups(parent_sets[:, node]):
+            cpd = ensemble.cpd(parent_set)
+            # The rows that show the whole parent set stand for all.
             if (seen := own.take(~own.missing[:, [node, *cpd.parents]].any(1))).total:
                 rise = (
                     (_total_loss(cut, seen, loss) - _total_loss(cpd, seen, loss))
                     * own.total
                     / seen.total
                 )
-                losses[node] += rise * len(graphs) / len(parentages)
+                losses[node] += rise * len(graphs) / len(parent_sets)
     return losses, found.doubts
 
 

@@ -41,7 +41,7 @@ class Question:
 
     def answers(self, ensemble: Ensemble, graphs: torch.Tensor) -> torch.Tensor:
         """A number for each graph, equal where the graphs answer alike."""
-        parentages = ensemble.draws.parentages(graphs)
+        parent_sets = ensemble.draws.set_indices(graphs)
         facts = [ensemble.draws.has_edge(*edge)[graphs] for edge in self.edges]
-        facts += [ensemble.ancestors(parentages, [v], ())[:, u] for u, v in self.causes]
+        facts += [ensemble.ancestors(parent_sets, [v], ())[:, u] for u, v in self.causes]
         return distinct_rows(torch.stack(facts, 1))[1]

@@ -58,7 +58,7 @@ class Refit:
 
         def changes(draws: GraphDraws) -> torch.Tensor:
             old, new = (p.local(draws.children, draws.parents) for p in (self._problem, updated))
-            return (new - old).cpu()[draws.parentages()].sum(1)
+            return (new - old).cpu()[draws.set_indices()].sum(1)
 
         method = HeatedMCMC(precision=0.02)
         table = updated.table(self._space, method.tolerance)

@@ -47,9 +47,9 @@ class DAG:
     @classmethod
     def from_modelstring(cls, text: str) -> DAG:
         """Read bnlearn's notation, such as `[A][B|A][C|A:B]`."""
-        parentages = read_modelstring(text)
-        edges = [(parent, node) for node, parents in parentages for parent in parents]
-        return cls([node for node, _ in parentages], edges)
+        parent_sets = read_modelstring(text)
+        edges = [(parent, node) for node, parents in parent_sets for parent in parents]
+        return cls([node for node, _ in parent_sets], edges)
 
     @classmethod
     def from_adjacency(cls, frame: pd.DataFrame) -> DAG:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ..tensors import distinct_rows
-from .parentages import edge_sums, pad_sets
+from .parent_sets import edge_sums, pad_sets
 
 _CHUNK = 1 << 22
 
@@ -20,7 +20,7 @@ _CHUNK = 1 << 22
 class GraphDraws:
     """Graphs from independent ladders, on the CPU.
 
-    A parentage is a node with one parent set. Those of node v are the rows `starts[v]:starts[v +
+    A parent set is a node with one parent set. Those of node v are the rows `starts[v]:starts[v +
     1]` of `parents`, which is padded with the number of nodes. `choices[draw, ladder, v]` counts
     from `starts[v]`, in the smallest type that holds it: mostly one byte per node and graph. Graph
     i is draw i // ladders of ladder i % ladders. The first `count` graphs are the sample, which may
@@ -46,8 +46,8 @@ class GraphDraws:
         dtype = torch.uint8 if most <= 2**8 else torch.int16 if most <= 2**15 else torch.int32
         choices = torch.empty(rows.shape, dtype=dtype)
         position = torch.empty(len(parents), dtype=dtype)
-        for node, parentages in enumerate(used):
-            position[parentages] = torch.arange(len(parentages)).to(dtype)
+        for node, parent_sets in enumerate(used):
+            position[parent_sets] = torch.arange(len(parent_sets)).to(dtype)
             choices[..., node] = position[rows[..., node]]
         starts = tuple(accumulate(map(len, used), initial=0))
         count = min(count or rows.numel(), rows[..., 0].numel())
@@ -80,16 +80,16 @@ class GraphDraws:
 
     @cached_property
     def children(self) -> torch.Tensor:
-        """The node of each parentage."""
+        """The node of each parent set."""
         return torch.repeat_interleave(torch.tensor(self.starts).diff())
 
     @cached_property
-    def parent_sets(self) -> list[tuple[int, ...]]:
-        """The parents of each parentage, without padding."""
+    def parent_tuples(self) -> list[tuple[int, ...]]:
+        """The parents of each parent set, without padding."""
         return [tuple(p for p in row if p < self.nodes) for row in self.parents.tolist()]
 
-    def parentages(self, graphs: torch.Tensor | slice = slice(None)) -> torch.Tensor:
-        """[graphs, nodes] parentage numbers."""
+    def set_indices(self, graphs: torch.Tensor | slice = slice(None)) -> torch.Tensor:
+        """[graphs, nodes] parent set numbers."""
         return self._graphs[graphs].long() + torch.tensor(self.starts[:-1])
 
     def spread(self, count: int) -> torch.Tensor:
@@ -110,7 +110,7 @@ class GraphDraws:
 
     def adjacency(self, graphs: torch.Tensor) -> torch.Tensor:
         """Boolean [graphs, parent, child]."""
-        parents = self.parents[self.parentages(graphs)].mT
+        parents = self.parents[self.set_indices(graphs)].mT
         matrix = torch.zeros(len(graphs), self.nodes + 1, self.nodes, dtype=torch.bool)
         return matrix.scatter_(1, parents, True)[:, :-1]
 
@@ -136,8 +136,8 @@ class GraphDraws:
         choices, starts = self.choices[draws], torch.tensor(self.starts[:-1])
         counts = torch.zeros(self.ladders, len(edges), dtype=torch.float64)
         for part in choices.split(max(1, _CHUNK // (8 * self.ladders * self.nodes))):
-            parentages = (part.transpose(0, 1) + starts).flatten()
-            seen = numbers.index_select(0, parentages).view(self.ladders, -1)
+            parent_sets = (part.transpose(0, 1) + starts).flatten()
+            seen = numbers.index_select(0, parent_sets).view(self.ladders, -1)
             counts.scatter_add_(1, seen, counts.new_ones(1, 1).expand_as(seen))
         return counts[:, edges < self.nodes**2] / len(choices)
 

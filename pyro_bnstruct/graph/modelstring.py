@@ -9,23 +9,23 @@ import re
 from collections.abc import Iterable, Sequence
 
 _NAME = r"(?:[^\[\]|:\\]|\\.)*"
-_PARENTAGE = re.compile(rf"\s*\[({_NAME})(?:\|({_NAME}(?::{_NAME})*))?\]\s*", re.DOTALL)
+_PARENT_SET = re.compile(rf"\s*\[({_NAME})(?:\|({_NAME}(?::{_NAME})*))?\]\s*", re.DOTALL)
 
 
-def write_modelstring(parentages: Iterable[tuple[str, Sequence[str]]]) -> str:
+def write_modelstring(parent_sets: Iterable[tuple[str, Sequence[str]]]) -> str:
     """The string of (node, parents) pairs."""
     return "".join(
         f"[{_escape(node)}{'|' if parents else ''}{':'.join(map(_escape, parents))}]"
-        for node, parents in parentages
+        for node, parents in parent_sets
     )
 
 
 def read_modelstring(text: str) -> list[tuple[str, list[str]]]:
     """The (node, parents) pairs of a string."""
-    parentages: list[tuple[str, list[str]]] = []
+    parent_sets: list[tuple[str, list[str]]] = []
     position = 0
-    while position < len(text) or not parentages:
-        match = _PARENTAGE.match(text, position)
+    while position < len(text) or not parent_sets:
+        match = _PARENT_SET.match(text, position)
         if match is None:
             raise ValueError(
                 f"Cannot read the model string at character {position + 1}: "
@@ -34,9 +34,9 @@ def read_modelstring(text: str) -> list[tuple[str, list[str]]]:
             )
         node, parents = match.groups()
         names = [] if parents is None else re.findall(rf"({_NAME}):", parents + ":", re.DOTALL)
-        parentages.append((_unescape(node), [_unescape(name) for name in names]))
+        parent_sets.append((_unescape(node), [_unescape(name) for name in names]))
         position = match.end()
-    return parentages
+    return parent_sets
 
 
 def _escape(name: str) -> str:

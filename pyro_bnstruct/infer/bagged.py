@@ -13,7 +13,7 @@ from .. import progress
 from ..checks import whole_number
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
-from ..graph.parentages import stack_sets
+from ..graph.parent_sets import stack_sets
 from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
@@ -105,8 +105,8 @@ def _on_half(problem: Problem, half: Dataset, seed: int) -> Result:
     if found.interrupted:
         raise KeyboardInterrupt
     graphs = found.draws.spread(_DRAWS)
-    parentages = found.draws.parentages(graphs[torch.arange(_DRAWS) % len(graphs)])
-    draws = GraphDraws.from_rows(parentages[:, None], found.draws.parents)
+    parent_sets = found.draws.set_indices(graphs[torch.arange(_DRAWS) % len(graphs)])
+    draws = GraphDraws.from_rows(parent_sets[:, None], found.draws.parents)
     return Result(
         draws=draws,
         scores=found.scores[:0],
@@ -121,7 +121,7 @@ def _pooled(problem: Problem, parts: list[Result]) -> BaggedResult:
     sets, places = sets.unique(dim=0, return_inverse=True)
     sizes = [len(part.draws.parents) for part in parts]
     rows = [
-        own[part.draws.parentages()] for part, own in zip(parts, places.split(sizes), strict=True)
+        own[part.draws.set_indices()] for part, own in zip(parts, places.split(sizes), strict=True)
     ]
     draws = GraphDraws.from_rows(torch.stack(rows, 1), sets)
     scores = scores_on_all_rows(problem, draws)

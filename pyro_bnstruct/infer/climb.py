@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from .. import progress
-from ..graph.parentages import pad_sets
+from ..graph.parent_sets import pad_sets
 from ..seeds import child_seed
 from ..space.constraints import Constraints
 from ..space.problem import Problem
@@ -53,7 +53,7 @@ class Climber:
         self._weights[child].update(zip(keys, weights.clamp(min=_RULED_OUT).tolist(), strict=True))
 
     def log_weight(self, child: int, parents: Sequence[int]) -> float:
-        """A parentage's score plus log prior."""
+        """A parent set's score plus log prior."""
         key = sum(self._bits[parent] for parent in parents)
         if key not in self._weights[child]:
             if len(parents) > self._constraints.limits[child]:

@@ -28,4 +28,4 @@ def finished(tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:
 
 def scores_on_all_rows(problem: Problem, draws: GraphDraws) -> torch.Tensor:
     with progress.shown(False):
-        return problem.local(draws.children, draws.parents).cpu()[draws.parentages()].sum(1)
+        return problem.local(draws.children, draws.parents).cpu()[draws.set_indices()].sum(1)

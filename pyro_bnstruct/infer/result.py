@@ -33,7 +33,7 @@ class Result:
     shift_chances: torch.Tensor | None = None
 
     def concluded(self, problem: Problem) -> Self:
-        """With the problem's own doubts, and with the [parentages, conditions] chances of shifts
+        """With the problem's own doubts, and with the [parent sets, conditions] chances of shifts
         while it has them at hand.
         """
         draws, complete = self.draws, problem.given.complete

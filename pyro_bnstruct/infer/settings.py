@@ -133,7 +133,7 @@ class Settings:
         return self.method.run(problem, self.seed).concluded(problem)
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
-        """The CPD that answers queries about a parentage."""
+        """The CPD that answers queries about a parent set."""
         if self.version_1_models:
             return fit_as_saved(data.own_rows(node), node, parents, self.score.table_prior)
         own = self.mechanisms.fit(data.own_rows(node), node, parents)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from ..tensors import cholesky
-from .beliefs import Belief
+from .parameters import ParameterLaw
 
 MeanFunction = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """The [rows] means at [rows, 1] predictors and [rows, shapes] shapes. They rise with the first."""
@@ -38,8 +38,8 @@ class MeanEquations:
     design: torch.Tensor
     y: torch.Tensor
     weights: torch.Tensor
-    prior: Belief
-    fitted: Belief
+    prior: ParameterLaw
+    fitted: ParameterLaw
 
     def largest_miss(self) -> float:
         """How far the likelihood's fit is from solving them, in standard errors of the worst."""
@@ -50,7 +50,7 @@ class MeanEquations:
         variances = (centring @ at.variance * centring).sum(1)
         return float((centring @ at.gradient / variances.sqrt()).abs().max().nan_to_num(0))
 
-    def solved(self) -> Belief:
+    def solved(self) -> ParameterLaw:
         """The posterior at their solution, or the likelihood's own if they have none.
 
         A curved mean rises with the doubt about its predictor. A second solution allows for that,

@@ -12,8 +12,8 @@ import torch
 
 from ..seeds import normal
 from ..tensors import cholesky, half_logdet
-from .beliefs import Belief
 from .cpd import SampleSite, log_gamma_draws
+from .parameters import ParameterLaw
 
 Response = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 """Maps a node's values to what is regressed, and to the log of that map's slope."""
@@ -74,7 +74,7 @@ def residual_squares(gram: torch.Tensor) -> torch.Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class NormalGamma(Belief):
+class NormalGamma(ParameterLaw):
     """The coefficients, and then the noise's precision, which is Gamma(`shape`, `rate`).
 
     The coefficients' precision matrix is in proportion to the noise's, and as given at its mean.

@@ -134,7 +134,7 @@ class CPD(ABC):
         return [len(self.variables[member].states) for member in (*self.parents, self.node)]
 
     def tables(self, parameters: torch.Tensor) -> torch.Tensor:
-        """[worlds, *table_shape] probabilities, where the whole parentage is labelled."""
+        """[worlds, *table_shape] probabilities, where the whole parent set is labelled."""
         shape, device = self.table_shape, parameters.device
         cells = torch.arange(math.prod(shape[:-1]), device=device)
         grid = (

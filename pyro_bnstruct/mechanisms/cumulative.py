@@ -83,8 +83,8 @@ class Cumulative(NewtonRegression):
         edges = torch.stack(self._edges(linear, shape, state), 1)
         log_mass = log_normal_mass(edges[:, :1], edges[:, 1:])
         rise = (log_normal_density(edges) - log_mass).exp() * edges.new_tensor([[-1], [1]])
-        # Minus the Hessian by the two edges is diag(`bend`) + `rise` rise'.
-        bend, shift = edges * rise * weights, rise.sum(1)
+        # Minus the Hessian by the two edges is diag(`curvature`) + `rise` rise'.
+        curvature, shift = edges * rise * weights, rise.sum(1)
         fits, columns, cuts = len(design), design.shape[1], self.states + 1
 
         def by_cut(values: torch.Tensor) -> torch.Tensor:
@@ -97,10 +97,10 @@ class Cumulative(NewtonRegression):
         weighted = rise * weights
         coupled = weighted[:, :1] * rise[:, 1:] * edges.new_tensor([[1], [0]])
         slope, own, above = by_cut(
-            torch.stack([weighted, bend + weighted * rise, coupled], 2)
+            torch.stack([weighted, curvature + weighted * rise, coupled], 2)
         ).unbind(1)
         among = torch.diag_embed(above[:, :-1], 1)
-        mixed = bend + weighted * shift[:, None]
+        mixed = curvature + weighted * shift[:, None]
         moves = torch.nn.functional.pad(self._reach * shape.exp(), (0, 0, 1, 1))
         by_shape = (slope[:, None] @ moves)[:, 0]
         cross = -by_cut(mixed[:, :, None] * design[:, None]) @ moves

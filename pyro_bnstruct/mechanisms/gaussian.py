@@ -11,11 +11,11 @@ import pandas as pd
 import pyro.distributions as dist
 import torch
 
-from .beliefs import Belief
 from .conjugate import NormalGamma, linear_posterior, residual_squares
 from .continuous import Continuous
 from .deviates import log_normal_density
 from .outcome import Support
+from .parameters import ParameterLaw
 from .regression import with_shape
 from .rows import Marginal
 from .selection import Predictor
@@ -78,14 +78,14 @@ class Gaussian(Continuous):
         deviation = self.regressed.scale / shape[0].sqrt()
         return with_shape(coefficients, "mean", {"residual sd": deviation})
 
-    def prior(self, predictor: Predictor) -> Belief:
+    def prior(self, predictor: Predictor) -> ParameterLaw:
         return self._normal_gamma(predictor.deviations, _NOISE_PRIOR)
 
-    def vague_prior(self, columns: int, scale: float) -> Belief:
+    def vague_prior(self, columns: int, scale: float) -> ParameterLaw:
         deviations = torch.full((columns,), scale, dtype=torch.float64)
         return self._normal_gamma(deviations, _VAGUE_NOISE_PRIOR)
 
-    def _normal_gamma(self, deviations: torch.Tensor, noise: tuple[float, float]) -> Belief:
+    def _normal_gamma(self, deviations: torch.Tensor, noise: tuple[float, float]) -> ParameterLaw:
         deviations = deviations.to(self.rows.weights)
         shape, rate = deviations.new_tensor(noise)
         return NormalGamma(0 * deviations, torch.diag(deviations**-2), shape, rate, self.response)
@@ -95,8 +95,12 @@ class Gaussian(Continuous):
         return (both * self.rows.counts) @ both.T
 
     def posterior(
-        self, predictor: Predictor, prior: Belief, start: torch.Tensor | None, tolerance: float
-    ) -> tuple[Belief, float]:
+        self,
+        predictor: Predictor,
+        prior: ParameterLaw,
+        start: torch.Tensor | None,
+        tolerance: float,
+    ) -> tuple[ParameterLaw, float]:
         assert isinstance(prior, NormalGamma)
         gram, noise = (
             self._gram(self.design(predictor.terms)),

@@ -15,7 +15,7 @@ from .rows import Rows
 from .selection import Predictor
 from .table import Table
 from .terms import States, Term, Trend
-from .variational import clear_of_walls
+from .variational import corrected_for_separation
 
 ABN_SCALE = math.sqrt(1000)
 
@@ -42,7 +42,9 @@ def fit_linear(mechanism: Regression, parents: tuple[int, ...], scale: float) ->
     predictor = Predictor(terms, torch.full((columns,), scale))
     # Under a vague prior the surface can be so flat that a long step promises little.
     cpd = mechanism.fit_predictor(parents, predictor, prior, tolerance=1e-8)
-    cpd.posterior = clear_of_walls(mechanism, mechanism.design(terms), prior, cpd.posterior)
+    cpd.posterior = corrected_for_separation(
+        mechanism, mechanism.design(terms), prior, cpd.posterior
+    )
     return cpd
 
 

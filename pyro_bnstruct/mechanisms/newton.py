@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import torch
 
-from .beliefs import Belief, NormalBelief
 from .laplace import Expansion, Mode, find_modes
+from .parameters import LaplaceApproximation, ParameterLaw
 from .regression import Regression
 from .selection import Predictor
 
@@ -38,19 +38,19 @@ class NewtonRegression(Regression):
     ) -> Expansion:
         """The derivatives of the weighted sum of `log_density`."""
 
-    def prior(self, predictor: Predictor) -> Belief:
+    def prior(self, predictor: Predictor) -> ParameterLaw:
         return self._normal_prior(predictor.deviations, self.usual_intercept)
 
-    def vague_prior(self, columns: int, scale: float) -> Belief:
+    def vague_prior(self, columns: int, scale: float) -> ParameterLaw:
         return self._normal_prior(torch.full((columns,), scale, dtype=torch.float64), 0.0)
 
-    def _normal_prior(self, deviations: torch.Tensor, intercept: float) -> Belief:
+    def _normal_prior(self, deviations: torch.Tensor, intercept: float) -> ParameterLaw:
         like = self.rows.weights
         shape = like.new_tensor(self.shape_prior).view(-1, 2)
         center = torch.zeros(self.outputs, len(deviations)).to(like)
         center[:, 0] = intercept
         spread = torch.cat([deviations.to(like).tile(self.outputs), shape[:, 1]])
-        return NormalBelief(
+        return LaplaceApproximation(
             torch.cat([center.flatten(), shape[:, 0]]), torch.diag(spread**-2), self
         )
 
@@ -59,8 +59,12 @@ class NewtonRegression(Regression):
         return self._normal_prior(torch.ones(len(design)), self.usual_intercept).center
 
     def posterior(
-        self, predictor: Predictor, prior: Belief, start: torch.Tensor | None, tolerance: float
-    ) -> tuple[Belief, float]:
+        self,
+        predictor: Predictor,
+        prior: ParameterLaw,
+        start: torch.Tensor | None,
+        tolerance: float,
+    ) -> tuple[ParameterLaw, float]:
         if self.rows.total == 0 or len(prior.center) == 0:
             return prior, 0.0
         design = self.design(predictor.terms)
@@ -72,7 +76,7 @@ class NewtonRegression(Regression):
         )
 
     def _modes(
-        self, designs: torch.Tensor, prior: Belief, start: torch.Tensor, tolerance: float
+        self, designs: torch.Tensor, prior: ParameterLaw, start: torch.Tensor, tolerance: float
     ) -> Mode:
         y, weights = self.rows.column(self.node)[None], self.rows.counts
         return find_modes(

@@ -10,9 +10,9 @@ import torch
 
 from ..variables.codes import as_numbers
 from .rows import Marginal, Rows
-from .terms import Bends, Factor, Indicator, LogTrend, Ramp, States, Step, Term, Trend
+from .terms import Factor, Indicator, LogTrend, Ramp, Spline, States, Step, Term, Trend
 
-_KNOTS, _MOST_BENDS = 33, 10
+_KNOTS, _MOST_BASIS_FUNCTIONS = 33, 10
 # Normal columns of any practical length stay within this many deviations.
 _LONG_TAIL = 5.0
 MANY_STATES = 12
@@ -26,16 +26,16 @@ _FEWEST_ROWS = 10
 @dataclass(frozen=True)
 class Offer:
     """A regression takes one of the `trends`, with a prior deviation of one of these relative
-    `sizes`, and any amount of `bends`.
+    `sizes`, and any amount of `spline`.
     """
 
     trends: list[Term]
-    bends: Bends | None = None
+    spline: Spline | None = None
     sizes: tuple[float, ...] = (1.0,)
 
     @property
     def has_choices(self) -> bool:
-        return len(self.trends) > 1 or len(self.sizes) > 1 or self.bends is not None
+        return len(self.trends) > 1 or len(self.sizes) > 1 or self.spline is not None
 
 
 def numbers_of(rows: Rows, node: int) -> Marginal:
@@ -66,11 +66,11 @@ def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
         logs = marginal.mapped(lambda values: ((values - origin) / inner).asinh())
         trends.append(LogTrend(parent, variable, logs.mean, logs.scale, origin, inner))
     return Offer(
-        trends[-1:] if long_tail and multiplies else trends, _bends(parent, rows, marginal)
+        trends[-1:] if long_tail and multiplies else trends, _spline(parent, rows, marginal)
     )
 
 
-def _bends(parent: int, rows: Rows, marginal: Marginal) -> Bends:
+def _spline(parent: int, rows: Rows, marginal: Marginal) -> Spline:
     """Cosines of a position that is half rank and half value, to bend in crowds and in tails."""
     values, ranks = marginal.values, marginal.ranks
     position = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
@@ -80,8 +80,8 @@ def _bends(parent: int, rows: Rows, marginal: Marginal) -> Bends:
         after = torch.bucketize(steps, position).clamp(1, len(values) - 1)
         nearest = after - (steps - position[after - 1] < position[after] - steps).long()
         values, position = values[nearest.unique()], position[nearest.unique()]
-    waves = torch.arange(1, min(_MOST_BENDS, len(values) - 1) + 1).to(position)
-    return Bends(parent, rows.variables[parent], values, (math.pi * position.outer(waves)).cos())
+    waves = torch.arange(1, min(_MOST_BASIS_FUNCTIONS, len(values) - 1) + 1).to(position)
+    return Spline(parent, rows.variables[parent], values, (math.pi * position.outer(waves)).cos())
 
 
 def straight_factors(rows: Rows, node: int, bounded: bool = False) -> list[Factor]:

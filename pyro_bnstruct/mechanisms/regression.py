@@ -14,12 +14,12 @@ import torch
 
 from ..variables.codes import as_numbers
 from .base import Mechanism
-from .beliefs import Belief
 from .calibration import MeanEquations
 from .cpd import CPD, Bounds, Parents, SampleSite
 from .group_means import group_mean_offers
 from .interactions import product_offers
 from .offers import Offer, offer
+from .parameters import ParameterLaw
 from .rows import Marginal, Rows
 from .selection import Predictor, narrowed, widest
 from .terms import Columns, Term, design_matrix
@@ -27,7 +27,7 @@ from .terms import Columns, Term, design_matrix
 MAX_COEFFICIENTS = 4000
 # Choosing among more than this takes seconds, and the rows seldom bear so many. The levels of a
 # label that are shrunk together make one choice, and count for this share each.
-_MOST_WITH_BENDS, _SHRUNK_LEVEL = 400, 0.3
+_MOST_WITH_SPLINES, _SHRUNK_LEVEL = 400, 0.3
 # The nats that a last step may promise: in a fit that only chooses terms, and in the final one.
 _ROUGH, _FINE = 1.0, 0.01
 # Calibrating a fit takes as long as so many plain regressions.
@@ -112,7 +112,7 @@ class Regression(Mechanism):
         predictor, start = self.choose_terms(parents)
         return self.fit_predictor(parents, predictor, self.prior(predictor), start)
 
-    def refit(self, cpd: RegressionCPD, rows: Rows) -> Belief:
+    def refit(self, cpd: RegressionCPD, rows: Rows) -> ParameterLaw:
         """The posterior of a CPD of this mechanism, from other rows on the same scales."""
         other = copy.copy(self)
         other.rows, other.marginal = rows, self.marginal
@@ -122,7 +122,9 @@ class Regression(Mechanism):
             return other.mean_equations(cpd.terms, prior, fitted).solved()
         return fitted
 
-    def mean_equations(self, terms: list[Term], prior: Belief, fitted: Belief) -> MeanEquations:
+    def mean_equations(
+        self, terms: list[Term], prior: ParameterLaw, fitted: ParameterLaw
+    ) -> MeanEquations:
         """The equations that hold the means of a fit to the data's, in the node's deviations."""
         data, y = self.marginal, as_numbers(self.variable, self.rows.column(self.node))
 
@@ -145,7 +147,7 @@ class Regression(Mechanism):
         self,
         parents: tuple[int, ...],
         predictor: Predictor,
-        prior: Belief,
+        prior: ParameterLaw,
         start: torch.Tensor | None = None,
         tolerance: float = _FINE,
     ) -> RegressionCPD:
@@ -159,7 +161,7 @@ class Regression(Mechanism):
         offers = [rows.once((p, multiplies), partial(offer, rows, p, multiplies)) for p in parents]
         levels = sum(len(own.trends[0].sizes) for own in offers if len(own.sizes) > 1)
         columns = len(widest(offers, 1).deviations) - (1 - _SHRUNK_LEVEL) * levels
-        if self.outputs * columns <= _MOST_WITH_BENDS:
+        if self.outputs * columns <= _MOST_WITH_SPLINES:
             arguments = self.node, parents, widest(offers, 1).terms, multiplies
             key = "products", self.node, parents, multiplies
             products = rows.once(key, partial(product_offers, rows, *arguments))
@@ -179,17 +181,21 @@ class Regression(Mechanism):
         return design_matrix(terms, codes, self.rows.counts)
 
     @abstractmethod
-    def prior(self, predictor: Predictor) -> Belief:
+    def prior(self, predictor: Predictor) -> ParameterLaw:
         """Weakly informative on the standardised scale."""
 
     @abstractmethod
-    def vague_prior(self, columns: int, scale: float) -> Belief:
+    def vague_prior(self, columns: int, scale: float) -> ParameterLaw:
         """Every coefficient is Normal(0, scale)."""
 
     @abstractmethod
     def posterior(
-        self, predictor: Predictor, prior: Belief, start: torch.Tensor | None, tolerance: float
-    ) -> tuple[Belief, float]:
+        self,
+        predictor: Predictor,
+        prior: ParameterLaw,
+        start: torch.Tensor | None,
+        tolerance: float,
+    ) -> tuple[ParameterLaw, float]:
         """With the log marginal likelihood. An iteration stops within `tolerance` nats."""
 
     @abstractmethod
@@ -223,8 +229,8 @@ class RegressionCPD(CPD):
         mechanism: Regression,
         parents: tuple[int, ...],
         terms: list[Term],
-        prior: Belief,
-        posterior: Belief,
+        prior: ParameterLaw,
+        posterior: ParameterLaw,
         log_marginal: float,
     ) -> None:
         variables = mechanism.rows.variables
@@ -236,7 +242,7 @@ class RegressionCPD(CPD):
     def prior(self) -> RegressionCPD:
         return RegressionCPD(self.mechanism, self.parents, self.terms, self._prior, self._prior, 0)
 
-    def _believing(self, posterior: Belief) -> RegressionCPD:
+    def _with_posterior(self, posterior: ParameterLaw) -> RegressionCPD:
         cpd = RegressionCPD(
             self.mechanism, self.parents, self.terms, self._prior, posterior, self.log_marginal
         )
@@ -250,15 +256,15 @@ class RegressionCPD(CPD):
         equations = mechanism.mean_equations(self.terms, self._prior, self.posterior)
         if equations.largest_miss() < mechanism.tolerated_miss:
             return self
-        cpd = self._believing(equations.solved())
+        cpd = self._with_posterior(equations.solved())
         cpd.is_calibrated, cpd.effort = True, self.effort + _CALIBRATING
         return cpd
 
     def refitted(self, rows: Rows) -> RegressionCPD:
-        return self._believing(self.mechanism.refit(self, rows))
+        return self._with_posterior(self.mechanism.refit(self, rows))
 
     def pooled(self, fits: Sequence[Self]) -> RegressionCPD:
-        return self._believing(self.posterior.pooled([fit.posterior for fit in fits]))
+        return self._with_posterior(self.posterior.pooled([fit.posterior for fit in fits]))
 
     def _mean(self) -> torch.Tensor:
         return self.posterior.mean()

@@ -10,14 +10,14 @@ from itertools import product
 import torch
 
 from ..tensors import cholesky, half_logdet
-from .beliefs import Belief
 from .offers import Offer
-from .terms import Bends, Term
+from .parameters import ParameterLaw
+from .terms import Spline, Term
 
 # Prior deviations, in units of a mechanism's `effect_scale`.
 _INTERCEPT, _TREND = 3.0, 1.5
-_BENDS = (0.03, 0.15, 0.6, 2.5)
-_WIDEST_BENDS = 1.0
+_SPLINE_SIZES = (0.03, 0.15, 0.6, 2.5)
+_WIDEST_SPLINE = 1.0
 # The prior odds against a log scale, and against bending at all.
 _ODDS = math.exp(-2)
 # A deviation so small that its column plays no part.
@@ -45,14 +45,14 @@ def widest(offers: list[Offer], scale: float) -> Predictor:
     for offer in offers:
         terms += offer.trends
         deviations += [_TREND * trend.sizes for trend in offer.trends]
-        if offer.bends is not None:
-            terms.append(offer.bends)
-            deviations.append(_WIDEST_BENDS * offer.bends.sizes)
+        if offer.spline is not None:
+            terms.append(offer.spline)
+            deviations.append(_WIDEST_SPLINE * offer.spline.sizes)
     return Predictor(terms, scale * torch.cat(deviations))
 
 
 def narrowed(
-    offers: list[Offer], scale: float, posterior: Belief, outputs: int
+    offers: list[Offer], scale: float, posterior: ParameterLaw, outputs: int
 ) -> tuple[Predictor, torch.Tensor]:
     """The best choice, and a start for its fit, from the `posterior` of the widest predictor.
 
@@ -111,12 +111,13 @@ def _precision(deviations: torch.Tensor, outputs: int, size: int) -> torch.Tenso
     return torch.diag_embed(torch.nn.functional.pad(precisions, (0, size - precisions.shape[-1])))
 
 
-def bend_options(bends: Bends) -> Options:
+def spline_options(spline: Spline) -> Options:
     """No curve at all, or one of several sizes."""
     amounts, odds = torch.tensor(
-        [[_OFF, *_BENDS], [1, *[_ODDS / len(_BENDS)] * len(_BENDS)]], dtype=torch.float64
+        [[_OFF, *_SPLINE_SIZES], [1, *[_ODDS / len(_SPLINE_SIZES)] * len(_SPLINE_SIZES)]],
+        dtype=torch.float64,
     )
-    return amounts.outer(bends.sizes), (odds / odds.sum()).log()
+    return amounts.outer(spline.sizes), (odds / odds.sum()).log()
 
 
 def _options(offer: Offer) -> Options:
@@ -128,8 +129,8 @@ def _options(offer: Offer) -> Options:
         odds.append(_ODDS**place)
     choices = torch.stack(rows).clamp(min=_OFF)
     log_odds = (choices.new_tensor(odds) / sum(odds)).log()
-    if offer.bends is None:
+    if offer.spline is None:
         return choices, log_odds
-    curves, curve_odds = bend_options(offer.bends)
+    curves, curve_odds = spline_options(offer.spline)
     both = [choices.repeat_interleave(len(curves), 0), curves.repeat(len(choices), 1)]
     return torch.cat(both, 1), (log_odds[:, None] + curve_odds).flatten()

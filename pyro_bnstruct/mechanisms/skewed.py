@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from .beliefs import Belief
 from .calibration import MeanEquations
 from .continuous import LEAST_NOISE, MOST_TIED
 from .cpd import Bounds
@@ -17,6 +16,7 @@ from .deviates import log_normal_density
 from .gaussian import Gaussian
 from .laplace import Expansion, expand_rows
 from .location import Location
+from .parameters import ParameterLaw
 from .regression import with_shape
 from .rows import Marginal
 from .selection import Predictor
@@ -63,7 +63,9 @@ class Skewed(Location):
         """As for least squares, which gives the coefficients once the fit is calibrated."""
         return Gaussian(self.rows, self.node, self.table_prior).choose_terms(parents)[0], None
 
-    def mean_equations(self, terms: list[Term], prior: Belief, fitted: Belief) -> MeanEquations:
+    def mean_equations(
+        self, terms: list[Term], prior: ParameterLaw, fitted: ParameterLaw
+    ) -> MeanEquations:
         """A lone slip, such as -999, is pulled in, so that it does not carry the mean away: first
         towards the median, and then towards the fit of least squares.
         """
@@ -122,18 +124,18 @@ class Skewed(Location):
         (inner, outer, log_scale), light = self._stages(linear, shape, y), shape[..., 2].exp()
         tanh, sech = inner.tanh(), 1 / inner.cosh()
         rise = outer.tanh() - (2 * outer).sinh() / 2
-        bend = (2 * outer).cosh() - outer.cosh() ** -2
-        inner_rise, inner_bend = light * rise - tanh, light**2 * bend + sech**2
+        curvature = (2 * outer).cosh() - outer.cosh() ** -2
+        inner_rise, inner_curvature = light * rise - tanh, light**2 * curvature + sech**2
         # Minus the derivatives of `inner` by the predictor and the log scale are `pull` and `tanh`.
         pull, stretched = sech * (-log_scale).exp(), light * inner
-        with_skew, with_light = light * bend, light * (rise - stretched * bend)
+        with_skew, with_light = light * curvature, light * (rise - stretched * curvature)
         slopes = [-inner_rise * pull, -inner_rise * tanh - 1, -rise, rise * stretched + 1]
-        with_scale = inner_bend * tanh - inner_rise * sech**2
+        with_scale = inner_curvature * tanh - inner_rise * sech**2
         curvatures = [
-            [(inner_bend + inner_rise * tanh) * pull**2],
+            [(inner_curvature + inner_rise * tanh) * pull**2],
             [with_scale * pull, with_scale * tanh],
-            [with_skew * pull, with_skew * tanh, bend],
-            [with_light * pull, with_light * tanh, -bend * stretched, -with_light * inner],
+            [with_skew * pull, with_skew * tanh, curvature],
+            [with_light * pull, with_light * tanh, -curvature * stretched, -with_light * inner],
         ]
         return self._by_shape(*expand_rows(design, weights, slopes, curvatures), shape[:, 0])
 
@@ -148,9 +150,9 @@ class Skewed(Location):
         (both, first), (second, neither) = (side.unbind(2) for side in placed.unbind(2))
         chain = torch.eye(gradient.shape[1]).to(shape).repeat(len(shape), 1, 1)
         chain[:, moved, -3:] = (both - neither).diagonal(dim1=2, dim2=3) / (4 * _STEP)
-        bends = (both - first - second + neither) / (4 * _STEP**2)
+        spline = (both - first - second + neither) / (4 * _STEP**2)
         information = chain.mT @ information @ chain
-        information[:, -3:, -3:] -= (gradient[:, moved, None, None] * bends).sum(1)
+        information[:, -3:, -3:] -= (gradient[:, moved, None, None] * spline).sum(1)
         return (gradient[:, None] @ chain)[:, 0], information
 
     def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:

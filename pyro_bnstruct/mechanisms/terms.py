@@ -151,7 +151,7 @@ class LogTrend(Trend):
 
 
 @dataclass(frozen=True, eq=False)
-class Bends(MainTerm):
+class Spline(MainTerm):
     """Broken lines through `heights`, [knots, columns]. They are level beyond the data."""
 
     knots: torch.Tensor

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import torch
 
-from .beliefs import Belief, NormalBelief
 from .laplace import predictors
+from .parameters import LaplaceApproximation, ParameterLaw
 from .regression import Regression
 
 _TRUSTED_DEVIATION = 2.0
@@ -20,11 +20,11 @@ _POINTS = 256
 _MOST_STEPS = 60
 
 
-def clear_of_walls(
-    mechanism: Regression, design: torch.Tensor, prior: Belief, laplace: Belief
-) -> Belief:
+def corrected_for_separation(
+    mechanism: Regression, design: torch.Tensor, prior: ParameterLaw, laplace: ParameterLaw
+) -> ParameterLaw:
     """`laplace`, unless some row's predictor is too uncertain for a quadratic expansion."""
-    if not isinstance(laplace, NormalBelief) or 0 in (len(laplace.center), design.shape[1]):
+    if not isinstance(laplace, LaplaceApproximation) or 0 in (len(laplace.center), design.shape[1]):
         return laplace
     deviation = predictors(mechanism.outputs, laplace.root.T, design)[0].norm(dim=0).max()
     if not deviation > _TRUSTED_DEVIATION:
@@ -38,7 +38,7 @@ def clear_of_walls(
 def _closest_normal(
     mechanism: Regression,
     design: torch.Tensor,
-    prior: Belief,
+    prior: ParameterLaw,
     center: torch.Tensor,
     root: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:

@@ -19,9 +19,9 @@ from ..mechanisms.regression import RegressionCPD
 from ..mechanisms.rows import Rows
 from ..mechanisms.table import TableCPD
 from ..mechanisms.terms import States, Trend
-from ..scores.shifts.variants import Variant
+from ..scores.shifts.local_models import LocalModel
 from ..seeds import torch_generator
-from .fitting import Fit, fit_variant
+from .fitting import Fit, fit_local_model
 from .redraw import Gaps, MechanismLaw, redrawn, steps_to_forget
 
 # Drawing the cells again takes as long as so many plain regressions.
@@ -32,13 +32,13 @@ _FEWEST_COMPLETE = 50
 _STEPS_PER_CHOICE = 3
 # Parents with a smaller share of the graphs add little to an answer, and get one choice only.
 _LIKELY = 0.2
-# A mechanism keeps the table that it was chosen on, and each variant has its own. This is 8 MB.
+# A mechanism keeps the table that it was chosen on, and each local model has its own. This is 8 MB.
 _CELLS_TO_CHOOSE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class CompatibleFits:
-    """The mechanism of a `variant` is chosen once, on the table with the number `first`. So its
+    """The mechanism of a `local_model` is chosen once, on the table with the number `first`. So its
     parameters mean the same on every table.
 
     The sampler draws cells under the score. They serve a table of labels and a linear regression of
@@ -47,30 +47,32 @@ class CompatibleFits:
     """
 
     tables: CompletedTables
-    variant: Variant
+    local_model: LocalModel
     first: int
     share: float
     fit: Fit
 
     @cached_property
     def _as_sampled(self) -> CPD:
-        return fit_variant(self.variant, self.tables[self.first], self.fit)
+        return fit_local_model(self.local_model, self.tables[self.first], self.fit)
 
     @cached_property
     def _incomplete_share(self) -> float:
         data = self.tables.arranged
-        members = [v for v in (self.variant.node, *self.variant.parents) if v < len(data.nodes)]
+        members = [
+            v for v in (self.local_model.node, *self.local_model.parents) if v < len(data.nodes)
+        ]
         return float(data.missing[:, members].any(1).sum()) / data.total
 
     @property
     def _has_gaps(self) -> bool:
-        return not self.variant.is_cut and self._incomplete_share > 0
+        return not self.local_model.is_cut and self._incomplete_share > 0
 
     @cached_property
     def _readings(self) -> set[int]:
         """How the sampler draws the cells of the node and its parents."""
-        variant, readings = self.variant, self.tables.model.layout.readings
-        return {readings[v] for v in (variant.node, *variant.parents) if v < len(readings)}
+        local_model, readings = self.local_model, self.tables.model.layout.readings
+        return {readings[v] for v in (local_model.node, *local_model.parents) if v < len(readings)}
 
     @cached_property
     def _is_in_the_score(self) -> bool:
@@ -96,11 +98,11 @@ class CompatibleFits:
         Cells that were drawn under a curve confirm that curve. So the mechanism is first chosen on
         the complete rows, and chosen again as the chain forgets the score's cells.
         """
-        table, generator = _Table(self.tables, self.variant, self.first), torch_generator(0)
+        table, generator = _Table(self.tables, self.local_model, self.first), torch_generator(0)
         rows, steps = table.rows, self._steps(table.incomplete_share)
 
         def chosen_on(rows: Rows) -> CPD:
-            return self.fit(table.as_dataset(rows), self.variant.node, self.variant.parents)
+            return self.fit(table.as_dataset(rows), self.local_model.node, self.local_model.parents)
 
         if not steps:
             return [table.state(chosen_on(rows).refitted(rows), rows)]
@@ -134,16 +136,16 @@ class CompatibleFits:
 
     def on(self, number: int) -> CPD:
         """The fit on one of the tables."""
-        variant = self.variant
+        local_model = self.local_model
         if not self._redraws:
             if number == self.first or not self._has_gaps:
                 return self._as_sampled
-            own = variant.rows(self.tables[number]).own_rows(variant.node)
+            own = local_model.rows(self.tables[number]).own_rows(local_model.node)
             return self._as_sampled.refitted(own)
         cpd, columns, weights = self._chain[number % len(self._chain)]
         if number == self.first:
             return cpd
-        table = _Table(self.tables, variant, number)
+        table = _Table(self.tables, local_model, number)
         rows = table.with_columns(columns)
         if torch.equal(rows.weights, weights) and not table.incomplete_share:
             return cpd
@@ -166,24 +168,27 @@ class _State(NamedTuple):
 
 
 class _Table:
-    """The `rows` of one completed table that tell about a variant's mechanism.
+    """The `rows` of one completed table that tell about a local model's mechanism.
 
     A row without the node's value tells nothing, unless it shows a descendant in the table's graph.
     """
 
-    def __init__(self, tables: CompletedTables, variant: Variant, number: int) -> None:
-        self._variant, self._data = variant, tables[number].with_covariates
-        draws, graph, node = tables.draws, torch.tensor([number]), variant.node
+    def __init__(self, tables: CompletedTables, local_model: LocalModel, number: int) -> None:
+        self._local_model, self._data = local_model, tables[number].with_covariates
+        draws, graph, node = tables.draws, torch.tensor([number]), local_model.node
         self._gaps = Gaps.of(tables)
         missing = self._gaps.missing
-        edges, parents = draws.adjacency(graph)[0], [p for p in variant.parents if p < draws.nodes]
-        later = descendants(draws.parents[draws.parentages(graph)], [node], parents)[0]
+        edges, parents = (
+            draws.adjacency(graph)[0],
+            [p for p in local_model.parents if p < draws.nodes],
+        )
+        later = descendants(draws.parents[draws.set_indices(graph)], [node], parents)[0]
         silent = missing[:, : draws.nodes][:, later].all(1)
-        weights = self._data.counts * (variant.mask(self._data) & ~silent)
+        weights = self._data.counts * (local_model.mask(self._data) & ~silent)
         # The experimenter's own way of setting a node follows a mechanism too, in its rows.
         intervened = self._data.intervened.index_fill(1, torch.tensor(node), False)
         self.rows = Rows(self._data.variables, self._data.values, intervened, weights)
-        self._members = [node, *variant.parents]
+        self._members = [node, *local_model.parents]
         self.incomplete = missing[:, self._members].any(1)
         self.incomplete_share = float(weights @ self.incomplete.double()) / max(1, self.rows.total)
 

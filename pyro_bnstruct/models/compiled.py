@@ -19,13 +19,13 @@ from ..graph.draws import GraphDraws
 from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
 from ..scores.joint import JointScore
+from ..scores.shifts.local_models import LocalModel, likeliest_local_models
 from ..scores.shifts.model import ShiftModel
-from ..scores.shifts.variants import Variant, likeliest_variants
 from . import pgmpy_networks
 from .answers import Answers
 from .completed import CompletedFits
 from .ensemble import Ensemble
-from .fitting import Fit, covariate_variants, fit_variant
+from .fitting import Fit, covariate_local_models, fit_local_model
 from .program import Program
 
 CPD_CHOICES = ("posterior", "prior", "mean")
@@ -100,12 +100,12 @@ def compile_dag(
     data = shifts.data
     matrix = require_dag(dag).matrix(data.nodes)
     draws = GraphDraws.from_matrices([matrix])
-    make: Callable[[Variant], CPD] = partial(fit_variant, data=data, fit=fit)
+    make: Callable[[LocalModel], CPD] = partial(fit_local_model, data=data, fit=fit)
     if gaps:
         make = CompletedFits(CompletedTables.under(*gaps, draws), fit).pooled
     chances = shifts.chances(draws.children, draws.parents).numpy()
-    variants = likeliest_variants(data, matrix, chances, condition)
-    fitted = list(map(make, variants + covariate_variants(data)))
+    local_models = likeliest_local_models(data, matrix, chances, condition)
+    fitted = list(map(make, local_models + covariate_local_models(data)))
     if cpds == "prior":
         fitted = [cpd.prior() for cpd in fitted]
     if cpds == "mean":

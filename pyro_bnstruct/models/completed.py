@@ -15,7 +15,7 @@ from ..graph.draws import GraphDraws
 from ..graph.paths import paths
 from ..infer.mcmc.gaps.tables import CompletedTables
 from ..mechanisms.cpd import CPD
-from ..scores.shifts.variants import Variant
+from ..scores.shifts.local_models import LocalModel
 from ..tensors import distinct_rows
 from .compatible import CompatibleFits
 from .fitting import Fit
@@ -38,14 +38,14 @@ class CompletedFits:
         self._tables, self._fit, self._data = tables, fit, tables.arranged
         self._gappy = torch.nn.functional.pad(self._data.missing.any(0), (0, 1))
         self._chosen = _balanced_sample(tables.draws, self._affordable(tables.draws))
-        self._parentages = tables.draws.parentages(self._chosen)
-        self._variants: dict[Variant, CompatibleFits] = {}
+        self._parent_sets = tables.draws.set_indices(self._chosen)
+        self._local_models: dict[LocalModel, CompatibleFits] = {}
 
     def _affordable(self, draws: GraphDraws) -> int:
         members = torch.cat([draws.children[:, None], draws.parents], 1)
         ordered = torch.tensor([*(v.ordered for v in self._data.variables), False])[members].any(1)
         costs = self._gappy[members].any(1) * (1 + (_REGRESSION - 1) * ordered)
-        fits = float(costs[draws.parentages(draws.spread(_MOST))].sum(1).double().mean())
+        fits = float(costs[draws.set_indices(draws.spread(_MOST))].sum(1).double().mean())
         count = np.clip(_FITS / fits, _FEWEST, _MOST)
         return int(min(count, max(_HANDFUL, _CELLS / self._data.values.numel())))
 
@@ -60,22 +60,28 @@ class CompletedFits:
         """The nominal seconds of making these."""
         return len(tables) * _CELL_WORK * self._data.values.numel()
 
-    def of(self, variant: Variant) -> CompatibleFits:
-        """A variant's fits. Its mechanism is chosen on a table that was drawn with its parents."""
-        if variant not in self._variants:
-            draws, parentages = self._tables.draws, self._parentages
-            parents = tuple(parent for parent in variant.parents if parent < draws.nodes)
-            own = parentages[:, variant.node].tolist() if variant.node < draws.nodes else [0]
-            matches = np.array([draws.parent_sets[parentage] == parents for parentage in own])
+    def of(self, local_model: LocalModel) -> CompatibleFits:
+        """A local model's fits. Its mechanism is chosen on a table that was drawn with its
+        parents.
+        """
+        if local_model not in self._local_models:
+            draws, parent_sets = self._tables.draws, self._parent_sets
+            parents = tuple(parent for parent in local_model.parents if parent < draws.nodes)
+            own = (
+                parent_sets[:, local_model.node].tolist() if local_model.node < draws.nodes else [0]
+            )
+            matches = np.array([draws.parent_tuples[parent_set] == parents for parent_set in own])
             first = int(self._chosen[matches.argmax()])
             # Parents that no graph has were asked for by name, and so are all that counts.
             share = float(matches.mean()) or 1.0
-            self._variants[variant] = CompatibleFits(self._tables, variant, first, share, self._fit)
-        return self._variants[variant]
+            self._local_models[local_model] = CompatibleFits(
+                self._tables, local_model, first, share, self._fit
+            )
+        return self._local_models[local_model]
 
-    def pooled(self, variant: Variant) -> CPD:
+    def pooled(self, local_model: LocalModel) -> CPD:
         """One CPD with the mean and the spread of the fits on the tables."""
-        return self.of(variant).pooled(
+        return self.of(local_model).pooled(
             self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)]
         )
 
@@ -83,28 +89,30 @@ class CompletedFits:
         """Some of the tables, each with its graph."""
         return [(self._tables[i], self._tables.graph(i)) for i in self._chosen[:_FEWEST].tolist()]
 
-    def tables_near(self, variants: Sequence[Variant]) -> list[int]:
+    def tables_near(self, local_models: Sequence[LocalModel]) -> list[int]:
         """The tables whose graphs share the most parent sets with this one."""
         draws = self._tables.draws
-        parent_sets = [tuple(p for p in variant.parents if p < draws.nodes) for variant in variants]
+        wanted = [
+            tuple(p for p in local_model.parents if p < draws.nodes) for local_model in local_models
+        ]
         same = torch.tensor(
             [
-                parent_sets[v] == own
-                for v, own in zip(draws.children.tolist(), draws.parent_sets, strict=True)
+                wanted[v] == own
+                for v, own in zip(draws.children.tolist(), draws.parent_tuples, strict=True)
             ]
         )
-        shared = same[self._parentages].sum(1)
+        shared = same[self._parent_sets].sum(1)
         return self._chosen[shared == shared.max()].tolist()
 
     def paired(self) -> tuple[GraphDraws, list[int]]:
-        """Each table's graph, in which a parentage is another one wherever its cells differ; and
-        each parentage's table.
+        """Each table's graph, in which a parent set is another one wherever its cells differ; and
+        each parent set's table.
         """
         draws, count = self._tables.draws, len(self._chosen)
-        members = torch.cat([draws.children[:, None], draws.parents], 1)[self._parentages]
-        variants = torch.nn.functional.pad(self._tables.variants(self._chosen), (0, 1))
+        members = torch.cat([draws.children[:, None], draws.parents], 1)[self._parent_sets]
+        versions = torch.nn.functional.pad(self._tables.column_versions(self._chosen), (0, 1))
         keys = torch.cat(
-            [self._parentages[..., None], variants.gather(1, members.flatten(1)).view_as(members)],
+            [self._parent_sets[..., None], versions.gather(1, members.flatten(1)).view_as(members)],
             2,
         )
         first, kinds, _ = distinct_rows(keys.transpose(0, 1).flatten(0, 1))
@@ -112,7 +120,7 @@ class CompletedFits:
         first, order = first.sort()
         rows = order.argsort()[kinds].view(-1, count).T
         paired = GraphDraws.from_rows(
-            rows[None], draws.parents[self._parentages.T.flatten()[first]]
+            rows[None], draws.parents[self._parent_sets.T.flatten()[first]]
         )
         return paired, self._chosen[first % count].tolist()
 

@@ -61,15 +61,16 @@ class TableDistribution(TorchDistribution):
     @property
     def has_rsample(self) -> bool:
         """Whether the values that `do` moves all change smoothly. If not, SVI uses `log_prob`."""
-        ensemble, parentages = self._scope.ensemble, self._scope.parentages
+        ensemble, parent_sets = self._scope.ensemble, self._scope.parent_sets
         laws = (action for action in self._do.values() if isinstance(action, Drawn))
         if any(law.log_prob(law.support[0][:1]).requires_grad for law in laws):
             return False
         moving = [node for node, action in self._do.items() if tensors_in(action)]
-        graphs = ensemble.draws.parentages(self._scope.graphs)
-        reached = ensemble.descendants(graphs, moving, cut_nodes(self._do)) & (parentages >= 0)
+        graphs = ensemble.draws.set_indices(self._scope.graphs)
+        reached = ensemble.descendants(graphs, moving, cut_nodes(self._do)) & (parent_sets >= 0)
         return all(
-            ensemble.cpd(parentage).is_smooth for parentage in parentages[reached].unique().tolist()
+            ensemble.cpd(parent_set).is_smooth
+            for parent_set in parent_sets[reached].unique().tolist()
         )
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
@@ -84,8 +85,8 @@ class TableDistribution(TorchDistribution):
         generator = torch_generator(int(torch.randint(1 << 62, ())), scope.ensemble.device)
         places, parts = pick(scope.shares, uniform(generator, count).cpu()), []
         for own in torch.arange(count).split(max(1, _CHUNK // scope.parameters())):
-            parentages = scope.ensemble.draws.parentages(scope.graphs[places[own]])
-            worlds = Worlds(scope.ensemble, parentages, generator, scope.needed[places[own]])
+            parent_sets = scope.ensemble.draws.set_indices(scope.graphs[places[own]])
+            worlds = Worlds(scope.ensemble, parent_sets, generator, scope.needed[places[own]])
             do = {v: _by_table(action, shape[:-2], own) for v, action in self._do.items()}
             parts.append(worlds.simulate(uniform(generator, nodes, len(own), rows), do))
         return torch.cat(parts, 1).permute(1, 2, 0).reshape(shape)
@@ -112,18 +113,18 @@ class TableDistribution(TorchDistribution):
             else:
                 columns[node] = torch.as_tensor(action).to(column).expand_as(column)
         self._check_codes(columns)
-        used, places = scope.parentages.unique(return_inverse=True)
+        used, places = scope.parent_sets.unique(return_inverse=True)
         terms = [
             cpd.log_predictive([columns[parent] for parent in cpd.parents], natural[cpd.node])
             for cpd in map(ensemble.cpd, used[used >= 0].tolist())
         ]
-        by_parentage = torch.stack([torch.zeros_like(total)] * int(used[0] < 0) + terms)
+        by_parent_set = torch.stack([torch.zeros_like(total)] * int(used[0] < 0) + terms)
         shares, bags = scope.shares.log().to(total)[:, None], places.to(total.device)
         averages = [
             (
                 torch.nn.functional.embedding_bag(bags, part.contiguous(), mode="sum") + shares
             ).logsumexp(0)
-            for part in by_parentage.split(max(1, _CHUNK // len(scope)), 1)
+            for part in by_parent_set.split(max(1, _CHUNK // len(scope)), 1)
         ]
         return (total + torch.cat(averages)).view(batch)
 
@@ -143,7 +144,7 @@ class TableDistribution(TorchDistribution):
         return natural, stretch
 
     def _is_smooth(self, node: int) -> bool:
-        return self._scope.ensemble.cpd(int(self._scope.parentages[0, node])).is_smooth
+        return self._scope.ensemble.cpd(int(self._scope.parent_sets[0, node])).is_smooth
 
     def _check_codes(self, columns: list[torch.Tensor]) -> None:
         for node, (variable, column) in enumerate(

@@ -1,4 +1,4 @@
-"""Drawn graphs with the CPDs of their parentages."""
+"""Drawn graphs with the CPDs of their parent sets."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from ..graph.draws import GraphDraws
-from ..graph.parentages import pad_sets
+from ..graph.parent_sets import pad_sets
 from ..graph.paths import ancestors, descendants
 from ..mechanisms.cpd import CPD, OWN
 from ..mechanisms.table import TableCPD
@@ -37,7 +37,7 @@ class Background:
         return Background(self.values[kept], self.counts[kept])
 
 
-def _no_work(parentages: list[int], chosen: bool) -> float:
+def _no_work(parent_sets: list[int], chosen: bool) -> float:
     return 0.0
 
 
@@ -47,11 +47,11 @@ def _no_rows() -> None:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`make(parentage)` gives a parentage's CPD on `device`, and is asked once for each.
+    """`make(parent_set)` gives a parent set's CPD on `device`, and is asked once for each.
 
-    `work(parentages, chosen)` is the nominal seconds of making those, whether or not they have been
-    made. With `chosen`, it first chooses their mechanisms, to know better. The nodes in `own` have
-    mechanisms of the user's.
+    `work(parent_sets, chosen)` is the nominal seconds of making those, whether or not they have
+    been made. With `chosen`, it first chooses their mechanisms, to know better. The nodes in `own`
+    have mechanisms of the user's.
     """
 
     variables: tuple[Variable, ...]
@@ -71,9 +71,9 @@ class Ensemble:
         own = [cpd.node for cpd in cpds if cpd.kind == OWN]
         return cls(tuple(variables), draws, cpds.__getitem__, cpds[0].mean().device, own=own)
 
-    def cpd(self, parentage: int) -> CPD:
-        """The CPD of a parentage of `draws`."""
-        return self.once(parentage, partial(self.make, parentage))
+    def cpd(self, parent_set: int) -> CPD:
+        """The CPD of a parent set of `draws`."""
+        return self.once(parent_set, partial(self.make, parent_set))
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` derives from it, kept under `key`."""
@@ -84,28 +84,28 @@ class Ensemble:
     def for_single_rows(self) -> Ensemble:
         """A row meets a table once, so its mean gives the predictive probability without draws."""
 
-        def make(parentage: int) -> CPD:
-            cpd = self.cpd(parentage)
+        def make(parent_set: int) -> CPD:
+            cpd = self.cpd(parent_set)
             return cpd.fixed_at(cpd.mean()) if isinstance(cpd, TableCPD) else cpd
 
         return replace(self, make=make)
 
     def ancestors(
-        self, parentages: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
+        self, parent_sets: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
         """[graphs, nodes]: `nodes` and their ancestors, once the edges into `cut` are gone."""
-        return ancestors(self.draws.parents[parentages], nodes, cut)
+        return ancestors(self.draws.parents[parent_sets], nodes, cut)
 
     def descendants(
-        self, parentages: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
+        self, parent_sets: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
         """The same, for their descendants."""
-        return descendants(self.draws.parents[parentages], nodes, cut)
+        return descendants(self.draws.parents[parent_sets], nodes, cut)
 
-    def depths(self, parentages: torch.Tensor) -> torch.Tensor:
+    def depths(self, parent_sets: torch.Tensor) -> torch.Tensor:
         """[graphs, nodes]: the longest path that ends at each node."""
-        parents = self.draws.parents[parentages]
-        depth = torch.zeros_like(parentages)
+        parents = self.draws.parents[parent_sets]
+        depth = torch.zeros_like(parent_sets)
         while True:
             padded = torch.nn.functional.pad(depth, (0, 1), value=-1)
             deeper = padded.gather(1, parents.flatten(1)).view_as(parents).amax(2) + 1

@@ -70,10 +70,10 @@ class Fitted:
 
     @cached_property
     def program(self) -> MixtureProgram:
-        ensemble, parentages = self.averaged.expanded(None)
+        ensemble, parent_sets = self.averaged.expanded(None)
         if self.completed:
-            variants = [variant for variant, _ in parentages]
-            return CompletedMixtureProgram(ensemble, variants, self.completed)
+            local_models = [local_model for local_model, _ in parent_sets]
+            return CompletedMixtureProgram(ensemble, local_models, self.completed)
         return MixtureProgram(ensemble)
 
     @cached_property
@@ -107,11 +107,11 @@ class Fitted:
         )
 
     def fit_own_mechanisms(self) -> None:
-        """For the parentage that each has most often, so that a file holds those fits."""
+        """For the parent set that each has most often, so that a file holds those fits."""
         for name in self._settings.mechanisms.models:
             ensemble = self.networks.ensemble()
-            parentages = ensemble.draws.parentages()[:, self._data.nodes.index(name)]
-            ensemble.cpd(int(parentages.mode().values))
+            parent_sets = ensemble.draws.set_indices()[:, self._data.nodes.index(name)]
+            ensemble.cpd(int(parent_sets.mode().values))
 
     def condition_index(self, condition: Hashable | None) -> int | None:
         label = condition.label if isinstance(condition, Condition) else condition

@@ -1,4 +1,4 @@
-"""From a variant of a parentage to its CPD."""
+"""From a local model of a parent set to its CPD."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..mechanisms.cpd import CPD
 from ..mechanisms.own.catalogue import OwnMechanisms
 from ..mechanisms.registry import FAMILIES, takes_table
 from ..mechanisms.table import TableCPD, count_cells
-from ..scores.shifts.variants import Variant
+from ..scores.shifts.local_models import LocalModel
 
 Fit = Callable[[Dataset, int, tuple[int, ...]], CPD]
 """Gives the CPD of a node with these parents."""
@@ -19,19 +19,19 @@ Fit = Callable[[Dataset, int, tuple[int, ...]], CPD]
 _TABLE, _TABLE_ROW, _FIT, _FIT_ROW = 4e-4, 3e-8, 4.4e-3, 8e-7
 
 
-def fit_variant(variant: Variant, data: Dataset, fit: Fit) -> CPD:
+def fit_local_model(local_model: LocalModel, data: Dataset, fit: Fit) -> CPD:
     """A label that was set takes just the states that it was set to, as often."""
-    rows, node = variant.rows(data), variant.node
-    if not (variant.is_cut and (variable := rows.variables[node]).labelled):
-        return fit(rows, node, variant.parents)
+    rows, node = local_model.rows(data), local_model.node
+    if not (local_model.is_cut and (variable := rows.variables[node]).labelled):
+        return fit(rows, node, local_model.parents)
     counts = count_cells(variable.name, [rows.values[:, node]], [len(variable.states)], rows.counts)
     return TableCPD(rows.variables, node, (), 1.0, counts).fixed_at(counts / counts.sum())
 
 
-def fit_work(variant: Variant, data: Dataset, own: OwnMechanisms) -> tuple[float, float]:
+def fit_work(local_model: LocalModel, data: Dataset, own: OwnMechanisms) -> tuple[float, float]:
     """The nominal seconds of its first fit, and of one more on other rows."""
-    variable, rows = data.variables[variant.node], len(data)
-    parents = [data.variables[parent] for parent in variant.parents]
+    variable, rows = data.variables[local_model.node], len(data)
+    parents = [data.variables[parent] for parent in local_model.parents]
     if variable.name in own.names:
         return own.work(variable.name), own.work(variable.name)
     if takes_table(variable, parents) and not (
@@ -45,10 +45,10 @@ def fit_work(variant: Variant, data: Dataset, own: OwnMechanisms) -> tuple[float
     return one * (1 + (choices - 1) * min(1, ROWS_TO_CHOOSE / rows)), one / 2
 
 
-def covariate_variants(data: Dataset) -> list[Variant]:
+def covariate_local_models(data: Dataset) -> list[LocalModel]:
     """Together they follow their joint distribution in all rows, with the labels first."""
     variables = data.with_covariates.variables
     order = sorted(data.covariate_nodes, key=lambda node: not variables[node].labelled)
     return [
-        Variant(node, tuple(sorted(order[: order.index(node)]))) for node in data.covariate_nodes
+        LocalModel(node, tuple(sorted(order[: order.index(node)]))) for node in data.covariate_nodes
     ]

@@ -11,28 +11,28 @@ import torch
 
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
-from ..graph.parentages import pad_sets
+from ..graph.parent_sets import pad_sets
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
 from ..scores.change import ScoreChanges
 from ..scores.shifts.changes import GroupChanges
+from ..scores.shifts.local_models import LocalModel, local_models_of, merged
 from ..scores.shifts.model import ShiftModel
-from ..scores.shifts.variants import Variant, merged, variants_of
 from ..seeds import torch_generator, uniform
 from .completed import CompletedFits
 from .ensemble import Background, Ensemble
-from .fitting import covariate_variants, fit_variant, fit_work
+from .fitting import covariate_local_models, fit_local_model, fit_work
 
 # Fewer rows of a condition say too little about the causes that they would stand in for.
 _FEWEST_BACKGROUND_ROWS = 100
 
 
 class Networks:
-    """Each graph gets one pattern of shifts, drawn by the [parentages, conditions] `chances`, and
+    """Each graph gets one pattern of shifts, drawn by the [parent sets, conditions] `chances`, and
     the covariates as causes of all its nodes. A condition of None leaves every variable to itself,
     as in the baseline.
 
-    With missing cells, each parentage is fitted on its own of the `completed` tables, as `tables`
+    With missing cells, each parent set is fitted on its own of the `completed` tables, as `tables`
     says.
     """
 
@@ -49,8 +49,8 @@ class Networks:
         self.data, self.draws, self.chances = data, draws, chances
         self._settings, self._shifts, self._completed = settings, shifts, completed
         self._tables = tables or [0] * len(draws.parents)
-        self._cpds: dict[tuple[Variant, int], CPD] = {}
-        self._expanded: dict[int | None, tuple[Ensemble, list[tuple[Variant, int]]]] = {}
+        self._cpds: dict[tuple[LocalModel, int], CPD] = {}
+        self._expanded: dict[int | None, tuple[Ensemble, list[tuple[LocalModel, int]]]] = {}
 
     @classmethod
     def of(cls, shifts: ShiftModel, settings: Settings, draws: GraphDraws) -> Networks:
@@ -61,28 +61,30 @@ class Networks:
     def shifts(self) -> ShiftModel:
         return self._shifts()
 
-    def cpd(self, variant: Variant, table: int = 0) -> CPD:
-        if (variant, table) not in self._cpds:
-            self._cpds[variant, table] = (
-                self._completed.of(variant).on(table)
+    def cpd(self, local_model: LocalModel, table: int = 0) -> CPD:
+        if (local_model, table) not in self._cpds:
+            self._cpds[local_model, table] = (
+                self._completed.of(local_model).on(table)
                 if self._completed
-                else fit_variant(variant, self.data, self._settings.fit)
+                else fit_local_model(local_model, self.data, self._settings.fit)
             )
-        return self._cpds[variant, table]
+        return self._cpds[local_model, table]
 
-    def _variants(self, parentage: int, condition: int | None) -> list[tuple[float, Variant]]:
-        node, parents = int(self.draws.children[parentage]), self.draws.parent_sets[parentage]
+    def _local_models(
+        self, parent_set: int, condition: int | None
+    ) -> list[tuple[float, LocalModel]]:
+        node, parents = int(self.draws.children[parent_set]), self.draws.parent_tuples[parent_set]
         return list(
-            variants_of(self.data, node, parents, self.chances[parentage].numpy(), condition)
+            local_models_of(self.data, node, parents, self.chances[parent_set].numpy(), condition)
         )
 
     def ensemble(self, condition: int | None = None) -> Ensemble:
         return self.expanded(condition)[0]
 
-    def expanded(self, condition: int | None) -> tuple[Ensemble, list[tuple[Variant, int]]]:
-        """The ensemble, with the graphs of `draws` in order, and each variant and table."""
+    def expanded(self, condition: int | None) -> tuple[Ensemble, list[tuple[LocalModel, int]]]:
+        """The ensemble, with the graphs of `draws` in order, and each local model and table."""
         if condition not in self._expanded:
-            draws, keys = self._with_variants(condition)
+            draws, keys = self._with_local_models(condition)
             ensemble = Ensemble(
                 self.data.with_covariates.variables,
                 draws,
@@ -95,17 +97,21 @@ class Networks:
             self._expanded[condition] = ensemble, keys
         return self._expanded[condition]
 
-    def _work(self, keys: list[tuple[Variant, int]], parentages: list[int], chosen: bool) -> float:
-        """The first fit of a variant chooses its mechanism, and others only follow new cells."""
-        own, data = [keys[parentage] for parentage in parentages], self.data.with_covariates
+    def _work(
+        self, keys: list[tuple[LocalModel, int]], parent_sets: list[int], chosen: bool
+    ) -> float:
+        """The first fit of a local model chooses its mechanism, and others only follow new
+        cells.
+        """
+        own, data = [keys[parent_set] for parent_set in parent_sets], self.data.with_covariates
         total, mechanisms = 0.0, self._settings.mechanisms
-        for variant, count in Counter(variant for variant, _ in own).items():
-            first, again = fit_work(variant, data, mechanisms)
+        for local_model, count in Counter(local_model for local_model, _ in own).items():
+            first, again = fit_work(local_model, data, mechanisms)
             if self._completed:
-                choices, refits = self._completed.of(variant).first_fits
+                choices, refits = self._completed.of(local_model).first_fits
                 first = choices * first + refits * again
             if chosen and count > 1 and self._completed:
-                again *= self._completed.of(variant).effort
+                again *= self._completed.of(local_model).effort
             total += first + (count - 1) * again
         return total + (self._completed.work({table for _, table in own}) if self._completed else 0)
 
@@ -122,18 +128,27 @@ class Networks:
         enough = rows.counts[kept].sum() >= _FEWEST_BACKGROUND_ROWS
         return Background(rows.values[kept], rows.counts[kept]).thinned() if enough else None
 
-    def _with_variants(self, condition: int | None) -> tuple[GraphDraws, list[tuple[Variant, int]]]:
-        draws, extra = self.draws, covariate_variants(self.data)
+    def _with_local_models(
+        self, condition: int | None
+    ) -> tuple[GraphDraws, list[tuple[LocalModel, int]]]:
+        draws, extra = self.draws, covariate_local_models(self.data)
         if condition is None and not extra and not self.chances.any():
-            parentages = zip(draws.children.tolist(), draws.parent_sets, self._tables, strict=True)
-            return draws, [(Variant(node, parents), table) for node, parents, table in parentages]
-        # Parentage f's patterns part the stretch from f to f + 1 by their weights.
-        numbers: dict[tuple[Variant, int], int] = {}
+            parent_sets = zip(
+                draws.children.tolist(), draws.parent_tuples, self._tables, strict=True
+            )
+            return draws, [
+                (LocalModel(node, parents), table) for node, parents, table in parent_sets
+            ]
+        # Parent set f's patterns part the stretch from f to f + 1 by their weights.
+        numbers: dict[tuple[LocalModel, int], int] = {}
         places, ends = [], []
-        for parentage, table in enumerate(self._tables):
-            weights, variants = zip(*self._variants(parentage, condition), strict=True)
-            places += [numbers.setdefault((variant, table), len(numbers)) for variant in variants]
-            ends += [*(parentage + np.cumsum(weights)[:-1].clip(max=1)), parentage + 1]
+        for parent_set, table in enumerate(self._tables):
+            weights, local_models = zip(*self._local_models(parent_set, condition), strict=True)
+            places += [
+                numbers.setdefault((local_model, table), len(numbers))
+                for local_model in local_models
+            ]
+            ends += [*(parent_set + np.cumsum(weights)[:-1].clip(max=1)), parent_set + 1]
         points = (
             draws.choices
             + torch.tensor(draws.starts[:-1])
@@ -145,21 +160,23 @@ class Networks:
         rows = torch.cat(
             [rows, (len(numbers) + torch.arange(len(extra))).expand(*rows.shape[:2], -1)], 2
         )
-        keys = [*numbers, *((variant, self._tables[0]) for variant in extra)]
-        parents = pad_sets([variant.parents for variant, _ in keys], rows.shape[2])
+        keys = [*numbers, *((local_model, self._tables[0]) for local_model in extra)]
+        parents = pad_sets([local_model.parents for local_model, _ in keys], rows.shape[2])
         used = torch.bincount(rows.flatten()).nonzero()[:, 0].tolist()
         return GraphDraws.from_rows(rows, parents, len(draws)), [keys[place] for place in used]
 
-    def changes(self, parentages: list[int], condition: int | None) -> ScoreChanges:
-        """How new rows of a condition would change the scores of some of the drawn parentages."""
-        variants = [merged(iter(self._variants(parentage, condition))) for parentage in parentages]
-        pooled = all(variant.conditions is None for own in variants for variant in own)
+    def changes(self, parent_sets: list[int], condition: int | None) -> ScoreChanges:
+        """How new rows of a condition would change the scores of some of the drawn parent sets."""
+        local_models = [
+            merged(iter(self._local_models(parent_set, condition))) for parent_set in parent_sets
+        ]
+        pooled = all(local_model.conditions is None for own in local_models for local_model in own)
         if pooled and not self.data.context.covariates:
             return self.shifts.score.changes(
-                self.shifts.data, [self.cpd(next(iter(own))) for own in variants]
+                self.shifts.data, [self.cpd(next(iter(own))) for own in local_models]
             )
-        return GroupChanges(self.shifts, variants, self.cpd)
+        return GroupChanges(self.shifts, local_models, self.cpd)
 
 
-def _by_number(networks: Networks, keys: list[tuple[Variant, int]], parentage: int) -> CPD:
-    return networks.cpd(*keys[parentage])
+def _by_number(networks: Networks, keys: list[tuple[LocalModel, int]], parent_set: int) -> CPD:
+    return networks.cpd(*keys[parent_set])

@@ -18,7 +18,7 @@ from ..devices import own_devices
 from ..graph.dag import DAG
 from ..mechanisms.cpd import CPD
 from ..mechanisms.registry import FAMILIES
-from ..scores.shifts.variants import Variant
+from ..scores.shifts.local_models import LocalModel
 from ..variables.actions import Drawn, Moved, encode_actions
 from ..variables.base import Variable, encode_settings
 from ..variables.codes import is_off_states
@@ -165,9 +165,11 @@ class MixtureProgram(LabelledModel):
         self._ensemble = ensemble
         self._programs: dict[tuple[int, ...], Program] = {}
 
-    def _program(self, parentages: list[int]) -> Program:
-        if (key := tuple(parentages)) not in self._programs:
-            self._programs[key] = Program(self.variables, list(map(self._ensemble.cpd, parentages)))
+    def _program(self, parent_sets: list[int]) -> Program:
+        if (key := tuple(parent_sets)) not in self._programs:
+            self._programs[key] = Program(
+                self.variables, list(map(self._ensemble.cpd, parent_sets))
+            )
         return self._programs[key]
 
     def __call__(self, rows: int = 1) -> Values:
@@ -180,8 +182,8 @@ class MixtureProgram(LabelledModel):
                 "into posterior.dags. Call it outside plates and with Predictive(parallel=False), "
                 "or compile a single DAG."
             )
-        parentages = draws.parentages(graph.long().cpu().view(1))[0].tolist()
-        program = self._program(parentages)
+        parent_sets = draws.set_indices(graph.long().cpu().view(1))[0].tolist()
+        program = self._program(parent_sets)
         hidden = self._prefix + "cpd/"
         with poutine.block(hide_fn=lambda site: hidden in (site.get("name") or "")):
             return program(rows)
@@ -191,16 +193,18 @@ class CompletedMixtureProgram(MixtureProgram):
     """It also draws one of the completed tables whose graphs are most alike."""
 
     def __init__(
-        self, ensemble: Ensemble, variants: Sequence[Variant], fits: CompletedFits
+        self, ensemble: Ensemble, local_models: Sequence[LocalModel], fits: CompletedFits
     ) -> None:
         super().__init__(ensemble)
-        self._variants, self._fits = variants, fits
+        self._local_models, self._fits = local_models, fits
 
-    def _program(self, parentages: list[int]) -> Program:
-        variants = [self._variants[parentage] for parentage in parentages]
-        tables = self._fits.tables_near(variants)
+    def _program(self, parent_sets: list[int]) -> Program:
+        local_models = [self._local_models[parent_set] for parent_set in parent_sets]
+        tables = self._fits.tables_near(local_models)
         table = tables[int(torch.randint(len(tables), ()))]
-        return Program(self.variables, [self._fits.of(variant).on(table) for variant in variants])
+        return Program(
+            self.variables, [self._fits.of(local_model).on(table) for local_model in local_models]
+        )
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

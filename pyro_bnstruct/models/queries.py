@@ -47,12 +47,12 @@ def as_asked(ensemble: Ensemble, nodes: Collection[int]) -> tuple[Variable, ...]
     if not ensemble.own:
         return ensemble.variables
     draws = ensemble.draws
-    parentages = draws.parentages(draws.spread(_GRAPHS))
-    used = parentages[ensemble.ancestors(parentages, nodes, ())]
+    parent_sets = draws.set_indices(draws.spread(_GRAPHS))
+    used = parent_sets[ensemble.ancestors(parent_sets, nodes, ())]
     children, parents = draws.children[used], draws.parents[used]
     own = torch.isin(children, children.new_tensor(list(ensemble.own)))
     counts = [torch.bincount(parents[o].flatten(), minlength=draws.nodes + 1) for o in (own, ~own)]
-    trusted = (counts[0] > 0) & (counts[1] < _RARE * len(parentages))
+    trusted = (counts[0] > 0) & (counts[1] < _RARE * len(parent_sets))
     return tuple(
         replace(v, span=(-math.inf, math.inf)) if trusted[node] and isinstance(v, Numbers) else v
         for node, v in enumerate(ensemble.variables)

@@ -37,7 +37,7 @@ def simulate(
         values = _rows_given(world, rows, setting, seen, generator)
     else:
         graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
-        world = Worlds(ensemble, ensemble.draws.parentages(graph), generator)
+        world = Worlds(ensemble, ensemble.draws.set_indices(graph), generator)
         counts = [len(part) for part in torch.arange(rows).split(max(1, _CHUNK // nodes))]
         parts = [world.simulate(uniform(generator, nodes, 1, count), setting) for count in counts]
         values = torch.cat(parts, 2)[:, 0]
@@ -59,18 +59,18 @@ def _world_given(ensemble: Ensemble, request: Request, generator: torch.Generato
     scope, draws = scope_of(ensemble, request, QUESTION_WORK), ensemble.draws
     room = min(_POOL // scope.parameters(), _POOL // (draws.nodes * _ROWS_PER_CANDIDATE))
     graphs = (uniform(generator, max(1, min(_CANDIDATE_WORLDS, room))) * len(draws)).long().cpu()
-    parentages = draws.parentages(graphs)
-    needed = ensemble.ancestors(parentages, request.seen.somewhere, request.cut)
-    if ensemble.work(parentages[needed].unique().tolist(), False) > QUESTION_WORK:
+    parent_sets = draws.set_indices(graphs)
+    needed = ensemble.ancestors(parent_sets, request.seen.somewhere, request.cut)
+    if ensemble.work(parent_sets[needed].unique().tolist(), False) > QUESTION_WORK:
         places = pick(scope.shares, uniform(generator, len(graphs)).cpu())
-        parentages, needed = draws.parentages(scope.graphs[places]), scope.needed[places]
-    worlds = Worlds(ensemble, parentages, generator, needed)
+        parent_sets, needed = draws.set_indices(scope.graphs[places]), scope.needed[places]
+    worlds = Worlds(ensemble, parent_sets, generator, needed)
     found = _weighed(worlds, _ROWS_PER_CANDIDATE, request.dos[0], request.seen, generator)
     chosen = int(pick(found.weights[0], uniform(generator, 1))) // _ROWS_PER_CANDIDATE
-    parameters, cpds = worlds.parameters(chosen), map(ensemble.cpd, parentages[chosen].tolist())
+    parameters, cpds = worlds.parameters(chosen), map(ensemble.cpd, parent_sets[chosen].tolist())
     held = [cpd.fixed_at(parameters[cpd.node]) if cpd.node in parameters else cpd for cpd in cpds]
     network = Ensemble.of_network(ensemble.variables, held)
-    return Worlds(network, network.draws.parentages(), generator)
+    return Worlds(network, network.draws.set_indices(), generator)
 
 
 def _rows_given(

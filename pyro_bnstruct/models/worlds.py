@@ -32,7 +32,7 @@ def acted(action: Action, natural: torch.Tensor, noise: torch.Tensor) -> torch.T
 
 @dataclass(frozen=True)
 class Group:
-    """Worlds in which one parentage stands at one depth."""
+    """Worlds in which one parent set stands at one depth."""
 
     cpd: CPD
     worlds: torch.Tensor
@@ -62,14 +62,14 @@ class Worlds:
     def __init__(
         self,
         ensemble: Ensemble,
-        parentages: torch.Tensor,
+        parent_sets: torch.Tensor,
         generator: torch.Generator,
         needed: torch.Tensor | None = None,
         like: Worlds | None = None,
     ) -> None:
-        (self.count, self.nodes), self.variables = parentages.shape, ensemble.variables
+        (self.count, self.nodes), self.variables = parent_sets.shape, ensemble.variables
         total = len(ensemble.draws.parents)
-        order = ensemble.depths(parentages) * total + parentages
+        order = ensemble.depths(parent_sets) * total + parent_sets
         order = order if needed is None else order.where(needed, -1)
         self.groups = []
         for key, places in groups(order.flatten()):

@@ -33,11 +33,11 @@ def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -
     chains, proper = {}, nx.Graph()
     proper.add_nodes_from(dag.nodes)
     for u, v in graph.edges:
-        bends: dict[Hashable, int] = {
+        spline: dict[Hashable, int] = {
             (u, v, level): level for level in range(depth[u] + 1, depth[v])
         }
-        depth.update(bends)
-        chains[u, v] = [u, *bends, v]
+        depth.update(spline)
+        chains[u, v] = [u, *spline, v]
         nx.add_path(proper, chains[u, v])
     rows: list[list[Hashable]] = [[] for _ in range(max(depth.values(), default=0) + 1)]
     for item in nx.dfs_preorder_nodes(proper):

@@ -21,9 +21,11 @@ class DAGSequence(Sequence[DAG]):
         self._nodes, self._draws = nodes, draws
         self._dag = lru_cache(maxsize=1024)(self._build)
 
-    def _build(self, parentages: tuple[int, ...]) -> DAG:
-        nodes, sets = self._nodes, self._draws.parent_sets
-        return DAG(nodes, [(nodes[p], nodes[v]) for v, f in enumerate(parentages) for p in sets[f]])
+    def _build(self, parent_sets: tuple[int, ...]) -> DAG:
+        nodes, sets = self._nodes, self._draws.parent_tuples
+        return DAG(
+            nodes, [(nodes[p], nodes[v]) for v, f in enumerate(parent_sets) for p in sets[f]]
+        )
 
     def __len__(self) -> int:
         return len(self._draws)
@@ -38,7 +40,7 @@ class DAGSequence(Sequence[DAG]):
         if isinstance(index, slice):
             return [self[graph] for graph in range(len(self))[index]]
         graph = torch.tensor([range(len(self))[index]])
-        return self._dag(tuple(self._draws.parentages(graph)[0].tolist()))
+        return self._dag(tuple(self._draws.set_indices(graph)[0].tolist()))
 
     def __eq__(self, other: object) -> bool:
         same_length = isinstance(other, Sequence) and len(self) == len(other)

@@ -29,7 +29,7 @@ def to_xarray(nodes: tuple[str, ...], result: Result) -> Any:
     return xarray.Dataset(
         {
             "score": (("chain", "draw"), by_chain(result.scores)),
-            "edge_count": (("chain", "draw"), by_chain(sizes[draws.parentages()].sum(1))),
+            "edge_count": (("chain", "draw"), by_chain(sizes[draws.set_indices()].sum(1))),
             "edge": (("chain", "draw", "link"), edges),
         },
         coords={

@@ -33,7 +33,7 @@ from ..models.effects.study import Study
 from ..models.ensemble import Ensemble
 from ..models.fitted import Fitted
 from ..models.program import MixtureProgram
-from ..scores.shifts.variants import likeliest_variants
+from ..scores.shifts.local_models import likeliest_local_models
 from ..seeds import resolve_seed
 from ..space.priors import Prior
 from . import report, shift_report, storage, structure
@@ -302,9 +302,11 @@ class GraphPosterior(Answers):
     def checker(self, seed: int = 0) -> Check:
         """Of the drawn graph that is nearest to all others, under the baseline."""
         graph = structure.typical_graph(self._probs.numpy(), self.draws)
-        variants = likeliest_variants(self.dataset, graph, self.fitted.shift_probs.T, None)
+        local_models = likeliest_local_models(self.dataset, graph, self.fitted.shift_probs.T, None)
         allowed = self.settings.constraints(self.nodes).allowed
-        return Check(self.dataset, graph, allowed, variants, self.settings.fit, resolve_seed(seed))
+        return Check(
+            self.dataset, graph, allowed, local_models, self.settings.fit, resolve_seed(seed)
+        )
 
     def _ensemble(self, condition: Hashable | None) -> Ensemble:
         return self.fitted.networks.ensemble(self.fitted.condition_index(condition))

@@ -60,8 +60,8 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
 
 def _table_shapes(data: Dataset, draws: GraphDraws) -> set[tuple[int, int]]:
     states = [len(variable.states) for variable in data.variables]
-    parentages = zip(draws.children.tolist(), draws.parent_sets, strict=True)
-    shapes = ((states[child], math.prod(states[p] for p in sets)) for child, sets in parentages)
+    parent_sets = zip(draws.children.tolist(), draws.parent_tuples, strict=True)
+    shapes = ((states[child], math.prod(states[p] for p in sets)) for child, sets in parent_sets)
     return {shape for shape in shapes if all(shape)}
 
 

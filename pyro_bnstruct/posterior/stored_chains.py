@@ -11,12 +11,12 @@ from ..infer.mcmc.chains import Chains
 from ..infer.mcmc.gaps.model import GapModel
 from ..infer.mcmc.gaps.sample import CellSample
 from ..infer.mcmc.ladder import Ladders
-from ..infer.mcmc.menus import Menus
 from ..infer.mcmc.orders.sums import OrderSums
 from ..infer.mcmc.precision import EdgePrecision
 from ..infer.mcmc.result import Checkpoint
 from ..infer.mcmc.run import ChainRun
 from ..infer.mcmc.scan import Scan
+from ..infer.mcmc.shortlists import Shortlists
 from ..infer.mcmc.state import State
 from ..infer.mcmc.tally import Tally
 from ..infer.mcmc.target import Target
@@ -80,7 +80,9 @@ def _write_run(archive: Archive, run: ChainRun) -> dict[str, Any]:
     state, tuning, tally, ladders = run.state, run.tuning, run.tally, run.state.ladders
     archive.put(rows=state.chains.rows, orders=state.orders)
     archive.put(slots=ladders.slots, heading=ladders.heading)
-    archive.put(betas=tuning.betas, affinity=tuning.scan.affinity, chances=tuning.menus.chances)
+    archive.put(
+        betas=tuning.betas, affinity=tuning.scan.affinity, chances=tuning.shortlists.chances
+    )
     archive.put(candidates=tuning.order_sums and tuning.order_sums.candidates, jumps=tuning.jumps)
     archive.put(swap_chance=tally.swap_chance, round_trips=tally.round_trips)
     if tally.steps:
@@ -98,7 +100,7 @@ def _write_run(archive: Archive, run: ChainRun) -> dict[str, Any]:
     return {name: getattr(run, name) for name in _RUN_NUMBERS} | {
         "gaps": gaps,
         "parity": ladders.parity,
-        "menu_length": tuning.menus.length,
+        "menu_length": tuning.shortlists.length,
         "swaps": tally.swaps,
         "tried": dict(tally.tried),
         "changed": {move: counts.tolist() for move, counts in tally.changed.items()},
@@ -117,7 +119,7 @@ def _read_run(
         moves={},
         betas=archive.array("betas"),
         scan=Scan(archive.array("affinity")),
-        menus=Menus.of(table, archive.tensor("chances"), stored["menu_length"]),
+        shortlists=Shortlists.of(table, archive.tensor("chances"), stored["menu_length"]),
         jumps=archive.optional("jumps"),
         order_sums=None if candidates is None else OrderSums(table, candidates),
     )
@@ -169,7 +171,7 @@ def _check_fit(state: State, tuning: Tuning) -> None:
         and tuning.scan.affinity.shape == (table.nodes, table.nodes)
         and len(table.parents)
         == len(table.log_weights)
-        == len(tuning.menus.chances)
+        == len(tuning.shortlists.chances)
         == table.starts[-1]
         and 0 <= table.parents.min() <= table.parents.max() <= table.nodes
         and rows.min() >= 0

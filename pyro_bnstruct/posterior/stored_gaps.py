@@ -22,7 +22,7 @@ _KEPT = ("rows", "cells", "latent")
 
 def _in_file(field: Field) -> str:
     """The format fixes the arrays' names."""
-    return "families" if field.name == "parentages" else field.name
+    return "families" if field.name == "parent_sets" else field.name
 
 
 def write_arrays(archive: Archive, arrays: Any) -> None:
@@ -38,13 +38,13 @@ def write_model(archive: Archive, model: GapModel) -> None:
     write_arrays(archive.within("terms"), model.terms)
 
 
-def read_model(archive: Archive, parentages: int) -> GapModel:
+def read_model(archive: Archive, parent_sets: int) -> GapModel:
     layout, terms = (
         _read_arrays(archive.within("layout"), Layout),
         _read_arrays(archive.within("terms"), Terms),
     )
     _check_layout(layout)
-    _check_terms(terms, layout, parentages)
+    _check_terms(terms, layout, parent_sets)
     return GapModel(layout, Batches.of(layout), terms)
 
 
@@ -125,11 +125,11 @@ def _check_layout(layout: Layout) -> None:
     )
 
 
-def _check_terms(terms: Terms, layout: Layout, parentages: int) -> None:
+def _check_terms(terms: Terms, layout: Layout, parent_sets: int) -> None:
     count, width = terms.members.shape
     _check(terms.views, np.int64, (count,), len(layout.holds))
     _check(terms.coefficients, float, (count, 4))
-    _check(terms.parentages, np.int64, (parentages, layout.node_views.shape[1], 2), count)
+    _check(terms.parent_sets, np.int64, (parent_sets, layout.node_views.shape[1], 2), count)
     _check(terms.standing, np.int64, terms.signs.shape, count)
     above = np.pad(terms.members[:, :-1] + 1, ((0, 0), (1, 0))).clip(max=layout.nodes)
     _check(terms.members, np.int16, (count, width), layout.nodes + 1, above)

@@ -67,7 +67,7 @@ def consensus(
 def typical_graph(probs: np.ndarray, draws: GraphDraws) -> np.ndarray:
     """The drawn graph with the least expected structural Hamming distance."""
     gain = torch.nn.functional.pad(torch.from_numpy(2 * probs + probs.T - 1), (0, 0, 0, 1))
-    by_parentage = gain[draws.parents, draws.children[:, None]].sum(1)
+    by_parent_set = gain[draws.parents, draws.children[:, None]].sum(1)
     graphs = draws.distinct[0]
-    best = graphs[by_parentage[draws.parentages(graphs)].sum(1).argmax()]
+    best = graphs[by_parent_set[draws.set_indices(graphs)].sum(1).argmax()]
     return draws.adjacency(best[None])[0].numpy()

@@ -26,7 +26,7 @@ Fits = Callable[[Regression, torch.Tensor, list[torch.Tensor]], Iterator[torch.T
 def linear_scores(
     score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor, fits: Fits
 ) -> torch.Tensor:
-    """Fit each parentage on the rows in which its child was not set."""
+    """Fit each parent set on the rows in which its child was not set."""
     scores, widths = data.values.new_zeros(len(children)), design_widths(data)
     # The intercept's column comes first, as if of one more member of every set.
     sizes = torch.cat([widths.new_ones(1), widths])
@@ -54,7 +54,7 @@ def design_widths(data: Dataset) -> torch.Tensor:
 
 
 def linear_cost(score: Score, data: Dataset) -> float:
-    """Roughly the seconds that one parentage takes."""
+    """Roughly the seconds that one parent set takes."""
     rows, nodes = len(data.merged), range(len(data.nodes))
     kinds = [linear_mechanism(data.own_rows(node), node, score.table_prior) for node in nodes]
     return sum(kind.linear_cost(rows) for kind in kinds) / len(kinds)

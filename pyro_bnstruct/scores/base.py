@@ -24,10 +24,10 @@ class Score(ABC):
 
     @abstractmethod
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """Score a batch of parentages: float64 [parentages], on the device of `data`.
+        """Score a batch of parent sets: float64 [parent sets], on the device of `data`.
 
-        `children` is an integer tensor [parentages] of column positions. `parents` is
-        [parentages, width], each row ascending and padded on the right with `len(data.nodes)`.
+        `children` is an integer tensor [parent sets] of column positions. `parents` is
+        [parent sets, width], each row ascending and padded on the right with `len(data.nodes)`.
         The rows in which a child was set must be left out of that child's score.
         """
 
@@ -52,7 +52,7 @@ class Score(ABC):
         return self.cell_prior(states, math.prod(configurations))
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
-        """The CPD that answers queries about a parentage."""
+        """The CPD that answers queries about a parent set."""
         return fit_node(data.own_rows(node), node, parents, self.table_prior)
 
     def with_mechanisms(self, own: OwnMechanisms) -> Score:
@@ -60,7 +60,7 @@ class Score(ABC):
         return self
 
     def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
-        """How new rows would change the scores of these CPDs' parentages."""
+        """How new rows would change the scores of these CPDs' parent sets."""
         return CPDChange(cpds)
 
     def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
@@ -75,16 +75,16 @@ class Score(ABC):
         return False
 
     def cost(self, data: Dataset) -> float:
-        """Roughly the seconds that one parentage takes. It sizes the automatic parent limit."""
+        """Roughly the seconds that one parent set takes. It sizes the automatic parent limit."""
         return 4e-7 + 5e-10 * len(data.merged)
 
 
 def by_own_rows(
     data: Dataset, children: torch.Tensor
 ) -> Iterator[tuple[torch.Tensor | slice, Rows]]:
-    """Group parentages by the rows that count for their child: (positions, rows).
+    """Group parent sets by the rows that count for their child: (positions, rows).
 
-    Parentages whose child was set in every row are left out.
+    Parent sets whose child was set in every row are left out.
     """
     if not data.ever_set.any():
         yield slice(None), data.own_rows(0)

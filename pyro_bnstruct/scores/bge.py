@@ -13,7 +13,7 @@ import torch
 from .. import progress
 from ..checks import listing
 from ..data.dataset import Dataset
-from ..graph.parentages import pad_sets
+from ..graph.parent_sets import pad_sets
 from ..mechanisms.cpd import CPD
 from ..mechanisms.rows import Marginal, Rows
 from ..tensors import groups, half_logdet
@@ -90,7 +90,7 @@ class _Moments:
     def scores(
         self, children: torch.Tensor, parents: torch.Tensor, more: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """[parentages], or [worlds, parentages] with `more` rows as [nodes, worlds, rows]."""
+        """[parent sets], or [worlds, parent sets] with `more` rows as [nodes, worlds, rows]."""
         scatter, count, nodes = self._products, self._count, len(self._products)
         if more is not None:
             values, count = self._standardised(more), count + more.shape[2]
@@ -100,8 +100,8 @@ class _Moments:
         scores = scatter.new_empty(*scatter.shape[:-2], len(children))
         for size, places in groups((parents < nodes).sum(1)):
             for part in places.split(max(1, _CHUNK * nodes**2 // scatter.numel())):
-                parentage = torch.cat([parents[part, :size], children[part, None]], 1).long()
-                block = scatter[..., parentage[:, :, None], parentage[:, None]]
+                parent_set = torch.cat([parents[part, :size], children[part, None]], 1).long()
+                block = scatter[..., parent_set[:, :, None], parent_set[:, None]]
                 scores[..., part] = _from_scatter(block, count)
                 progress.advance(len(part) if more is None else 0)
         return scores
@@ -117,8 +117,8 @@ class _BGeChanges:
         changes = self._data.values.new_zeros(len(self._children), experiments[0][0].shape[1])
         for places, rows, values in by_free_rows(self._data, self._children, experiments, wanted):
             moments = rows.once("moments", partial(_Moments, rows))
-            parentage = self._children[places], self._parents[places]
-            changes[places] = (moments.scores(*parentage, values) - moments.scores(*parentage)).T
+            parent_set = self._children[places], self._parents[places]
+            changes[places] = (moments.scores(*parent_set, values) - moments.scores(*parent_set)).T
         return changes
 
     def work(self, rows: int) -> float:

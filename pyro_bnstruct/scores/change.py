@@ -1,4 +1,4 @@
-"""How rows that are yet to come would change the scores of some parentages."""
+"""How rows that are yet to come would change the scores of some parent sets."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ NewRows = Sequence[tuple[torch.Tensor, Collection[int]]]
 
 class ScoreChanges(Protocol):
     def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
-        """[parentages, worlds], up to a term that all parentages of a node share.
+        """[parent sets, worlds], up to a term that all parent sets of a node share.
 
         What is not `wanted`, a mask of that shape, may be left out.
         """
@@ -65,7 +65,7 @@ def fill_evidence(
 def by_experiments(
     children: Sequence[int], experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[list[int], torch.Tensor]]:
-    """Group parentages by the experiments that leave their child free: (positions, codes)."""
+    """Group parent sets by the experiments that leave their child free: (positions, codes)."""
     places: dict[tuple[bool, ...], list[int]] = {}
     for place in np.flatnonzero(wanted.any(1)).tolist():
         child = children[place]
@@ -80,7 +80,9 @@ def by_experiments(
 def by_free_rows(
     data: Dataset, children: torch.Tensor, experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[torch.Tensor, Rows, torch.Tensor]]:
-    """Group parentages by the rows that count for their child: (positions, old rows, new codes)."""
+    """Group parent sets by the rows that count for their child: (positions, old rows, new
+    codes).
+    """
     for places, values in by_experiments(children.tolist(), experiments, wanted):
         own = children.new_tensor(places)
         for _, part in groups(children[own].where(data.ever_set[children[own]], -1)):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 import torch
 
 from .. import progress
-from ..graph.parentages import set_keys
+from ..graph.parent_sets import set_keys
 from ..tensors import dense_ranks, distinct, groups
 
 Cells = float | torch.Tensor

@@ -1,4 +1,4 @@
-"""A score from the user's own function of one parentage."""
+"""A score from the user's own function of one parent set."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from ..data.dataset import Dataset
 from ..tensors import groups
 from .base import Score
 
-ParentageFunction = Callable[[str, tuple[str, ...], pd.DataFrame], float]
+ParentSetFunction = Callable[[str, tuple[str, ...], pd.DataFrame], float]
 
 
 @dataclass(frozen=True)
 class FunctionScore(Score):
     """Calls `function(child, parents, rows)`, with the rows in which the child was not set."""
 
-    function: ParentageFunction
+    function: ParentSetFunction
 
     def cost(self, data: Dataset) -> float:
         return 1e-3

@@ -17,7 +17,7 @@ from .base import Score
 @dataclass(frozen=True)
 class Evidence(Score):
     """Tables have BDeu's prior at `ess`. Equivalent graphs need not tie: the direction whose
-    mechanisms fit better wins, rightly or not. Every parentage is a fit of its own, so it is slow.
+    mechanisms fit better wins, rightly or not. Every parent set is a fit of its own, so it is slow.
     """
 
     ess: float = 5.0
@@ -32,11 +32,13 @@ class Evidence(Score):
         scores, nodes = [], len(data.nodes)
         for child, members in zip(children.tolist(), parents.tolist(), strict=True):
             own = tuple(member for member in members if member < nodes)
-            scores.append(0.0 if child in data.always_set else self._of_parentage(data, child, own))
+            scores.append(
+                0.0 if child in data.always_set else self._of_parent_set(data, child, own)
+            )
             progress.advance()
         return data.values.new_tensor(scores)
 
-    def _of_parentage(self, data: Dataset, node: int, parents: tuple[int, ...]) -> float:
+    def _of_parent_set(self, data: Dataset, node: int, parents: tuple[int, ...]) -> float:
         return self.fit(data, node, parents).log_marginal
 
     def with_mechanisms(self, own: OwnMechanisms) -> Score:
@@ -51,9 +53,9 @@ class Evidence(Score):
 class _OwnEvidence(Evidence):
     own: OwnMechanisms = field(default_factory=OwnMechanisms)
 
-    def _of_parentage(self, data: Dataset, node: int, parents: tuple[int, ...]) -> float:
+    def _of_parent_set(self, data: Dataset, node: int, parents: tuple[int, ...]) -> float:
         found = self.own.log_marginal(data.own_rows(node), node, parents)
-        return super()._of_parentage(data, node, parents) if found is None else found
+        return super()._of_parent_set(data, node, parents) if found is None else found
 
     def cost(self, data: Dataset) -> float:
         return super().cost(data) + LAPLACE_WORK * len(self.own.reads) / len(data.nodes)

@@ -12,7 +12,7 @@ import torch
 
 from ..checks import listing, unknown
 from ..devices import own_devices
-from ..graph.parentages import pad_sets
+from ..graph.parent_sets import pad_sets
 from .stored import INCLUDED_PRIORS, LocalScores
 
 Block = dict[tuple[str, ...], float]

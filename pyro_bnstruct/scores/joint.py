@@ -14,7 +14,7 @@ MASS, JOINT, APART, CONSTANT = range(4)
 
 
 class JointScore(ABC):
-    """A parentage scores F(parentage) - F(parents), where F of a set of variables in some rows is
+    """A parent set scores F(parent set) - F(parents), where F of a set of variables in some rows is
 
         T(its labels) + joint * G(set) + apart * the sum of G(each number alone) + constant.
 
@@ -37,7 +37,9 @@ class JointScore(ABC):
     def coefficients(
         self, counts: torch.Tensor, children: torch.Tensor, sets: torch.Tensor, whole: bool
     ) -> torch.Tensor:
-        """[sets, 4]: mass, joint, apart and constant, of `whole` parentages or of their parents."""
+        """[sets, 4]: mass, joint, apart and constant, of `whole` parent sets or of their
+        parents.
+        """
 
     def prior_scatter(self, counts: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
         """What to add to the products of the [rows, 1 + width] `columns`, whose first is 1."""

@@ -28,7 +28,7 @@ class PenalisedScore(Score):
         """The cost of one free parameter of a node that was not set in `rows` rows."""
 
     def _tabled(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """A mask of the parentages that have a table."""
+        """A mask of the parent sets that have a table."""
         labelled = torch.tensor([*(v.labelled for v in data.variables), True], device=data.device)
         allowed = torch.tensor(list(map(takes_table, data.variables)), device=data.device)
         return allowed[children.int()] & labelled[parents.int()].all(1)
@@ -61,7 +61,7 @@ class PenalisedScore(Score):
         return all(map(takes_table, data.variables))
 
     def cost(self, data: Dataset) -> float:
-        """By the share of tables among the parentages of two parents."""
+        """By the share of tables among the parent sets of two parents."""
         count = len(data.nodes)
         children = torch.arange(count, device=data.device)
         share = float(self._tabled(data, children, children.new_full((count, 1), count)).sum())

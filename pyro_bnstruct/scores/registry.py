@@ -11,7 +11,7 @@ from ..data.dataset import Dataset
 from .additive import MLik
 from .base import Score
 from .bge import BGe
-from .custom import FunctionScore, ParentageFunction
+from .custom import FunctionScore, ParentSetFunction
 from .evidence import Evidence
 from .mixed.score import Mixed
 from .penalised import AIC, BIC, MDL, LogLik
@@ -32,7 +32,7 @@ SCORES: dict[str, type[Score]] = {
 
 MAX_REPEATED_CELLS = 1 << 27
 
-ScoreLike = str | Score | ParentageFunction | None
+ScoreLike = str | Score | ParentSetFunction | None
 
 
 def resolve_score(score: ScoreLike) -> Score:
@@ -64,7 +64,7 @@ def _with_repeats(data: Dataset) -> Dataset:
     return replace(data.repeated, is_merged=True) if data.context.covariates else data.repeated
 
 
-def score_parentages(
+def score_parent_sets(
     score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor
 ) -> torch.Tensor:
     """`score.adjusted`, with its result checked. Minus infinity rules a parent set out."""
@@ -75,7 +75,7 @@ def score_parentages(
     scores = torch.as_tensor(score.adjusted(data, children, parents)).to(data.values)
     if scores.shape != children.shape:
         raise ValueError(
-            f"The score returned shape {tuple(scores.shape)} for {len(children)} parentages. "
+            f"The score returned shape {tuple(scores.shape)} for {len(children)} parent sets. "
             "It must return one number for each."
         )
     for position in (~(scores < torch.inf)).nonzero()[:1, 0].tolist():

@@ -12,7 +12,7 @@ import torch
 from ..checks import listing
 from ..data.dataset import Dataset
 from ..files import written_atomically
-from ..graph.parentages import parentage_keys, stack_sets
+from ..graph.parent_sets import parent_set_keys, stack_sets
 from ..mechanisms.registry import takes_table
 from ..tensors import KeyIndex
 from .absent import AbsentScore
@@ -118,14 +118,14 @@ class LocalScores:
         return True
 
     def look_up(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """The scores of a batch of parentages, or minus infinity."""
+        """The scores of a batch of parent sets, or minus infinity."""
         index, scores = self._lookup
-        return scores[index.find(parentage_keys(children.cpu(), parents.cpu(), len(self.nodes)))]
+        return scores[index.find(parent_set_keys(children.cpu(), parents.cpu(), len(self.nodes)))]
 
     @cached_property
     def _lookup(self) -> tuple[KeyIndex, torch.Tensor]:
         children = torch.repeat_interleave(torch.tensor([len(s) for s in self.scores]))
-        keys = parentage_keys(children, stack_sets(self.parents, len(self.nodes)), len(self.nodes))
+        keys = parent_set_keys(children, stack_sets(self.parents, len(self.nodes)), len(self.nodes))
         return KeyIndex(keys), torch.cat([*self.scores, torch.tensor([-math.inf]).double()])
 
     def write_jkl(self, path: str | os.PathLike[str]) -> None:

@@ -1,4 +1,4 @@
-"""Scores of labels. Each is a sum over the parentage's cells less one over the parents'."""
+"""Scores of labels. Each is a sum over the parent set's cells less one over the parents'."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ def log_rising(counts: torch.Tensor, concentration: float | torch.Tensor) -> tor
     return ((counts + prior).lgamma() - prior.lgamma()).where(counts > 0, 0)
 
 
-def dirichlet_scores(counter: Counter, parentage: torch.Tensor, ess: float) -> torch.Tensor:
+def dirichlet_scores(counter: Counter, parent_set: torch.Tensor, ess: float) -> torch.Tensor:
     """The log marginal likelihoods of rows of (child, parents...), with `ess` prior rows."""
 
     def term(counts: torch.Tensor, cells: Cells) -> torch.Tensor:
         return log_rising(counts, ess / cells)
 
-    return counter.cell_sums(parentage, term) - counter.cell_sums(parentage[:, 1:], term)
+    return counter.cell_sums(parent_set, term) - counter.cell_sums(parent_set[:, 1:], term)
 
 
 class TableScore(Score):
@@ -61,8 +61,8 @@ class TableScore(Score):
         scores = data.values.new_zeros(len(children))
         for positions, rows in by_own_rows(data, children):
             counter = Counter(rows.values[rows.kept] * labelled, rows.counts, states)
-            parentage = torch.cat([children[positions, None].to(parents), parents[positions]], 1)
-            scores[positions] = self._from_counts(counter, parentage)
+            parent_set = torch.cat([children[positions, None].to(parents), parents[positions]], 1)
+            scores[positions] = self._from_counts(counter, parent_set)
         return scores
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
@@ -72,7 +72,7 @@ class TableScore(Score):
         return super().fit(data, node, parents)
 
     @abstractmethod
-    def _from_counts(self, counter: Counter, parentage: torch.Tensor) -> torch.Tensor:
+    def _from_counts(self, counter: Counter, parent_set: torch.Tensor) -> torch.Tensor:
         """Score rows of (child, parents...)."""
 
 
@@ -119,8 +119,8 @@ class BDeu(DirichletScore):
     def cell_prior(self, states: int, configurations: int) -> float:
         return self.ess / (states * configurations)
 
-    def _from_counts(self, counter: Counter, parentage: torch.Tensor) -> torch.Tensor:
-        return dirichlet_scores(counter, parentage, self.ess)
+    def _from_counts(self, counter: Counter, parent_set: torch.Tensor) -> torch.Tensor:
+        return dirichlet_scores(counter, parent_set, self.ess)
 
 
 @dataclass(frozen=True)
@@ -130,14 +130,14 @@ class K2(DirichletScore):
     def cell_prior(self, states: int, configurations: int) -> float:
         return 1.0
 
-    def _from_counts(self, counter: Counter, parentage: torch.Tensor) -> torch.Tensor:
+    def _from_counts(self, counter: Counter, parent_set: torch.Tensor) -> torch.Tensor:
         def term(counts: torch.Tensor, cells: Cells, concentration: float = 1) -> torch.Tensor:
             return log_rising(counts, concentration)
 
-        scores = counter.cell_sums(parentage, term)
-        for states, positions in groups(counter.cells(parentage[:, :1]).long()):
+        scores = counter.cell_sums(parent_set, term)
+        for states, positions in groups(counter.cells(parent_set[:, :1]).long()):
             parent_term = partial(term, concentration=states)
-            scores[positions] -= counter.cell_sums(parentage[positions, 1:], parent_term)
+            scores[positions] -= counter.cell_sums(parent_set[positions, 1:], parent_term)
         return scores
 
 
@@ -147,10 +147,10 @@ class TableFit(TableScore):
     def __init__(self, penalty: Penalty) -> None:
         self._penalty = penalty
 
-    def _from_counts(self, counter: Counter, parentage: torch.Tensor) -> torch.Tensor:
+    def _from_counts(self, counter: Counter, parent_set: torch.Tensor) -> torch.Tensor:
         def term(counts: torch.Tensor, cells: Cells) -> torch.Tensor:
             return torch.xlogy(counts, counts)
 
-        fit = counter.cell_sums(parentage, term) - counter.cell_sums(parentage[:, 1:], term)
-        parameters = counter.cells(parentage) - counter.cells(parentage[:, 1:])
+        fit = counter.cell_sums(parent_set, term) - counter.cell_sums(parent_set[:, 1:], term)
+        parameters = counter.cells(parent_set) - counter.cells(parent_set[:, 1:])
         return fit - parameters * self._penalty(counter.total)

@@ -18,7 +18,7 @@ from .priors import Prior
 from .problem import Problem
 from .table import ScoreTable
 
-# Other cells can raise a parentage by tens of nats, so sets are pruned as if their scores differed
+# Other cells can raise a parent set by tens of nats, so sets are pruned as if their scores differed
 # only this much. That doubles while more sets are left than chains could ever try.
 _GENEROUS, _MOST_ROWS = 0.125, 400_000
 # A block's scatter has a finite mean from so many more rows than columns on.
@@ -26,7 +26,7 @@ _SPARE_ROWS = 3
 
 
 class GapProblem(Problem):
-    """Its scores are of provisional cells, and only say which parentages are worth listing."""
+    """Its scores are of provisional cells, and only say which parent sets are worth listing."""
 
     def __init__(
         self,

@@ -36,17 +36,17 @@ def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> 
     triples = triples[(triples.diff(dim=1) > 0).all(1)]
     nominees = np.concatenate([triples[:, order] for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])])
     edges = nominees[:, 1:], nominees[:, :1]
-    parentages = torch.from_numpy(nominees[allowed[edges].all(1) & ~chosen[edges].all(1)])
+    parent_sets = torch.from_numpy(nominees[allowed[edges].all(1) & ~chosen[edges].all(1)])
 
     def weights(*places: int) -> torch.Tensor:
-        parents = torch.nn.functional.pad(parentages[:, list(places)], (0, 1), value=nodes)
-        return problem.log_weights(parentages[:, 0], parents).cpu()
+        parents = torch.nn.functional.pad(parent_sets[:, list(places)], (0, 1), value=nodes)
+        return problem.log_weights(parent_sets[:, 0], parents).cpu()
 
     with progress.shown(False):
         neither, first, second, both = weights(), weights(1), weights(2), weights(1, 2)
     gains = both - torch.stack([neither, first, second, first + second - neither]).amax(0)
     joint, room = np.zeros_like(chosen), np.full(nodes, _KEPT_PAIRS)
-    for child, *pair in parentages[gains > 0][gains[gains > 0].argsort(descending=True)].tolist():
+    for child, *pair in parent_sets[gains > 0][gains[gains > 0].argsort(descending=True)].tolist():
         joint[pair, child] |= room[child] > 0
         room[child] -= 1
     return joint

@@ -9,7 +9,7 @@ import torch
 
 from .. import progress
 from ..graph.draws import GraphDraws
-from ..graph.parentages import parentage_keys
+from ..graph.parent_sets import parent_set_keys
 from ..graph.paths import paths
 from .constraints import Constraints
 from .problem import Problem
@@ -36,15 +36,15 @@ def pressure_on(space: Constraints, problem: Problem, draws: GraphDraws) -> Pres
     """
     nodes = problem.nodes
     graphs = draws.spread(int(np.clip(_GRAPH_NODES // nodes, _FEWEST_GRAPHS, _MOST_GRAPHS)))
-    used, parentages = torch.unique(draws.parentages(graphs), return_inverse=True)
-    drawn = _DrawnParentages(problem, draws.children[used], draws.parents[used])
+    used, parent_sets = torch.unique(draws.set_indices(graphs), return_inverse=True)
+    drawn = _DrawnParentSets(problem, draws.children[used], draws.parents[used])
     full = drawn.sizes >= torch.from_numpy(space.limits)[drawn.children]
     gains = drawn.gains(torch.from_numpy(~space.allowed).T[drawn.children] | full[:, None])
     optional = torch.from_numpy(~space.required)
 
     total, at_limit = torch.zeros(2, nodes, nodes, dtype=torch.float64)
     for part in torch.arange(len(graphs)).split(max(1, _CHUNK // nodes**2)):
-        own, adjacency = parentages[part], draws.adjacency(graphs[part])
+        own, adjacency = parent_sets[part], draws.adjacency(graphs[part])
         reach, adding = paths(adjacency), gains[own]
         log_odds = adding.masked_fill(reach, -torch.inf)
         only_path = adjacency & (adjacency.float() @ reach.float() == 0)
@@ -58,34 +58,34 @@ def pressure_on(space: Constraints, problem: Problem, draws: GraphDraws) -> Pres
     return Pressure(total.numpy() / len(graphs), at_limit.numpy() / len(graphs))
 
 
-class _DrawnParentages:
-    """Parentages, and how their log weights change with their parents."""
+class _DrawnParentSets:
+    """Parent sets, and how their log weights change with their parents."""
 
     def __init__(self, problem: Problem, children: torch.Tensor, parents: torch.Tensor) -> None:
         self._problem, self.children, self._parents = problem, children, parents
         self.sizes = (parents < problem.nodes).sum(1)
         self._log_weights = problem.log_weights(children, parents).cpu()
 
-    def _change(self, parentages: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        new = self._problem.log_weights(self.children[parentages], parents.sort(1).values.short())
-        return new.cpu() - self._log_weights[parentages]
+    def _change(self, parent_sets: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        new = self._problem.log_weights(self.children[parent_sets], parents.sort(1).values.short())
+        return new.cpu() - self._log_weights[parent_sets]
 
     def gains(self, asked: torch.Tensor) -> torch.Tensor:
-        """[parentages, nodes]: of one more parent, where it is `asked` for and allowed."""
+        """[parent sets, nodes]: of one more parent, where it is `asked` for and allowed."""
         user, children = self._problem.widest_space, self.children
         room = self.sizes < torch.from_numpy(user.limits)[children]
         learnable = ~self._problem.data.intervened.all(0).cpu()[children]
         asked = asked & torch.from_numpy(user.allowed).T[children] & (room & learnable)[:, None]
         asked = torch.nn.functional.pad(asked, (0, 1)).scatter_(1, self._parents, False)[:, :-1]
         known, unknown = self._problem.known_gains, torch.full(asked.shape[1:], torch.nan)
-        keys = parentage_keys(children, self._parents, self._problem.nodes).tolist()
+        keys = parent_set_keys(children, self._parents, self._problem.nodes).tolist()
         gains = torch.stack([known.get(key, unknown) for key in keys])
-        parentage, extra = (asked & gains.isnan()).nonzero().unbind(1)
-        progress.stage("Checking the restrictions", len(parentage))
-        for part, more in zip(parentage.split(_CHUNK // 4), extra.split(_CHUNK // 4), strict=True):
+        parent_set, extra = (asked & gains.isnan()).nonzero().unbind(1)
+        progress.stage("Checking the restrictions", len(parent_set))
+        for part, more in zip(parent_set.split(_CHUNK // 4), extra.split(_CHUNK // 4), strict=True):
             larger = torch.cat([self._parents[part], more[:, None]], 1)
             gains[part, more] = self._change(part, larger).to(gains)
-        known.update((keys[i], gains[i].clone()) for i in parentage.unique().tolist())
+        known.update((keys[i], gains[i].clone()) for i in parent_set.unique().tolist())
         return gains.double().where(asked, -torch.inf)
 
     def losses(self, tails: torch.Tensor, heads: torch.Tensor) -> torch.Tensor:

@@ -10,15 +10,15 @@ import torch
 
 from .. import progress
 from ..data.dataset import Dataset
-from ..graph.parentages import stack_sets
+from ..graph.parent_sets import stack_sets
 from ..scores.base import Score
 from ..scores.joint import JointScore
-from ..scores.registry import score_parentages
+from ..scores.registry import score_parent_sets
 from ..scores.shifts.model import ShiftModel
 from ..scores.shifts.rules import ShiftRules
 from .constraints import Constraints
-from .parent_sets import ParentSets
 from .priors import Prior, PriorWeights
+from .pruning import ParentSets
 from .table import ScoreTable
 
 MAX_PARENT_SETS = 12_000_000
@@ -34,7 +34,7 @@ class Problem:
     `stated` are the user's constraints, and `constraints` add those that the table brings.
     `given` is the table as it came, and `data` is that with any missing cells filled in.
     `fixed_limits` marks the nodes whose parent limit the user gave. `known_gains` has, by a
-    parentage's key, what each further parent would add to its log weight, or NaN.
+    parent set's key, what each further parent would add to its log weight, or NaN.
     """
 
     joint: JointScore | None = None
@@ -64,7 +64,7 @@ class Problem:
 
     @property
     def cost(self) -> float:
-        """Roughly the seconds that one parentage takes."""
+        """Roughly the seconds that one parent set takes."""
         pooled = self.score.cost(self.data)
         return pooled + (self.shifts.cost() if self.data.may_differ else 0)
 
@@ -102,11 +102,11 @@ class Problem:
         self._scored = {}
 
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """The scores of any parentages."""
+        """The scores of any parent sets."""
         device = self.data.device
         children, parents = children.to(device), parents.to(device)
         return self._with_shifts(
-            score_parentages(self.score, self.data, children, parents), children, parents
+            score_parent_sets(self.score, self.data, children, parents), children, parents
         )
 
     def _with_shifts(

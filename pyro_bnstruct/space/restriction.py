@@ -126,7 +126,7 @@ class Restriction:
 
 def _wanted_limits(limits: np.ndarray, pressure: Pressure, edges: np.ndarray) -> np.ndarray:
     """One more where a limit is pressed on, and as many for that node's parents: any member of a
-    crowded parentage may be its true child.
+    crowded parent set may be its true child.
     """
     at_limit = pressure.at_limit
     pressed = (at_limit.sum(0) > 2 * _WIDENS_AT) & (at_limit.max(0) > _WIDENS_AT / 2)

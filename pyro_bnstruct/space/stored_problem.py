@@ -11,9 +11,9 @@ from ..data.dataset import Dataset
 from ..scores.shifts.rules import ShiftRules
 from ..scores.stored import LocalScores
 from .constraints import Constraints
-from .parent_sets import ParentSets
 from .priors import Prior
 from .problem import Problem, ScoredSets
+from .pruning import ParentSets
 
 
 class StoredProblem(Problem):

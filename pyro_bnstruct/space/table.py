@@ -10,11 +10,11 @@ from itertools import accumulate
 
 import torch
 
-from ..graph.parentages import edge_sums, parentage_keys, stack_sets
+from ..graph.parent_sets import edge_sums, parent_set_keys, stack_sets
 from ..seeds import pick
 from ..tensors import KeyIndex
-from .parent_sets import ParentSets
 from .priors import PriorWeights
+from .pruning import ParentSets
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,9 @@ class ScoreTable:
         return cls(starts, members, torch.cat(kept_scores), torch.cat(kept_weights), bound)
 
     def rescored(self, scores: torch.Tensor) -> ScoreTable:
-        """The same parentages and prior, with other scores, for which no pruning bound is known."""
+        """The same parent sets and prior, with other scores, for which no pruning bound is
+        known.
+        """
         weights = self.log_weights - self.scores + scores
         order = weights.argsort(descending=True, stable=True)
         order = order[self.children[order].argsort(stable=True)]
@@ -99,7 +101,7 @@ class ScoreTable:
 
     @cached_property
     def keys(self) -> torch.Tensor:
-        return parentage_keys(self.children, self.parents, self.nodes)
+        return parent_set_keys(self.children, self.parents, self.nodes)
 
     @cached_property
     def index(self) -> KeyIndex:

@@ -15,19 +15,19 @@ from .chains import Chains
 from .chances import row_chances
 from .jumps import jumps_between
 from .ladder import evenly_spaced
-from .menus import Menus
 from .moves.base import Move
 from .orders.sums import OrderSums
 from .precision import EdgePrecision
 from .scan import Scan
+from .shortlists import Shortlists
 from .tuning import Tuning
 
 
 def first_tuning(table: ScoreTable, moves: Mapping[str, tuple[Move, float]]) -> Tuning:
     """Along the parents that each node would choose if there were no cycles to avoid."""
     shares = torch.cat([table.log_weights[table.rows(v)].softmax(0) for v in range(table.nodes)])
-    menus = Menus.of(table, shares.float(), thresholds.MENU_LENGTH)
-    return Tuning(moves, np.ones(1), Scan.along(table.edge_sums(shares)), menus)
+    shortlists = Shortlists.of(table, shares.float(), thresholds.SHORTLIST_LENGTH)
+    return Tuning(moves, np.ones(1), Scan.along(table.edge_sums(shares)), shortlists)
 
 
 def boiling_point(table: ScoreTable) -> float:
@@ -38,12 +38,14 @@ def boiling_point(table: ScoreTable) -> float:
     return min(thresholds.COLDEST_START, thresholds.BOILING_NATS / strong)
 
 
-def with_menus_for(tuning: Tuning, table: ScoreTable, chains: Chains, beta: float) -> Tuning:
-    """With menus of the rows that these chains are likely to take at `beta`."""
-    if tuning.menus.complete:
+def with_shortlists_for(tuning: Tuning, table: ScoreTable, chains: Chains, beta: float) -> Tuning:
+    """With shortlists of the rows that these chains are likely to take at `beta`."""
+    if tuning.shortlists.complete:
         return tuning
-    chances = row_chances(table, chains, beta).lerp_(tuning.menus.chances, thresholds.CHANCE_MEMORY)
-    return replace(tuning, menus=Menus.of(table, chances, tuning.menus.length))
+    chances = row_chances(table, chains, beta).lerp_(
+        tuning.shortlists.chances, thresholds.CHANCE_MEMORY
+    )
+    return replace(tuning, shortlists=Shortlists.of(table, chances, tuning.shortlists.length))
 
 
 def looking_at_edges(tuning: Tuning, table: ScoreTable, chains: Chains) -> Tuning:
@@ -51,7 +53,7 @@ def looking_at_edges(tuning: Tuning, table: ScoreTable, chains: Chains) -> Tunin
     return replace(tuning, scan=tuning.scan.turned(_edges(table, chains), thresholds.SCAN_MEMORY))
 
 
-def looking_at_doubts(
+def looking_at_imprecise_edges(
     tuning: Tuning, table: ScoreTable, chains: Chains, found: EdgePrecision
 ) -> Tuning:
     """With the scan turned to the edges on which the ladders disagree."""
@@ -65,8 +67,8 @@ def looking_at_doubts(
 
 def retuned(tuning: Tuning, chains: Chains, found: EdgePrecision) -> Tuning:
     """After a round that ended at these chains."""
-    tuning = looking_at_doubts(tuning, chains.table, chains, found)
-    return with_menus_for(tuning, chains.table, chains, 1)
+    tuning = looking_at_imprecise_edges(tuning, chains.table, chains, found)
+    return with_shortlists_for(tuning, chains.table, chains, 1)
 
 
 def _edges(table: ScoreTable, chains: Chains) -> torch.Tensor:
@@ -90,7 +92,7 @@ def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
     nodes, required = table.nodes, table.sparsest_graph()
     if nodes > thresholds.MOST_ORDER_NODES:
         return None
-    merit = table.edge_sums(tuning.menus.chances.double() + 1e-30).T
+    merit = table.edge_sums(tuning.shortlists.chances.double() + 1e-30).T
     size = min(int((merit > 0).sum(1).max()), (thresholds.ORDER_CELLS // nodes).bit_length() - 1)
     if size < max(1, int(table.sizes[required].max())):
         return None

@@ -26,11 +26,11 @@ def annealed(
         # Chains choose their modes late, so most of the time goes to the cool end.
         beta, tuning = hottest ** ((1 - number / sweeps) ** 1.5), run.tuning
         if number % math.ceil(pace) == 0:
-            tuning = adaptation.with_menus_for(tuning, table, run.state.chains, beta)
+            tuning = adaptation.with_shortlists_for(tuning, table, run.state.chains, beta)
         tuning = replace(tuning, betas=betas.clip(max=beta))
         run = advance(run.restarted(tuning=tuning), target, 1, limits)
         if limits.reached(run):
             break
         run = replace(run, tuning=adaptation.looking_at_edges(tuning, table, run.state.chains))
-    tuning = adaptation.with_menus_for(run.tuning, table, run.state.chains, 1)
+    tuning = adaptation.with_shortlists_for(run.tuning, table, run.state.chains, 1)
     return run.restarted(tuning=replace(tuning, betas=betas))

@@ -11,7 +11,7 @@ from ...space.table import ScoreTable
 from .chains import Chains
 from .gaps.model import GapModel
 from .generator import Generator
-from .menus import Menus
+from .shortlists import Shortlists
 
 # Weights are scaled to within exp(+-600) of 1, which float64 holds with room for sums.
 BAND_NATS = 1200.0
@@ -25,7 +25,7 @@ class Target:
     rows fall into bands: row r of node v has log weight `offsets[v, bands[r]] + relative[r]`, up
     to a constant of the node. Node v has `band_counts[v]` bands.
 
-    With `gaps`, a model of the table's parentages, each chain's own cells give it other scores.
+    With `gaps`, a model of the table's parent sets, each chain's own cells give it other scores.
     """
 
     table: ScoreTable
@@ -50,7 +50,7 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """The listed places of the menus, weighed. There is one list, or one for each level.
+    """The listed places of the shortlists, weighed. There is one list, or one for each level.
 
     `rows` and their `bands` are [lists, nodes, length], `members` is [lists, nodes, width, length],
     and `offsets` is [lists, nodes, bands]. `weights`, [levels, nodes, length], are heated by
@@ -100,19 +100,19 @@ class Heated:
         """[chains, sets]: of all of a node's sets."""
         return self.chain_betas[:, None] * self.table.log_weights[self.table.rows(node)]
 
-    def listing(self, generator: Generator, chains: Chains, menus: Menus) -> Listing:
+    def listing(self, generator: Generator, chains: Chains, shortlists: Shortlists) -> Listing:
         target = self.target
         return Listing(
-            rows=menus.listed[None],
-            members=menus.members[None],
-            bands=target.bands.take(menus.listed)[None],
+            rows=shortlists.listed[None],
+            members=shortlists.members[None],
+            bands=target.bands.take(shortlists.listed)[None],
             offsets=target.offsets[None],
             band_counts=target.band_counts,
-            counts=menus.counts,
-            weights=(self.betas[:, None, None] * target.relative.take(menus.listed)).exp_(),
+            counts=shortlists.counts,
+            weights=(self.betas[:, None, None] * target.relative.take(shortlists.listed)).exp_(),
             betas=self.betas,
             levels=self.levels,
-            draws=not menus.complete,
+            draws=not shortlists.complete,
         )
 
     def log_conditional(self, node: int, valid: torch.Tensor) -> torch.Tensor:

@@ -25,10 +25,10 @@ HOPELESS_R_HAT, HOPELESS_AFTER = 3.0, 0.5
 # After so many draws, an R-hat this high means three times as many again. Tuning anew costs less.
 STALLED_AFTER, STALLED_R_HAT = 150, 1.27
 
-# Menus
+# Shortlists
 
-# A menu lists this many parent sets, and each chain draws this many more.
-MENU_LENGTH, DRAWN_PLACES = 48, 2
+# A shortlist lists this many parent sets, and each chain draws this many more.
+SHORTLIST_LENGTH, DRAWN_PLACES = 48, 2
 # Each unlisted row has one lot, and they share this many times as many more by their chances.
 LOTS_PER_ROW = 3
 # Beyond so many rows a node, even lots would seldom find the rare ones that matter.
@@ -111,8 +111,8 @@ BATCH_SHARE, BLANKET_COLUMNS = 0.6, 30
 NORMAL_FROM = 200
 # Numbers that share more than this of their gaps are drawn together, up to so many.
 MISSING_TOGETHER, MOST_TOGETHER = 0.5, 8
-# Every listed set is scored anew in each sweep, so menus are short, and serve more blocks.
-GAP_MENU_LENGTH, BLOCKS_PER_SCORING = 16, 4
+# Every listed set is scored anew in each sweep, so shortlists are short, and serve more blocks.
+GAP_SHORTLIST_LENGTH, BLOCKS_PER_SCORING = 16, 4
 # Graphs are cooled again from here, in stages of so many sweeps, while their cells are drawn. So
 # chains part on every edge that the cells could hold fast.
 CELL_HEAT, CELL_STAGES, CELL_STAGE_SWEEPS = 0.25, 6, 5

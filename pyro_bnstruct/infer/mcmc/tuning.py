@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from .generator import Generator
-from .menus import Menus
 from .orders.sums import OrderSums
 from .scan import Scan
+from .shortlists import Shortlists
 from .thresholds import BLOCKS_PER_SCORING, ORDER_STEPS, REACH, RELOCATED_SHARE
 
 # The kinds of step that warm-up adds to the moves that were asked for.
@@ -46,7 +46,7 @@ class Tuning:
     moves: Mapping[str, tuple[Callable[..., Any], float]]
     betas: np.ndarray
     scan: Scan
-    menus: Menus
+    shortlists: Shortlists
     order_sums: OrderSums | None = None
     jumps: torch.Tensor | None = None
     gaps: GapTuning | None = None
@@ -99,4 +99,4 @@ class Tuning:
 
     @cached_property
     def device_betas(self) -> torch.Tensor:
-        return torch.tensor(self.betas, device=self.menus.boosts.device)
+        return torch.tensor(self.betas, device=self.shortlists.boosts.device)

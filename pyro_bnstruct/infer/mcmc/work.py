@@ -15,7 +15,7 @@ from .tuning import BRIDGE, CELLS, EXCHANGE, JUMP, ORDER, Tuning
 def sweep_work(state: State, target: Target, tuning: Tuning) -> float:
     (chains, nodes), width = state.chains.rows.shape, target.table.parents.shape[1]
     in_c, rows = compiled.serves(target.table.device), len(target.table.scores) / nodes
-    places, bands = min(rows, tuning.menus.length), float(target.band_counts.mean())
+    places, bands = min(rows, tuning.shortlists.length), float(target.band_counts.mean())
     block = chains * (1e-6 + 4e-9 * places * (width + 2) + 5e-9 * nodes + 5e-7 * bands)
     # Large tables miss the cache.
     block += chains * min(5e-6, 1e-12 * nodes * rows)

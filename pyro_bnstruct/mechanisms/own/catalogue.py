@@ -41,7 +41,7 @@ Mechanisms = Mapping[str, NodeModel | ByNUTS] | None
 @dataclass(frozen=True, eq=False)
 class OwnMechanisms:
     """`reads` has, for each node with a mechanism, the parents that it cannot do without. After
-    loading, `models` may lack some. `fits` go by a digest of the parentage and its rows.
+    loading, `models` may lack some. `fits` go by a digest of the parent set and its rows.
     """
 
     reads: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -39,7 +39,7 @@ class Fit:
 
 
 class Joint:
-    """The log density of a parameter vector together with a parentage's rows."""
+    """The log density of a parameter vector together with a parent set's rows."""
 
     def __init__(self, function: Function, rows: Rows) -> None:
         self.function, self._counts = function, rows.counts
@@ -97,10 +97,10 @@ class Joint:
             loss = -self(vector)
             (slope,) = torch.autograd.grad(loss, vector, create_graph=True)
             axes = torch.eye(len(vector)).to(vector)
-            (bend,) = torch.autograd.grad(slope, vector, axes, is_grads_batched=True)
-        if not (loss.isfinite() and slope.isfinite().all() and bend.isfinite().all()):
+            (curvature,) = torch.autograd.grad(slope, vector, axes, is_grads_batched=True)
+        if not (loss.isfinite() and slope.isfinite().all() and curvature.isfinite().all()):
             return math.inf, np.zeros_like(point), np.eye(len(point))
-        return loss.item(), slope.detach().cpu().numpy(), bend.cpu().numpy()
+        return loss.item(), slope.detach().cpu().numpy(), curvature.cpu().numpy()
 
 
 def laplace(joint: Joint, start: torch.Tensor | None = None) -> Fit:

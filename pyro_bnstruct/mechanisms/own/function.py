@@ -31,7 +31,7 @@ MAX_PARAMETERS = 200
 
 
 class LacksParent(KeyError):
-    """The function reads a variable that is no parent in this parentage."""
+    """The function reads a variable that is no parent in this parent set."""
 
 
 class Failed(ValueError):
@@ -80,7 +80,7 @@ class _Supplied(Messenger):
 
 
 class Function:
-    """For one parentage. Its parameters are one vector, free of bounds. Call it `isolated`."""
+    """For one parent set. Its parameters are one vector, free of bounds. Call it `isolated`."""
 
     def __init__(
         self, model: NodeModel, variables: Sequence[Variable], node: int, parents: tuple[int, ...]

@@ -11,7 +11,7 @@ import torch
 
 from ...data.dataset import Dataset
 from ...graph.paths import paths
-from ...scores.shifts.variants import Variant
+from ...scores.shifts.local_models import LocalModel
 from ...seeds import child_seed, torch_generator
 from ..fitting import Fit
 from .dependence import Predictors
@@ -24,14 +24,14 @@ _COLUMNS += ["zeros", "zeros_expected", "dependence", "problem"]
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """Of the graph with this `adjacency`, whose nodes have these `variants`. `allowed` has the
+    """Of the graph with this `adjacency`, whose nodes have these `local_models`. `allowed` has the
     edges that the user's constraints allow.
     """
 
     data: Dataset
     adjacency: np.ndarray
     allowed: np.ndarray
-    variants: list[Variant]
+    local_models: list[LocalModel]
     fit: Fit
     seed: int
 
@@ -43,11 +43,14 @@ class Check:
 
     def held_out(self, node: int, alone: bool = False) -> HeldOut | None:
         """With its parents or without. None if too few rows show it left to itself, and varying."""
-        generator, variant = torch_generator(child_seed(self.seed, node)), self.variants[node]
-        rows = rows_to_check(self.data, variant, generator)
+        generator, local_model = (
+            torch_generator(child_seed(self.seed, node)),
+            self.local_models[node],
+        )
+        rows = rows_to_check(self.data, local_model, generator)
         if len(rows) < FEWEST_ROWS or node in rows.constant:
             return None
-        parents = self.data.covariate_nodes if alone else variant.parents
+        parents = self.data.covariate_nodes if alone else local_model.parents
         return HeldOut.of(rows, node, parents, self.fit, generator)
 
     def _record(self, node: int, downstream: np.ndarray) -> dict[str, Any]:

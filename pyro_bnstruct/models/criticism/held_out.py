@@ -10,7 +10,7 @@ import torch
 from ...data.dataset import Dataset
 from ...mechanisms.cpd import CPD
 from ...mechanisms.deviates import deviate, log_normal_density
-from ...scores.shifts.variants import Variant
+from ...scores.shifts.local_models import LocalModel
 from ...seeds import pick, uniform
 from ..fitting import Fit
 
@@ -84,11 +84,13 @@ def normal_scores(ranks: torch.Tensor) -> torch.Tensor:
     return deviate(ranks).clamp(-_FENCE, _FENCE)
 
 
-def rows_to_check(data: Dataset, variant: Variant, generator: torch.Generator) -> Dataset:
-    """The variant's rows that show its whole parentage, one for each repeat, in a random order."""
-    rows = variant.rows(data)
-    shown = ~rows.missing[:, [variant.node, *variant.parents]].any(1)
-    counts = rows.counts * (shown & ~rows.intervened[:, variant.node])
+def rows_to_check(data: Dataset, local_model: LocalModel, generator: torch.Generator) -> Dataset:
+    """The local model's rows that show its whole parent set, one for each repeat, in a random
+    order.
+    """
+    rows = local_model.rows(data)
+    shown = ~rows.missing[:, [local_model.node, *local_model.parents]].any(1)
+    counts = rows.counts * (shown & ~rows.intervened[:, local_model.node])
     count = min(_MOST_ROWS, round(float(counts.sum())))
     steps = (torch.arange(count) + 0.5).double() / max(1, count)
     order = torch.randperm(count, generator=generator)

@@ -50,12 +50,12 @@ class Network(Estimator):
         ensemble, contrast, seed = self._ensemble, self._contrast, self._seed
         request = self._request(Seen.one_row(len(ensemble.variables), subgroup.given))
         graphs, counts = ensemble.draws.distinct
-        parentages, seen = ensemble.draws.parentages(graphs), request.seen.somewhere
-        causes = ensemble.ancestors(parentages, request.targets, request.cut)
+        parent_sets, seen = ensemble.draws.set_indices(graphs), request.seen.somewhere
+        causes = ensemble.ancestors(parent_sets, request.targets, request.cut)
         if not (has_path := causes[:, contrast.changed or contrast.treatments].any(1)).any():
             return Change(Draws.equal(0.0, torch.zeros(WORLDS, dtype=torch.float64)), None, 1, 1)
         # Where the actions reach the subgroup's values, it is chosen by those that it had without.
-        reached = ensemble.ancestors(parentages, seen, ())[:, request.acted_on]
+        reached = ensemble.ancestors(parent_sets, seen, ())[:, request.acted_on]
         request = replace(request, twin=bool(reached.any()))
         treated, control = outcomes(ensemble, request, seed, among=has_path)
         mean = float((treated.mean - control.mean) @ contrast.worth)
@@ -76,7 +76,7 @@ class Network(Estimator):
     def by_row(self, rows: torch.Tensor, level: float) -> torch.Tensor:
         """A row counts by its cells that the treatments and the outcome leave untouched."""
         ensemble, contrast, draws = self._ensemble, self._contrast, self._ensemble.draws
-        parents = draws.parents[draws.parentages(draws.spread(_GRAPHS))]
+        parents = draws.parents[draws.set_indices(draws.spread(_GRAPHS))]
         reached = descendants(parents, [contrast.outcome, *contrast.treatments]).double().mean(0)
         hidden = reached > 0.5
         hidden[contrast.natural] = False
@@ -84,7 +84,7 @@ class Network(Estimator):
         request = self._request(Seen(rows[first]))
         seen = request.seen.somewhere
         twin = bool(
-            ensemble.ancestors(draws.parentages(draws.distinct[0]), seen, ())[
+            ensemble.ancestors(draws.set_indices(draws.distinct[0]), seen, ())[
                 :, request.acted_on
             ].any()
         )

@@ -88,8 +88,8 @@ class OutcomeModel:
         modifiers = subgroup_terms(every, subgroups, adjusted)
         plain = [*treatment_terms(every, treatments), *straight]
         # The means of a label's states alone are the same under any link.
-        can_bend = len(plain) > 1 or not models[0].states
-        if can_bend and (link := link_prediction(rows, outcome, plain)):
+        may_curve = len(plain) > 1 or not models[0].states
+        if may_curve and (link := link_prediction(rows, outcome, plain)):
             modifiers.append(link)
         kept = [
             *plain,

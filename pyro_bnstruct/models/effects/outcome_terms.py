@@ -11,7 +11,7 @@ import torch
 
 from ...mechanisms.offers import MANY_STATES, knot_factors, numbers_of, offer, straight_factors
 from ...mechanisms.rows import Rows
-from ...mechanisms.selection import bend_options, best_deviations
+from ...mechanisms.selection import best_deviations, spline_options
 from ...mechanisms.terms import Columns, ColumnSource, Factor, States, Term, Trend
 from .contrast import Subgroup
 from .least_squares import Design
@@ -120,8 +120,8 @@ def with_penalties(
     def width(terms: Sequence[ColumnSource]) -> int:
         return sum(term.columns(one_row).shape[-1] for term in terms)
 
-    offered = (offer(rows, v, False).bends for v in treatments if is_dose(rows.variables[v]))
-    curves = [bends for bends in offered if bends is not None]
+    offered = (offer(rows, v, False).spline for v in treatments if is_dose(rows.variables[v]))
+    curves = [spline for spline in offered if spline is not None]
     alone, narrow = [straight_term(rows, v) for v in treatments], MANY_STATES - 1
     varying = [
         Crossed(first, second)
@@ -141,7 +141,7 @@ def with_penalties(
     squares = float(y.square() @ weights - plain @ sums[:size])
     variance = max(squares / max(1, rows.total - size), 1e-10)
 
-    options = [bend_options(bends) for bends in curves]
+    options = [spline_options(spline) for spline in curves]
     if columns := width(varying):
         sizes = y.new_tensor(_VARIATION) * math.sqrt(variance / columns)
         options.append((sizes[:, None].expand(-1, columns), torch.zeros_like(sizes)))

@@ -50,7 +50,7 @@ class AdjustmentSets:
         """
         draws, outcome, treatments = study.draws, contrast.outcome, contrast.treatments
         graphs, worlds = graphs.unique(return_inverse=True)
-        parents = draws.parents[draws.parentages(graphs)]
+        parents = draws.parents[draws.set_indices(graphs)]
         after_outcome = descendants(parents, [outcome])
         downstream, upstream = (find(parents, treatments) for find in (descendants, ancestors))
         causes = ancestors(parents, [outcome], treatments)

@@ -51,7 +51,9 @@ def outcomes(
     """The outcome under each intervention, in the same worlds. `scope_of` tells the last two."""
     scope = scope_of(ensemble, request, QUESTION_WORK, among, worlds, with_background=True)
     count = min(WORLDS, max(_FEWEST_WORLDS, _PARAMETERS // scope.parameters()))
-    certain = len(scope) == 1 and all(ensemble.cpd(parentage).is_fixed for parentage in scope.used)
+    certain = len(scope) == 1 and all(
+        ensemble.cpd(parent_set).is_fixed for parent_set in scope.used
+    )
     if sums := Summation.of(scope, request, QUESTION_WORK, 0 if certain else count):
         return _summed(sums, 0 if certain and worlds is None else count, seed)
     size = max(_PARTICLES_PER_WORLD, len(scope.background.counts) if scope.background else 0)

@@ -107,8 +107,8 @@ class Particles:
 class Weigher:
     """Makes particles from uniform `points`, by node and [worlds, size], the same for every row.
 
-    The nodes in `preset` take those [size] values, which count as seen where they have a parentage.
-    Of the `undrawn` nodes, only expectations will be asked for.
+    The nodes in `preset` take those [size] values, which count as seen where they have a parent
+    set. Of the `undrawn` nodes, only expectations will be asked for.
     """
 
     worlds: Worlds

@@ -1,4 +1,4 @@
-"""Which graphs answer a request, and which of their parentages are fitted for it."""
+"""Which graphs answer a request, and which of their parent sets are fitted for it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .request import Request
 # Nominal seconds of fitting: for a question that is typed and waited for, and for a table of rows.
 QUESTION_WORK, TABLE_WORK = 2.0, 6.0
 # So many graphs, taken evenly from a sorted list, leave a mean an error of less than a tenth of its
-# posterior deviation. Before there are fewer, the parentages that matter least go.
+# posterior deviation. Before there are fewer, the parent sets that matter least go.
 _ENOUGH_GRAPHS = 128
 # Down to so many, the work is kept to. Fewer than that are taken only past twice the work.
 _FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
@@ -22,7 +22,7 @@ _FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """Graphs that differ in a `needed` parentage, [graphs, nodes], with alike ones side by side.
+    """Graphs that differ in a `needed` parent set, [graphs, nodes], with alike ones side by side.
 
     Unless it `weighs_graphs`, evidence that is no news about the targets is left out. What is left
     differs between graphs, and so must not weigh them. With a
@@ -42,17 +42,17 @@ class Scope:
         return len(self.graphs)
 
     @property
-    def parentages(self) -> torch.Tensor:
+    def parent_sets(self) -> torch.Tensor:
         """[graphs, nodes], with -1 for those that are not needed."""
-        return self.ensemble.draws.parentages(self.graphs).where(self.needed, -1)
+        return self.ensemble.draws.set_indices(self.graphs).where(self.needed, -1)
 
     @property
     def used(self) -> list[int]:
-        return [parentage for parentage in self.parentages.unique().tolist() if parentage >= 0]
+        return [parent_set for parent_set in self.parent_sets.unique().tolist() if parent_set >= 0]
 
     @property
     def members(self) -> list[int]:
-        """The nodes of the needed parentages, with their parents."""
+        """The nodes of the needed parent sets, with their parents."""
         draws, used = self.ensemble.draws, self.used
         nodes = torch.cat([draws.children[used], draws.parents[used].flatten()]).unique()
         return nodes[nodes < draws.nodes].tolist()
@@ -94,14 +94,14 @@ class Scope:
 
     def _likeliest_share(self) -> float:
         """Of one graph. With missing cells, several of its `graphs` differ in their cells alone."""
-        parents = self.ensemble.draws.parents[self.parentages].where(self.needed[..., None], -1)
+        parents = self.ensemble.draws.parents[self.parent_sets].where(self.needed[..., None], -1)
         return float(torch.bincount(distinct_rows(parents.flatten(1))[1], self.shares).max())
 
     def parameters(self) -> int:
         """The most that one world has."""
         sizes = torch.zeros(len(self.ensemble.draws.parents) + 1, dtype=torch.int64)
         sizes[self.used] = sizes.new_tensor([self.ensemble.cpd(f).size for f in self.used])
-        return max(1, int(sizes[self.parentages].sum(1).max()))
+        return max(1, int(sizes[self.parent_sets].sum(1).max()))
 
 
 def given_the_world(log_weights: torch.Tensor, axis: int) -> torch.Tensor:
@@ -127,9 +127,9 @@ def scope_of(
         graphs, pinned, counts = worlds.unique(return_inverse=True, return_counts=True)
     elif among is not None:
         graphs, counts = graphs[among], counts[among]
-    parentages, cut = ensemble.draws.parentages(graphs), request.cut
-    causes = ensemble.ancestors(parentages, request.targets, cut)
-    needed = ensemble.ancestors(parentages, [*request.targets, *request.seen.somewhere], cut)
+    parent_sets, cut = ensemble.draws.set_indices(graphs), request.cut
+    causes = ensemble.ancestors(parent_sets, request.targets, cut)
+    needed = ensemble.ancestors(parent_sets, [*request.targets, *request.seen.somewhere], cut)
     needed[:, list(cut)] = False
     every = Scope(ensemble, graphs, counts.double() / counts.sum(), needed, pinned=pinned)
     scope = _sorted(every, request, causes)
@@ -139,26 +139,26 @@ def scope_of(
     sources = torch.zeros_like(needed)
     sources[:, list(request.targets)] = True
     if request.twin:
-        sources |= causes & ensemble.descendants(parentages, request.acted_on, cut)
-    needed = _connected(ensemble, parentages, needed, sources, list(request.known))
+        sources |= causes & ensemble.descendants(parent_sets, request.acted_on, cut)
+    needed = _connected(ensemble, parent_sets, needed, sources, list(request.known))
     every = replace(every, needed=needed, weighs_graphs=False)
     if (scope := _sorted(every, request, causes)).within(work, _ENOUGH_GRAPHS)[1]:
         return scope.affordable(work)
 
     if with_background and (rows := ensemble.background()):
         named = [*request.targets, *request.seen.somewhere, *request.acted_on]
-        reached = needed & ensemble.descendants(parentages, named, cut)
+        reached = needed & ensemble.descendants(parent_sets, named, cut)
         if not torch.equal(reached, needed):
             every = replace(every, needed=reached, background=rows)
     return _sorted(every, request, causes).affordable(work)
 
 
 def _sorted(scope: Scope, request: Request, causes: torch.Tensor) -> Scope:
-    """With equal graphs as one, by which actions reach the targets, and then by parentages."""
+    """With equal graphs as one, by which actions reach the targets, and then by parent sets."""
     if scope.pinned is not None:
         return scope
-    parentages = scope.parentages
-    parts = [causes[:, request.acted_on], parentages[:, list(request.targets)], parentages]
+    parent_sets = scope.parent_sets
+    parts = [causes[:, request.acted_on], parent_sets[:, list(request.targets)], parent_sets]
     first, kinds, _ = distinct_rows(torch.cat([part.int() for part in parts], 1))
     shares = torch.bincount(kinds, scope.shares)
     return replace(scope, graphs=scope.graphs[first], shares=shares, needed=scope.needed[first])
@@ -166,17 +166,17 @@ def _sorted(scope: Scope, request: Request, causes: torch.Tensor) -> Scope:
 
 def _connected(
     ensemble: Ensemble,
-    parentages: torch.Tensor,
+    parent_sets: torch.Tensor,
     needed: torch.Tensor,
     sources: torch.Tensor,
     known: list[int],
 ) -> torch.Tensor:
-    """The needed parentages that hidden nodes chain to the `sources`. Given the graph, the others
+    """The needed parent sets that hidden nodes chain to the `sources`. Given the graph, the others
     cancel from the answer. They would only weigh the graphs, by one row against all of the data's.
     """
-    graphs, nodes = parentages.shape
+    graphs, nodes = parent_sets.shape
     own = torch.arange(nodes).expand(graphs, nodes)[..., None]
-    members = torch.cat([own, ensemble.draws.parents[parentages]], 2)
+    members = torch.cat([own, ensemble.draws.parents[parent_sets]], 2)
     members = members.masked_fill(torch.isin(members, members.new_tensor(known)), nodes)
     found = sources & needed
     while True:

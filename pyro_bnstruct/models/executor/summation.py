@@ -1,4 +1,4 @@
-"""Exact probabilities where every needed parentage is labelled."""
+"""Exact probabilities where every needed parent set is labelled."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _LARGEST_TABLE = 1 << 25
 # A regression among labels is spelt out as a table up to this size, and simulated beyond.
 _MOST_TABULATED = 1 << 12
 _CHUNK = 1 << 22
-# Nominal seconds: of a step of elimination, of each of its cells, and of adding a known parentage.
+# Nominal seconds: of a step of elimination, of each of its cells, and of adding a known parent set.
 _STEP, _CELL, _KNOWN = 8e-5, 1e-8, 4e-9
 # Drawn tables may take so many times the work of the mean ones, before rows are simulated instead.
 _PATIENCE = 10
@@ -30,29 +30,29 @@ _FEWEST_SUMMED = 16
 
 @dataclass(frozen=True)
 class _Kind:
-    """The graphs at some `places` of a scope, alike in the `parentages` with a hidden node."""
+    """The graphs at some `places` of a scope, alike in the `parent_sets` with a hidden node."""
 
     places: torch.Tensor
-    parentages: list[int]
+    parent_sets: list[int]
     elimination: Elimination
 
 
 class Summation:
     """A row meets each table once, so the posterior mean tables give its predictive probability.
 
-    A parentage whose nodes are all known is looked up once, whichever graphs have it.
+    A parent set whose nodes are all known is looked up once, whichever graphs have it.
     """
 
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope, self._request, self._ensemble = scope, request, scope.ensemble
         self._states = [len(variable.states) for variable in scope.ensemble.variables]
-        draws, parentages = scope.ensemble.draws, scope.parentages
+        draws, parent_sets = scope.ensemble.draws, scope.parent_sets
         self._known = request.known - {*request.targets}
         members = torch.cat([draws.children[:, None], draws.parents], 1)
         settled = torch.isin(members, members.new_tensor([*self._known, draws.nodes])).all(1)
-        is_settled = settled[parentages] & (parentages >= 0)
-        self._settled, self._bags = parentages.where(is_settled, -1).unique(return_inverse=True)
-        self._open = parentages.where(~is_settled, -1)
+        is_settled = settled[parent_sets] & (parent_sets >= 0)
+        self._settled, self._bags = parent_sets.where(is_settled, -1).unique(return_inverse=True)
+        self._open = parent_sets.where(~is_settled, -1)
         self._groups = [places for _, places in groups(distinct_rows(self._open.int())[1])]
         self._kind = cache(self._find_kind)
         self._mean = cache(lambda f: scope.ensemble.cpd(f).mean_table().log()[None].cpu())
@@ -84,12 +84,14 @@ class Summation:
 
     def _find_kind(self, number: int) -> _Kind:
         places, draws = self._groups[number], self._ensemble.draws
-        parentages = [parentage for parentage in self._open[places[0]].tolist() if parentage >= 0]
+        parent_sets = [
+            parent_set for parent_set in self._open[places[0]].tolist() if parent_set >= 0
+        ]
         scopes = (
-            {self._ensemble.cpd(f).node, *draws.parent_sets[f]} - self._known for f in parentages
+            {self._ensemble.cpd(f).node, *draws.parent_tuples[f]} - self._known for f in parent_sets
         )
         return _Kind(
-            places, parentages, Elimination.of(scopes, self._states, self._request.targets)
+            places, parent_sets, Elimination.of(scopes, self._states, self._request.targets)
         )
 
     def log_joints(self) -> torch.Tensor:
@@ -122,18 +124,19 @@ class Summation:
         supply = _Supply(self.scope, places, generator)
         for number, worlds in groups(kind_of[places]):
             kind = self._kind(number)
-            cells = sum(math.prod(self._ensemble.cpd(f).table_shape) for f in kind.parentages)
+            cells = sum(math.prod(self._ensemble.cpd(f).table_shape) for f in kind.parent_sets)
             for part in worlds.split(max(1, _CHUNK // (cells + max(kind.elimination.cells)))):
                 tables = {
-                    parentage: supply.take(parentage, len(part)) for parentage in kind.parentages
+                    parent_set: supply.take(parent_set, len(part))
+                    for parent_set in kind.parent_sets
                 }
                 for arm, do in enumerate(dos):
                     factors = {f: self._factor(f, logs, row, do) for f, logs in tables.items()}
                     found[arm, part] = self._joint(kind, factors.__getitem__, row, do)[:, 0]
         for arm, do in enumerate(dos):
 
-            def settled(parentage: int, do: Codes = do) -> Factor:
-                return self._factor(parentage, self._mean(parentage), row, do)
+            def settled(parent_set: int, do: Codes = do) -> Factor:
+                return self._factor(parent_set, self._mean(parent_set), row, do)
 
             found[arm] += self._settled_logs(settled, 1)[places]
         return found
@@ -141,14 +144,14 @@ class Summation:
     def _settled_logs(self, factor: Callable[[int], Factor], rows: int) -> torch.Tensor:
         """[graphs, rows]."""
         logs = torch.zeros(len(self._settled), rows, dtype=torch.float64)
-        for place, parentage in enumerate(self._settled.tolist()):
-            if parentage >= 0 and self.scope.weighs_graphs:
-                logs[place] = factor(parentage)[1][0]
+        for place, parent_set in enumerate(self._settled.tolist()):
+            if parent_set >= 0 and self.scope.weighs_graphs:
+                logs[place] = factor(parent_set)[1][0]
         return torch.nn.functional.embedding_bag(self._bags, logs, mode="sum")
 
-    def _factor(self, parentage: int, logs: torch.Tensor, rows: torch.Tensor, do: Codes) -> Factor:
+    def _factor(self, parent_set: int, logs: torch.Tensor, rows: torch.Tensor, do: Codes) -> Factor:
         """From [worlds, parents..., node] logarithms, at the codes of the known nodes."""
-        cpd = self._ensemble.cpd(parentage)
+        cpd = self._ensemble.cpd(parent_set)
         if cpd.node in do:
             logs = torch.zeros_like(logs[:1])
         members = (*cpd.parents, cpd.node)
@@ -166,7 +169,7 @@ class Summation:
     ) -> torch.Tensor:
         """[worlds or 1, rows, joint states]."""
         targets, seen = self._request.targets, self._request.seen.somewhere
-        factors = [factor(parentage) for parentage in kind.parentages]
+        factors = [factor(parent_set) for parent_set in kind.parent_sets]
         factors.append(((), rows.new_zeros(1, len(rows))))
         for node in (*kind.elimination.order, *targets):
             if node in do or node in seen or node in targets:
@@ -191,15 +194,15 @@ class _Supply:
 
     def __init__(self, scope: Scope, places: torch.Tensor, generator: torch.Generator) -> None:
         self._ensemble, self._generator = scope.ensemble, generator
-        self._left = torch.bincount(scope.parentages[places].flatten() + 1)[1:].tolist()
+        self._left = torch.bincount(scope.parent_sets[places].flatten() + 1)[1:].tolist()
         self._room = _CHUNK // len(scope.ensemble.variables)
         self._stock: dict[int, torch.Tensor] = {}
 
-    def take(self, parentage: int, count: int) -> torch.Tensor:
-        stock, cpd = self._stock.get(parentage), self._ensemble.cpd(parentage)
+    def take(self, parent_set: int, count: int) -> torch.Tensor:
+        stock, cpd = self._stock.get(parent_set), self._ensemble.cpd(parent_set)
         if stock is None or len(stock) < count:
-            more = min(self._left[parentage], self._room // math.prod(cpd.table_shape))
+            more = min(self._left[parent_set], self._room // math.prod(cpd.table_shape))
             stock = cpd.tables(cpd.draw(max(count, more), self._generator)).log().cpu()
-        self._left[parentage] -= count
-        self._stock[parentage] = stock[count:] if len(stock) > count else stock.new_empty(0)
+        self._left[parent_set] -= count
+        self._stock[parent_set] = stock[count:] if len(stock) > count else stock.new_empty(0)
         return stock[:count]

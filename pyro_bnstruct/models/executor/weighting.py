@@ -145,8 +145,8 @@ class Weighting:
 
     def _worlds(self, places: torch.Tensor) -> Worlds:
         scope = self._scope
-        parentages = scope.ensemble.draws.parentages(scope.graphs[places])
-        return Worlds(scope.ensemble, parentages, self._generator, scope.needed[places])
+        parent_sets = scope.ensemble.draws.set_indices(scope.graphs[places])
+        return Worlds(scope.ensemble, parent_sets, self._generator, scope.needed[places])
 
     def _next_points(self, worlds: int, size: int) -> tuple[dict[int, torch.Tensor], ...]:
         """By node, [worlds, size]: for its mechanism, and for an action on its twin."""

@@ -11,7 +11,7 @@ import torch
 from ... import progress
 from ...checks import listing
 from ...data.dataset import Dataset
-from ...graph.parentages import set_keys
+from ...graph.parent_sets import set_keys
 from ...mechanisms.offers import MANY_STATES
 from ...mechanisms.rows import Rows
 from ...tensors import cholesky, distinct, groups, half_logdet, spans
@@ -151,8 +151,8 @@ class Blocks:
     def gains(
         self, children: torch.Tensor, parents: torch.Tensor, covariance: torch.Tensor, count: int
     ) -> torch.Tensor:
-        """[..., parentages]: what the numbers add to each parentage's score, as dependence with the
-        child less dependence without it. `covariance` is that of `count` rows.
+        """[..., parent sets]: what the numbers add to each parent set's score, as dependence with
+        the child less dependence without it. `covariance` is that of `count` rows.
         """
         without = torch.nn.functional.pad(parents, (1, 0), value=self.nodes)
         sets = torch.cat([torch.cat([children[:, None].to(parents), parents], 1), without])

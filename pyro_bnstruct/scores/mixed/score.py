@@ -13,7 +13,7 @@ import torch
 from ... import progress
 from ...checks import real_number
 from ...data.dataset import Dataset
-from ...graph.parentages import pad_sets
+from ...graph.parent_sets import pad_sets
 from ...mechanisms.cpd import CPD
 from ...mechanisms.rows import Rows
 from ...mechanisms.table import TableCPD, count_cells
@@ -47,10 +47,10 @@ class Mixed(Score):
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         scores = data.values.new_zeros(len(children))
         for positions, rows in by_own_rows(data, children):
-            blocks, parentage = Blocks.of(data, rows), (children[positions], parents[positions])
-            scores[positions] = self._among_labels(blocks, *parentage)
+            blocks, parent_set = Blocks.of(data, rows), (children[positions], parents[positions])
+            scores[positions] = self._among_labels(blocks, *parent_set)
             if blocks.numbers:
-                scores[positions] += blocks.gains(*parentage, blocks.covariance, rows.total)
+                scores[positions] += blocks.gains(*parent_set, blocks.covariance, rows.total)
         return scores
 
     def adjusted(
@@ -76,15 +76,15 @@ class Mixed(Score):
     def _among_labels(
         self, blocks: Blocks, children: torch.Tensor, parents: torch.Tensor
     ) -> torch.Tensor:
-        parentage = torch.cat([children[:, None].to(parents), parents], 1)
-        labelled = blocks.is_label[parentage.int()]
-        parentage, scores = (
-            parentage.where(labelled, blocks.nodes),
-            blocks.rows.weights.new_zeros(len(parentage)),
+        parent_set = torch.cat([children[:, None].to(parents), parents], 1)
+        labelled = blocks.is_label[parent_set.int()]
+        parent_set, scores = (
+            parent_set.where(labelled, blocks.nodes),
+            blocks.rows.weights.new_zeros(len(parent_set)),
         )
         if labelled[:, 0].any():
             counter = blocks.rows.once("counter", lambda: _counter(blocks))
-            scores[labelled[:, 0]] = dirichlet_scores(counter, parentage[labelled[:, 0]], self.ess)
+            scores[labelled[:, 0]] = dirichlet_scores(counter, parent_set[labelled[:, 0]], self.ess)
         return scores
 
     def cell_prior(self, states: int, configurations: int) -> float:
@@ -179,13 +179,13 @@ class _MixedChanges:
     def _among_numbers(
         self, blocks: Blocks, places: torch.Tensor, values: torch.Tensor
     ) -> torch.Tensor:
-        parentage, rows = (self._children[places], self._parents[places]), values.shape[2]
+        parent_set, rows = (self._children[places], self._parents[places]), values.shape[2]
         with progress.shown(False):
-            before = blocks.gains(*parentage, blocks.covariance, blocks.rows.total)
+            before = blocks.gains(*parent_set, blocks.covariance, blocks.rows.total)
         parts = values.split(max(1, _CHUNK // (blocks.width * max(blocks.width, rows))), 1)
         count = blocks.rows.total + rows
         return (
-            torch.cat([blocks.gains(*parentage, blocks.covariance_with(p), count) for p in parts])
+            torch.cat([blocks.gains(*parent_set, blocks.covariance_with(p), count) for p in parts])
             - before
         )
 

@@ -29,8 +29,8 @@ CellPrior = Callable[[int, int], float]
 
 @dataclass(frozen=True)
 class Part:
-    """`sums` is [parentages, groups, entries], and adds over groups. `evidence` maps any such sums
-    to [parentages, groups].
+    """`sums` is [parent sets, groups, entries], and adds over groups. `evidence` maps any such sums
+    to [parent sets, groups].
 
     A node's curves are no further observations of it, so only its score has a true likelihood.
     Where it has curves, that is `plain`.
@@ -136,7 +136,7 @@ class GroupEvidence:
                 yield places, Part.total(found)
 
     def mass(self, own: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """[parentages]: the prior rows of each table."""
+        """[parent sets]: the prior rows of each table."""
         states = int(self.counter.cells(own[:1]))
         sizes, which = self.counter.cells(labels).unique(return_inverse=True)
         return sizes.new_tensor(
@@ -163,7 +163,7 @@ class GroupEvidence:
     def scatters(
         self, own: torch.Tensor, labels: torch.Tensor, numbers: torch.Tensor, moments: torch.Tensor
     ) -> list[Part]:
-        """For parentages of equally many columns. A label's table has its labels' part already."""
+        """For parent sets of equally many columns. A label's table has its labels' part already."""
         tabled, size = bool(self.is_label[own[0, 0]]), int(self._widths[own[0, 0]])
 
         def part(sets: list[torch.Tensor], sign: int, last: int = size, less: int = 0) -> Part:

@@ -1,4 +1,4 @@
-"""What shifts add to the scores of parentages, and how likely each is."""
+"""What shifts add to the scores of parent sets, and how likely each is."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import torch
 from ... import progress
 from ...data.dataset import Dataset
 from ...graph.draws import GraphDraws
-from ...graph.parentages import pad_sets
+from ...graph.parent_sets import pad_sets
 from ...tensors import groups
 from ..base import Score
 from .clean import explained
@@ -51,7 +51,7 @@ class Groups:
 class ShiftModel:
     """A shifted node has parameters of its own in that condition, at prior odds of 1 / variables.
 
-    A parentage gains the log of the Bayes factor of all sets of shifts against none. So any score
+    A parent set gains the log of the Bayes factor of all sets of shifts against none. So any score
     can stand for the pooled rows, and where nothing shifts it is the whole score.
     """
 
@@ -209,7 +209,7 @@ class ShiftModel:
     def _gains_and_chances(
         self, node: int, parents: torch.Tensor, own: Groups | None = None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """[parentages], and [parentages, the conditions of its groups]."""
+        """[parent sets], and [parent sets, the conditions of its groups]."""
         own, like = own or self.groups(node), self._rows.counts
         free, known, nodes = len(own.free), len(own.known), len(self.data.nodes)
         gains, chances = (
@@ -233,14 +233,14 @@ class ShiftModel:
         return gains, chances
 
     def gains(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """[parentages]: what to add to the score of the pooled rows."""
+        """[parent sets]: what to add to the score of the pooled rows."""
         found = self._rows.counts.new_zeros(len(children))
         for node, places in groups(children.to(found.device)):
             found[places] = self._gains_and_chances(node, parents.to(found.device)[places])[0]
         return found
 
     def chances(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """[parentages, conditions]: that the child follows these parents in a way of its own."""
+        """[parent sets, conditions]: that the child follows these parents in a way of its own."""
         found = torch.zeros(len(children), len(self.conditions), dtype=torch.float64)
         for node, places in groups(children) if self.data.may_differ else ():
             columns = places.new_tensor(self.groups(node).conditions)
@@ -262,7 +262,7 @@ class ShiftModel:
         return ShiftModel(replace(self.data, context=context), self.score, self._rules)
 
     def cost(self) -> float:
-        """Roughly the seconds that they add to one parentage."""
+        """Roughly the seconds that they add to one parent set."""
         nodes, total = len(self.data.nodes), 0.0
         for node in range(nodes):
             if count := len(self.groups(node).conditions):
@@ -276,8 +276,8 @@ class ShiftModel:
 
 
 def shift_probs(draws: GraphDraws, chances: torch.Tensor) -> np.ndarray:
-    """[conditions, nodes], over graphs whose parentages have these `chances`."""
-    uses = torch.bincount(draws.parentages().flatten(), minlength=len(chances)).double()
+    """[conditions, nodes], over graphs whose parent sets have these `chances`."""
+    uses = torch.bincount(draws.set_indices().flatten(), minlength=len(chances)).double()
     sums = chances.new_zeros(draws.nodes, chances.shape[1])
     sums.index_add_(0, draws.children, uses[:, None] / len(draws) * chances)
     return sums.T.clamp(max=1).numpy()

@@ -28,7 +28,7 @@ typedef struct {
 
 /* What one chain weighs for one node: its listed places, and those that it drew. */
 typedef struct {
-    int64_t node, list, count, drawn, band_count;
+    int64_t node, index, count, drawn, band_count;
     const double *weights, *offsets;
     const int64_t *bands;
     uint8_t *signatures;
@@ -36,14 +36,14 @@ typedef struct {
     /* By band: the weight of each signature, those that have any, and a scale for drawing. */
     double *sums, *factors;
     uint64_t *occupied;
-} Menu;
+} Shortlist;
 
 typedef struct {
     Py_ssize_t words;
     uint64_t *children, *seen;
     uint8_t *codes;
     int *stack;
-    Menu menus[MOST_SIZE];
+    Shortlist shortlists[MOST_SIZE];
     /* Each signature of each option, as (option, block node, signature). */
     int term_count;
     uint8_t terms[MOST_OPTIONS * SIGNATURES][3];
@@ -74,54 +74,54 @@ static void mark_descendants(Scratch *scratch, int64_t root, uint8_t bit) {
     }
 }
 
-static void weigh_listed(const Job *job, const uint8_t *restrict codes, Menu *menu) {
-    Py_ssize_t count = menu->count;
-    const int16_t *restrict members = job->members + menu->list * job->width * job->length;
-    uint8_t *restrict signatures = menu->signatures;
+static void weigh_listed(const Job *job, const uint8_t *restrict codes, Shortlist *list) {
+    Py_ssize_t count = list->count;
+    const int16_t *restrict members = job->members + list->index * job->width * job->length;
+    uint8_t *restrict signatures = list->signatures;
     for (Py_ssize_t place = 0; place < count; place++) signatures[place] = codes[members[place]];
     for (Py_ssize_t slot = 1; slot < job->width; slot++)
         for (Py_ssize_t place = 0; place < count; place++)
             signatures[place] |= codes[members[slot * job->length + place]];
     for (Py_ssize_t place = 0; place < count; place++)
-        menu->sums[menu->bands[place] * SIGNATURES + signatures[place]] += menu->weights[place];
+        list->sums[list->bands[place] * SIGNATURES + signatures[place]] += list->weights[place];
 }
 
-static void weigh_drawn(const Job *job, const uint8_t *codes, Menu *menu, int64_t present,
+static void weigh_drawn(const Job *job, const uint8_t *codes, Shortlist *list, int64_t present,
                         double beta, const double *noise) {
-    const int32_t *lots = job->lots + job->lot_starts[menu->node];
-    for (Py_ssize_t place = 0; place < menu->drawn; place++) {
-        int64_t row = lots[(int64_t)(noise[place] * job->lot_counts[menu->node])];
+    const int32_t *lots = job->lots + job->lot_starts[list->node];
+    for (Py_ssize_t place = 0; place < list->drawn; place++) {
+        int64_t row = lots[(int64_t)(noise[place] * job->lot_counts[list->node])];
         if (place == 0 && job->boosts[present] > 0) row = present;
         uint8_t signature = 0;
         for (Py_ssize_t slot = 0; slot < job->width; slot++)
             signature |= codes[job->parents[row * job->width + slot]];
         double weight = exp(beta * job->relative[row]) * job->boosts[row];
-        int64_t band = menu->band_count > 1 ? job->bands[row] : 0;
-        menu->extra[place].row = row, menu->extra[place].band = band;
-        menu->extra[place].weight = weight, menu->extra[place].signature = signature;
-        menu->sums[band * SIGNATURES + signature] += weight;
+        int64_t band = list->band_count > 1 ? job->bands[row] : 0;
+        list->extra[place].row = row, list->extra[place].band = band;
+        list->extra[place].weight = weight, list->extra[place].signature = signature;
+        list->sums[band * SIGNATURES + signature] += weight;
     }
 }
 
-static void note_occupied(Menu *menu) {
-    for (int64_t band = 0; band < menu->band_count; band++) {
+static void note_occupied(Shortlist *list) {
+    for (int64_t band = 0; band < list->band_count; band++) {
         uint64_t occupied = 0;
         for (int signature = 0; signature < SIGNATURES; signature++)
-            occupied |= (uint64_t)(menu->sums[band * SIGNATURES + signature] > 0) << signature;
-        menu->occupied[band] = occupied;
+            occupied |= (uint64_t)(list->sums[band * SIGNATURES + signature] > 0) << signature;
+        list->occupied[band] = occupied;
     }
 }
 
 /* The log summed weight of the places whose signature is in `mask`. */
-static double log_total(const Menu *menu, uint64_t mask, double beta) {
+static double log_total(const Shortlist *list, uint64_t mask, double beta) {
     double total = -INFINITY;
-    for (int64_t band = 0; band < menu->band_count; band++) {
-        uint64_t present = mask & menu->occupied[band];
+    for (int64_t band = 0; band < list->band_count; band++) {
+        uint64_t present = mask & list->occupied[band];
         if (!present) continue;
         double sum = 0;
         for (; present; present &= present - 1)
-            sum += menu->sums[band * SIGNATURES + lowest_bit(present)];
-        double term = log(sum) + beta * menu->offsets[band], gap = fabs(term - total);
+            sum += list->sums[band * SIGNATURES + lowest_bit(present)];
+        double term = log(sum) + beta * list->offsets[band], gap = fabs(term - total);
         total = term > total ? term : total;
         if (gap < NEGLIGIBLE_NATS) total += log1p(exp(-gap));
     }
@@ -135,13 +135,13 @@ static const int64_t *pick_group(const Job *job, const double *cumulative, doubl
     return job->group_options + group * job->size;
 }
 
-/* Draw a group, set the menus' factors for it, and return its options. */
-static const int64_t *draw_group(const Job *job, Menu *menus, double beta, double noise) {
+/* Draw a group, set the shortlists' factors for it, and return its options. */
+static const int64_t *draw_group(const Job *job, Shortlist *shortlists, double beta, double noise) {
     double totals[MOST_OPTIONS], logits[MOST_GROUPS], best = -INFINITY, sum = 0;
-    for (Py_ssize_t i = 0; i < job->size; i++) note_occupied(menus + i);
+    for (Py_ssize_t i = 0; i < job->size; i++) note_occupied(shortlists + i);
     for (Py_ssize_t option = 0; option < job->options; option++)
         totals[option] =
-            log_total(menus + job->option_nodes[option], job->option_masks[option], beta);
+            log_total(shortlists + job->option_nodes[option], job->option_masks[option], beta);
     for (Py_ssize_t group = 0; group < job->groups; group++) {
         double logit = 0;
         for (Py_ssize_t i = 0; i < job->size; i++)
@@ -155,10 +155,10 @@ static const int64_t *draw_group(const Job *job, Menu *menus, double beta, doubl
     }
     const int64_t *options = pick_group(job, logits, noise);
     for (Py_ssize_t i = 0; i < job->size; i++)
-        for (int64_t band = 0; band < menus[i].band_count; band++) {
-            int used = (job->option_masks[options[i]] & menus[i].occupied[band]) != 0;
-            double log_factor = beta * menus[i].offsets[band] - totals[options[i]];
-            menus[i].factors[band] = used ? exp(log_factor) : 0;
+        for (int64_t band = 0; band < shortlists[i].band_count; band++) {
+            int used = (job->option_masks[options[i]] & shortlists[i].occupied[band]) != 0;
+            double log_factor = beta * shortlists[i].offsets[band] - totals[options[i]];
+            shortlists[i].factors[band] = used ? exp(log_factor) : 0;
         }
     return options;
 }
@@ -166,17 +166,17 @@ static const int64_t *draw_group(const Job *job, Menu *menus, double beta, doubl
 /* The same without logarithms, for a full block whose weights all fit. Otherwise NULL. */
 static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, double noise) {
     double totals[MOST_OPTIONS] = {0}, cumulative[MOST_GROUPS], scales[MOST_SIZE], sum = 0;
-    Menu *menus = scratch->menus;
+    Shortlist *shortlists = scratch->shortlists;
     for (int i = 0; i < MOST_SIZE; i++) {
-        if (job->size < MOST_SIZE || menus[i].band_count > 1) return NULL;
+        if (job->size < MOST_SIZE || shortlists[i].band_count > 1) return NULL;
         double all = 0;
         for (int signature = 0; signature < SIGNATURES; signature++)
-            all += menus[i].sums[signature];
+            all += shortlists[i].sums[signature];
         scales[i] = 1 / all;
     }
     for (int term = 0; term < scratch->term_count; term++) {
         const uint8_t *of = scratch->terms[term];
-        totals[of[0]] += menus[of[1]].sums[of[2]] * scales[of[1]];
+        totals[of[0]] += shortlists[of[1]].sums[of[2]] * scales[of[1]];
     }
     for (Py_ssize_t group = 0; group < job->groups; group++) {
         const int64_t *of = job->group_options + group * MOST_SIZE;
@@ -186,26 +186,26 @@ static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, doubl
     if (!(sum > 1e-280)) return NULL;
     const int64_t *options = pick_group(job, cumulative, noise);
     for (int i = 0; i < MOST_SIZE; i++) {
-        menus[i].factors[0] = scales[i] / totals[options[i]];
-        if (!isfinite(menus[i].factors[0])) return NULL;
+        shortlists[i].factors[0] = scales[i] / totals[options[i]];
+        if (!isfinite(shortlists[i].factors[0])) return NULL;
     }
     return options;
 }
 
 /* A row among those whose signature is in `mask`. The factors make their weights sum to 1. */
-static int64_t draw_row(const Job *job, const Menu *menu, uint64_t mask, double noise) {
-    const int64_t *listed = job->listed + menu->list * job->length;
+static int64_t draw_row(const Job *job, const Shortlist *list, uint64_t mask, double noise) {
+    const int64_t *listed = job->listed + list->index * job->length;
     double left = 1 - noise;
     int64_t row = -1;
-    for (Py_ssize_t place = 0; place < menu->count && left > 0; place++) {
-        double share = (mask >> menu->signatures[place] & 1) * menu->weights[place];
-        left -= share *= menu->factors[menu->bands[place]];
+    for (Py_ssize_t place = 0; place < list->count && left > 0; place++) {
+        double share = (mask >> list->signatures[place] & 1) * list->weights[place];
+        left -= share *= list->factors[list->bands[place]];
         row = share > 0 ? listed[place] : row;
     }
-    for (Py_ssize_t place = 0; place < menu->drawn && left > 0; place++) {
-        double share = (mask >> menu->extra[place].signature & 1) * menu->extra[place].weight;
-        left -= share *= menu->factors[menu->extra[place].band];
-        row = share > 0 ? menu->extra[place].row : row;
+    for (Py_ssize_t place = 0; place < list->drawn && left > 0; place++) {
+        double share = (mask >> list->extra[place].signature & 1) * list->extra[place].weight;
+        left -= share *= list->factors[list->extra[place].band];
+        row = share > 0 ? list->extra[place].row : row;
     }
     return row;
 }
@@ -222,27 +222,27 @@ static int resample(const Job *job, Scratch *scratch, Py_ssize_t chain, Py_ssize
     for (Py_ssize_t i = 0; i < size; i++) toggle_edges(job, scratch, chosen[i], rows[chosen[i]]);
     for (Py_ssize_t i = 0; i < size; i++) mark_descendants(scratch, chosen[i], (uint8_t)(1 << i));
     for (Py_ssize_t i = 0; i < size; i++) {
-        Menu *menu = scratch->menus + i;
-        int64_t node = menu->node = chosen[i];
-        menu->list = (job->lists > 1) * level * job->nodes + node;
-        menu->count = job->counts[node], menu->band_count = job->band_counts[node];
-        menu->drawn = job->lot_counts[node] ? noises - 2 : 0;
-        menu->weights = job->weights + (level * job->nodes + node) * job->length;
-        menu->bands = job->listed_bands + menu->list * job->length;
-        menu->offsets = job->offsets + menu->list * job->most_bands;
-        memset(menu->sums, 0, menu->band_count * SIGNATURES * sizeof(double));
-        weigh_listed(job, scratch->codes, menu);
-        weigh_drawn(job, scratch->codes, menu, rows[node], beta, noise + i * noises + 2);
+        Shortlist *list = scratch->shortlists + i;
+        int64_t node = list->node = chosen[i];
+        list->index = (job->lists > 1) * level * job->nodes + node;
+        list->count = job->counts[node], list->band_count = job->band_counts[node];
+        list->drawn = job->lot_counts[node] ? noises - 2 : 0;
+        list->weights = job->weights + (level * job->nodes + node) * job->length;
+        list->bands = job->listed_bands + list->index * job->length;
+        list->offsets = job->offsets + list->index * job->most_bands;
+        memset(list->sums, 0, list->band_count * SIGNATURES * sizeof(double));
+        weigh_listed(job, scratch->codes, list);
+        weigh_drawn(job, scratch->codes, list, rows[node], beta, noise + i * noises + 2);
     }
     const int64_t *options = draw_group_quickly(job, scratch, noise[0]);
-    if (!options) options = draw_group(job, scratch->menus, beta, noise[0]);
+    if (!options) options = draw_group(job, scratch->shortlists, beta, noise[0]);
 
     int changed = 0;
     for (Py_ssize_t i = 0; i < size; i++) {
-        Menu *menu = scratch->menus + i;
-        int64_t row = draw_row(job, menu, job->option_masks[options[i]], noise[i * noises + 1]);
-        if (row >= 0 && row != rows[menu->node]) rows[menu->node] = row, changed = 1;
-        toggle_edges(job, scratch, menu->node, rows[menu->node]);
+        Shortlist *list = scratch->shortlists + i;
+        int64_t row = draw_row(job, list, job->option_masks[options[i]], noise[i * noises + 1]);
+        if (row >= 0 && row != rows[list->node]) rows[list->node] = row, changed = 1;
+        toggle_edges(job, scratch, list->node, rows[list->node]);
     }
     return changed;
 }
@@ -256,8 +256,8 @@ static void *take(char **memory, Py_ssize_t bytes) {
 /* Says whether there was memory for it. */
 static int run(const Job *job) {
     Py_ssize_t nodes = job->nodes, words = (nodes + 63) / 64, bands = job->most_bands;
-    Py_ssize_t per_menu = job->length + 8 + 8 * bands * (SIGNATURES + 2);
-    char *start = calloc(8 * (nodes + 1) * (words + 4) + MOST_SIZE * per_menu, 1), *memory = start;
+    Py_ssize_t per_list = job->length + 8 + 8 * bands * (SIGNATURES + 2);
+    char *start = calloc(8 * (nodes + 1) * (words + 4) + MOST_SIZE * per_list, 1), *memory = start;
     if (!start) return 0;
     Scratch scratch = {words};
     scratch.children = take(&memory, 8 * nodes * words);
@@ -265,10 +265,10 @@ static int run(const Job *job) {
     scratch.codes = take(&memory, nodes + 1);
     scratch.stack = take(&memory, sizeof(int) * nodes);
     for (int i = 0; i < MOST_SIZE; i++) {
-        scratch.menus[i].signatures = take(&memory, job->length);
-        scratch.menus[i].sums = take(&memory, 8 * bands * SIGNATURES);
-        scratch.menus[i].factors = take(&memory, 8 * bands);
-        scratch.menus[i].occupied = take(&memory, 8 * bands);
+        scratch.shortlists[i].signatures = take(&memory, job->length);
+        scratch.shortlists[i].sums = take(&memory, 8 * bands * SIGNATURES);
+        scratch.shortlists[i].factors = take(&memory, 8 * bands);
+        scratch.shortlists[i].occupied = take(&memory, 8 * bands);
     }
     for (int signature = 0; signature < SIGNATURES; signature++)
         for (int option = 0; option < job->options; option++)

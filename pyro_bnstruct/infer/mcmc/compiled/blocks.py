@@ -8,14 +8,14 @@ import torch
 from .. import compiled
 from ..chains import Chains
 from ..dag_groups import dag_groups
-from ..menus import Menus
+from ..shortlists import Shortlists
 from ..target import Heated, Listing
 
 
 def resample(
     chains: Chains,
     heated: Heated,
-    menus: Menus,
+    shortlists: Shortlists,
     listing: Listing,
     chosen: np.ndarray,
     noise: torch.Tensor,
@@ -34,8 +34,8 @@ def resample(
             listing.band_counts,
         ),
         *(listing.rows, listing.counts, listing.members, listing.bands),
-        *(listing.weights, menus.lots, menus.lot_starts, menus.lot_counts),
-        *(menus.boosts, groups.options, groups.masks, groups.nodes_of_options),
+        *(listing.weights, shortlists.lots, shortlists.lot_starts, shortlists.lot_counts),
+        *(shortlists.boosts, groups.options, groups.masks, groups.nodes_of_options),
     )
     sizes = (
         *sizes,

@@ -10,7 +10,7 @@ import torch
 from ....tensors import dense_ranks
 from ..chains import Chains
 from ..generator import Generator
-from ..menus import Menus
+from ..shortlists import Shortlists
 from ..target import BAND_NATS, Heated, Listing
 from ..thresholds import DRAWN_PLACES
 from .completions import Completions
@@ -19,7 +19,7 @@ from .model import GapModel
 
 @dataclass(frozen=True, eq=False)
 class Completed(Heated):
-    """The table lends its parentages and their prior. Its scores are only provisional."""
+    """The table lends its parent sets and their prior. Its scores are only provisional."""
 
     model: GapModel
     completions: Completions
@@ -39,15 +39,15 @@ class Completed(Heated):
             torch.arange(*self.table.starts[node : node + 2])
         )
 
-    def listing(self, generator: Generator, chains: Chains, menus: Menus) -> Listing:
+    def listing(self, generator: Generator, chains: Chains, shortlists: Shortlists) -> Listing:
         """Scoring is dear, so each chain draws its further places once, for all of its blocks."""
         table, (count, nodes) = self.table, chains.rows.shape
         noise = generator.uniform(count, nodes, DRAWN_PLACES)
-        more, boosts = menus.drawn(torch.arange(nodes), chains.rows, noise)
+        more, boosts = shortlists.drawn(torch.arange(nodes), chains.rows, noise)
         scores = self.model.scores(self.completions, more.numpy(), (boosts > 0).numpy())
-        listed = self._common(menus.listed.flatten()).view(count, nodes, -1)
-        rows = torch.cat([menus.listed.expand_as(listed), more], 2)
-        used = torch.arange(menus.length) < menus.counts[:, None]
+        listed = self._common(shortlists.listed.flatten()).view(count, nodes, -1)
+        rows = torch.cat([shortlists.listed.expand_as(listed), more], 2)
+        used = torch.arange(shortlists.length) < shortlists.counts[:, None]
         boosts = torch.cat([used.expand_as(listed), boosts], 2)
 
         logs = torch.cat([listed, self._with_prior(scores, more)], 2).where(boosts > 0, -torch.inf)
@@ -63,7 +63,7 @@ class Completed(Heated):
             bands=bands,
             offsets=centres.new_zeros(count, nodes, band_counts.max()).scatter_(2, bands, centres),
             band_counts=band_counts,
-            counts=torch.full_like(menus.counts, rows.shape[2]),
+            counts=torch.full_like(shortlists.counts, rows.shape[2]),
             weights=((below_best - centres) * self.chain_betas[:, None, None]).exp_().mul_(boosts),
             betas=self.chain_betas,
             levels=torch.arange(count),

@@ -1,4 +1,4 @@
-"""The joint density of some parentages and the missing cells."""
+"""The joint density of some parent sets and the missing cells."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .values import term_values
 
 @dataclass(frozen=True, eq=False)
 class GapModel:
-    """A parentage goes by its number among those of `terms`, and a graph is one for each node."""
+    """A parent set goes by its number among those of `terms`, and a graph is one for each node."""
 
     layout: Layout
     batches: Batches
@@ -36,18 +36,20 @@ class GapModel:
         return loop(self.layout, self.batches, self.terms, completions, asked)
 
     def scores(
-        self, completions: Completions, parentages: np.ndarray, wanted: np.ndarray | bool = True
+        self, completions: Completions, parent_sets: np.ndarray, wanted: np.ndarray | bool = True
     ) -> np.ndarray:
-        """[chains, count], of each chain's own parentages, or 0 where they are not `wanted`."""
-        asked = np.where(np.asarray(wanted)[..., None, None], self.terms.parentages[parentages], -1)
+        """[chains, count], of each chain's own parent sets, or 0 where they are not `wanted`."""
+        asked = np.where(
+            np.asarray(wanted)[..., None, None], self.terms.parent_sets[parent_sets], -1
+        )
         values = self._values(completions, asked.reshape(len(completions), -1))
         return -np.diff(values.reshape(asked.shape)).sum((-2, -1))
 
-    def common_scores(self, completions: Completions, parentages: np.ndarray) -> np.ndarray:
-        """The same for one list of parentages, which is much quicker."""
-        asked, places = np.unique(self.terms.parentages[parentages].ravel(), return_inverse=True)
+    def common_scores(self, completions: Completions, parent_sets: np.ndarray) -> np.ndarray:
+        """The same for one list of parent sets, which is much quicker."""
+        asked, places = np.unique(self.terms.parent_sets[parent_sets].ravel(), return_inverse=True)
         values = self._values(completions, asked)
-        return -np.diff(values[:, places.reshape(len(parentages), -1, 2)]).sum((2, 3))
+        return -np.diff(values[:, places.reshape(len(parent_sets), -1, 2)]).sum((2, 3))
 
     def redrawn(
         self,

@@ -11,7 +11,7 @@ from .completions import Completions
 from .layout import Layout
 
 Kept = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Some chains' parentages, cells and latent columns."""
+"""Some chains' parent sets, cells and latent columns."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,12 +39,12 @@ class CompletedTables(Sequence[Dataset]):
     def of(
         cls, data: Dataset, model: GapModel, parents: torch.Tensor, kept: Sequence[Kept]
     ) -> CompletedTables:
-        """`parents` are those of the model's parentages."""
-        parentages, cells, latent = (np.concatenate(part) for part in zip(*kept, strict=True))
+        """`parents` are those of the model's parent sets."""
+        parent_sets, cells, latent = (np.concatenate(part) for part in zip(*kept, strict=True))
         draws = GraphDraws.from_rows(
-            torch.from_numpy(parentages).view(len(kept), -1, len(data.nodes)), parents
+            torch.from_numpy(parent_sets).view(len(kept), -1, len(data.nodes)), parents
         )
-        return cls(incomplete_first(data), model, (parentages, cells, latent), draws)
+        return cls(incomplete_first(data), model, (parent_sets, cells, latent), draws)
 
     @classmethod
     def under(cls, data: Dataset, score: JointScore, draws: GraphDraws) -> CompletedTables:
@@ -54,10 +54,10 @@ class CompletedTables(Sequence[Dataset]):
         most = MAX_CELLS / math.prod(states.get(v, 1) for v in score.coding.covariates)
         for node in draws.children[sizes[draws.children] * sizes[draws.parents].prod(1) > most][:1]:
             raise ValueError(
-                f"With missing cells, the labels in the parentage of {data.nodes[node]!r} may have "
-                f"{MAX_CELLS:,} combinations. Give it fewer parents or states."
+                f"With missing cells, the parents of {data.nodes[node]!r} may have "
+                f"{MAX_CELLS:,} combinations of states with it. Give it fewer parents or states."
             )
-        used, graphs = draws.parentages(draws.spread(thresholds.FIXED_GRAPHS)).unique(
+        used, graphs = draws.set_indices(draws.spread(thresholds.FIXED_GRAPHS)).unique(
             return_inverse=True
         )
         model = GapModel.of(score, draws.children[used], draws.parents[used])
@@ -76,7 +76,7 @@ class CompletedTables(Sequence[Dataset]):
     def graph(self, number: int) -> GraphDraws:
         return GraphDraws.from_matrices(list(self.draws.adjacency(torch.tensor([number])).numpy()))
 
-    def variants(self, numbers: torch.Tensor) -> torch.Tensor:
+    def column_versions(self, numbers: torch.Tensor) -> torch.Tensor:
         """[tables, nodes]: equal where two of these tables are known to have the same column."""
         layout, cells = self.model.layout, self.kept[1][numbers.numpy()]
         found = torch.zeros(len(numbers), self.draws.nodes, dtype=torch.int64)

@@ -1,4 +1,4 @@
-"""Parentages as the terms of a `JointScore`."""
+"""Parent sets as the terms of a `JointScore`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ....graph.parentages import set_keys
+from ....graph.parent_sets import set_keys
 from ....scores.coding import with_covariates
 from ....scores.joint import JOINT, MASS, JointScore
 from ....tensors import distinct, groups
@@ -17,8 +17,8 @@ from .layout import Layout
 @dataclass(frozen=True, eq=False)
 class Terms:
     """Each term is F of the padded int16 set `members` in one of the `views`, with its four
-    `coefficients`. Parentage f scores the sum over its groups g of term `parentages[f, g, 0]` less
-    term `parentages[f, g, 1]`. Term 0 is nothing, and pads that.
+    `coefficients`. Parent set f scores the sum over its groups g of term `parent_sets[f, g, 0]`
+    less term `parent_sets[f, g, 1]`. Term 0 is nothing, and pads that.
 
     The terms `standing` hold under every graph: the laws of numbers by themselves, and of missing
     values that were set. Each counts with its entry in `signs`.
@@ -27,7 +27,7 @@ class Terms:
     views: np.ndarray
     members: np.ndarray
     coefficients: np.ndarray
-    parentages: np.ndarray
+    parent_sets: np.ndarray
     standing: np.ndarray
     signs: np.ndarray
 
@@ -40,11 +40,11 @@ class Terms:
             parents.long(), len(layout.node_views), len(score.coding.covariates)
         )
         views = layout.node_views[children.numpy()]
-        parentage, group = (views >= 0).nonzero()
+        parent_set, group = (views >= 0).nonzero()
         unseen = np.flatnonzero(layout.set_views >= 0)
-        used = torch.from_numpy(np.append(views[parentage, group], layout.set_views[unseen]))
-        children = torch.from_numpy(np.append(children.numpy()[parentage], unseen))
-        parents = pad(parents[parentage], (0, 1, 0, len(unseen)), value=nodes)
+        used = torch.from_numpy(np.append(views[parent_set, group], layout.set_views[unseen]))
+        children = torch.from_numpy(np.append(children.numpy()[parent_set], unseen))
+        parents = pad(parents[parent_set], (0, 1, 0, len(unseen)), value=nodes)
         whole = torch.cat([children[:, None], parents[:, :-1]], 1).sort(1).values
         found = torch.zeros(2, len(children), 4, dtype=torch.float64)
         for view, places in groups(used):
@@ -57,8 +57,8 @@ class Terms:
         sets, used, found = torch.cat([whole, parents]), used.repeat(2), found.flatten(0, 1)
         masses = found[:, MASS].float().view(torch.int32).long()
         kept, places = distinct(set_keys(sets, nodes) + (used << 32) + masses)
-        pairs, parentages = 1 + places.view(2, -1).T.numpy(), np.zeros((*views.shape, 2), np.int64)
-        parentages[parentage, group] = pairs[: len(parentage)]
+        pairs, parent_sets = 1 + places.view(2, -1).T.numpy(), np.zeros((*views.shape, 2), np.int64)
+        parent_sets[parent_set, group] = pairs[: len(parent_set)]
         laws = _own_laws(score, layout, sets.shape[1])
         return cls(
             views=np.concatenate([[0], used[kept].numpy(), laws[0]]),
@@ -66,18 +66,18 @@ class Terms:
                 np.int16
             ),
             coefficients=np.vstack([np.zeros(4), found[kept].numpy(), laws[2]]),
-            parentages=parentages,
-            standing=np.append(pairs[len(parentage) :], 1 + len(kept) + np.arange(len(laws[0]))),
+            parent_sets=parent_sets,
+            standing=np.append(pairs[len(parent_set) :], 1 + len(kept) + np.arange(len(laws[0]))),
             signs=np.append(np.tile([1.0, -1.0], len(unseen)), np.ones(len(laws[0]))),
         )
 
     def of_graphs(self, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For two graphs of each chain, as [chains, nodes] parentages: [chains, places] terms, and
+        """For two graphs of each chain, as [chains, nodes] parent sets: [chains, places] terms, and
         how they count under either graph, [chains, places, 2].
         """
         stays = before == after
         counted = np.stack([np.ones_like(stays), stays, np.zeros_like(stays), ~stays], 2)
-        terms = self.parentages[np.stack([before, after], 2)]
+        terms = self.parent_sets[np.stack([before, after], 2)]
         signs = counted.reshape(*stays.shape, 2, 1, 1, 2) * np.array([[1.0], [-1.0]])
         signs, terms = signs * (terms > 0)[..., None], terms.reshape(len(stays), -1)
         standing = np.tile(self.signs[:, None], (len(stays), 1, 2))

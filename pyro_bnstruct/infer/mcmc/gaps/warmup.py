@@ -10,12 +10,12 @@ import torch
 from ....space.table import ScoreTable
 from .. import adaptation, thresholds
 from ..chains import Chains
-from ..menus import Menus
 from ..run import ChainRun, Limits, advance
+from ..shortlists import Shortlists
 from ..state import State
 from ..target import Target
 from ..tuning import GapTuning, Tuning
-from .bridges import bridges_between, odds_and_tries
+from .annealed_jumps import bridges_between, odds_and_tries
 from .completions import Completions
 from .model import GapModel
 from .work import BRIDGING, drawing_work, scoring_work
@@ -28,9 +28,11 @@ def with_own_cells(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
     state = replace(
         State.at(table, graphs), completions=Completions.provisional(model.layout, len(graphs))
     )
-    menus = Menus.of(table, run.tuning.menus.chances, thresholds.GAP_MENU_LENGTH)
+    shortlists = Shortlists.of(
+        table, run.tuning.shortlists.chances, thresholds.GAP_SHORTLIST_LENGTH
+    )
     tuning = _costed(
-        replace(run.tuning, betas=np.ones(1), menus=menus, order_sums=None, jumps=None),
+        replace(run.tuning, betas=np.ones(1), shortlists=shortlists, order_sums=None, jumps=None),
         table,
         model,
         graphs[:, 0],
@@ -42,7 +44,9 @@ def with_own_cells(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
         run = advance(heated, target, thresholds.CELL_STAGE_SWEEPS, limits)
         if run.draws:
             visited = Chains(table, run.cold_graphs().flatten(0, 1).long())
-            run = replace(run, tuning=adaptation.with_menus_for(run.tuning, table, visited, beta))
+            run = replace(
+                run, tuning=adaptation.with_shortlists_for(run.tuning, table, visited, beta)
+            )
     for sweeps in thresholds.GAP_ROUNDS:
         if len((run := advance(run.restarted(), target, sweeps, limits)).draws) < sweeps:
             break
@@ -52,7 +56,7 @@ def with_own_cells(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
 
 
 def retuned(run: ChainRun, target: Target) -> ChainRun:
-    """With the scan, the menus and the bridges turned to what its draws leave in doubt."""
+    """With the scan, the shortlists and the bridges turned to what its draws leave in doubt."""
     assert target.gaps is not None
     table, found, graphs = target.table, run.precision(), run.cold_graphs().long()
     jumps = bridges_between(table, graphs, found, run.tuning.jumps, run.spare_generator().shared)
@@ -63,7 +67,7 @@ def retuned(run: ChainRun, target: Target) -> ChainRun:
 
 def _costed(tuning: Tuning, table: ScoreTable, model: GapModel, graphs: torch.Tensor) -> Tuning:
     """With as many bridges as their share of the work allows, among [count, nodes] such graphs."""
-    listed, graph = tuning.menus.listed.numpy(), graphs[-1].numpy()
+    listed, graph = tuning.shortlists.listed.numpy(), graphs[-1].numpy()
     drawing = drawing_work(model, graph)[: table.nodes]
     plain = drawing.sum() + scoring_work(model, listed, graph.repeat(1 + thresholds.DRAWN_PLACES))
     if tuning.jumps is None:

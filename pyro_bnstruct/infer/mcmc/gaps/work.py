@@ -15,10 +15,10 @@ BRIDGING = 1.5
 
 
 def scoring_work(model: GapModel, common: np.ndarray, own: np.ndarray) -> float:
-    """Of scoring parentages that all chains share, and some of one chain's own."""
+    """Of scoring parent sets that all chains share, and some of one chain's own."""
     rows, total = len(model.layout.counts), 0.0
-    for parentages, shared in ((common, True), (own, False)):
-        terms = model.terms.parentages[parentages].ravel()
+    for parent_sets, shared in ((common, True), (own, False)):
+        terms = model.terms.parent_sets[parent_sets].ravel()
         cells, widths, tabled = _sizes(model, np.unique(terms) if shared else terms)
         counted = 0.15 * rows + 1.4 * cells.sum(1) if shared else 1.0 * rows + 0.5 * cells.sum(1)
         total += (
@@ -29,7 +29,7 @@ def scoring_work(model: GapModel, common: np.ndarray, own: np.ndarray) -> float:
 
 def drawing_work(model: GapModel, graph: np.ndarray) -> np.ndarray:
     """[nodes]: of drawing each one's cells once under a graph."""
-    layout, terms = model.layout, model.terms.parentages[graph].ravel()
+    layout, terms = model.layout, model.terms.parent_sets[graph].ravel()
     _, widths, tabled = _sizes(model, terms)
 
     def by_node(values: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..chains import Chains, descent_codes, without_parents
 from ..compiled import blocks as in_c
 from ..dag_groups import dag_groups
 from ..generator import Generator
-from ..menus import Menus
+from ..shortlists import Shortlists
 from ..target import Heated, Listing, signatures
 from ..thresholds import DRAWN_PLACES
 from ..tuning import Tuning
@@ -23,41 +23,41 @@ BLOCK_SIZE = 4
 
 
 def block(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -> Proposal:
-    """For some blocks in turn, draw their nodes' parent sets jointly from their menus.
+    """For some blocks in turn, draw their nodes' parent sets jointly from their shortlists.
 
     With the block's parents taken away, a parent set's signature says which block nodes its
     members descend from. The whole graph is acyclic exactly when the signatures form a DAG on the
     block. So sum the weights by node and signature, draw a group of such DAGs, and then each
     node's set among the signatures that the group leaves it.
     """
-    menus, count = tuning.menus, tuning.blocks_per_step
+    shortlists, count = tuning.shortlists, tuning.blocks_per_step
     chosen = tuning.scan.blocks(count, BLOCK_SIZE, generator.shared)
-    listing = heated.listing(generator, chains, menus)
+    listing = heated.listing(generator, chains, shortlists)
     drawn = DRAWN_PLACES if listing.draws else 0
     noise = generator.uniform(count, len(chains), chosen.shape[1], 2 + drawn)
     loop = in_c.resample if compiled.serves(noise.device) else resample
-    rows, changes = loop(chains, heated, menus, listing, chosen, noise)
+    rows, changes = loop(chains, heated, shortlists, listing, chosen, noise)
     return Proposal(None, rows, None, changes / count)
 
 
 def resample(
     chains: Chains,
     heated: Heated,
-    menus: Menus,
+    shortlists: Shortlists,
     listing: Listing,
     chosen: np.ndarray,
     noise: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """All rows after the [blocks, size] `chosen` nodes drew from their menus, and how many blocks
-    changed each chain. `noise` is [blocks, chains, size, 2 + drawn places].
+    """All rows after the [blocks, size] `chosen` nodes drew from their shortlists, and how many
+    blocks changed each chain. `noise` is [blocks, chains, size, 2 + drawn places].
     """
     changes, target = noise.new_zeros(len(chains)), heated.target
     used = torch.arange(listing.rows.shape[2], device=noise.device) < listing.counts[:, None]
     by_level, common = listing.weights * used, len(listing.rows) == 1
-    lengths = np.diff(chains.table.starts).clip(max=menus.length)[chosen].max(1)
+    lengths = np.diff(chains.table.starts).clip(max=shortlists.length)[chosen].max(1)
     lengths = (
         lengths
-        if listing.rows.shape[2] == menus.length
+        if listing.rows.shape[2] == shortlists.length
         else np.full_like(lengths, listing.rows.shape[2])
     )
     for members, length, own_noise in zip(chosen, lengths.tolist(), noise, strict=True):
@@ -73,7 +73,7 @@ def resample(
             bins = _own(chains, rows, codes)
         bins = bins.to(torch.int64, memory_format=torch.contiguous_format).view_as(weights)
         if listing.draws:
-            more, boosts = menus.drawn(nodes[0], old, own_noise[..., 2:])
+            more, boosts = shortlists.drawn(nodes[0], old, own_noise[..., 2:])
             weights = torch.cat([weights, heated.in_band(more).mul_(boosts)], 2)
             rows, bins = torch.cat([rows, more], 2), torch.cat([bins, _own(chains, more, codes)], 2)
         offsets = None
@@ -97,7 +97,7 @@ def _own(chains: Chains, rows: torch.Tensor, codes: torch.Tensor) -> torch.Tenso
 def _draw(
     weights: torch.Tensor, bins: torch.Tensor, offsets: torch.Tensor | None, noise: torch.Tensor
 ) -> torch.Tensor:
-    """[chains, size, 1] places on the menus, from their [chains, size, places] weights.
+    """[chains, size, 1] places on the shortlists, from their [chains, size, places] weights.
 
     A place's bin is its band and signature. With several bands, `offsets` is [chains, size, bands].
     """

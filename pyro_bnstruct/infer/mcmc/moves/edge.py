@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from ....graph.parentages import node_keys
+from ....graph.parent_sets import node_keys
 from ....seeds import pick
 from ..chains import Chains, descent_codes, without_parents
 from ..generator import Generator

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ....graph.parentages import node_keys
+from ....graph.parent_sets import node_keys
 from ....graph.paths import paths
 from ..chains import Chains
 from ..generator import Generator

@@ -1,4 +1,6 @@
-"""The rows that a parentage's parameters are fitted on, under each way that it may have shifted."""
+"""The rows that a parent set's parameters are fitted on, under each way that it may have
+shifted.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +21,7 @@ _COMBINED, _PATTERNS = 3, 8
 
 
 @dataclass(frozen=True)
-class Variant:
+class LocalModel:
     """A node and its parents, covariates included, in the rows of some `conditions`, or of all:
     those in which it was left to itself, or else those in which it `was_set`.
     """
@@ -51,32 +53,32 @@ class Variant:
             return replace(part, intervened=torch.zeros_like(part.intervened))
 
         owner = self.node if whole.ever_set[self.node] else None
-        return whole.all_rows.once(("variant", owner, self.conditions, self.was_set), taken)
+        return whole.all_rows.once(("local model", owner, self.conditions, self.was_set), taken)
 
 
 def patterns(chances: np.ndarray) -> list[tuple[float, np.ndarray]]:
     """Weighted masks of the conditions that shift, taken as independent with these chances."""
-    doubtful = np.flatnonzero(abs(chances - 0.5) < 0.5 - _NEGLIGIBLE)
-    if len(doubtful) <= _COMBINED:
-        sides = np.array(list(product([False, True], repeat=len(doubtful))), bool)
-        weights = np.where(sides, chances[doubtful], 1 - chances[doubtful]).prod(1)
+    uncertain = np.flatnonzero(abs(chances - 0.5) < 0.5 - _NEGLIGIBLE)
+    if len(uncertain) <= _COMBINED:
+        sides = np.array(list(product([False, True], repeat=len(uncertain))), bool)
+        weights = np.where(sides, chances[uncertain], 1 - chances[uncertain]).prod(1)
     else:
-        steps = np.tile((np.arange(_PATTERNS) + 0.5) / _PATTERNS, (len(doubtful), 1))
-        sides = chances[doubtful] > np.random.default_rng(0).permuted(steps, axis=1).T
+        steps = np.tile((np.arange(_PATTERNS) + 0.5) / _PATTERNS, (len(uncertain), 1))
+        sides = chances[uncertain] > np.random.default_rng(0).permuted(steps, axis=1).T
         weights = np.full(_PATTERNS, 1 / _PATTERNS)
     masks = np.tile(chances > 0.5, (len(sides), 1))
-    masks[:, doubtful] = sides
+    masks[:, uncertain] = sides
     return list(zip(weights.tolist(), masks, strict=True))
 
 
-def variants_of(
+def local_models_of(
     data: Dataset,
     node: int,
     parents: tuple[int, ...],
     chances: np.ndarray,
     condition: int | None,
-) -> Iterator[tuple[float, Variant]]:
-    """The parentage's weighted variants under a condition, or left to itself. The patterns of
+) -> Iterator[tuple[float, LocalModel]]:
+    """The parent set's weighted local models under a condition, or left to itself. The patterns of
     shifts come in the same order under all.
     """
     parents += data.covariate_nodes
@@ -84,28 +86,31 @@ def variants_of(
     for weight, shifted in patterns(chances):
         if condition is not None and not free[condition]:
             follows = bool(shifted[condition])
-            yield weight, Variant(node, parents if follows else (), (condition,), True, not follows)
+            yield (
+                weight,
+                LocalModel(node, parents if follows else (), (condition,), True, not follows),
+            )
         elif condition is not None and shifted[condition]:
-            yield weight, Variant(node, parents, (condition,))
+            yield weight, LocalModel(node, parents, (condition,))
         else:
             rest = tuple(np.flatnonzero(free & ~shifted).tolist())
-            yield weight, Variant(node, parents, rest if (free & shifted).any() else None)
+            yield weight, LocalModel(node, parents, rest if (free & shifted).any() else None)
 
 
-def likeliest_variants(
+def likeliest_local_models(
     data: Dataset, adjacency: np.ndarray, chances: np.ndarray, condition: int | None
-) -> list[Variant]:
+) -> list[LocalModel]:
     """Of each node of a graph, from the [nodes, conditions] chances of its shifts."""
     parents = (tuple(np.flatnonzero(column).tolist()) for column in adjacency.T)
     return [
-        next(variants_of(data, node, own, chances[node].round(), condition))[1]
+        next(local_models_of(data, node, own, chances[node].round(), condition))[1]
         for node, own in enumerate(parents)
     ]
 
 
-def merged(variants: Iterator[tuple[float, Variant]]) -> dict[Variant, float]:
+def merged(local_models: Iterator[tuple[float, LocalModel]]) -> dict[LocalModel, float]:
     """The summed weight of each."""
-    weights: dict[Variant, float] = defaultdict(float)
-    for weight, variant in variants:
-        weights[variant] += weight
+    weights: dict[LocalModel, float] = defaultdict(float)
+    for weight, local_model in local_models:
+        weights[local_model] += weight
     return weights

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import torch
 
-from ..graph.parentages import node_keys, set_keys, stack_sets
+from ..graph.parent_sets import node_keys, set_keys, stack_sets
 from ..tensors import KeyIndex
 from .constraints import Constraints
 

@@ -12,14 +12,14 @@ from .thresholds import DRAWN_PLACES, LOTS_PER_ROW
 
 
 @dataclass(frozen=True, eq=False)
-class Menus:
-    """A node's menu lists its likeliest table rows by `chances`: the first `counts[node]` of
+class Shortlists:
+    """A node's shortlist lists its likeliest table rows by `chances`: the first `counts[node]` of
     `listed[node]`, whose parents `members[node]` repeats as [width, length].
 
     Each chain adds `DRAWN_PLACES` of the other rows, from the node's `lot_counts` entries in `lots`
     from `lot_starts` on. Such a row's weight is multiplied by its boost: one over the number of
     places that it holds on average. A listed row's boost is 0. If a chain at an unlisted row puts
-    that in the first drawn place, a Gibbs draw from the menu keeps the posterior (iterated
+    that in the first drawn place, a Gibbs draw from the shortlist keeps the posterior (iterated
     importance resampling). Chains must not share these draws, or they would all jump at once.
     """
 
@@ -33,7 +33,7 @@ class Menus:
     boosts: torch.Tensor
 
     @classmethod
-    def of(cls, table: ScoreTable, chances: torch.Tensor, length: int) -> Menus:
+    def of(cls, table: ScoreTable, chances: torch.Tensor, length: int) -> Shortlists:
         sizes, firsts = np.diff(table.starts), np.array(table.starts[:-1])
         length, likely = min(length, int(sizes.max())), chances.cpu().numpy().astype(float)
         listed = np.arange(length) % sizes[:, None]

@@ -22,7 +22,7 @@ _IMPOSSIBLE = -1e30
 
 
 @dataclass(frozen=True, eq=False)
-class Belief(ABC):
+class ParameterLaw(ABC):
     """A prior or a posterior. Its parameters are about normal, with this `center` and `precision`
     matrix; there may be further ones after them.
     """
@@ -37,12 +37,12 @@ class Belief(ABC):
         identity = torch.eye(len(upper)).to(upper)
         return torch.linalg.solve_triangular(upper.T, identity, upper=False)
 
-    def pooled(self, beliefs: Sequence[Self]) -> Self:
+    def pooled(self, parts: Sequence[Self]) -> Self:
         """With the mean and the covariance of their mixture."""
-        centers = torch.stack([belief.center for belief in beliefs])
+        centers = torch.stack([part.center for part in parts])
         offsets = centers - centers.mean(0)
-        covariance = sum((belief.root @ belief.root.T for belief in beliefs), offsets.T @ offsets)
-        precision = torch.cholesky_inverse(cholesky(covariance / len(beliefs)))
+        covariance = sum((part.root @ part.root.T for part in parts), offsets.T @ offsets)
+        precision = torch.cholesky_inverse(cholesky(covariance / len(parts)))
         return replace(self, center=centers.mean(0), precision=precision)
 
     @abstractmethod
@@ -65,7 +65,7 @@ class Belief(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class NormalBelief(Belief):
+class LaplaceApproximation(ParameterLaw):
     likelihood: Likelihood
 
     def mean(self) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Parentages, each a node with one parent set, as tensors.
+"""Parent sets, each a node with one parent set, as tensors.
 
 A batch of parent sets is [sets, width]: each row ascending, and padded on the right with the
 number of nodes.
@@ -49,7 +49,7 @@ def set_keys(sets: torch.Tensor, nodes: int) -> torch.Tensor:
     return total
 
 
-def parentage_keys(children: torch.Tensor, parents: torch.Tensor, nodes: int) -> torch.Tensor:
+def parent_set_keys(children: torch.Tensor, parents: torch.Tensor, nodes: int) -> torch.Tensor:
     """The key of each child with its parent set."""
     return set_keys(parents, nodes) + node_keys(nodes, parents.device)[1][children.long()]
 
@@ -57,7 +57,7 @@ def parentage_keys(children: torch.Tensor, parents: torch.Tensor, nodes: int) ->
 def edge_sums(
     children: torch.Tensor, parents: torch.Tensor, weights: torch.Tensor, nodes: int
 ) -> torch.Tensor:
-    """Add each parentage's weight to its edges: [parent, child]."""
+    """Add each parent set's weight to its edges: [parent, child]."""
     sums = weights.new_zeros((nodes + 1) * nodes)
     for column in parents.unbind(1):
         sums.index_add_(0, column * nodes + children, weights)
