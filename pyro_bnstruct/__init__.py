@@ -24,7 +24,7 @@ from .scores.base import Score
 from .scores.bge import BGe
 from .scores.evidence import Evidence
 from .scores.jkl import read_jkl
-from .scores.mixed.score import Mixed
+from .scores.mixed import Mixed
 from .scores.penalised import AIC, BIC, MDL, LogLik
 from .scores.stored import LocalScores
 from .scores.tables import K2, BDeu

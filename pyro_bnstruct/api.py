@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,26 +23,35 @@ from .graph.dag import DAG, dag_from_matrix, require_dag
 from .graph.parent_sets import pad_sets
 from .infer.climb import best_graph
 from .infer.held_shifts import with_shifts_held
+from .infer.imputation import imputed
 from .infer.mcmc.method import HeatedMCMC
 from .infer.mcmc.moves.own import MoveFunction
-from .infer.mcmc.result import ChainResult
-from .infer.result import Method, Result, not_converged
+from .infer.result import Extension, Method, Result, not_converged
 from .infer.settings import Settings, checked_device
 from .mechanisms.own.catalogue import Mechanisms, families_meant
 from .models.compiled import CompiledModel, compile_dag
-from .posterior import storage
+from .models.completed import fits_for
 from .posterior.posterior import GraphPosterior
 from .scores.evidence import Evidence
-from .scores.mixed.score import Mixed
+from .scores.mixed import Mixed
 from .scores.registry import ScoreLike
 from .scores.shifts.rules import Shifts
 from .scores.stored import LocalScores
 from .scores.tables import BDeu
+from .space.averaged_problem import AveragedProblem
 from .space.constraints import Candidates, Edges, ParentLimit, Tiers
 from .space.priors import Prior
+from .storage import file
 
 Families = Mapping[str, str] | None
 Device = str | torch.device | None
+
+_NO_ONE_SCORE = (
+    "The score then depends on the values that they hide. Use learn with method='mcmc', the "
+    "default, which takes them into account."
+)
+# With missing cells, `search` climbs on the mean score of so many completed tables.
+_IMPUTATIONS = 16
 
 
 @own_devices
@@ -64,6 +74,7 @@ def learn(
     tiers: Tiers | None = None,
     candidates: Candidates | None = None,
     method: str | Method = "mcmc",
+    effort: float = 1.0,
     seed: int | None = None,
     device: Device = None,
     progress: bool = True,
@@ -110,6 +121,7 @@ def learn(
         tiers=tiers,
         candidates=candidates,
         method=method,
+        effort=effort,
         seed=seed,
         device=device,
         targets=targets,
@@ -133,6 +145,7 @@ def update(
     do: Do | None = None,
     weights: Weights = None,
     conditions: str | None = None,
+    effort: float | None = None,
     seed: int | None = None,
     progress: bool = True,
 ) -> GraphPosterior:
@@ -142,7 +155,7 @@ def update(
     experiment's `do`, which may be a `Condition`. The old data's columns of targets, conditions and
     weights are used if the new rows have them. A variable that they lack is missing in them.
     """
-    settings, old = posterior.settings.for_new_rows(seed), posterior.dataset
+    settings, old = posterior.settings.for_new_rows(seed).with_effort(effort), posterior.dataset
     columns, shifts = getattr(data, "columns", ()), {}
     if do is not None and targets is not None:
         raise ValueError("Pass either targets or do, not both.")
@@ -161,7 +174,7 @@ def update(
             rows.shifts,
         )
     dataset, rules = old.extended(data, targets, weights, conditions), settings.shifts
-    if old.context.names:
+    if old.named.names:
         rules = replace(rules, baseline=posterior.baseline)
     settings = replace(settings, shifts=rules.knowing(dataset, shifts).identified_in(dataset))
     with bar.shown(progress):
@@ -177,6 +190,7 @@ def extend(
     precision: float | None = None,
     max_sweeps: int | None = None,
     time_limit: float | None = None,
+    effort: float | None = None,
     progress: bool = True,
 ) -> GraphPosterior:
     """A new posterior whose chains went on from where those of `posterior` stopped.
@@ -184,19 +198,14 @@ def extend(
     They make `draws` more draws, or else run until `precision` (by default the old one) is reached,
     for at most `max_sweeps` further sweeps and `time_limit` seconds.
     """
-    method, found = posterior.settings.method, posterior.result
-    if not (isinstance(method, HeatedMCMC) and isinstance(found, ChainResult) and found.checkpoint):
-        raise ValueError(
-            "Only an MCMC run can be extended, and from a file only if that has format version 3 "
-            "or later. Learn again with more draws."
-        )
-    total = None if draws is None else len(posterior.dags) + whole_number("draws", draws)
-    method = method.going_on(total, precision, max_sweeps, time_limit)
-    settings = replace(posterior.settings, method=method)
+    settings = posterior.settings.with_effort(effort)
+    draws = None if draws is None else whole_number("draws", draws)
+    more = Extension(draws, precision, max_sweeps, time_limit)
     with bar.shown(progress):
         problem = settings.problem(posterior.dataset)
-        found = method.resumed(problem, found.checkpoint).concluded(problem)
-    return _posterior(posterior.dataset, settings, found)
+        method, found = settings.method.extended(problem, settings.seed, posterior.result, more)
+        found = found.concluded(problem)
+    return _posterior(posterior.dataset, replace(settings, method=method), found)
 
 
 @own_devices
@@ -213,7 +222,7 @@ def load(
     To update or extend it, pass again any `score` or `moves` of your own. Your `mechanisms` are
     needed for its queries too.
     """
-    dataset, settings, result = storage.read(path, checked_device(device))
+    dataset, settings, result = file.read(path, checked_device(device))
     if mechanisms is not None:
         again = Settings.checked(dataset, mechanisms=mechanisms).mechanisms
         settings = replace(settings, mechanisms=settings.mechanisms.with_code(again))
@@ -248,12 +257,15 @@ def search(
     dataset = _dataset(
         model.get("mechanisms"), data, targets, families, weights, conditions, adjust
     )
-    dataset.require_complete("search")
     settings = Settings.checked(dataset, method="bootstrap", **model)
+    restarts = whole_number("restarts", restarts)
     with bar.shown(progress):
-        best = best_graph(
-            settings.problem(dataset), whole_number("restarts", restarts), settings.seed
-        )
+        dataset, settings = with_shifts_held(dataset, settings)
+        tables, doubts = imputed(settings.problem(dataset), _IMPUTATIONS, settings.seed)
+        problem = tables[0] if len(tables) == 1 else AveragedProblem(tables)
+        best = best_graph(problem, restarts, settings.seed)
+    if doubts:
+        warn_caller(not_converged(doubts))
     return dag_from_matrix(dataset.nodes, best)
 
 
@@ -276,7 +288,7 @@ def score(
     It sums over shifts only if `conditions` or `shifts` is given.
     """
     dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
-    dataset.require_complete("score")
+    dataset.require_complete("score", _NO_ONE_SCORE)
     adjacency = require_dag(dag).matrix(dataset.nodes)
     parents = pad_sets([np.flatnonzero(column).tolist() for column in adjacency.T], len(adjacency))
     shifts = conditions is not None if shifts is None else shifts
@@ -300,7 +312,7 @@ def local_scores(
 ) -> LocalScores:
     """Score every parent set once, to reuse as `learn(data, score=...)` or to write as .jkl."""
     dataset = Dataset.from_frame(data, targets, families, weights)
-    dataset.require_complete("local_scores")
+    dataset.require_complete("local_scores", _NO_ONE_SCORE)
     settings = Settings.checked(
         dataset,
         score=score,
@@ -337,16 +349,15 @@ def compile_model(
     dataset = _dataset(mechanisms, data, targets, families, weights)
     drawing = BDeu(ess) if not any(v.ordered for v in dataset.variables) else Mixed(ess)
     problem = Settings.checked(dataset, score=drawing, shifts=False).problem(dataset)
-    gaps = None if problem.joint is None else (dataset, problem.joint)
     fitting = Settings.checked(dataset, score=Evidence(ess), mechanisms=mechanisms)
-    return compile_dag(dag, problem.shifts, fitting.fit, cpds, gaps=gaps)
+    return compile_dag(dag, problem.shifts, partial(fits_for, problem, fitting), cpds)
 
 
 def _dataset(
     mechanisms: Mechanisms, data: pd.DataFrame, targets: Targets, families: Families, *roles: Any
 ) -> Dataset:
     dataset = Dataset.from_frame(data, targets, families, *roles)
-    if mechanisms and (meant := families_meant(mechanisms, dataset.with_covariates.variables)):
+    if mechanisms and (meant := families_meant(mechanisms, dataset.variables)):
         return Dataset.from_frame(data, targets, {**(families or {}), **meant}, *roles)
     return dataset
 

@@ -1,6 +1,7 @@
 """Small data sets with known answers, made without the package."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import pyro.distributions as dist
 
 import pyro_bnstruct as bns
 
+ROOT = Path(__file__).resolve().parents[1]
+SAVED = ROOT / "tests/data"
 SPRINKLER = bns.DAG.from_modelstring("[C][S|C][R|C][W|S:R]")
 
 

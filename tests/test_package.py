@@ -5,7 +5,7 @@ import pyro_bnstruct as bns
 
 PACKAGE = Path(bns.__file__).parent
 LAYERS = [
-    *("checks", "devices", "tensors", "seeds", "progress", "files"),
+    *("checks", "effort", "devices", "tensors", "seeds", "progress", "files"),
     *(
         "graph",
         "variables",
@@ -14,6 +14,7 @@ LAYERS = [
         "scores",
         "space",
         "infer",
+        "storage",
         "models",
         "posterior",
         "api",

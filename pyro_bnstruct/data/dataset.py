@@ -18,33 +18,40 @@ from ..tensors import distinct_rows
 from ..variables.base import Variable, plain
 from .coding import decode_rows, encoded, with_column
 from .columns import variables_of
-from .context import Conditions, Context
-from .roles import Roles
+from .conditions import Conditions, NamedConditions
+from .covariates import group_families
+from .roles import Role
+from .split import SplitTable
 from .targets import Targets
 from .weights import Weights, check_total
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`values` is float64 [rows, nodes] and holds state codes or numbers, or NaN in a missing cell;
-    `intervened` is boolean, of the same shape, and true where the value was set. `counts` is
-    float64 [rows], and says how often each occurred.
+    """A table whose cells are coded as numbers.
 
-    A resample has the rows that it was drawn from as its `source`. A table that `is_merged` has too
-    few equal rows to be worth a search. If its conditions `may_differ`, shapes are judged in each,
-    as they are within the labels of any variables that were `former_covariates`.
+    It has one column for each of the `variables`, and each column has one of the `roles`. The nodes
+    of the graph come first, so a node's position is also its column.
+
+    `values` is float64 [rows, columns]. It holds state codes or numbers, and NaN in a missing cell.
+    `intervened` has the same shape, and is true where the value was set. `counts` is float64
+    [rows], and says how often each row occurred.
+
+    A resample has the table that it was drawn from as its `source`. A table that `is_merged` has
+    too few equal rows to be worth a search for them. If its conditions `may_differ`, the shape of
+    each column is judged within each condition.
     """
 
     variables: tuple[Variable, ...]
+    roles: tuple[Role, ...]
     values: torch.Tensor
     intervened: torch.Tensor
     counts: torch.Tensor
-    context: Context
+    named: NamedConditions
     _: KW_ONLY
     source: Dataset | None = None
     is_merged: bool = False
     may_differ: bool = False
-    former_covariates: tuple[int, ...] = ()
     _views: dict[tuple[int, ...], Rows] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -58,15 +65,20 @@ class Dataset:
         adjust: Sequence[str] | str | None = (),
     ) -> Dataset:
         adjust = list(dict.fromkeys(name_list(() if adjust is None else adjust)))
-        roles, adjusted = Roles.of(data, targets, weights, conditions, adjust), {}
-        if isinstance(families, Mapping):
-            adjusted = {name: family for name, family in families.items() if name in adjust}
-            families = {name: family for name, family in families.items() if name not in adjust}
-        variables = variables_of(roles.variables, families, roles.intervened, roles.counts)
-        codes = np.stack([encoded(v, roles.variables[v.name]) for v in variables], 1)
-        values, mask, counts = map(torch.from_numpy, (codes, roles.intervened, roles.counts))
-        found = cls(tuple(variables), values, mask, counts, Context.of(roles, adjusted))
-        found._check_learnable(roles.variables.index)
+        table = SplitTable.of(data, targets, weights, conditions, adjust)
+        columns = table.columns
+        if families is None or isinstance(families, Mapping):
+            families = {**group_families(columns[adjust], table.counts), **(families or {})}
+        variables = variables_of(columns, families, table.intervened, table.counts)
+        found = cls(
+            tuple(variables),
+            tuple(Role.COVARIATE if name in adjust else Role.MODELLED for name in columns),
+            torch.from_numpy(np.stack([encoded(v, columns[v.name]) for v in variables], 1)),
+            torch.from_numpy(table.intervened),
+            torch.from_numpy(table.counts),
+            NamedConditions.none(0).extended(table.conditions),
+        )
+        found._check_learnable(columns.index)
         return found
 
     def _check_learnable(self, last_rows: pd.Index) -> None:
@@ -98,17 +110,44 @@ class Dataset:
     def complete(self) -> bool:
         return not self.missing.any()
 
-    def require_complete(self, what: str, instead: str = "learn with method='mcmc'") -> None:
+    def require_complete(self, what: str, reason: str) -> None:
+        """Refuse missing cells. The `reason` ends with what the user can do instead."""
         if not self.complete:
             names = [self.nodes[node] for node in self.missing.any(0).nonzero()[:, 0].tolist()]
             raise ValueError(
                 f"{what} needs complete rows, but cells are missing in {listing(names, 10)}. "
-                f"Use {instead}, the default, which takes them into account."
+                f"{reason}"
             )
 
     @cached_property
+    def node_variables(self) -> tuple[Variable, ...]:
+        """The variables that are nodes of the graph."""
+        return self.variables[: len(self.roles) - self.roles.count(Role.COVARIATE)]
+
+    @cached_property
     def nodes(self) -> tuple[str, ...]:
-        return tuple(variable.name for variable in self.variables)
+        """The names of the nodes."""
+        return tuple(variable.name for variable in self.node_variables)
+
+    @property
+    def node_intervened(self) -> torch.Tensor:
+        """The [rows, nodes] part of `intervened`."""
+        return self.intervened[:, : len(self.nodes)]
+
+    @property
+    def covariates(self) -> tuple[int, ...]:
+        """The columns that every node is conditioned on."""
+        return tuple(range(len(self.nodes), len(self.variables)))
+
+    def regressors(self, parents: tuple[int, ...] = ()) -> tuple[int, ...]:
+        """All the columns that a node with these parents is conditioned on."""
+        return parents + self.covariates
+
+    @cached_property
+    def parentless(self) -> list[int]:
+        """The nodes that can have no parents, by their role or because they were always set."""
+        given = (node for node, role in enumerate(self.roles) if role is Role.POSSIBLE_PARENT)
+        return sorted({*given, *self.always_set})
 
     @property
     def device(self) -> torch.device:
@@ -118,7 +157,8 @@ class Dataset:
     def constant(self) -> list[int]:
         """The nodes that show one value only."""
         first = self.values.gather(0, self.missing.byte().argmin(0)[None])
-        return ((self.values == first) | self.missing).all(0).nonzero()[:, 0].tolist()
+        alike = ((self.values == first) | self.missing).all(0)
+        return alike[: len(self.nodes)].nonzero()[:, 0].tolist()
 
     @cached_property
     def always_set(self) -> list[int]:
@@ -127,7 +167,7 @@ class Dataset:
 
     @cached_property
     def ever_set(self) -> torch.Tensor:
-        """Boolean [nodes]."""
+        """Boolean [columns]: whether any row set the column."""
         return self.intervened.any(0)
 
     @cached_property
@@ -139,30 +179,27 @@ class Dataset:
         return self.take(first).counted(torch.bincount(inverse, self.counts))
 
     def _whole_rows(self) -> torch.Tensor:
-        return torch.cat(
-            [self.values, self.intervened, self.context.values, self.context.named[:, None]], 1
-        )
-
-    @property
-    def covariate_nodes(self) -> tuple[int, ...]:
-        """Their positions in `with_covariates`."""
-        return tuple(range(len(self.nodes), len(self.nodes) + len(self.context.covariates)))
+        nodes = len(self.nodes)
+        parts = self.values[:, :nodes], self.node_intervened, self.values[:, nodes:]
+        return torch.cat([*parts, self.named.codes[:, None]], 1)
 
     @cached_property
-    def with_covariates(self) -> Dataset:
-        """With those as further variables, in the same merged rows."""
-        if not (covariates := self.context.covariates):
+    def all_modelled(self) -> Dataset:
+        """The same table with every column as a node, for code that knows nothing of roles."""
+        if not self.covariates:
             return self
-        rows = self.merged
+        return replace(self, roles=(Role.MODELLED,) * len(self.roles))
+
+    @property
+    def only_nodes(self) -> Dataset:
+        """The same table without the columns that are no nodes."""
+        nodes = len(self.nodes)
         return replace(
-            rows,
-            variables=self.variables + covariates,
-            values=torch.cat([rows.values, rows.context.values], 1),
-            intervened=torch.nn.functional.pad(rows.intervened, (0, len(covariates))),
-            context=rows.context.without_covariates(),
-            source=self.source and self.source.with_covariates,
-            is_merged=True,
-            former_covariates=self.covariate_nodes,
+            self,
+            variables=self.node_variables,
+            roles=self.roles[:nodes],
+            values=self.values[:, :nodes],
+            intervened=self.node_intervened,
         )
 
     def own_rows(self, node: int) -> Rows:
@@ -191,16 +228,16 @@ class Dataset:
     def _strata(self) -> torch.Tensor | None:
         """Of the merged rows: one code for each condition and set of labelled covariates."""
         rows = self.merged
-        labelled = [variable.labelled for variable in self.context.covariates]
-        parts = [rows.context.values[:, labelled]] if any(labelled) else []
-        parts += [rows.values[:, [v]] for v in self.former_covariates if self.variables[v].labelled]
+        parts = [rows.values[:, [v]] for v in self.covariates if self.variables[v].labelled]
         parts += [rows.conditions.codes[:, None]] if self.may_differ else []
         return distinct_rows(torch.cat(parts, 1))[1] if parts else None
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for tables with the same variables and rows, in any row order."""
-        rows = replace(self, context=Context.none(self.values), is_merged=False).merged
+        rows = replace(
+            self, named=NamedConditions.none(len(self)).to(self.device), is_merged=False
+        ).merged
         digest = hashlib.sha256(
             repr([(v.name, v.family, v.states) for v in self.variables]).encode()
         )
@@ -210,11 +247,11 @@ class Dataset:
 
     def target_sets(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The distinct sets of targets, [sets, nodes], and each row's position among them."""
-        return torch.unique(self.intervened, dim=0, return_inverse=True)
+        return torch.unique(self.node_intervened, dim=0, return_inverse=True)
 
     @cached_property
     def conditions(self) -> Conditions:
-        return Conditions.of(self.context, self.intervened, self.counts, self.nodes)
+        return Conditions.of(self.named, self.node_intervened, self.counts, self.nodes)
 
     def experiments(self) -> torch.Tensor:
         """A number for each row, equal where the condition and the targets are."""
@@ -224,8 +261,8 @@ class Dataset:
     def take(self, rows: torch.Tensor) -> Dataset:
         """Some rows, with the same states."""
         rows = rows.to(self.device)
-        parts = self.values[rows], self.intervened[rows], self.counts[rows], self.context.take(rows)
-        return Dataset(self.variables, *parts, may_differ=self.may_differ)
+        parts = self.values[rows], self.intervened[rows], self.counts[rows], self.named.take(rows)
+        return Dataset(self.variables, self.roles, *parts, may_differ=self.may_differ)
 
     def counted(self, counts: torch.Tensor) -> Dataset:
         """These rows, each so many times."""
@@ -250,7 +287,7 @@ class Dataset:
             values=values,
             intervened=intervened,
             counts=counts,
-            context=self.context.to(device),
+            named=self.named.to(device),
         )
 
     def joined(self, other: Dataset) -> Dataset:
@@ -258,10 +295,11 @@ class Dataset:
         other = other.to(self.device)
         return Dataset(
             self.variables,
+            self.roles,
             torch.cat([self.values, other.values]),
             torch.cat([self.intervened, other.intervened]),
             torch.cat([self.counts, other.counts]),
-            self.context.joined(other.context),
+            self.named.joined(other.named),
             may_differ=self.may_differ,
         )
 
@@ -275,31 +313,31 @@ class Dataset:
         """These rows, followed by those of `data`, in which a column that it lacks is missing.
         Variables grow to hold them, if they may.
         """
-        adjust = [variable.name for variable in self.context.covariates]
-        new = Roles.of(data, targets, weights, conditions, adjust, self.nodes)
+        adjust = [self.variables[column].name for column in self.covariates]
+        new = SplitTable.of(data, targets, weights, conditions, adjust, self.nodes)
         check_total(self.total + new.counts.sum())
         mask = torch.cat([self.intervened, torch.from_numpy(new.intervened)])
         columns = zip(self.variables, self.values.numpy().T, mask.numpy().T, strict=True)
         variables, codes = zip(
-            *(with_column(v, old, new.variables[v.name], own) for v, old, own in columns),
+            *(with_column(v, old, new.columns[v.name], own) for v, old, own in columns),
             strict=True,
         )
         counts = torch.cat([self.counts, torch.from_numpy(new.counts)])
         both = Dataset(
             variables,
+            self.roles,
             torch.from_numpy(np.stack(codes, 1)),
             mask,
             counts,
-            self.context.extended(new),
+            self.named.extended(new.conditions),
         )
-        both._check_learnable(new.variables.index)
+        both._check_learnable(new.columns.index)
         return both
 
     def to_frame(self) -> pd.DataFrame:
         """The variables and the covariates, in the user's labels and units."""
-        variables = self.variables + self.context.covariates
-        return decode_rows(variables, torch.cat([self.values, self.context.values], 1))
+        return decode_rows(self.variables, self.values)
 
     def target_frame(self) -> pd.DataFrame:
         """The intervention mask, as `targets` accepts it."""
-        return pd.DataFrame(self.intervened.cpu().numpy(), columns=list(self.nodes), copy=True)
+        return pd.DataFrame(self.node_intervened.cpu().numpy(), columns=list(self.nodes), copy=True)

@@ -57,10 +57,11 @@ def filled_in(data: Dataset) -> Dataset:
     rng, missing, counts = np.random.default_rng(0), data.missing.numpy(), data.counts.numpy()
     values, was_set = data.values.numpy().copy(), data.intervened.numpy()
     coders = [
-        _Coder(v, own[~np.isnan(own)]) for v, own in zip(data.variables, values.T, strict=True)
+        _Coder(v, own[~np.isnan(own)])
+        for v, own in zip(data.node_variables, values.T, strict=False)
     ]
     owners = np.repeat(np.arange(len(coders)), [coder.width for coder in coders])
-    columns = np.hstack([coder.columns(own) for coder, own in zip(coders, values.T, strict=True)])
+    columns = np.hstack([coder.columns(own) for coder, own in zip(coders, values.T, strict=False)])
     for _ in range(_PASSES):
         for node in np.flatnonzero(missing.any(0)).tolist():
             more = _from_context(data, columns[:, owners == node], counts * ~missing[:, node])
@@ -85,7 +86,8 @@ def _from_context(data: Dataset, own: np.ndarray, weights: np.ndarray) -> list[n
     level of a covariate, and the numeric covariates.
     """
     labels, found = [data.conditions.codes.numpy()] * (len(data.conditions) > 1), []
-    for variable, codes in zip(data.context.covariates, data.context.values.numpy().T, strict=True):
+    for column in data.covariates:
+        variable, codes = data.variables[column], data.values[:, column].numpy()
         if variable.labelled:
             labels.append(codes.astype(int))
         else:

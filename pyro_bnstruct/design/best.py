@@ -11,6 +11,7 @@ import torch
 
 from ..checks import node_index, real_number
 from ..devices import own_devices
+from ..effort import spending
 from ..models.effects.adjustment import Adjustment
 from ..models.effects.choice import estimator_for, even_worlds
 from ..models.effects.contrast import Contrast, Draws, Subgroup
@@ -41,6 +42,7 @@ def best_interventions(
     candidates: DoList = None,
     lowest: bool = False,
     level: float = 0.9,
+    effort: float = 1.0,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """Candidates by the mean of `node` or its chance of `state`, the highest first unless `lowest`.
@@ -58,8 +60,9 @@ def best_interventions(
         causes = posterior.ancestor_probs()[node]
         candidates = [*causes.index[causes >= _POSSIBLE_CAUSE], {}]
     experiments, seed = list_experiments(data, candidates, 1, None), resolve_seed(seed)
-    outcome = Contrast(data.with_covariates.variables, position, worth, ())
-    found = _means(posterior, outcome, experiments, lowest, seed)
+    outcome = Contrast(data.variables, position, worth, ())
+    with spending(effort) as account:
+        found = _means(posterior, outcome, experiments, lowest, seed)
     by_world = torch.stack([own.values for own in found], 1)
     merits = -by_world if lowest else by_world
     best = (merits >= merits.amax(1, keepdim=True) - _TIED * merits.abs().max()).double()
@@ -75,7 +78,9 @@ def best_interventions(
         }
     )
     table["prob_best"] = (best / best.sum(1, keepdim=True)).mean(0).numpy()
-    return table.sort_values("mean", ascending=lowest, kind="stable", ignore_index=True)
+    return account.noted(
+        table.sort_values("mean", ascending=lowest, kind="stable", ignore_index=True)
+    )
 
 
 def _means(
@@ -128,12 +133,10 @@ def _by_adjustment(
     naturals: list[Draws] = []
     rough: list[list[int]] = []
 
-    def estimate(places: list[int], effort: float) -> None:
+    def estimate(places: list[int], share: float) -> None:
         contrast = replace(outcome, arms=[*(experiments[place].codes for place in places), {}])
         ensemble, own_seed = posterior.fitted.networks.ensemble, child_seed(seed, places[0])
-        found = estimator_for(
-            study, ensemble, contrast, [everyone], own_seed, worlds, effort=effort
-        )
+        found = estimator_for(study, ensemble, contrast, [everyone], own_seed, worlds, share=share)
         if not isinstance(found, Adjustment):
             return
         if found.parts and not naturals:

@@ -157,7 +157,7 @@ class EffectGain:
         return (state_shares(own, states) @ self._worth if states else own).mean(1)
 
     def _moments(self, values: torch.Tensor) -> torch.Tensor:
-        rows, columns = self._networks.data.with_covariates.all_rows, []
+        rows, columns = self._networks.data.all_rows, []
         for node in self._relevant:
             variable, data = rows.variables[node], rows.marginal(node)
             if variable.ordered:

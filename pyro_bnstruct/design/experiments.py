@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from ..checks import node_index, real_number, whole_number
-from ..data.context import Context
+from ..data.conditions import NamedConditions
 from ..data.dataset import Dataset
 from ..data.new_rows import Do, condition_of
 from ..mechanisms.rows import Marginal
@@ -75,7 +75,7 @@ def list_experiments(
     if isinstance(candidates, str | Mapping | Condition):
         raise ValueError(f"candidates must be a list, such as [{candidates!r}].")
     dos: list[Any] = []
-    again = [Condition(name) for name in data.context.names if name in data.conditions.labels]
+    again = [Condition(name) for name in data.named.names if name in data.conditions.labels]
     for candidate in [*data.nodes, {}, *again] if candidates is None else candidates:
         dos += _settings_of(data, candidate) if isinstance(candidate, str) else [candidate]
     if not dos:
@@ -85,7 +85,7 @@ def list_experiments(
         for do in dos
     ]
     codes = [
-        {} if isinstance(do, Condition) else encode_actions(data.variables, do, "candidates")
+        {} if isinstance(do, Condition) else encode_actions(data.node_variables, do, "candidates")
         for do in dos
     ]
     dos = [do if isinstance(do, Condition) else dict(do or {}) for do in dos]
@@ -165,18 +165,14 @@ def possible_outcome(
     noise = uniform(generator, worlds.nodes, 1, experiment.rows)
     values = worlds.simulate(noise, experiment.codes)[:, 0]
     values = all_at_nearest_states(ensemble.variables, values).T
-    intervened = torch.zeros(experiment.rows, nodes, dtype=torch.bool)
+    intervened = torch.zeros(values.shape, dtype=torch.bool)
     intervened[:, list(cut_nodes(experiment.codes))] = True
     if experiment.condition is not None:
-        intervened |= data.conditions.free_rows[experiment.condition].cpu() == 0
+        intervened[:, :nodes] |= data.conditions.free_rows[experiment.condition].cpu() == 0
     label, shifted = condition_of(experiment.do)
-    names = data.context.names + (() if label is None or label in data.context.names else (label,))
-    named = torch.full((experiment.rows,), -1 if label is None else names.index(label))
-    context = Context(data.context.covariates, values[:, nodes:], names, named)
-    both = data.joined(
-        Dataset(
-            data.variables, values[:, :nodes], intervened, torch.ones_like(values[:, 0]), context
-        )
-    )
+    names = data.named.names + (() if label is None or label in data.named.names else (label,))
+    codes = torch.full((experiment.rows,), -1 if label is None else names.index(label))
+    rows = values, intervened, torch.ones_like(values[:, 0]), NamedConditions(names, codes)
+    both = data.joined(Dataset(data.variables, data.roles, *rows))
     rules = replace(problem.rules, baseline=data.conditions.labels[problem.shifts.baseline])
     return problem.on(both, rules.knowing(both, {label: shifted} if shifted else {})), int(graph)

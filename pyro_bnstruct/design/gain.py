@@ -10,6 +10,7 @@ from functools import cached_property
 import torch
 
 from ..checks import ConvergenceWarning, warn_caller, whole_number
+from ..effort import allowed, approximated
 from ..graph.dag import Edge
 from ..graph.draws import GraphDraws
 from ..models.effects.effect import Effect
@@ -25,8 +26,8 @@ from .question import Question
 
 _GRAPHS, _FEWEST_GRAPHS, _GROWTH = 4000, 500, 4
 _SIMULATIONS, _FEWEST_SIMULATIONS = 1600, 128
-# What the first pass may take, in the nominal nanoseconds of `GraphSample.work`.
-_WORK = 7e9
+# The units of work that the first pass may take.
+_WORK = 7.0
 # Among many candidates, this share, the best, get more simulations: their order is what matters.
 _LEADING_SHARE = 0.04
 _GAP_NATS, _GAP_SHARE = 0.2, 0.1
@@ -95,8 +96,10 @@ class InformationGain:
             for position, each in zip(positions, closer, strict=True):
                 found[position] = each
 
-        affordable = max(_FEWEST_SIMULATIONS, int(_WORK / sum(map(sample.work, rows))))
+        affordable = max(_FEWEST_SIMULATIONS, int(allowed(_WORK) / sum(map(sample.work, rows))))
         simulations = self._simulations or min(_SIMULATIONS, affordable)
+        if self._simulations is None and simulations < _SIMULATIONS:
+            approximated(f"Most candidates got only {simulations:,} simulated outcomes")
         found += sample.estimates(plans, simulations, self._seed, self._n_jobs)
         if self._simulations is None and len(plans) * _LEADING_SHARE >= 1:
             leaders = sorted(range(len(plans)), key=lambda i: -found[i].gain)
@@ -108,7 +111,7 @@ class InformationGain:
         if parted := _parted(found):
             larger = self._sample(self._more_draws, _GROWTH * self._graph_count)
             # Those that may be best come first, and are all that a costly problem gets.
-            room = int(_WORK / 2 / (simulations * larger.work(max(rows))))
+            room = int(allowed(_WORK) / 2 / (simulations * larger.work(max(rows))))
             again = sorted(parted, key=lambda i: -found[i].upper)[: max(3, room)]
             estimate(larger, again, simulations)
         if parted := _parted(found):
@@ -116,8 +119,8 @@ class InformationGain:
                 ConvergenceWarning(
                     f"The bounds on the gain of {len(parted)} of {len(plans)} candidates stay up "
                     f"to {max(found[i].upper - found[i].lower for i in parted):.2f} nats apart "
-                    "after drawing more graphs, so their order is uncertain. Raise `graphs`, ask "
-                    "about fewer rows or about chosen edges, or use criterion='refit'."
+                    "after drawing more graphs, so their order is uncertain. Raise `graphs` or "
+                    "`effort`, ask about fewer rows or chosen edges, or use criterion='refit'."
                 )
             )
         return found
@@ -137,7 +140,9 @@ class InformationGain:
         while True:
             sample = self._sample(draws, self._graph_count)
             work = _FEWEST_SIMULATIONS / 2 * sum(map(sample.work, rows))
-            if self._graphs or self._graph_count <= _FEWEST_GRAPHS or work <= _WORK:
+            if self._graphs or self._graph_count <= _FEWEST_GRAPHS or work <= allowed(_WORK):
+                if not self._graphs and len(draws) > self._graph_count < _GRAPHS:
+                    approximated(f"Outcomes were weighed against only {len(sample):,} graphs")
                 return sample
             self._graph_count //= 2
 
@@ -159,4 +164,4 @@ class InformationGain:
 
 def _parted(estimates: list[Estimate]) -> list[int]:
     gaps = ((e.upper - e.lower, max(_GAP_NATS, _GAP_SHARE * e.lower)) for e in estimates)
-    return [position for position, (gap, allowed) in enumerate(gaps) if gap > allowed]
+    return [position for position, (gap, most) in enumerate(gaps) if gap > most]

@@ -11,6 +11,7 @@ import torch
 from joblib import Parallel, delayed, effective_n_jobs
 
 from .. import progress
+from ..effort import work
 from ..models.networks import Networks
 from ..models.worlds import Worlds
 from ..scores.change import ScoreChanges
@@ -20,6 +21,8 @@ from .experiments import Estimate
 from .question import Question
 
 _CHUNK = 1 << 22
+# Drawing a number reads about so many values, and drawing a label so many.
+_VALUES_PER_DRAW = (10, 2)
 # No graph loses this badly to another on rows that it made itself.
 _ABSURD_NATS = 1e4
 
@@ -57,10 +60,10 @@ class GraphSample:
         return self._known_changes[condition]
 
     def work(self, rows: int) -> float:
-        """Roughly the nanoseconds of one simulation of that many rows."""
+        """Count the work of one simulation: drawing its rows, scoring them, and weighing graphs."""
         scoring = self._changes(None).work(rows) if self._used else 0
-        drawing = rows * sum(8 if v.labelled else 40 for v in self.ensemble.variables)
-        return scoring + drawing + len(self) * (3 + self._places.shape[1] / 8)
+        drawing = rows * sum(_VALUES_PER_DRAW[v.labelled] for v in self.ensemble.variables)
+        return scoring + work(values=drawing + len(self), counted_rows=self._places.numel())
 
     def estimates(
         self, plans: Sequence[Plan], simulations: int, seed: int, n_jobs: int | None

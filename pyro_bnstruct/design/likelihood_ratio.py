@@ -15,7 +15,7 @@ from ..graph.draws import GraphDraws
 from ..infer.result import not_converged
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
-from ..models.fitted import Fitted
+from ..models.fitted import fitted
 from ..posterior.posterior import GraphPosterior
 from ..scores.penalised import LogLik
 from ..scores.shifts.local_models import LocalModel
@@ -50,12 +50,7 @@ def likelihood_ratio(
         for name in (data.nodes[v] for v in targets if not data.variables[v].labelled):
             raise ValueError(f"{name!r} is a number, so it has no classification error.")
     if folds is None:
-        own = (
-            posterior.fitted.completed.pairs()
-            if posterior.fitted.completed
-            else [(data, posterior.draws)]
-        )
-        units = np.vstack([_in_sample(*pair) for pair in own])
+        units = np.vstack([_in_sample(*pair) for pair in posterior.fitted.complete_tables()])
     else:
         folds = whole_number("folds", folds, least=2, most=data.total)
         units = _out_of_sample(posterior, targets, folds, loss, seed, n_jobs)
@@ -101,7 +96,7 @@ def _out_of_sample(
     if any(doubts):
         warn_caller(not_converged(max(doubts, key=len)))
     counts = (
-        (data.counts @ (~data.intervened).double()).clamp(min=1).numpy()
+        (data.counts @ (~data.node_intervened).double()).clamp(min=1).numpy()
         if loss == "classification"
         else 1
     )
@@ -115,12 +110,15 @@ def _fold_losses(
         found = settings.infer(train)
     if found.interrupted:
         raise KeyboardInterrupt
-    networks, test = Fitted(train, settings, found).averaged, test.with_covariates
-    ensemble, covariates = networks.ensemble(), train.covariate_nodes
+    networks = fitted(train, settings, found).averaged
+    ensemble = networks.ensemble()
     losses = np.zeros(len(train.nodes))
     parent_sets = ensemble.draws.set_indices()
     for node in targets:
-        own, cut = test.take(~test.intervened[:, node]), networks.cpd(LocalModel(node, covariates))
+        own, cut = (
+            test.take(~test.intervened[:, node]),
+            networks.cpd(LocalModel(node, train.regressors())),
+        )
         for parent_set, graphs in groups(parent_sets[:, node]):
             cpd = ensemble.cpd(parent_set)
             # The rows that show the whole parent set stand for all.

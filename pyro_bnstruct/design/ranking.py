@@ -11,6 +11,7 @@ import pandas as pd
 from .. import progress as bar
 from ..checks import ConvergenceWarning, warn_caller, whole_number
 from ..devices import own_devices
+from ..effort import spending
 from ..graph.dag import Edge
 from ..models.effects.effect import Effect
 from ..posterior.posterior import GraphPosterior
@@ -35,6 +36,7 @@ def rank_interventions(
     graphs: int | None = None,
     folds: int | None = None,
     loss: str | None = None,
+    effort: float = 1.0,
     seed: int | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -59,13 +61,13 @@ def rank_interventions(
     judge = resolve_criterion(criterion, folds=folds, loss=loss, effect=effect, **options)
     experiments = list_experiments(posterior.dataset, candidates, rows, costs)
     _warn_if_unconverged(posterior)
-    with bar.shown(progress):
+    with bar.shown(progress), spending(effort) as account:
         found = list(judge(posterior, experiments, resolve_seed(seed), n_jobs))
     if len(found) != len(experiments) or any(np.ndim(estimate) != 1 for estimate in found):
         raise ValueError(f"The criterion must return {len(experiments)} pairs of (gain, se).")
     table = _table(experiments, found, costs is not None)
     by = "gain" if costs is None else "gain_per_cost"
-    return table.sort_values(by, ascending=False, kind="stable", ignore_index=True)
+    return account.noted(table.sort_values(by, ascending=False, kind="stable", ignore_index=True))
 
 
 @own_devices
@@ -81,6 +83,7 @@ def choose_batch(
     effect: Effect | None = None,
     simulations: int | None = None,
     graphs: int | None = None,
+    effort: float = 1.0,
     seed: int | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -93,12 +96,11 @@ def choose_batch(
     left = list_experiments(posterior.dataset, candidates, rows, costs)
     size = whole_number("size", size, most=len(left))
     _warn_if_unconverged(posterior)
-    gain = gain_about(
-        posterior, edges, causes, effect, simulations, graphs, resolve_seed(seed), n_jobs
-    )
     chosen: list[Experiment] = []
     joint: list[Estimate] = []
-    with bar.shown(progress):
+    with bar.shown(progress), spending(effort) as account:
+        aim = edges, causes, effect
+        gain = gain_about(posterior, *aim, simulations, graphs, resolve_seed(seed), n_jobs)
         for _ in range(size):
             found = gain.estimates([[*chosen, experiment] for experiment in left])
             so_far = joint[-1].gain if joint else 0
@@ -107,7 +109,7 @@ def choose_batch(
             chosen.append(left.pop(best))
             joint.append(found[best])
     table = _table(chosen, joint, costs is not None).drop(columns="gain_per_cost", errors="ignore")
-    return table.assign(added=np.diff(table["gain"], prepend=0))
+    return account.noted(table.assign(added=np.diff(table["gain"], prepend=0)))
 
 
 def _warn_if_unconverged(posterior: GraphPosterior) -> None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 
 from ..checks import warn_caller
 from ..graph.draws import GraphDraws
+from ..infer.bagged import halves
 from ..infer.exact.sums import SubsetSums
 from ..infer.mcmc.driver import first_checkpoint, sample
 from ..infer.mcmc.method import HeatedMCMC
@@ -16,6 +19,9 @@ from ..infer.mcmc.target import Target
 from ..infer.result import not_converged
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed
+from ..space.constraints import Constraints
+from ..space.problem import Problem
+from ..space.table import ScoreTable
 from .averaging import averaged
 from .experiments import Estimate, Experiment, possible_outcome
 
@@ -34,43 +40,78 @@ def refit(
 
 
 class Refit:
-    """One call gives KL(updated posterior || present posterior) for one simulated outcome."""
+    """One call gives KL(updated posterior || present posterior) for one simulated outcome.
+
+    A bagged posterior pools those of many halves of the rows. Each call then updates one of them.
+    """
 
     def __init__(self, posterior: GraphPosterior) -> None:
-        if posterior.method not in ("mcmc", "exact"):
-            raise ValueError("criterion='refit' needs a posterior from method='mcmc' or 'exact'.")
-        posterior.dataset.require_complete("criterion='refit'", "criterion='information_gain'")
-        self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
-        self._networks, self._space = posterior.fitted.networks, posterior.result.space
-        self.exact = self._problem.nodes <= _EXACT_UP_TO
-        if self.exact:
-            self._table = self._problem.table(self._space, 0)
-            self._log_total = SubsetSums(self._table).log_total
+        if posterior.method == "bootstrap":
+            raise ValueError(
+                "criterion='refit' compares posteriors, and the bootstrap's frequencies are none. "
+                "Use another criterion, or another method."
+            )
+        posterior.dataset.require_complete(
+            "criterion='refit'",
+            "With missing cells the evidence of a posterior is unknown, and so is its divergence "
+            "from another. Use criterion='information_gain'.",
+        )
+        settings, draws = posterior.settings.for_new_rows(), posterior.draws
+        problem, space = settings.problem(posterior.dataset), posterior.result.space
+        self._networks, self._parts = posterior.fitted.networks, [_Posterior(problem, space, draws)]
+        if posterior.method == "bagged":
+            own = zip(range(draws.ladders), halves(problem.given, settings.seed), strict=False)
+            self._parts = [_Posterior(problem.on(half), space, draws.ladder(i)) for i, half in own]
 
     def __call__(self, experiment: Experiment, seed: int) -> float:
-        """The divergence is E_updated[change of score] less the change of the log summed weight."""
-        updated, _ = possible_outcome(self._problem, self._networks, experiment, seed)
-        if self.exact:
-            table = updated.table(self._space, 0)
-            sums = SubsetSums(table)
-            change = table.scores - self._table.scores[self._table.index.find(table.keys)]
-            return max(0, float(sums.row_probs() @ change) - (sums.log_total - self._log_total))
+        present = self._parts[seed % len(self._parts)]
+        updated, _ = possible_outcome(present.problem, self._networks, experiment, seed)
+        exact = updated.nodes <= _EXACT_UP_TO
+        return max(0, present.summed(updated) if exact else present.sampled(updated, seed))
+
+
+@dataclass(frozen=True, eq=False)
+class _Posterior:
+    """The posterior of a problem within a space, with draws from it.
+
+    The divergence of an updated one is its mean change of score, less the change of the log
+    evidence.
+    """
+
+    problem: Problem
+    space: Constraints
+    draws: GraphDraws
+
+    @cached_property
+    def _table_and_log_total(self) -> tuple[ScoreTable, float]:
+        table = self.problem.table(self.space, 0)
+        self.problem.forget_scores()
+        return table, SubsetSums(table).log_total
+
+    def summed(self, updated: Problem) -> float:
+        """Find the divergence by exact sums."""
+        (before, log_total), table = self._table_and_log_total, updated.table(self.space, 0)
+        sums = SubsetSums(table)
+        change = table.scores - before.scores[before.index.find(table.keys)]
+        return float(sums.row_probs() @ change) - (sums.log_total - log_total)
+
+    def sampled(self, updated: Problem, seed: int) -> float:
+        """Estimate the divergence by MCMC and bridge sampling."""
 
         def changes(draws: GraphDraws) -> torch.Tensor:
-            old, new = (p.local(draws.children, draws.parents) for p in (self._problem, updated))
+            old, new = (p.local(draws.children, draws.parents) for p in (self.problem, updated))
             return (new - old).cpu()[draws.set_indices()].sum(1)
 
         method = HeatedMCMC(precision=0.02)
-        table = updated.table(self._space, method.tolerance)
-        found = sample(
-            first_checkpoint(Target.of(table), self._space, method, child_seed(seed, 1)), method
-        )
+        target = Target.of(updated.table(self.space, method.tolerance))
+        start = first_checkpoint(target, self.space, method, child_seed(seed, 1))
+        found = sample(replace(start, effort=updated.effort), method)
         if found.interrupted:
             raise KeyboardInterrupt
         if found.doubts:
             warn_caller(not_converged(found.doubts))
-        before, after = changes(self._networks.draws), changes(found.draws)
-        return max(0, float(after.mean()) - bridge_log_ratio(before, after))
+        before, after = changes(self.draws), changes(found.draws)
+        return float(after.mean()) - bridge_log_ratio(before, after)
 
 
 def bridge_log_ratio(before: torch.Tensor, after: torch.Tensor) -> float:

@@ -32,7 +32,8 @@ class ScoreChange:
 
     def __init__(self, posterior: GraphPosterior) -> None:
         posterior.dataset.require_complete(
-            "criterion='score_change'", "criterion='information_gain'"
+            "criterion='score_change'",
+            "With missing cells a graph has no one score. Use criterion='information_gain'.",
         )
         self._problem = posterior.settings.for_new_rows().problem(posterior.dataset)
         self._networks, self._old_scores = posterior.fitted.networks, posterior.scores

@@ -92,6 +92,11 @@ class GraphDraws:
         """[graphs, nodes] parent set numbers."""
         return self._graphs[graphs].long() + torch.tensor(self.starts[:-1])
 
+    def ladder(self, number: int) -> GraphDraws:
+        """Take the graphs of one ladder alone."""
+        rows = self.set_indices(slice(number, None, self.ladders))
+        return GraphDraws.from_rows(rows[:, None], self.parents)
+
     def spread(self, count: int) -> torch.Tensor:
         """The numbers of at most `count` graphs, evenly spaced within each ladder."""
         if count >= len(self):

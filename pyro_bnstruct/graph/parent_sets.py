@@ -62,3 +62,11 @@ def edge_sums(
     for column in parents.unbind(1):
         sums.index_add_(0, column * nodes + children, weights)
     return sums.view(-1, nodes)[:-1]
+
+
+def with_common_parents(parents: torch.Tensor, nodes: int, common: int) -> torch.Tensor:
+    """Add to padded sets among `nodes` so many further members, numbered from `nodes` on."""
+    if not common:
+        return parents
+    added = torch.arange(nodes, nodes + common).to(parents).expand(len(parents), -1)
+    return torch.cat([parents.where(parents < nodes, nodes + common), added], 1).sort(1).values

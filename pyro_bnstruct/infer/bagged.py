@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -18,8 +19,8 @@ from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
 from .mcmc.method import HeatedMCMC
-from .resampling import finished, scores_on_all_rows
-from .result import Method, Result
+from .resampling import Resampling, finished, scores_on_all_rows
+from .result import Result
 
 # Halves differ from each other by far more than this precision, and these draws, lose.
 _EACH, _DRAWS = HeatedMCMC(precision=0.03), 256
@@ -28,7 +29,12 @@ _FEWEST_HALVES, _FEWEST_ROWS = 4, 4
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BaggedResult(Result):
-    """Each half is a ladder of the draws. The scores are on all rows."""
+    """Each half is a ladder of the draws, and the scores are on all rows.
+
+    `failures` has the first doubt of each half that did not converge.
+    """
+
+    failures: tuple[str, ...] = ()
 
     def edge_errors(self) -> torch.Tensor:
         by_half = self.draws.edge_frequencies()
@@ -40,7 +46,7 @@ class BaggedResult(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bagged(Method):
+class Bagged(Resampling):
     """MCMC on each of `resamples` random halves of the rows, over `n_jobs` workers.
 
     What holds only by a small misfit of the model seldom holds in every half. So less is sure than
@@ -49,27 +55,32 @@ class Bagged(Method):
 
     name = "bagged"
     title = "Bagged posterior over DAGs, from random halves of the rows"
+    most_resamples = 1000
+    draws_per_resample = _DRAWS
 
     resamples: int = 16
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
-        count = whole_number("resamples", self.resamples, least=2, most=1000)
+        count = whole_number("resamples", self.resamples, least=2, most=self.most_resamples)
         object.__setattr__(self, "resamples", count)
 
-    def run(self, problem: Problem, seed: int) -> BaggedResult:
+    def with_resamples(self, count: int) -> Bagged:
+        return replace(self, resamples=count)
+
+    def continued(self, problem: Problem, seed: int, earlier: Result | None) -> BaggedResult:
         if problem.given.total < _FEWEST_ROWS:
             raise ValueError(f"Bagging halves the rows, and needs at least {_FEWEST_ROWS}.")
-        progress.stage("Bagging", self.resamples)
+        parts = [earlier] if isinstance(earlier, BaggedResult) else []
+        done = sum(part.draws.ladders for part in parts)
+        progress.stage("Bagging", self.resamples - done)
         tasks = (
             delayed(_on_half)(problem, half, child_seed(seed, 1, number))
-            for number, half in zip(
-                range(self.resamples), halves(problem.given, seed), strict=False
-            )
+            for number, half in islice(enumerate(halves(problem.given, seed)), done, self.resamples)
         )
-        parts: list[Result] = finished(tasks, self.n_jobs)
-        found = _pooled(problem, parts)
-        return found if len(parts) == self.resamples else found.stopped_by("an interrupt", True)
+        found = _pooled(problem, parts + finished(tasks, self.n_jobs))
+        is_whole = found.draws.ladders == self.resamples
+        return found if is_whole else found.stopped_by("an interrupt", True)
 
 
 def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
@@ -99,7 +110,7 @@ def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
             yield data.counted(data.counts.new_tensor(own))
 
 
-def _on_half(problem: Problem, half: Dataset, seed: int) -> Result:
+def _on_half(problem: Problem, half: Dataset, seed: int) -> BaggedResult:
     with progress.shown(False):
         found = _EACH.run(problem.on(half), seed)
     if found.interrupted:
@@ -107,35 +118,40 @@ def _on_half(problem: Problem, half: Dataset, seed: int) -> Result:
     graphs = found.draws.spread(_DRAWS)
     parent_sets = found.draws.set_indices(graphs[torch.arange(_DRAWS) % len(graphs)])
     draws = GraphDraws.from_rows(parent_sets[:, None], found.draws.parents)
-    return Result(
+    return BaggedResult(
         draws=draws,
         scores=found.scores[:0],
         space=found.space,
-        doubts=found.doubts,
+        failures=found.doubts[:1],
         pruning_bound=found.pruning_bound,
     )
 
 
-def _pooled(problem: Problem, parts: list[Result]) -> BaggedResult:
+def _pooled(problem: Problem, parts: list[BaggedResult]) -> BaggedResult:
     sets = stack_sets([part.draws.parents for part in parts], problem.nodes)
     sets, places = sets.unique(dim=0, return_inverse=True)
     sizes = [len(part.draws.parents) for part in parts]
     rows = [
-        own[part.draws.set_indices()] for part, own in zip(parts, places.split(sizes), strict=True)
+        own[part.draws.set_indices()].view(_DRAWS, -1, problem.nodes)
+        for part, own in zip(parts, places.split(sizes), strict=True)
     ]
-    draws = GraphDraws.from_rows(torch.stack(rows, 1), sets)
+    draws = GraphDraws.from_rows(torch.cat(rows, 1), sets)
     scores = scores_on_all_rows(problem, draws)
     space = replace(
         problem.constraints,
         allowed=np.any([part.space.allowed for part in parts], 0),
         limits=np.max([part.space.limits for part in parts], 0),
     )
-    doubts = []
-    if failed := [part.doubts for part in parts if part.doubts]:
-        doubts.append(f"{len(failed)} of {len(parts)} halves did not converge ({failed[0][0]})")
-    if len(parts) < _FEWEST_HALVES:
-        doubts.append(f"{len(parts)} halves are too few to pool (use {_FEWEST_HALVES} or more)")
-    bound = max(part.pruning_bound for part in parts)
+    failures, count, doubts = sum((part.failures for part in parts), ()), draws.ladders, []
+    if failures:
+        doubts.append(f"{len(failures)} of {count} halves did not converge ({failures[0]})")
+    if count < _FEWEST_HALVES:
+        doubts.append(f"{count} halves are too few to pool (use {_FEWEST_HALVES} or more)")
     return BaggedResult(
-        draws=draws, scores=scores, space=space, doubts=tuple(doubts), pruning_bound=bound
+        draws=draws,
+        scores=scores,
+        space=space,
+        doubts=tuple(doubts),
+        pruning_bound=max(part.pruning_bound for part in parts),
+        failures=failures,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from joblib import delayed
 
 from .. import progress
@@ -15,42 +16,52 @@ from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
 from .climb import Climber
-from .resampling import finished, scores_on_all_rows
-from .result import Method, Result
+from .imputation import imputed
+from .resampling import Resampling, finished, scores_on_all_rows
+from .result import Result
 
 _FEWEST_REPLICATES = 10
+# With missing cells, the replicates take turns on so many completed tables.
+_IMPUTATIONS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bootstrap(Method):
+class Bootstrap(Resampling):
     """One climb from a random DAG on each of `replicates` resamples, over `n_jobs` workers."""
 
     name = "bootstrap"
     title = "Bootstrap of hill climbs (stability, not posterior probability)"
+    most_resamples = 1_000_000
+    draws_per_resample = 1
 
     replicates: int = 200
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
-        count = whole_number("replicates", self.replicates, most=1_000_000)
+        count = whole_number("replicates", self.replicates, most=self.most_resamples)
         object.__setattr__(self, "replicates", count)
 
-    def run(self, problem: Problem, seed: int) -> Result:
+    def with_resamples(self, count: int) -> Bootstrap:
+        return replace(self, replicates=count)
+
+    def continued(self, problem: Problem, seed: int, earlier: Result | None) -> Result:
         """The result's scores are those of its graphs on the original rows."""
-        problem.given.require_complete("The bootstrap")
-        progress.stage("Bootstrapping", self.replicates)
+        tables, doubts = imputed(problem, _IMPUTATIONS, seed)
+        graphs = []
+        if earlier is not None:
+            graphs = list(earlier.draws.adjacency(torch.arange(len(earlier.draws))).numpy())
+        progress.stage("Bootstrapping", self.replicates - len(graphs))
         tasks = (
-            delayed(climb_on_resample)(problem, child_seed(seed, i)) for i in range(self.replicates)
+            delayed(climb_on_resample)(tables[i % len(tables)], child_seed(seed, i))
+            for i in range(len(graphs), self.replicates)
         )
-        graphs = finished(tasks, self.n_jobs)
+        graphs = graphs + finished(tasks, self.n_jobs)
+        if len(graphs) < _FEWEST_REPLICATES:
+            remedy = f"use {_FEWEST_REPLICATES} or more"
+            doubts += (f"{len(graphs)} replicates are too few for frequencies ({remedy})",)
         draws = GraphDraws.from_matrices(graphs)
         scores = scores_on_all_rows(problem, draws)
-        few = (
-            f"{len(graphs)} replicates are too few for frequencies "
-            f"(use {_FEWEST_REPLICATES} or more)"
-        )
-        found = Result(draws=draws, scores=scores, space=problem.constraints)
-        found = found.doubting(few) if len(graphs) < _FEWEST_REPLICATES else found
+        found = Result(draws=draws, scores=scores, space=problem.constraints, doubts=doubts)
         return found if len(graphs) == self.replicates else found.stopped_by("an interrupt", True)
 
 

@@ -19,7 +19,8 @@ from ..space.problem import Problem
 
 # pgmpy misbehaves on minus infinity.
 _RULED_OUT = -1e15
-_PREFETCH_SECONDS = 0.004
+# A climb scores a few hundred sets anyway, so this many units of work at once save it time.
+_PREFETCH_WORK = 0.004
 
 
 class Climber:
@@ -38,7 +39,7 @@ class Climber:
         for limit in (4, 3, 2):
             limits = np.minimum(user.limits, np.maximum(limit, user.required.sum(0)))
             space = replace(user, limits=limits)
-            if sum(space.set_counts()) * problem.cost <= _PREFETCH_SECONDS:
+            if sum(space.set_counts()) * problem.work <= _PREFETCH_WORK:
                 for child, (sets, scores) in enumerate(
                     zip(*problem.scored_sets(space), strict=True)
                 ):

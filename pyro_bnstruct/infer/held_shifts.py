@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from ..data.conditions import NamedConditions
 from ..data.dataset import Dataset
 from ..data.provisional import filled_in, incomplete_first
 from ..scores.shifts.model import shift_probs
@@ -41,10 +42,11 @@ def with_shifts_held(data: Dataset, settings: Settings) -> tuple[Dataset, Settin
     followed = tuple((conditions.labels[c], data.nodes[v]) for c, v in np.argwhere(follows))
     if followed:
         baseline = conditions.labels[shifts.baseline]
-        context = replace(data.context, names=conditions.labels, named=conditions.codes)
-        intervened = data.intervened & ~torch.from_numpy(follows)[conditions.codes]
+        named = NamedConditions(conditions.labels, conditions.codes)
+        intervened = data.intervened.clone()
+        intervened[:, : len(data.nodes)] &= ~torch.from_numpy(follows)[conditions.codes]
         data, rules = (
-            replace(data, intervened=intervened, context=context),
+            replace(data, intervened=intervened, named=named),
             replace(rules, baseline=baseline),
         )
     return data, replace(

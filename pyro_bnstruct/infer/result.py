@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -11,11 +10,9 @@ import numpy as np
 import torch
 
 from ..checks import ConvergenceWarning
-from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..space.constraints import Constraints
 from ..space.problem import Problem
-from .mcmc.gaps.tables import CompletedTables
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,15 +33,8 @@ class Result:
         """With the problem's own doubts, and with the [parent sets, conditions] chances of shifts
         while it has them at hand.
         """
-        draws, complete = self.draws, problem.given.complete
-        chances = problem.shifts.chances(draws.children, draws.parents) if complete else None
+        chances = problem.shift_chances(self.draws)
         return replace(self.doubting(*problem.doubts), shift_chances=chances)
-
-    def completed_tables(self, data: Dataset, problem: Callable[[], Problem]) -> CompletedTables:
-        """Of `data` with missing cells, each with one of the graphs."""
-        joint = problem().joint
-        assert joint is not None
-        return CompletedTables.under(data, joint, self.draws)
 
     def edge_probs(self) -> torch.Tensor:
         """[parent, child]."""
@@ -82,6 +72,16 @@ class Result:
         return replace(self.doubting(f"the run was ended by {cause}"), interrupted=interrupted)
 
 
+@dataclass(frozen=True)
+class Extension:
+    """What `extend` was asked for: so many more `draws` or else a `precision`, within limits."""
+
+    draws: int | None = None
+    precision: float | None = None
+    max_sweeps: int | None = None
+    time_limit: float | None = None
+
+
 class Method(ABC):
     """A way from a problem to graphs. `name` stands for it in `learn` and in files."""
 
@@ -90,6 +90,15 @@ class Method(ABC):
 
     @abstractmethod
     def run(self, problem: Problem, seed: int) -> Result: ...
+
+    def extended(
+        self, problem: Problem, seed: int, result: Result, more: Extension
+    ) -> tuple[Method, Result]:
+        """Go on from a result of this method. Also give the method that describes the new one."""
+        raise ValueError(
+            f"A posterior from method={self.name!r} has no sampling error that a longer run would "
+            "reduce, so it cannot be extended. For more draws, learn again and ask for them."
+        )
 
     def drawing(self, count: int) -> Method | None:
         """This method, set to make `count` draws from the posterior. None if it makes none."""
@@ -100,6 +109,6 @@ def not_converged(doubts: tuple[str, ...]) -> ConvergenceWarning:
     """The warning for a result with doubts."""
     return ConvergenceWarning(
         f"The run has not converged, so its edge probabilities may be wrong: {'; '.join(doubts)}. "
-        "Leave the ladder, warm-up and draws to the defaults, go on with pyro_bnstruct.extend, or "
-        "use method='exact' on up to 20 variables without missing cells."
+        "Leave the ladder, warm-up and draws to the defaults, raise `effort`, go on with "
+        "pyro_bnstruct.extend, or use method='exact' on up to 20 variables without missing cells."
     )

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..checks import name_list, unknown
+from ..checks import name_list, real_number, unknown
 from ..data.dataset import Dataset
 from ..graph.dag import Edge
 from ..mechanisms.cpd import CPD
 from ..mechanisms.own.catalogue import Mechanisms, OwnMechanisms
-from ..mechanisms.version_1 import fit_as_saved
 from ..scores.absent import AbsentScore
 from ..scores.base import Score
 from ..scores.registry import ScoreLike, resolve_score
@@ -59,7 +58,7 @@ class Settings:
     condition_column: str | None = None
     shifts: ShiftRules = field(default_factory=ShiftRules)
     mechanisms: OwnMechanisms = field(default_factory=OwnMechanisms)
-    version_1_models: bool = False
+    effort: float = 1.0
     stored: LocalScores | None = None
 
     @classmethod
@@ -83,6 +82,7 @@ class Settings:
         shifts: Shifts | ShiftRules = "auto",
         baseline: Hashable | None = None,
         mechanisms: Mechanisms = None,
+        effort: float = 1.0,
     ) -> Settings:
         required, forbidden = name_list(required or ()), name_list(forbidden or ())
         if isinstance(candidates, Mapping):
@@ -100,9 +100,6 @@ class Settings:
         stored = None
         if isinstance(score, LocalScores):
             stored, score = score, score.source
-            data.require_complete("A list of stored scores")
-            if data.context.covariates:
-                raise ValueError("Stored scores take no `adjust`. Learn with a named score.")
             stored = stored.for_data(data)
             # What the list leaves out must stay out when new rows are scored afresh.
             limits = stored.limit() if limits is None else limits
@@ -123,9 +120,8 @@ class Settings:
             weight_column=weights if isinstance(weights, str) else None,
             condition_column=conditions,
             shifts=ShiftRules.checked(data, shifts, baseline),
-            mechanisms=OwnMechanisms.checked(
-                mechanisms, data.with_covariates.variables, data.nodes
-            ),
+            mechanisms=OwnMechanisms.checked(mechanisms, data.variables, data.nodes),
+            effort=real_number("effort", effort),
         )
 
     def infer(self, data: Dataset) -> Result:
@@ -134,8 +130,6 @@ class Settings:
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
         """The CPD that answers queries about a parent set."""
-        if self.version_1_models:
-            return fit_as_saved(data.own_rows(node), node, parents, self.score.table_prior)
         own = self.mechanisms.fit(data.own_rows(node), node, parents)
         return own or self.score.fit(data, node, parents)
 
@@ -149,9 +143,12 @@ class Settings:
             stored=None,
             seed=seed,
             mechanisms=self.mechanisms.unfitted(),
-            version_1_models=False,
             shifts=replace(self.shifts, held=None),
         )
+
+    def with_effort(self, effort: float | None) -> Settings:
+        """Give these settings with another effort, if there is one."""
+        return self if effort is None else replace(self, effort=real_number("effort", effort))
 
     def constraints(self, nodes: tuple[str, ...]) -> Constraints:
         return Constraints.from_names(
@@ -163,19 +160,19 @@ class Settings:
         return self.constraints(data.nodes).on(data)
 
     def problem(self, data: Dataset) -> Problem:
-        """Missing cells are sampled on the CPU."""
+        """Put these settings to a table. Missing cells are sampled on the CPU."""
         constraints = self.constraints(data.nodes)
         if self.stored is not None:
+            on_device = data.to(self.device)
             return StoredProblem(
-                data.to(self.device), self.stored, self.prior, constraints, self.shifts
+                on_device, self.stored, self.prior, constraints, self.shifts, self.effort
             )
         fixed = np.full(len(data.nodes), self.max_parents is not None)
         if isinstance(self.max_parents, dict):
             fixed = np.array([node in self.max_parents for node in data.nodes])
         score = self.score.with_mechanisms(self.mechanisms)
-        if not data.complete:
-            return GapProblem(data, score, self.prior, constraints, fixed, self.shifts)
-        return Problem(data.to(self.device), score, self.prior, constraints, fixed, self.shifts)
+        model = score, self.prior, constraints, fixed, self.shifts, self.effort
+        return Problem(data.to(self.device), *model) if data.complete else GapProblem(data, *model)
 
 
 def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:

@@ -10,6 +10,7 @@ from typing import Self
 import pyro.distributions as dist
 import torch
 
+from ..effort import work
 from ..seeds import normal
 from ..tensors import cholesky, half_logdet
 from .cpd import SampleSite, log_gamma_draws
@@ -127,6 +128,5 @@ class NormalGamma(ParameterLaw):
             + log_slopes.sum(1)
         )
 
-    @property
-    def evidence_cost(self) -> float:
-        return 4 + 4 * len(self.center)
+    def evidence_work(self, rows: int) -> float:
+        return work(values=rows * (1 + len(self.center)))

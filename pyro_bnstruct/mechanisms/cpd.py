@@ -42,7 +42,7 @@ class CPD(ABC):
 
     has_rows = True
     """Whether any row has spoken about its parameters."""
-    effort = 1.0
+    refit_factor = 1.0
     """How many times as long as a plain regression it takes to refit."""
 
     def __init__(
@@ -209,10 +209,9 @@ class CPD(ABC):
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         """[worlds]: the log probability of each world's rows, parameters integrated out."""
 
-    @property
     @abstractmethod
-    def evidence_cost(self) -> float:
-        """The work of `log_evidence` per row, where counting a small table is 1."""
+    def evidence_work(self, rows: int) -> float:
+        """Count the work of `log_evidence` for one world with so many rows."""
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:

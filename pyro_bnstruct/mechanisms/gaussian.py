@@ -11,6 +11,7 @@ import pandas as pd
 import pyro.distributions as dist
 import torch
 
+from ..effort import work
 from .conjugate import NormalGamma, linear_posterior, residual_squares
 from .continuous import Continuous
 from .deviates import log_normal_density
@@ -23,6 +24,8 @@ from .selection import Predictor
 # The precision's shape and rate. The first makes the noise about a tenth of the node's deviation,
 # within a factor of ten either way; the second is abn's.
 _NOISE_PRIOR, _VAGUE_NOISE_PRIOR = (0.5, 0.005), (1.0, 5e-5)
+# A closed-form fit takes about as much work as listing so many parent sets.
+_SETS_PER_FIT = 10
 _CHUNK = 1 << 20
 
 
@@ -137,8 +140,9 @@ class Gaussian(Continuous):
                 [linear_posterior(g, self.rows.total, *prior).log_marginal for g in grams]
             )
 
-    def linear_cost(self, rows: int) -> float:
-        return 5e-6
+    def linear_work(self) -> float:
+        """Each fit factors a small part of one Gram matrix, whatever the number of rows."""
+        return work(parent_sets=_SETS_PER_FIT)
 
     def linear_maxima(
         self, matrix: torch.Tensor, batches: Sequence[torch.Tensor]

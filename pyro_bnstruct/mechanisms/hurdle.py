@@ -157,9 +157,8 @@ class HurdleCPD(CPD):
                 evidence[worlds] += own
         return evidence
 
-    @property
-    def evidence_cost(self) -> float:
-        return self._gate.evidence_cost + self._amount.evidence_cost
+    def evidence_work(self, rows: int) -> float:
+        return self._gate.evidence_work(rows) + self._amount.evidence_work(rows)
 
     def to_frame(self) -> pd.DataFrame:
         """One column for the log odds of any amount, and one for the amount's predictor."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 
+from ..effort import work
 from .laplace import Expansion, Mode, find_modes
 from .parameters import LaplaceApproximation, ParameterLaw
 from .regression import Regression
@@ -89,8 +90,8 @@ class NewtonRegression(Regression):
         for columns in batches:
             yield torch.cat([m.log_marginal for m in self._linear_modes(matrix, columns, scale)])
 
-    def linear_cost(self, rows: int) -> float:
-        return 2.5e-5 + 3e-7 * rows
+    def linear_work(self) -> float:
+        return work(parent_sets=1, fitted_rows=len(self.rows.values))
 
     def linear_maxima(
         self, matrix: torch.Tensor, batches: Sequence[torch.Tensor]

@@ -11,6 +11,7 @@ from typing import Self
 import pyro.distributions as dist
 import torch
 
+from ..effort import work
 from ..seeds import normal
 from ..tensors import cholesky
 from .cpd import SampleSite
@@ -58,10 +59,9 @@ class ParameterLaw(ABC):
     def log_evidence(self, design: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """[worlds]: of [worlds, rows] new responses at a [worlds, columns, rows] design."""
 
-    @property
     @abstractmethod
-    def evidence_cost(self) -> float:
-        """As `CPD.evidence_cost`."""
+    def evidence_work(self, rows: int) -> float:
+        """Count the work of `log_evidence` for one world with so many rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,5 @@ class LaplaceApproximation(ParameterLaw):
         evidence = torch.cat([mode.log_marginal for mode in modes])
         return evidence.nan_to_num(_IMPOSSIBLE, neginf=_IMPOSSIBLE)
 
-    @property
-    def evidence_cost(self) -> float:
-        return 120 + 30 * len(self.center) * self.likelihood.outputs
+    def evidence_work(self, rows: int) -> float:
+        return work(fitted_rows=rows * self.likelihood.outputs)

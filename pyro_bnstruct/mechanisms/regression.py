@@ -43,8 +43,8 @@ class Regression(Mechanism):
     """A large effect of a standardised parent on the predictor. It sizes the priors."""
     multiplies: ClassVar[bool] = False
     """Whether the predictor is the logarithm of the node's size."""
-    effort: ClassVar[float] = 1.0
-    """As `CPD.effort`."""
+    refit_factor: ClassVar[float] = 1.0
+    """As `CPD.refit_factor`."""
     tolerated_miss: ClassVar[float] = 2.0
     """By how many standard errors its fit may miss the data's means before it is calibrated. Within
     chance, the likelihood is the better estimator.
@@ -208,8 +208,8 @@ class Regression(Mechanism):
         """
 
     @abstractmethod
-    def linear_cost(self, rows: int) -> float:
-        """Roughly the seconds of one such fit."""
+    def linear_work(self) -> float:
+        """Count the work of one such fit."""
 
     @abstractmethod
     def linear_maxima(
@@ -236,7 +236,7 @@ class RegressionCPD(CPD):
         variables = mechanism.rows.variables
         super().__init__(mechanism.name, variables, mechanism.node, parents, log_marginal)
         self.mechanism, self.terms, self._prior, self.posterior = mechanism, terms, prior, posterior
-        self.has_rows, self.effort = mechanism.rows.total > 0, mechanism.effort
+        self.has_rows, self.refit_factor = mechanism.rows.total > 0, mechanism.refit_factor
         self._widths = [1, *(len(term.sizes) for term in terms)]
 
     def prior(self) -> RegressionCPD:
@@ -246,7 +246,7 @@ class RegressionCPD(CPD):
         cpd = RegressionCPD(
             self.mechanism, self.parents, self.terms, self._prior, posterior, self.log_marginal
         )
-        cpd.is_calibrated, cpd.effort = self.is_calibrated, self.effort
+        cpd.is_calibrated, cpd.refit_factor = self.is_calibrated, self.refit_factor
         return cpd
 
     def calibrated(self) -> RegressionCPD:
@@ -257,7 +257,7 @@ class RegressionCPD(CPD):
         if equations.largest_miss() < mechanism.tolerated_miss:
             return self
         cpd = self._with_posterior(equations.solved())
-        cpd.is_calibrated, cpd.effort = True, self.effort + _CALIBRATING
+        cpd.is_calibrated, cpd.refit_factor = True, self.refit_factor + _CALIBRATING
         return cpd
 
     def refitted(self, rows: Rows) -> RegressionCPD:
@@ -320,9 +320,8 @@ class RegressionCPD(CPD):
         exact = self.mechanism.has_closed_form and not self.is_fixed
         return (self.log_evidence if exact else super().log_predictive)(parents, values)
 
-    @property
-    def evidence_cost(self) -> float:
-        return self.posterior.evidence_cost
+    def evidence_work(self, rows: int) -> float:
+        return self.posterior.evidence_work(rows)
 
     def to_frame(self) -> pd.DataFrame:
         """Coefficients per unit of each parent, and against each label's first state."""

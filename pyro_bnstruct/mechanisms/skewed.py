@@ -42,7 +42,7 @@ class Skewed(Location):
     """
 
     name = "skewed"
-    effort = 4.0
+    refit_factor = 4.0
     # Its likelihood all but ignores the tails, whose doubt the mean must carry.
     tolerated_miss = 0.0
 

@@ -12,6 +12,7 @@ import pyro.distributions as dist
 import torch
 from pyro.ops.indexing import Vindex
 
+from ..effort import work
 from ..variables.base import Variable
 from ..variables.codes import is_off_states
 from .base import Mechanism
@@ -205,9 +206,8 @@ class TableCPD(CPD):
         parts = self.concentration.flatten(), self.concentration.sum(-1).flatten()
         return torch.cat(parts), torch.cat([torch.ones_like(parts[0]), -torch.ones_like(parts[1])])
 
-    @property
-    def evidence_cost(self) -> float:
-        return 1 + self.concentration.numel() / 100
+    def evidence_work(self, rows: int) -> float:
+        return work(counted_rows=rows * (1 + len(self.parents)), values=self.concentration.numel())
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each configuration of the parents, and one column for each state."""

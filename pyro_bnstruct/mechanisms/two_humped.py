@@ -29,7 +29,7 @@ class TwoHumped(Location):
     """
 
     name = "two-humped"
-    effort = 7.0
+    refit_factor = 7.0
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..checks import name_list
 from ..devices import own_devices
+from ..effort import spending
 from ..variables.base import plain
 from . import prediction, queries
 from .asked_rows import RoleColumns, asked_frame
@@ -51,6 +52,7 @@ class Answers(ABC):
         given: Given = None,
         condition: Hashable | None = None,
         level: float = 0.9,
+        effort: float = 1.0,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """P(node | do, given): `mean`, `lower` and `upper` by state, or by joint state of a list.
@@ -58,7 +60,10 @@ class Answers(ABC):
         A number has one row: its expected value, and the interval of that value.
         """
         given, condition = self._evidence(given, condition, name_list(node), do)
-        return queries.query(self._ensemble(condition), node, do, given, level, seed)
+        with spending(effort) as account:
+            return account.noted(
+                queries.query(self._ensemble(condition), node, do, given, level, seed)
+            )
 
     @overload
     def effect(
@@ -72,6 +77,7 @@ class Answers(ABC):
         state: Hashable | None = None,
         condition: Hashable | None = None,
         level: float = 0.9,
+        effort: float = 1.0,
         seed: int | None = None,
     ) -> Effect: ...
 
@@ -89,6 +95,7 @@ class Answers(ABC):
         state: Hashable | None = None,
         condition: Hashable | None = None,
         level: float = 0.9,
+        effort: float = 1.0,
         seed: int | None = None,
     ) -> Effect | pd.DataFrame:
         """How `node` differs under `do` from under `versus`.
@@ -106,6 +113,7 @@ class Answers(ABC):
                 of a number, also of an ordinal one, or on the second of two states.
             condition: the condition whose mechanisms are meant, in place of the baseline's.
             level: the probability of the interval.
+            effort: multiplies the work that may be spent.
             seed: fixes the draws.
 
         Returns:
@@ -116,9 +124,10 @@ class Answers(ABC):
             raise ValueError(f"{by!r} names the conditions. Ask about each with condition=.")
         given, condition = self._evidence(given, condition, [node, by], do, versus)
         question = self._about_effect(node, do, versus, state, condition)
-        if by is None:
-            return question.effect(given, condition, level, seed)
-        return question.by_group(by, given, level, seed)
+        with spending(effort) as account:
+            if by is None:
+                return question.effect(given, condition, level, seed)
+            return account.noted(question.by_group(by, given, level, seed))
 
     def row_effects(
         self,
@@ -130,6 +139,7 @@ class Answers(ABC):
         state: Hashable | None = None,
         condition: Hashable | None = None,
         level: float = 0.9,
+        effort: float = 1.0,
         seed: int = 0,
     ) -> pd.DataFrame:
         """The effect among the units that are like each row: its `mean`, `lower` and `upper`.
@@ -139,21 +149,17 @@ class Answers(ABC):
         row is judged under its own condition, unless you name one. The other arguments are those of
         `effect`.
         """
-        roles = self._roles
-        frame = asked_frame(
-            rows, self._about_effect(node, do, versus, state, None).variables, roles
-        )
-        if condition is not None or roles.conditions not in frame or frame.empty:
-            question = self._about_effect(node, do, versus, state, condition)
-            return question.by_row(frame, roles, level, seed)
-        labels, parts = frame[roles.conditions].reset_index(drop=True), []
-        for label, own in labels.groupby(labels, dropna=False, observed=True, sort=False):
-            named = None if _is_blank(label) else plain(label)
-            question = self._about_effect(node, do, versus, state, named)
-            parts.append(
-                question.by_row(frame.iloc[own.index], roles, level, seed).set_axis(own.index)
-            )
-        return pd.concat(parts).sort_index().set_axis(frame.index)
+        about = partial(self._about_effect, node, do, versus, state)
+        frame = asked_frame(rows, about(None).variables, roles := self._roles)
+        with spending(effort) as account:
+            if condition is not None or roles.conditions not in frame or frame.empty:
+                return account.noted(about(condition).by_row(frame, roles, level, seed))
+            labels, parts = frame[roles.conditions].reset_index(drop=True), []
+            for label, own in labels.groupby(labels, dropna=False, observed=True, sort=False):
+                question = about(None if _is_blank(label) else plain(label))
+                found = question.by_row(frame.iloc[own.index], roles, level, seed)
+                parts.append(found.set_axis(own.index))
+            return account.noted(pd.concat(parts).sort_index().set_axis(frame.index))
 
     def _about_effect(
         self,
@@ -173,38 +179,65 @@ class Answers(ABC):
         do: Labels = None,
         given: Given = None,
         condition: Hashable | None = None,
+        effort: float = 1.0,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """One possible experiment: one draw of graph and parameters, and rows from them."""
         given, condition = self._evidence(given, condition, do)
-        return simulate(self._ensemble(condition), rows, do, given, seed)
+        with spending(effort) as account:
+            return account.noted(simulate(self._ensemble(condition), rows, do, given, seed))
 
     def predict(
-        self, rows: pd.DataFrame, node: str, *, level: float = 0.9, seed: int = 0
+        self,
+        rows: pd.DataFrame,
+        node: str,
+        *,
+        level: float = 0.9,
+        effort: float = 1.0,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """`node` in each row, from the row's other cells: a column for each state, or the `mean`,
         `lower` and `upper` of a new value. Cells and columns may be missing.
         """
-        return prediction.predicted(self._ensemble, self._roles, rows, node, None, level, seed)
+        with spending(effort) as account:
+            return account.noted(
+                prediction.predicted(self._ensemble, self._roles, rows, node, None, level, seed)
+            )
 
     def counterfactual(
-        self, rows: pd.DataFrame, node: str, *, do: Labels, level: float = 0.9, seed: int = 0
+        self,
+        rows: pd.DataFrame,
+        node: str,
+        *,
+        do: Labels,
+        level: float = 0.9,
+        effort: float = 1.0,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """What `node` would have been in these same units under `do`, laid out as by `predict`."""
         do = {} if do is None else do
-        return prediction.predicted(self._ensemble, self._roles, rows, node, do, level, seed)
+        with spending(effort) as account:
+            return account.noted(
+                prediction.predicted(self._ensemble, self._roles, rows, node, do, level, seed)
+            )
 
-    def log_prob(self, rows: pd.DataFrame, *, seed: int = 0) -> pd.Series:
+    def log_prob(self, rows: pd.DataFrame, *, effort: float = 1.0, seed: int = 0) -> pd.Series:
         """The log predictive probability of each row's observed cells, apart from set ones."""
-        return prediction.log_probs(self._ensemble, self._roles, rows, seed)
+        with spending(effort) as account:
+            return account.noted(prediction.log_probs(self._ensemble, self._roles, rows, seed))
 
     def distribution(
-        self, rows: int, *, do: Labels = None, condition: Hashable | None = None
+        self,
+        rows: int,
+        *,
+        do: Labels = None,
+        condition: Hashable | None = None,
+        effort: float = 1.0,
     ) -> TableDistribution:
         """The Pyro distribution of a table of codes, [rows, variables], that one draw of graph and
         parameters produces. Tensors in `do` keep their gradients, and their shape is the batch.
         """
-        return TableDistribution.of(self._ensemble(condition), rows, do)
+        return TableDistribution.of(self._ensemble(condition), rows, do, effort)
 
     def _evidence(
         self, given: Given, condition: Hashable | None, *asked: Any

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from ..checks import listing, unknown
-from ..data.context import label_of_targets
+from ..data.conditions import label_of_targets
 from ..data.frames import as_frame, checked_columns
 from ..data.targets import intervention_mask
 from ..tensors import distinct_rows, groups

@@ -59,9 +59,7 @@ class CompatibleFits:
     @cached_property
     def _incomplete_share(self) -> float:
         data = self.tables.arranged
-        members = [
-            v for v in (self.local_model.node, *self.local_model.parents) if v < len(data.nodes)
-        ]
+        members = [self.local_model.node, *self.local_model.parents]
         return float(data.missing[:, members].any(1).sum()) / data.total
 
     @property
@@ -130,9 +128,9 @@ class CompatibleFits:
         return choices, choices * steps * (1 + _REDRAWING)
 
     @property
-    def effort(self) -> float:
-        """As `CPD.effort`."""
-        return self.on(self.first).effort + _REDRAWING * self._redraws
+    def refit_factor(self) -> float:
+        """As `CPD.refit_factor`."""
+        return self.on(self.first).refit_factor + _REDRAWING * self._redraws
 
     def on(self, number: int) -> CPD:
         """The fit on one of the tables."""
@@ -174,7 +172,7 @@ class _Table:
     """
 
     def __init__(self, tables: CompletedTables, local_model: LocalModel, number: int) -> None:
-        self._local_model, self._data = local_model, tables[number].with_covariates
+        self._local_model, self._data = local_model, tables[number]
         draws, graph, node = tables.draws, torch.tensor([number]), local_model.node
         self._gaps = Gaps.of(tables)
         missing = self._gaps.missing

@@ -4,28 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..checks import node_index, unknown
-from ..data.dataset import Dataset
 from ..devices import own_devices
 from ..files import written_atomically
 from ..graph.dag import DAG, require_dag
 from ..graph.draws import GraphDraws
-from ..infer.mcmc.gaps.tables import CompletedTables
-from ..mechanisms.cpd import CPD
-from ..scores.joint import JointScore
-from ..scores.shifts.local_models import LocalModel, likeliest_local_models
+from ..scores.shifts.local_models import covariate_models, likeliest_local_models
 from ..scores.shifts.model import ShiftModel
 from . import pgmpy_networks
 from .answers import Answers
-from .completed import CompletedFits
 from .ensemble import Ensemble
-from .fitting import Fit, covariate_local_models, fit_local_model
+from .fitting import Fits
 from .program import Program
 
 CPD_CHOICES = ("posterior", "prior", "mean")
@@ -86,28 +81,24 @@ class CompiledModel(Program, Answers):
 def compile_dag(
     dag: DAG,
     shifts: ShiftModel,
-    fit: Fit,
+    fits_under: Callable[[GraphDraws], Fits],
     cpds: str,
     condition: int | None = None,
-    gaps: tuple[Dataset, JointScore] | None = None,
 ) -> CompiledModel:
-    """The model of a DAG, with CPDs from their "posterior" or "prior", or fixed at their "mean".
+    """Make the model of a DAG, with its likeliest shifts.
 
-    It has the likeliest shifts. The cells that a table has as `gaps` are drawn under this DAG.
+    Its CPDs hold their "posterior" or their "prior", or are fixed at their "mean".
     """
     if cpds not in CPD_CHOICES:
         raise unknown("choice", cpds, CPD_CHOICES, "cpds")
     data = shifts.data
     matrix = require_dag(dag).matrix(data.nodes)
     draws = GraphDraws.from_matrices([matrix])
-    make: Callable[[LocalModel], CPD] = partial(fit_local_model, data=data, fit=fit)
-    if gaps:
-        make = CompletedFits(CompletedTables.under(*gaps, draws), fit).pooled
     chances = shifts.chances(draws.children, draws.parents).numpy()
     local_models = likeliest_local_models(data, matrix, chances, condition)
-    fitted = list(map(make, local_models + covariate_local_models(data)))
+    fitted = list(map(fits_under(draws).pooled, local_models + covariate_models(data)))
     if cpds == "prior":
         fitted = [cpd.prior() for cpd in fitted]
     if cpds == "mean":
         fitted = [cpd.fixed_at(cpd.mean()) for cpd in fitted]
-    return CompiledModel(data.with_covariates.variables, fitted)
+    return CompiledModel(data.variables, fitted)

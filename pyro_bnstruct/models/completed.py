@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,14 +12,17 @@ import numpy as np
 import torch
 
 from ..data.dataset import Dataset
+from ..effort import work
 from ..graph.draws import GraphDraws
 from ..graph.paths import paths
 from ..infer.mcmc.gaps.tables import CompletedTables
+from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
 from ..scores.shifts.local_models import LocalModel
+from ..space.problem import Problem
 from ..tensors import distinct_rows
 from .compatible import CompatibleFits
-from .fitting import Fit
+from .fitting import FitKey, Fits, TableFits
 
 # As many tables are used as make this many fits of a table, where a regression counts for more. The
 # fewest leave a mean an error of a tenth of its posterior deviation.
@@ -27,38 +31,49 @@ _FITS, _REGRESSION, _FEWEST, _MOST = 6000, 6, 128, 1000
 _CELLS, _HANDFUL = 1 << 25, 8
 # Up to so many nodes, a graph's paths are cheap to find.
 _PATH_NODES = 100
-_CELL_WORK = 4e-7
 _CHUNK = 1 << 22
 
 
-class CompletedFits:
+class CompletedFits(Fits):
     """Fits on some of the completed `tables`."""
 
-    def __init__(self, tables: CompletedTables, fit: Fit) -> None:
-        self._tables, self._fit, self._data = tables, fit, tables.arranged
-        self._gappy = torch.nn.functional.pad(self._data.missing.any(0), (0, 1))
+    def __init__(self, tables: CompletedTables, settings: Settings) -> None:
+        super().__init__(tables.arranged, settings)
+        self._tables = tables
+        self._gappy = torch.nn.functional.pad(self._data.only_nodes.missing.any(0), (0, 1))
         self._chosen = _balanced_sample(tables.draws, self._affordable(tables.draws))
         self._parent_sets = tables.draws.set_indices(self._chosen)
         self._local_models: dict[LocalModel, CompatibleFits] = {}
 
     def _affordable(self, draws: GraphDraws) -> int:
         members = torch.cat([draws.children[:, None], draws.parents], 1)
-        ordered = torch.tensor([*(v.ordered for v in self._data.variables), False])[members].any(1)
+        ordered = torch.tensor([*(v.ordered for v in self._data.node_variables), False])[
+            members
+        ].any(1)
         costs = self._gappy[members].any(1) * (1 + (_REGRESSION - 1) * ordered)
         fits = float(costs[draws.set_indices(draws.spread(_MOST))].sum(1).double().mean())
         count = np.clip(_FITS / fits, _FEWEST, _MOST)
         return int(min(count, max(_HANDFUL, _CELLS / self._data.values.numel())))
 
-    def table(self, number: int) -> Dataset:
-        return self._tables[number]
-
     def spread_table(self, place: int) -> Dataset:
         """The table at this place among the chosen ones, which are in random order."""
         return self._tables[int(self._chosen[place % len(self._chosen)])]
 
-    def work(self, tables: Collection[int]) -> float:
-        """The nominal seconds of making these."""
-        return len(tables) * _CELL_WORK * self._data.values.numel()
+    def on(self, model: LocalModel, table: int) -> CPD:
+        return self.of(model).on(table)
+
+    def work(self, keys: Sequence[FitKey], chosen: bool) -> float:
+        """The first fit of a local model chooses its mechanism, and others only follow new cells.
+
+        Reading out a table takes a regression for each of its columns.
+        """
+        total = work(fitted_rows=len({table for _, table in keys}) * self._data.values.numel())
+        for model, count in Counter(model for model, _ in keys).items():
+            (choice, refit), own = self._choice_and_refit_work(model), self.of(model)
+            choices, refits = own.first_fits
+            further = (count - 1) * (own.refit_factor if chosen and count > 1 else 1)
+            total += choices * choice + (refits + further) * refit
+        return total
 
     def of(self, local_model: LocalModel) -> CompatibleFits:
         """A local model's fits. Its mechanism is chosen on a table that was drawn with its
@@ -75,15 +90,12 @@ class CompletedFits:
             # Parents that no graph has were asked for by name, and so are all that counts.
             share = float(matches.mean()) or 1.0
             self._local_models[local_model] = CompatibleFits(
-                self._tables, local_model, first, share, self._fit
+                self._tables, local_model, first, share, self._settings.fit
             )
         return self._local_models[local_model]
 
-    def pooled(self, local_model: LocalModel) -> CPD:
-        """One CPD with the mean and the spread of the fits on the tables."""
-        return self.of(local_model).pooled(
-            self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)]
-        )
+    def pooled(self, model: LocalModel) -> CPD:
+        return self.of(model).pooled(self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)])
 
     def pairs(self) -> list[tuple[Dataset, GraphDraws]]:
         """Some of the tables, each with its graph."""
@@ -139,6 +151,13 @@ class CompletedFits:
             )
         seen = 1 - float(data.missing.sum()) / (data.total * len(data.nodes))
         return replace(stack, counts=stack.counts * seen**2)
+
+
+def fits_for(problem: Problem, settings: Settings, graph: GraphDraws) -> Fits:
+    """Give the fits on a problem's table. Any missing cells are drawn under this graph."""
+    if problem.joint is None:
+        return TableFits(problem.data, settings)
+    return CompletedFits(CompletedTables.under(problem.given, problem.joint, graph), settings)
 
 
 def _balanced_sample(draws: GraphDraws, most: int) -> torch.Tensor:

@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 import torch
 from pyro.distributions import TorchDistribution, constraints
 
-from ..checks import listing, whole_number
+from ..checks import listing, real_number, whole_number
 from ..devices import own_devices
+from ..effort import spending
 from ..seeds import pick, torch_generator, uniform
 from ..variables.actions import Action, Drawn, Moved, cut_nodes, encode_actions, tensors_in
 from ..variables.codes import nearest_states
@@ -37,7 +38,15 @@ class TableDistribution(TorchDistribution):
     arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.independent(constraints.real, 2)
 
-    def __init__(self, scope: Scope, rows: int, do: Codes, batch: Sequence[int]) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        rows: int,
+        do: Codes,
+        batch: Sequence[int],
+        approximations: Sequence[str],
+    ) -> None:
+        self.approximations = tuple(approximations)
         self._scope, self._do, ensemble = scope, do, scope.ensemble
         self.variables = [variable.name for variable in ensemble.variables]
         self.states = {v.name: list(v.states) for v in ensemble.variables if v.labelled}
@@ -45,18 +54,25 @@ class TableDistribution(TorchDistribution):
         super().__init__(*shapes, validate_args=False)
 
     @classmethod
-    def of(cls, ensemble: Ensemble, rows: int, do: Labels) -> TableDistribution:
+    def of(cls, ensemble: Ensemble, rows: int, do: Labels, effort: float) -> TableDistribution:
         nodes = len(ensemble.variables)
         rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // nodes)
         actions = encode_actions(as_asked(ensemble, range(nodes)), do, "do", keep_tensors=True)
         cut = frozenset(cut_nodes(actions))
         everything = Request((), Seen(torch.zeros(1, nodes, dtype=torch.float64), cut))
-        scope = ensemble.once(("table", cut), lambda: scope_of(ensemble, everything, TABLE_WORK))
+
+        def choose() -> tuple[Scope, list[str]]:
+            with spending(effort) as account:
+                return scope_of(ensemble, everything, TABLE_WORK), account.approximations
+
+        scope, approximations = ensemble.once(("table", cut, real_number("effort", effort)), choose)
         shapes = [tensor.shape for action in actions.values() for tensor in tensors_in(action)]
-        return cls(scope, rows, actions, torch.broadcast_shapes(*shapes, ()))
+        return cls(scope, rows, actions, torch.broadcast_shapes(*shapes, ()), approximations)
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> TableDistribution:
-        return TableDistribution(self._scope, self.event_shape[0], self._do, batch_shape)
+        return TableDistribution(
+            self._scope, self.event_shape[0], self._do, batch_shape, self.approximations
+        )
 
     @property
     def has_rsample(self) -> bool:

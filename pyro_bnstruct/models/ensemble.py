@@ -11,7 +11,7 @@ import torch
 
 from ..graph.draws import GraphDraws
 from ..graph.parent_sets import pad_sets
-from ..graph.paths import ancestors, descendants
+from ..graph.paths import ancestors, descendants, longest_paths
 from ..mechanisms.cpd import CPD, OWN
 from ..mechanisms.table import TableCPD
 from ..seeds import torch_generator
@@ -49,7 +49,7 @@ def _no_rows() -> None:
 class Ensemble:
     """`make(parent_set)` gives a parent set's CPD on `device`, and is asked once for each.
 
-    `work(parent_sets, chosen)` is the nominal seconds of making those, whether or not they have
+    `work(parent_sets, chosen)` is the units of work of making those, whether or not they have
     been made. With `chosen`, it first chooses their mechanisms, to know better. The nodes in `own`
     have mechanisms of the user's.
     """
@@ -103,12 +103,5 @@ class Ensemble:
         return descendants(self.draws.parents[parent_sets], nodes, cut)
 
     def depths(self, parent_sets: torch.Tensor) -> torch.Tensor:
-        """[graphs, nodes]: the longest path that ends at each node."""
-        parents = self.draws.parents[parent_sets]
-        depth = torch.zeros_like(parent_sets)
-        while True:
-            padded = torch.nn.functional.pad(depth, (0, 1), value=-1)
-            deeper = padded.gather(1, parents.flatten(1)).view_as(parents).amax(2) + 1
-            if torch.equal(deeper, depth):
-                return depth
-            depth = deeper
+        """[graphs, nodes]: the nodes on the longest path that ends at each node."""
+        return longest_paths(self.draws.parents[parent_sets], torch.ones_like(parent_sets))

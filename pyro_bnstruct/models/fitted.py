@@ -1,113 +1,121 @@
-"""A result's graphs with their CPDs, made as far as they are asked for."""
+"""A result's graphs with their CPDs, which are fitted as far as questions ask for them."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
 
 from ..data.dataset import Dataset
+from ..data.provisional import with_cells_of
+from ..graph.dag import DAG
+from ..graph.draws import GraphDraws
 from ..infer.mcmc.gaps.tables import CompletedTables
+from ..infer.mcmc.gaps.target import GapTarget
+from ..infer.mcmc.result import ChainResult
 from ..infer.result import Result
 from ..infer.settings import Settings
-from ..scores.mixed.score import Mixed
+from ..scores.joint import JointScore
+from ..scores.mixed import Mixed
 from ..scores.shifts.model import ShiftModel, shift_probs
 from ..space.constraints import tier_ranks
 from ..variables.actions import Condition
+from .compiled import CompiledModel, compile_dag
 from .completed import CompletedFits
 from .effects.study import Study
+from .fitting import Fits, TableFits
 from .networks import Networks
 from .program import CompletedMixtureProgram, MixtureProgram
 from .redraw import Gaps
 
 
+def fitted(data: Dataset, settings: Settings, result: Result) -> Fitted:
+    """Choose the kind of `Fitted` that a table needs. No caller has to know which it is."""
+    return (Fitted if data.complete else FittedWithGaps)(data, settings, result)
+
+
 class Fitted:
+    """All that answers questions about a posterior whose table is complete."""
+
     def __init__(self, data: Dataset, settings: Settings, result: Result) -> None:
         self._data, self._settings, self._result = data, settings, result
-        self._rules = settings.shifts if data.complete else settings.shifts.settled()
 
-    @cached_property
-    def tables(self) -> CompletedTables:
-        """Of data with missing cells."""
-        return self._result.completed_tables(self._data, lambda: self._settings.problem(self._data))
-
-    @cached_property
-    def completed(self) -> CompletedFits | None:
-        """None unless cells are missing."""
-        return None if self._data.complete else CompletedFits(self.tables, self._settings.fit)
+    @property
+    def _one_table(self) -> Dataset:
+        """One complete table that stands for the data."""
+        return self._data
 
     @cached_property
     def shifts(self) -> ShiftModel:
-        """On one complete table that stands for the data."""
-        data = self.completed.averaged if self.completed else self._data
-        return ShiftModel.needed(data, self._settings.score, self._rules)
+        return ShiftModel.needed(self._data, self._settings.score, self._settings.shifts)
 
     @cached_property
     def averaged(self) -> Networks:
-        """All the graphs, on that table."""
-        data = self.completed.averaged if self.completed else self._data
+        """All the graphs, with their CPDs on one complete table that stands for the data."""
         draws, chances = self._result.draws, self._result.shift_chances
         if chances is None:
             chances = self.shifts.chances(draws.children, draws.parents)
-        return Networks(data, self._settings, draws, chances, lambda: self.shifts)
+        return Networks.on(self._one_table, self._settings, draws, chances, lambda: self.shifts)
 
     @cached_property
     def networks(self) -> Networks:
         """The graphs and CPDs that answer queries."""
-        if not (completed := self.completed):
-            return self.averaged
-        draws, tables = completed.paired()
-        chances = torch.zeros(len(draws.parents), len(self._data.conditions), dtype=torch.float64)
-        if self._rules.apply_to(self._data):
-            chances = self.shifts.chances(draws.children, draws.parents)
-        data = completed.table(tables[0])
-        return Networks(
-            data, self._settings, draws, chances, lambda: self.shifts, completed, tables
-        )
+        return self.averaged
 
     @cached_property
     def program(self) -> MixtureProgram:
-        ensemble, parent_sets = self.averaged.expanded(None)
-        if self.completed:
-            local_models = [local_model for local_model, _ in parent_sets]
-            return CompletedMixtureProgram(ensemble, local_models, self.completed)
-        return MixtureProgram(ensemble)
+        return MixtureProgram(self.averaged.ensemble())
 
     @cached_property
     def shift_probs(self) -> np.ndarray:
-        """[conditions, nodes]."""
-        if self._data.complete:
-            return shift_probs(self._result.draws, self.averaged.chances)
-        return self._settings.shifts.held_probs(self._data)
+        """The probability of each shift, as [conditions, nodes]."""
+        return shift_probs(self._result.draws, self.averaged.chances)
+
+    def imputed(self, seed: int) -> Dataset:
+        """Give the data with one joint draw from the posterior in any missing cells."""
+        return self._data
+
+    def complete_tables(self) -> list[tuple[Dataset, GraphDraws]]:
+        """List complete tables that together stand for the data, each with its graphs."""
+        return [(self._data, self._result.draws)]
+
+    def compile(self, dag: DAG, cpds: str, condition: Hashable | None) -> CompiledModel:
+        return compile_dag(
+            dag, self.shifts, self._fits_under, cpds, self.condition_index(condition)
+        )
+
+    def _fits_under(self, graph: GraphDraws) -> Fits:
+        return TableFits(self.shifts.data, self._settings)
 
     def study(self, condition: int | None) -> Study:
-        """What effects by adjustment are estimated from. Its graphs are those of `networks`."""
-        settings, completed, nodes = self._settings, self.completed, self._data.nodes
-        data = self.tables.arranged if completed else self._data.to("cpu").merged
-
-        def values(number: int) -> torch.Tensor:
-            table = completed.spread_table(number) if completed else data
-            return torch.cat([table.values, table.context.values], 1)
-
-        whole = replace(data, is_merged=True).with_covariates
+        """Gather what effects by adjustment are estimated from. Its graphs are those of queries."""
+        settings, nodes, (data, gaps) = self._settings, self._data.nodes, self._rows_to_study()
+        labelled = all(variable.labelled for variable in data.node_variables)
         return Study(
-            whole,
-            values,
-            Gaps.of(self.tables) if completed else Gaps(whole.missing, ()),
+            data,
+            self._completion,
+            gaps,
             self.networks.draws,
             settings.constraints_on(self._data).allowed,
             tier_ranks(nodes, settings.tiers),
             self.shift_probs,
             condition,
             [nodes.index(name) for name in settings.mechanisms.names],
-            not isinstance(settings.score, Mixed) and all(v.labelled for v in self._data.variables),
+            labelled and not isinstance(settings.score, Mixed),
         )
 
+    def _rows_to_study(self) -> tuple[Dataset, Gaps]:
+        data = self._data.to("cpu").merged
+        return data, Gaps(data.missing, ())
+
+    def _completion(self, number: int) -> torch.Tensor:
+        """Give the values of the rows to study, with that draw of any missing cells."""
+        return self._rows_to_study()[0].values
+
     def fit_own_mechanisms(self) -> None:
-        """For the parent set that each has most often, so that a file holds those fits."""
+        """Fit each on its node's commonest parent set, so that a file holds those fits."""
         for name in self._settings.mechanisms.models:
             ensemble = self.networks.ensemble()
             parent_sets = ensemble.draws.set_indices()[:, self._data.nodes.index(name)]
@@ -116,3 +124,72 @@ class Fitted:
     def condition_index(self, condition: Hashable | None) -> int | None:
         label = condition.label if isinstance(condition, Condition) else condition
         return None if label is None else self._data.conditions.index(label, "condition")
+
+
+class FittedWithGaps(Fitted):
+    """The same for a table with missing cells. Each graph's CPDs are fitted on its own
+    completion.
+    """
+
+    @cached_property
+    def _joint(self) -> JointScore:
+        joint = self._settings.problem(self._data).joint
+        assert joint is not None
+        return joint
+
+    @cached_property
+    def tables(self) -> CompletedTables:
+        """The tables that the chains completed, or else ones that are drawn under the graphs."""
+        checkpoint = self._result.checkpoint if isinstance(self._result, ChainResult) else None
+        if checkpoint and isinstance(checkpoint.target, GapTarget):
+            return checkpoint.target.tables(checkpoint.runs, self._data)
+        return CompletedTables.under(self._data, self._joint, self._result.draws)
+
+    @cached_property
+    def _fits(self) -> CompletedFits:
+        return CompletedFits(self.tables, self._settings)
+
+    @property
+    def _one_table(self) -> Dataset:
+        return self._fits.averaged
+
+    @cached_property
+    def shifts(self) -> ShiftModel:
+        rules = self._settings.shifts.settled()
+        return ShiftModel.needed(self._one_table, self._settings.score, rules)
+
+    @cached_property
+    def networks(self) -> Networks:
+        draws, tables = self._fits.paired()
+        chances = torch.zeros(len(draws.parents), len(self._data.conditions), dtype=torch.float64)
+        if self._settings.shifts.settled().apply_to(self._data):
+            chances = self.shifts.chances(draws.children, draws.parents)
+        data, fits = self.tables[tables[0]], self._fits
+        return Networks(data, self._settings, draws, chances, lambda: self.shifts, fits, tables)
+
+    @cached_property
+    def program(self) -> MixtureProgram:
+        ensemble, keys = self.averaged.expanded(None)
+        return CompletedMixtureProgram(ensemble, [model for model, _ in keys], self._fits)
+
+    @cached_property
+    def shift_probs(self) -> np.ndarray:
+        return self._settings.shifts.held_probs(self._data)
+
+    def imputed(self, seed: int) -> Dataset:
+        rng = np.random.default_rng(seed)
+        return with_cells_of(
+            self._data, self.tables.drawn(int(rng.integers(len(self.tables))), rng)
+        )
+
+    def complete_tables(self) -> list[tuple[Dataset, GraphDraws]]:
+        return self._fits.pairs()
+
+    def _fits_under(self, graph: GraphDraws) -> Fits:
+        return CompletedFits(CompletedTables.under(self._data, self._joint, graph), self._settings)
+
+    def _rows_to_study(self) -> tuple[Dataset, Gaps]:
+        return self.tables.arranged, Gaps.of(self.tables)
+
+    def _completion(self, number: int) -> torch.Tensor:
+        return self._fits.spread_table(number).values

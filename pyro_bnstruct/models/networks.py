@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -16,12 +15,11 @@ from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
 from ..scores.change import ScoreChanges
 from ..scores.shifts.changes import GroupChanges
-from ..scores.shifts.local_models import LocalModel, local_models_of, merged
+from ..scores.shifts.local_models import LocalModel, covariate_models, local_models_of, merged
 from ..scores.shifts.model import ShiftModel
 from ..seeds import torch_generator, uniform
-from .completed import CompletedFits
 from .ensemble import Background, Ensemble
-from .fitting import covariate_local_models, fit_local_model, fit_work
+from .fitting import FitKey, Fits, TableFits
 
 # Fewer rows of a condition say too little about the causes that they would stand in for.
 _FEWEST_BACKGROUND_ROWS = 100
@@ -32,8 +30,7 @@ class Networks:
     the covariates as causes of all its nodes. A condition of None leaves every variable to itself,
     as in the baseline.
 
-    With missing cells, each parent set is fitted on its own of the `completed` tables, as `tables`
-    says.
+    Each parent set takes its CPD from `fits`, on the complete table that `tables` names for it.
     """
 
     def __init__(
@@ -43,19 +40,31 @@ class Networks:
         draws: GraphDraws,
         chances: torch.Tensor,
         shifts: Callable[[], ShiftModel],
-        completed: CompletedFits | None = None,
-        tables: Sequence[int] | None = None,
+        fits: Fits,
+        tables: Sequence[int],
     ) -> None:
         self.data, self.draws, self.chances = data, draws, chances
-        self._settings, self._shifts, self._completed = settings, shifts, completed
-        self._tables = tables or [0] * len(draws.parents)
-        self._cpds: dict[tuple[LocalModel, int], CPD] = {}
-        self._expanded: dict[int | None, tuple[Ensemble, list[tuple[LocalModel, int]]]] = {}
+        self._settings, self._shifts, self._fits, self._tables = settings, shifts, fits, tables
+        self._cpds: dict[FitKey, CPD] = {}
+        self._expanded: dict[int | None, tuple[Ensemble, list[FitKey]]] = {}
+
+    @classmethod
+    def on(
+        cls,
+        data: Dataset,
+        settings: Settings,
+        draws: GraphDraws,
+        chances: torch.Tensor,
+        shifts: Callable[[], ShiftModel],
+    ) -> Networks:
+        """Fit every parent set on one complete table."""
+        fits, tables = TableFits(data, settings), [0] * len(draws.parents)
+        return cls(data, settings, draws, chances, shifts, fits, tables)
 
     @classmethod
     def of(cls, shifts: ShiftModel, settings: Settings, draws: GraphDraws) -> Networks:
         chances = shifts.chances(draws.children, draws.parents)
-        return cls(shifts.data, settings, draws, chances, lambda: shifts)
+        return cls.on(shifts.data, settings, draws, chances, lambda: shifts)
 
     @property
     def shifts(self) -> ShiftModel:
@@ -63,11 +72,7 @@ class Networks:
 
     def cpd(self, local_model: LocalModel, table: int = 0) -> CPD:
         if (local_model, table) not in self._cpds:
-            self._cpds[local_model, table] = (
-                self._completed.of(local_model).on(table)
-                if self._completed
-                else fit_local_model(local_model, self.data, self._settings.fit)
-            )
+            self._cpds[local_model, table] = self._fits.on(local_model, table)
         return self._cpds[local_model, table]
 
     def _local_models(
@@ -81,12 +86,12 @@ class Networks:
     def ensemble(self, condition: int | None = None) -> Ensemble:
         return self.expanded(condition)[0]
 
-    def expanded(self, condition: int | None) -> tuple[Ensemble, list[tuple[LocalModel, int]]]:
+    def expanded(self, condition: int | None) -> tuple[Ensemble, list[FitKey]]:
         """The ensemble, with the graphs of `draws` in order, and each local model and table."""
         if condition not in self._expanded:
             draws, keys = self._with_local_models(condition)
             ensemble = Ensemble(
-                self.data.with_covariates.variables,
+                self.data.variables,
                 draws,
                 partial(_by_number, self, keys),
                 self.data.device,
@@ -97,29 +102,14 @@ class Networks:
             self._expanded[condition] = ensemble, keys
         return self._expanded[condition]
 
-    def _work(
-        self, keys: list[tuple[LocalModel, int]], parent_sets: list[int], chosen: bool
-    ) -> float:
-        """The first fit of a local model chooses its mechanism, and others only follow new
-        cells.
-        """
-        own, data = [keys[parent_set] for parent_set in parent_sets], self.data.with_covariates
-        total, mechanisms = 0.0, self._settings.mechanisms
-        for local_model, count in Counter(local_model for local_model, _ in own).items():
-            first, again = fit_work(local_model, data, mechanisms)
-            if self._completed:
-                choices, refits = self._completed.of(local_model).first_fits
-                first = choices * first + refits * again
-            if chosen and count > 1 and self._completed:
-                again *= self._completed.of(local_model).effort
-            total += first + (count - 1) * again
-        return total + (self._completed.work({table for _, table in own}) if self._completed else 0)
+    def _work(self, keys: list[FitKey], parent_sets: list[int], chosen: bool) -> float:
+        return self._fits.work([keys[parent_set] for parent_set in parent_sets], chosen)
 
     def _background(self, condition: int | None) -> Background | None:
         """The rows that were made by the mechanisms of that condition, if there are enough."""
-        rows = self.data.with_covariates.merged
+        rows = self.data.merged
         codes, kept = rows.conditions.codes, ~rows.intervened.any(1)
-        if self.data.context.covariates and len(rows.conditions) > 1:
+        if self.data.covariates and len(rows.conditions) > 1:
             return None
         if condition is not None:
             kept = codes == condition
@@ -128,10 +118,8 @@ class Networks:
         enough = rows.counts[kept].sum() >= _FEWEST_BACKGROUND_ROWS
         return Background(rows.values[kept], rows.counts[kept]).thinned() if enough else None
 
-    def _with_local_models(
-        self, condition: int | None
-    ) -> tuple[GraphDraws, list[tuple[LocalModel, int]]]:
-        draws, extra = self.draws, covariate_local_models(self.data)
+    def _with_local_models(self, condition: int | None) -> tuple[GraphDraws, list[FitKey]]:
+        draws, extra = self.draws, covariate_models(self.data)
         if condition is None and not extra and not self.chances.any():
             parent_sets = zip(
                 draws.children.tolist(), draws.parent_tuples, self._tables, strict=True
@@ -140,7 +128,7 @@ class Networks:
                 (LocalModel(node, parents), table) for node, parents, table in parent_sets
             ]
         # Parent set f's patterns part the stretch from f to f + 1 by their weights.
-        numbers: dict[tuple[LocalModel, int], int] = {}
+        numbers: dict[FitKey, int] = {}
         places, ends = [], []
         for parent_set, table in enumerate(self._tables):
             weights, local_models = zip(*self._local_models(parent_set, condition), strict=True)
@@ -171,12 +159,12 @@ class Networks:
             merged(iter(self._local_models(parent_set, condition))) for parent_set in parent_sets
         ]
         pooled = all(local_model.conditions is None for own in local_models for local_model in own)
-        if pooled and not self.data.context.covariates:
+        if pooled:
             return self.shifts.score.changes(
                 self.shifts.data, [self.cpd(next(iter(own))) for own in local_models]
             )
         return GroupChanges(self.shifts, local_models, self.cpd)
 
 
-def _by_number(networks: Networks, keys: list[tuple[LocalModel, int]], parent_set: int) -> CPD:
+def _by_number(networks: Networks, keys: list[FitKey], parent_set: int) -> CPD:
     return networks.cpd(*keys[parent_set])

@@ -97,7 +97,8 @@ def _answers(
     if (rough := int((effective < _FEW_DRAWS).sum())) > _ODD_ROWS * len(frame):
         message = (
             f"{rough:,} of the {len(frame):,} rows are so unlikely that few draws count, so their "
-            "answers are rough. See whether the model fits, with `check`, or ask for fewer at once."
+            "answers are rough. See whether the model fits, with `check`, raise `effort`, or ask "
+            "for fewer at once."
         )
         warn_caller(ConvergenceWarning(message))
     return RowAnswers(values, log_evidence, effective)

@@ -203,7 +203,7 @@ class CompletedMixtureProgram(MixtureProgram):
         tables = self._fits.tables_near(local_models)
         table = tables[int(torch.randint(len(tables), ()))]
         return Program(
-            self.variables, [self._fits.of(local_model).on(table) for local_model in local_models]
+            self.variables, [self._fits.on(local_model, table) for local_model in local_models]
         )
 
 

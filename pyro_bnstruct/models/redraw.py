@@ -42,13 +42,13 @@ class Gaps:
 
     @classmethod
     def of(cls, tables: CompletedTables) -> Gaps:
-        """With the covariates as further variables, which miss nothing."""
         data, readings = tables.arranged, tables.model.layout.readings
-        missing = torch.nn.functional.pad(data.missing, (0, len(data.context.covariates)))
         fine = (
-            v for v, own in enumerate(data.variables) if isinstance(own, Numbers) and not own.whole
+            v
+            for v, own in enumerate(data.node_variables)
+            if isinstance(own, Numbers) and not own.whole
         )
-        return cls(missing, [node for node in fine if readings[node] == LINEAR])
+        return cls(data.missing, [node for node in fine if readings[node] == LINEAR])
 
 
 def steps_to_forget(incomplete_share: float) -> int:

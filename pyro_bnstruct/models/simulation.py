@@ -7,6 +7,7 @@ import torch
 
 from ..checks import whole_number
 from ..data.coding import decode_rows
+from ..effort import allowed
 from ..seeds import pick, resolve_seed, torch_generator, uniform
 from .ensemble import Ensemble
 from .executor.particles import Particles, Weigher
@@ -61,7 +62,7 @@ def _world_given(ensemble: Ensemble, request: Request, generator: torch.Generato
     graphs = (uniform(generator, max(1, min(_CANDIDATE_WORLDS, room))) * len(draws)).long().cpu()
     parent_sets = draws.set_indices(graphs)
     needed = ensemble.ancestors(parent_sets, request.seen.somewhere, request.cut)
-    if ensemble.work(parent_sets[needed].unique().tolist(), False) > QUESTION_WORK:
+    if ensemble.work(parent_sets[needed].unique().tolist(), False) > allowed(QUESTION_WORK):
         places = pick(scope.shares, uniform(generator, len(graphs)).cpu())
         parent_sets, needed = draws.set_indices(scope.graphs[places]), scope.needed[places]
     worlds = Worlds(ensemble, parent_sets, generator, needed)

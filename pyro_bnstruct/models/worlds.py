@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..checks import ExtrapolationWarning, listing, warn_caller
+from ..graph.paths import ancestors, descendants
 from ..mechanisms.cpd import CPD
 from ..tensors import groups
 from ..variables.actions import Action, Drawn, Moved, cut_nodes
@@ -71,6 +72,9 @@ class Worlds:
         total = len(ensemble.draws.parents)
         order = ensemble.depths(parent_sets) * total + parent_sets
         order = order if needed is None else order.where(needed, -1)
+        self._parents = ensemble.draws.parents[parent_sets].masked_fill(
+            order[..., None] < 0, self.nodes
+        )
         self.groups = []
         for key, places in groups(order.flatten()):
             if key >= 0:
@@ -103,23 +107,13 @@ class Worlds:
         parts = (group.among(reached[group.cpd.node]) for group in self.groups)
         return self._filled(natural.clone(), noise, fixed, filter(None, parts))
 
-    def reach(self, nodes: Iterable[int], cut: Container[int] = ()) -> np.ndarray:
+    def reach(self, nodes: Iterable[int], cut: Collection[int] = ()) -> np.ndarray:
         """[nodes, worlds]: these nodes and their descendants, without the edges into `cut`."""
-        reached = np.zeros((self.nodes, self.count), bool)
-        reached[list(nodes)] = True
-        for group in self.groups:
-            for parent in () if group.cpd.node in cut else group.cpd.parents:
-                reached[group.cpd.node, group.on_host] |= reached[parent, group.on_host]
-        return reached
+        return descendants(self._parents, nodes, cut).numpy().T
 
     def causes_of(self, nodes: Iterable[int]) -> np.ndarray:
         """[nodes, worlds]: these nodes and their ancestors."""
-        found = np.zeros((self.nodes, self.count), bool)
-        found[list(nodes)] = True
-        for group in reversed(self.groups):
-            for parent in group.cpd.parents:
-                found[parent, group.on_host] |= found[group.cpd.node, group.on_host]
-        return found
+        return ancestors(self._parents, nodes).numpy().T
 
     @staticmethod
     def _filled(

@@ -90,7 +90,7 @@ def response(
     target, cause = position_of(ensemble, node), position_of(ensemble, parent)
     variable, setting = ensemble.variables[target], ensemble.variables[cause]
     worth, quantity = quantity_of(variable, state)
-    rows = posterior.dataset.with_covariates.values[:, [cause, target]].numpy()
+    rows = posterior.dataset.values[:, [cause, target]].numpy()
     codes = np.arange(len(setting.states), dtype=float)
     if not setting.labelled:
         low, high = np.nanquantile(rows[:, 0], [_TAIL, 1 - _TAIL])

@@ -16,8 +16,8 @@ import torch
 from .. import progress as bar
 from ..checks import edge_indices, real_number, whole_number
 from ..data.dataset import Dataset
-from ..data.provisional import with_cells_of
 from ..devices import own_devices
+from ..effort import spending
 from ..graph.comparison import Comparison, compare, expected_distance, hamming_distance
 from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
@@ -27,16 +27,17 @@ from ..infer.result import Result
 from ..infer.settings import Settings
 from ..models.answers import Answers
 from ..models.asked_rows import RoleColumns
-from ..models.compiled import CompiledModel, compile_dag
+from ..models.compiled import CompiledModel
 from ..models.criticism.check import Check
 from ..models.effects.study import Study
 from ..models.ensemble import Ensemble
-from ..models.fitted import Fitted
+from ..models.fitted import fitted
 from ..models.program import MixtureProgram
 from ..scores.shifts.local_models import likeliest_local_models
 from ..seeds import resolve_seed
 from ..space.priors import Prior
-from . import report, shift_report, storage, structure
+from ..storage import file
+from . import report, shift_report, structure
 from .dags import DAGSequence
 from .diagnostics import Diagnostics, labelled_matrix
 from .directions import bases, direction_notes, edge_table, strong_pairs
@@ -56,7 +57,7 @@ class GraphPosterior(Answers):
         self.nodes = dataset.nodes
         self.dags = DAGSequence(self.nodes, self.draws)
         self.diagnostics = Diagnostics(self.nodes, result)
-        self.fitted = Fitted(dataset, settings, result)
+        self.fitted = fitted(dataset, settings, result)
         columns = settings.target_column, settings.condition_column, settings.weight_column
         self._roles = RoleColumns(*columns, dataset.conditions.labels)
 
@@ -98,11 +99,7 @@ class GraphPosterior(Answers):
 
     def impute(self, *, seed: int | None = None) -> pd.DataFrame:
         """`data`, with one joint draw from the posterior in the missing cells."""
-        if self.dataset.complete:
-            return self.data
-        rng, tables = np.random.default_rng(resolve_seed(seed)), self.fitted.tables
-        drawn = tables.drawn(int(rng.integers(len(tables))), rng)
-        return with_cells_of(self.dataset, drawn).to_frame()
+        return self.fitted.imputed(resolve_seed(seed)).to_frame()
 
     @property
     def targets(self) -> pd.DataFrame:
@@ -124,11 +121,11 @@ class GraphPosterior(Answers):
 
     @property
     def families(self) -> dict[str, str]:
-        return {variable.name: variable.family for variable in self.dataset.variables}
+        return {variable.name: variable.family for variable in self.dataset.node_variables}
 
     @property
     def states(self) -> dict[str, list[Hashable]]:
-        return {v.name: list(v.states) for v in self.dataset.variables if v.labelled}
+        return {v.name: list(v.states) for v in self.dataset.node_variables if v.labelled}
 
     @property
     def max_parents(self) -> dict[str, int]:
@@ -177,6 +174,7 @@ class GraphPosterior(Answers):
         priors: Iterable[Prior] = ("koivisto", "uniform"),
         ess: Iterable[float] = (1, 5, 25),
         threshold: float = 0.05,
+        effort: float | None = None,
         progress: bool = True,
     ) -> pd.DataFrame:
         """`edges`, with the lowest and the highest presence and direction over these structure
@@ -184,7 +182,12 @@ class GraphPosterior(Answers):
         """
         with bar.shown(progress):
             return sensitivity(
-                self.dataset, self.settings, self._probs.numpy(), priors, ess, threshold
+                self.dataset,
+                self.settings.with_effort(effort),
+                self._probs.numpy(),
+                priors,
+                ess,
+                threshold,
             )
 
     def shift_probs(self) -> pd.DataFrame:
@@ -282,22 +285,20 @@ class GraphPosterior(Answers):
         self, dag: DAG, *, cpds: str = "posterior", condition: Hashable | None = None
     ) -> CompiledModel:
         """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
-        joint = None if self.dataset.complete else self.settings.problem(self.dataset).joint
-        gaps = None if joint is None else (self.dataset, joint)
-        index = self.fitted.condition_index(condition)
-        return compile_dag(dag, self.fitted.shifts, self.settings.fit, cpds, index, gaps)
+        return self.fitted.compile(dag, cpds, condition)
 
     @property
     def model(self) -> MixtureProgram:
         """One Pyro model for all graphs: its site `graph` is an index into `dags`."""
         return self.fitted.program
 
-    def check(self, *, seed: int = 0) -> pd.DataFrame:
+    def check(self, *, effort: float = 1.0, seed: int = 0) -> pd.DataFrame:
         """Whether the model can have produced each variable, judged on held-out rows.
 
         `problem` says what is wrong and what to try, and is empty where nothing is.
         """
-        return self.checker(seed).table()
+        with spending(effort) as account:
+            return account.noted(self.checker(seed).table())
 
     def checker(self, seed: int = 0) -> Check:
         """Of the drawn graph that is nearest to all others, under the baseline."""
@@ -319,7 +320,7 @@ class GraphPosterior(Answers):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, without pickle, that `load` reads."""
         self.fitted.fit_own_mechanisms()
-        storage.write(path, self.dataset, self.settings, self.result)
+        file.write(path, self.dataset, self.settings, self.result)
 
     def to_xarray(self) -> Any:
         """An `xarray.Dataset` for ArviZ, with each ladder as a chain: `score`, `edge_count`, and

@@ -41,16 +41,20 @@ def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.nda
                 f"{marked.sum()} variables are restricted to {_span(space.allowed.sum(0)[marked])} "
                 f"candidate parents each, {origin}."
             )
-    lines += result.notes() + shift_notes(data, settings.shifts, shift_probs) + gap_notes(data)
+    lines += (
+        result.notes()
+        + shift_notes(data, settings.shifts, shift_probs)
+        + gap_notes(data.only_nodes)
+    )
     if counters := [
-        n for n, own in zip(names, data.values.numpy().T, strict=True) if counts_rows(own)
+        n for n, own in zip(names, data.values.numpy().T, strict=False) if counts_rows(own)
     ]:
         lines.append(
             f"Taken as the order of the rows, and best dropped if not: {listing(counters)}."
         )
     marked = [
         f"{state!r} in {variable.name!r}"
-        for variable in data.variables + data.context.covariates
+        for variable in data.variables
         for state in variable.states
         if str(state).lower() in GAP_MARKS
     ]
@@ -83,7 +87,7 @@ def _mechanism_notes(data: Dataset, own: OwnMechanisms, draws: GraphDraws) -> It
 def overview(data: Dataset, settings: Settings, result: Result, notes: list[str]) -> list[str]:
     """What was learned from what, and whether to trust it."""
     families: dict[str, list[str]] = {}
-    for v in data.variables:
+    for v in data.node_variables:
         families.setdefault(v.family, []).append(v.describe())
     unnamed = "a score of your own" if settings.stored is None else "stored scores"
     score = repr(settings.score) if score_name(settings.score) else unnamed

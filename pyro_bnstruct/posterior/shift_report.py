@@ -18,7 +18,7 @@ def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
     It does if it cut one of them from its parents, or surely shifted one and surely not the other.
     """
     follows = torch.from_numpy(_followed(data, probs))
-    cut = (data.intervened & ~follows[data.conditions.codes]).unique(dim=0).numpy()
+    cut = (data.node_intervened & ~follows[data.conditions.codes]).unique(dim=0).numpy()
     was_set = data.conditions.set_rows.numpy() > 0
     split = (probs > SURE).T.astype(np.float32) @ ((probs < 1 - SURE) & ~was_set) > 0
     return split | split.T | split_by_conditions(cut)
@@ -27,11 +27,10 @@ def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
 def shift_notes(data: Dataset, rules: ShiftRules, probs: np.ndarray) -> list[str]:
     lines = []
     names, labels = np.array(data.nodes, object), data.conditions.labels
-    if data.context.covariates:
-        lines.append(
-            f"Adjusted for: {listing((v.describe() for v in data.context.covariates), show=str)}."
-        )
-    if data.context.names or (probs > 0.5).any():
+    if data.covariates:
+        described = (data.variables[column].describe() for column in data.covariates)
+        lines.append(f"Adjusted for: {listing(described, show=str)}.")
+    if data.named.names or (probs > 0.5).any():
         found = (
             f"{label!r} ({listing(names[own], 6)})"
             for label, own in zip(labels, probs > SURE, strict=True)

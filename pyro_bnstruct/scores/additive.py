@@ -53,11 +53,11 @@ def design_widths(data: Dataset) -> torch.Tensor:
     return torch.tensor([*widths, 0], device=data.device)
 
 
-def linear_cost(score: Score, data: Dataset) -> float:
-    """Roughly the seconds that one parent set takes."""
-    rows, nodes = len(data.merged), range(len(data.nodes))
+def linear_work(score: Score, data: Dataset) -> float:
+    """Count the mean work of fitting one parent set."""
+    nodes = range(len(data.nodes))
     kinds = [linear_mechanism(data.own_rows(node), node, score.table_prior) for node in nodes]
-    return sum(kind.linear_cost(rows) for kind in kinds) / len(kinds)
+    return sum(kind.linear_work() for kind in kinds) / len(kinds)
 
 
 def _check_size(mechanism: Regression, columns: int) -> None:
@@ -98,5 +98,5 @@ class MLik(Score):
 
         return CPDChange(list(map(linear, cpds)))
 
-    def cost(self, data: Dataset) -> float:
-        return linear_cost(self, data)
+    def work(self, data: Dataset) -> float:
+        return linear_work(self, data)

@@ -9,14 +9,15 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from ..data.dataset import Dataset
+from ..effort import work
+from ..graph.parent_sets import with_common_parents
 from ..mechanisms.cpd import CPD
 from ..mechanisms.own.catalogue import OwnMechanisms
 from ..mechanisms.registry import fit_node
 from ..mechanisms.rows import Rows
 from ..tensors import groups
 from .change import CPDChange, ScoreChanges
-from .coding import Coding, with_covariates
-from .joint import JointScore
+from .coding.coding import Coding
 
 
 class Score(ABC):
@@ -34,13 +35,16 @@ class Score(ABC):
     def adjusted(
         self, data: Dataset, children: torch.Tensor, parents: torch.Tensor
     ) -> torch.Tensor:
-        """`local`, given the covariates too."""
-        parents = with_covariates(parents, len(data.nodes), len(data.context.covariates))
-        return self.local(data.with_covariates, children, parents)
+        """Score parent sets given the covariates too. `local` sees those as further parents."""
+        parents = with_common_parents(parents, len(data.nodes), len(data.covariates))
+        return self.local(data.all_modelled, children, parents)
 
-    def coding(self, data: Dataset, node: int) -> Coding:
-        """How it sees the variables in a node's own rows, as far as shifts need to know."""
-        return Coding.plain(data.with_covariates.own_rows(node), data.covariate_nodes)
+    def coding(self, data: Dataset, rows: Rows, missing: torch.Tensor | None = None) -> Coding:
+        """Code some rows of a table as this score sees them. Shifts are judged in that coding.
+
+        Any cells that were `missing` hold provisional values.
+        """
+        return Coding.plain(rows, len(data.covariates))
 
     def cell_prior(self, states: int, configurations: int) -> float:
         """The Dirichlet concentration of each cell of a table CPD that goes with this score."""
@@ -63,20 +67,13 @@ class Score(ABC):
         """How new rows would change the scores of these CPDs' parent sets."""
         return CPDChange(cpds)
 
-    def joint(self, filled: Dataset, missing: torch.Tensor) -> JointScore:
-        """The same score as a density of the cells, for a table whose `missing` ones are filled."""
-        raise ValueError(
-            "The data have missing cells, which are sampled under score='mixed' (the default), "
-            "'bdeu', 'k2' or 'bge'. Use one of those: other scores need complete rows."
-        )
-
     def ties(self, data: Dataset) -> bool:
         """Whether equivalent graphs score the same. If not, the fit alone can orient an edge."""
         return False
 
-    def cost(self, data: Dataset) -> float:
-        """Roughly the seconds that one parent set takes. It sizes the automatic parent limit."""
-        return 4e-7 + 5e-10 * len(data.merged)
+    def work(self, data: Dataset) -> float:
+        """Count the work of scoring one parent set. It sizes the automatic parent limit."""
+        return work(parent_sets=1, counted_rows=len(data.merged))
 
 
 def by_own_rows(

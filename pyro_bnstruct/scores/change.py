@@ -26,7 +26,7 @@ class ScoreChanges(Protocol):
         """
 
     def work(self, rows: int) -> float:
-        """Roughly the nanoseconds that one world of that many rows takes."""
+        """Count the work of one world with so many rows."""
 
 
 class CPDChange:
@@ -44,7 +44,7 @@ class CPDChange:
         return changes
 
     def work(self, rows: int) -> float:
-        return rows * sum(cpd.evidence_cost for cpd in self._cpds)
+        return sum(cpd.evidence_work(rows) for cpd in self._cpds)
 
 
 def fill_evidence(

@@ -22,6 +22,12 @@ _CPU_CHUNK = 1 << 19
 _GPU_CHUNK = 1 << 25
 
 
+def log_rising(counts: torch.Tensor, concentration: float | torch.Tensor) -> torch.Tensor:
+    """Give lgamma(count + concentration) - lgamma(concentration), which is exactly 0 at count 0."""
+    prior = torch.as_tensor(concentration, dtype=counts.dtype, device=counts.device)
+    return ((counts + prior).lgamma() - prior.lgamma()).where(counts > 0, 0)
+
+
 class Counter:
     """Sums a function of the counts over the cells of each set's table.
 

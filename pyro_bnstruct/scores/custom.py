@@ -10,10 +10,13 @@ import torch
 
 from .. import progress
 from ..data.dataset import Dataset
+from ..effort import work
 from ..tensors import groups
 from .base import Score
 
 ParentSetFunction = Callable[[str, tuple[str, ...], pd.DataFrame], float]
+# A function of a DataFrame is taken to make about so many calls of pandas.
+_CALLS = 2.5
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class FunctionScore(Score):
 
     function: ParentSetFunction
 
-    def cost(self, data: Dataset) -> float:
-        return 1e-3
+    def work(self, data: Dataset) -> float:
+        return work(calls=_CALLS)
 
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         scores, names = data.values.new_zeros(len(children)), data.nodes

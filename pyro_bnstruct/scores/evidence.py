@@ -9,8 +9,9 @@ import torch
 from .. import progress
 from ..checks import real_number
 from ..data.dataset import Dataset
-from ..mechanisms.own.catalogue import LAPLACE_WORK, OwnMechanisms
+from ..mechanisms.own.catalogue import OwnMechanisms
 from ..mechanisms.registry import FAMILIES
+from ..mechanisms.work import regression_work
 from .base import Score
 
 
@@ -44,9 +45,9 @@ class Evidence(Score):
     def with_mechanisms(self, own: OwnMechanisms) -> Score:
         return _OwnEvidence(self.ess, own) if own.names else self
 
-    def cost(self, data: Dataset) -> float:
-        fits = sum(len(FAMILIES[v.family].mechanisms) for v in data.variables) / len(data.nodes)
-        return fits * (2e-3 + 1e-6 * len(data.merged))
+    def work(self, data: Dataset) -> float:
+        fits = sum(len(FAMILIES[v.family].mechanisms) for v in data.node_variables)
+        return fits / len(data.nodes) * regression_work(len(data.merged))
 
 
 @dataclass(frozen=True)
@@ -57,5 +58,6 @@ class _OwnEvidence(Evidence):
         found = self.own.log_marginal(data.own_rows(node), node, parents)
         return super()._of_parent_set(data, node, parents) if found is None else found
 
-    def cost(self, data: Dataset) -> float:
-        return super().cost(data) + LAPLACE_WORK * len(self.own.reads) / len(data.nodes)
+    def work(self, data: Dataset) -> float:
+        own = sum(map(self.own.fit_work, self.own.names))
+        return super().work(data) + own / len(data.nodes)

@@ -14,10 +14,10 @@ from ..mechanisms.cpd import CPD
 from ..mechanisms.linear import fit_classical, linear_mechanism
 from ..mechanisms.registry import takes_table
 from ..mechanisms.regression import Regression
-from .additive import design_widths, linear_cost, linear_scores
-from .base import Score
+from .additive import design_widths, linear_scores, linear_work
+from .base import Score, by_own_rows
 from .change import CPDChange, ScoreChanges
-from .tables import TableFit
+from .counting import Cells, Counter
 
 
 class PenalisedScore(Score):
@@ -37,8 +37,27 @@ class PenalisedScore(Score):
         tabled = self._tabled(data, children, parents)
         scores = data.values.new_zeros(len(children))
         if tabled.any():
-            scores[tabled] = TableFit(self.penalty).counted(data, children[tabled], parents[tabled])
+            scores[tabled] = self._of_tables(data, children[tabled], parents[tabled])
         scores[~tabled] = linear_scores(self, data, children[~tabled], parents[~tabled], self._fits)
+        return scores
+
+    def _of_tables(
+        self, data: Dataset, children: torch.Tensor, parents: torch.Tensor
+    ) -> torch.Tensor:
+        """Score labels whose parents are all labels."""
+
+        def term(counts: torch.Tensor, cells: Cells) -> torch.Tensor:
+            return torch.xlogy(counts, counts)
+
+        states = [max(1, len(variable.states)) for variable in data.variables]
+        labelled = data.values.new_tensor([variable.labelled for variable in data.variables])
+        scores = data.values.new_zeros(len(children))
+        for places, rows in by_own_rows(data, children):
+            counter = Counter(rows.values[rows.kept] * labelled, rows.counts, states)
+            whole = torch.cat([children[places, None].to(parents), parents[places]], 1)
+            fit = counter.cell_sums(whole, term) - counter.cell_sums(whole[:, 1:], term)
+            parameters = counter.cells(whole) - counter.cells(whole[:, 1:])
+            scores[places] = fit - parameters * self.penalty(counter.total)
         return scores
 
     def _fits(
@@ -60,13 +79,14 @@ class PenalisedScore(Score):
     def ties(self, data: Dataset) -> bool:
         return all(map(takes_table, data.variables))
 
-    def cost(self, data: Dataset) -> float:
+    def work(self, data: Dataset) -> float:
         """By the share of tables among the parent sets of two parents."""
+        data = data.all_modelled
         count = len(data.nodes)
         children = torch.arange(count, device=data.device)
         share = float(self._tabled(data, children, children.new_full((count, 1), count)).sum())
         share = (share / count) ** 3
-        return share * super().cost(data) + (1 - share) * linear_cost(self, data)
+        return share * super().work(data) + (1 - share) * linear_work(self, data)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import torch
 
 from ..checks import listing, unknown
@@ -13,7 +11,7 @@ from .base import Score
 from .bge import BGe
 from .custom import FunctionScore, ParentSetFunction
 from .evidence import Evidence
-from .mixed.score import Mixed
+from .mixed import Mixed
 from .penalised import AIC, BIC, MDL, LogLik
 from .tables import K2, BDeu
 
@@ -61,7 +59,7 @@ def _with_repeats(data: Dataset) -> Dataset:
             f"A score of your own sees every repeat as a row, and {data.total:,} are too many: the "
             f"limit is {MAX_REPEATED_CELLS // len(data.nodes):,}. Use a built-in score."
         )
-    return replace(data.repeated, is_merged=True) if data.context.covariates else data.repeated
+    return data.repeated
 
 
 def score_parent_sets(

@@ -85,6 +85,15 @@ class LocalScores:
 
     def for_data(self, data: Dataset) -> LocalScores:
         """In their order, and without any prior. Refuses data that they cannot have come from."""
+        data.require_complete(
+            "A list of stored scores",
+            "With missing cells a set has no one score. Use a named score and method='mcmc'.",
+        )
+        if data.covariates:
+            raise ValueError(
+                "Stored scores were not conditioned on the columns in `adjust`. Learn with a named "
+                "score."
+            )
         found = self.in_order(data.nodes)
         if self.fingerprint is not None and (self.nodes, self.fingerprint) != (
             data.nodes,

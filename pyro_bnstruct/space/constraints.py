@@ -71,7 +71,7 @@ class Constraints:
         a constant, and none points into a variable that was set in every row.
         """
         allowed = self.allowed.copy()
-        allowed[data.constant, :] = allowed[:, data.constant + data.always_set] = False
+        allowed[data.constant, :] = allowed[:, data.constant + data.parentless] = False
         return replace(self, allowed=allowed | self.required)
 
     def limited(self, limit: int, fixed: np.ndarray) -> Constraints:

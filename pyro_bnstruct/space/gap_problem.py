@@ -9,9 +9,12 @@ import torch
 
 from ..data.dataset import Dataset
 from ..data.provisional import filled_in, incomplete_first
-from ..mechanisms.table import MAX_CELLS
+from ..graph.draws import GraphDraws
 from ..scores.base import Score
-from ..scores.coding import Coding
+from ..scores.coding.coding import Coding
+from ..scores.joint import JointScore
+from ..scores.mixed import Mixed
+from ..scores.sets import SetScore
 from ..scores.shifts.rules import ShiftRules
 from .constraints import Constraints
 from .priors import Prior
@@ -36,31 +39,39 @@ class GapProblem(Problem):
         constraints: Constraints,
         fixed_limits: np.ndarray,
         rules: ShiftRules,
+        effort: float = 1.0,
     ) -> None:
         arranged, self._prior = incomplete_first(data), prior
         super().__init__(
-            filled_in(arranged), score, prior, constraints, fixed_limits, rules.settled()
+            filled_in(arranged), score, prior, constraints, fixed_limits, rules.settled(), effort
         )
-        self.given, self.joint = data, score.joint(self.data, arranged.missing)
-        coding = self.joint.coding
+        # A score that is no density of the cells leaves them to the default one.
+        drawing = score if isinstance(score, SetScore) else Mixed()
+        self.given, self._joint = data, JointScore(drawing, self.data, arranged.missing)
+        self.joint = self._joint
         for node in range(self.nodes):
-            self.joint.apart[self._apart(node, ~arranged.missing[:, node], coding), node] = True
-        sizes = [
-            len(coding.labels[v].counts) if v in coding.labels else 1
-            for v in range(len(coding.blocks))
-        ]
-        self._log_sizes = torch.tensor([*sizes[: self.nodes], 1], dtype=torch.float64).log()
-        self._most_cells = (MAX_CELLS + 0.5) / math.prod(sizes[self.nodes :])
+            shifted = self._shifted(node, ~arranged.missing[:, node], self._joint.coding)
+            self._joint.shifted[shifted, node] = True
+
+    def _with(self, data: Dataset, score: Score, rules: ShiftRules) -> GapProblem:
+        model = self._prior, self.stated, self.fixed_limits, rules, self.effort
+        return GapProblem(data, score, *model)
 
     def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
         if not data.complete:
-            own = self._prior, self.stated, self.fixed_limits, rules or self.rules
-            return GapProblem(data, self.score, *own)
+            return self._with(data, self.score, rules or self.rules)
         other = super().on(data, rules)
         other.joint = None
         return other
 
-    def _apart(self, node: int, seen: torch.Tensor, coding: Coding) -> list[int]:
+    def for_imputation(self) -> Problem:
+        drawing = self._joint.score
+        return self if drawing is self.score else self._with(self.given, drawing, self.rules)
+
+    def shift_chances(self, draws: GraphDraws) -> None:
+        return None
+
+    def _shifted(self, node: int, seen: torch.Tensor, coding: Coding) -> list[int]:
         """The node's shifts. A number has a law of its own only where enough rows show it."""
         known, data = self.shifts.groups(node).known, self.data
         if node in coding.labels or seen.all():
@@ -74,10 +85,8 @@ class GapProblem(Problem):
 
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """A table that no query could hold is ruled out."""
-        cells = self._log_sizes[children.int()] + self._log_sizes[parents.int()].sum(1)
-        return (
-            super().local(children, parents).where(cells <= math.log(self._most_cells), -math.inf)
-        )
+        fits = self._joint.fits_in_a_table(children, parents)
+        return super().local(children, parents).where(fits, -math.inf)
 
     def final_table(self, space: Constraints, tolerance: float, closed: bool) -> ScoreTable:
         sets, scores = self.scored_sets(space)
@@ -86,7 +95,7 @@ class GapProblem(Problem):
             table = ScoreTable.build(
                 sets, [power * own for own in scores], self.prior, tolerance, closed
             )
-            if len(table.scores) <= _MOST_ROWS or power >= 1:
+            if len(table.scores) <= self.effort * _MOST_ROWS or power >= 1:
                 break
             power *= 2
         return table.rescored(table.scores / power)

@@ -16,7 +16,7 @@ from .problem import Problem
 
 # Triples nominated for each variable by each screen, and the pairs that a child gains at most.
 _NOMINEES, _KEPT_PAIRS = 16, 2
-# Interactions cost the cube of the columns times the rows. Beyond this, about half a minute, they
+# Interactions cost the cube of the columns times the rows. Beyond this many products, they
 # are sought in a share of the rows. Fewer rows would hide even a strong one.
 _MOST_PRODUCTS, _FEWEST_ROWS = 3e12, 300
 # More rows show no interaction that these would hide and that matters.
@@ -29,7 +29,10 @@ def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> 
     """[parent, child]: the `allowed` pairs that gain more together than apart, where they are not
     both `chosen` yet.
     """
-    nodes, (columns, owners, labelled) = problem.nodes, _columns(problem.data)
+    nodes, (columns, owners, labelled) = (
+        problem.nodes,
+        _columns(problem.data.only_nodes, problem.effort * _MOST_PRODUCTS),
+    )
     progress.stage("Screening pairs of parents", nodes)
     found = [_cancelling(columns, owners), _interacting(columns[labelled], owners[labelled])]
     triples = torch.cat(found).cpu().sort(1).values.unique(dim=0)
@@ -52,13 +55,13 @@ def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> 
     return joint
 
 
-def _columns(data: Dataset) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+def _columns(data: Dataset, products: float) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """[columns, rows], orthonormal within each variable; their variables; and which are labels'."""
     widths = [max(1, len(v.states) - 1) if v.labelled else 1 for v in data.variables]
-    widest, most = max(widths), (_MOST_PRODUCTS / _FEWEST_ROWS) ** (1 / 3)
+    widest, most = max(widths), (products / _FEWEST_ROWS) ** (1 / 3)
     while widest > 1 and np.minimum(widths, widest).sum() > most:
         widest -= 1
-    size = min(_MOST_ROWS, math.ceil(_MOST_PRODUCTS / float(np.minimum(widths, widest).sum()) ** 3))
+    size = min(_MOST_ROWS, math.ceil(products / float(np.minimum(widths, widest).sum()) ** 3))
     picks = np.random.default_rng(0).choice(data.total, min(size, data.total), replace=False)
     rows = torch.searchsorted(data.counts.cumsum(0), data.counts.new_tensor(picks), right=True)
     parts, owners, labelled = [], [], []

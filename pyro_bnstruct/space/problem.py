@@ -10,6 +10,7 @@ import torch
 
 from .. import progress
 from ..data.dataset import Dataset
+from ..graph.draws import GraphDraws
 from ..graph.parent_sets import stack_sets
 from ..scores.base import Score
 from ..scores.joint import JointScore
@@ -48,8 +49,9 @@ class Problem:
         constraints: Constraints,
         fixed_limits: np.ndarray | None,
         rules: ShiftRules,
+        effort: float = 1.0,
     ) -> None:
-        self.score, self.stated, self.rules = score, constraints, rules
+        self.score, self.stated, self.rules, self.effort = score, constraints, rules, effort
         self._take(data)
         self.prior = PriorWeights(prior, data.nodes, data.device)
         self.constraints = constraints.on(data)
@@ -63,10 +65,9 @@ class Problem:
         self.known_gains: dict[int, torch.Tensor] = {}
 
     @property
-    def cost(self) -> float:
-        """Roughly the seconds that one parent set takes."""
-        pooled = self.score.cost(self.data)
-        return pooled + (self.shifts.cost() if self.data.may_differ else 0)
+    def work(self) -> float:
+        """The units of work that scoring one parent set takes."""
+        return self.score.work(self.data) + self.shifts.work()
 
     @property
     def widest_space(self) -> Constraints:
@@ -80,6 +81,14 @@ class Problem:
     def doubts(self) -> tuple[str, ...]:
         """Why no run on it can count as converged."""
         return ()
+
+    def for_imputation(self) -> Problem | None:
+        """Give the problem under which missing cells are sampled, or None if there are none."""
+        return None
+
+    def shift_chances(self, draws: GraphDraws) -> torch.Tensor | None:
+        """Give the [parent sets, conditions] chances of shifts, unless its data are provisional."""
+        return self.shifts.chances(draws.children, draws.parents)
 
     def listed_space(self) -> Constraints | None:
         """The parents and set sizes that have a score, if not all do."""

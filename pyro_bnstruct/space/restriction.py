@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,8 @@ from .pairs import joint_parents
 from .pressure import Pressure, pressure_on
 from .problem import MAX_PARENT_SETS, Problem, check_size
 
-# Budgets for scoring, in the nominal seconds of `Score.cost`, so that no clock is involved.
+# The units of work that scoring may take: for a space that is taken without a thought, for each
+# widening, for a first space without candidates, and for one whose parent limit the user gave.
 _CHEAP, _WIDENING, _AFFORDABLE, _WHEN_ASKED = 0.4, 4.0, 25.0, 200.0
 _MOST_SETS = 5_000_000
 _FEW_SETS = 120_000
@@ -28,11 +30,12 @@ class Restriction:
     """A `space` within the problem's constraints that is small enough to score."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._cost, self._widest = problem, problem.cost, problem.widest_space
-        self._budget = min(_MOST_SETS, _AFFORDABLE / self._cost)
+        self._problem, self._widest = problem, problem.widest_space
+        self._work = problem.work
+        self._budget = self._sets_within(_AFFORDABLE, _MOST_SETS)
         self.space = self._first_space()
         # Where scoring is slow, a widened node may cost no more than it did at first.
-        spare = 2 * min(_MOST_SETS, _WIDENING / self._cost)
+        spare = 2 * self._sets_within(_WIDENING, _MOST_SETS)
         first = sum(self.space.set_counts())
         self._widening_budget = max(spare, first)
         # A few crowded nodes may take more than their share for the parents that they need. If
@@ -45,6 +48,12 @@ class Restriction:
     def narrows(self) -> bool:
         return self.space.set_counts() != self._widest.set_counts()
 
+    def _sets_within(self, units: float, most: float) -> float:
+        """Count the parent sets that so many units of work score, at most `most`, times the
+        effort.
+        """
+        return min(self._problem.effort * min(units / self._work, most), MAX_PARENT_SETS)
+
     def _limited(self, limit: int) -> Constraints:
         return self._widest.limited(limit, self._problem.fixed_limits)
 
@@ -52,17 +61,23 @@ class Restriction:
         def size(space: Constraints) -> int:
             return sum(space.set_counts())
 
-        nodes, cheap = self._problem.nodes, _CHEAP / self._cost
-        if nodes < 100 and size(self._widest) <= min(_FEW_SETS, cheap):
+        nodes, cheap = self._problem.nodes, self._sets_within(_CHEAP, _MOST_SETS)
+        if nodes < 100 and size(self._widest) <= self._sets_within(_CHEAP, _FEW_SETS):
             return self._widest
         if size(self._limited(4)) <= cheap:
             return self._limited(4)
         space = self._limited(3)
-        asked = min(MAX_PARENT_SETS, _WHEN_ASKED / self._cost)
+        asked = self._sets_within(_WHEN_ASKED, math.inf)
         if size(space) <= (asked if self._problem.fixed_limits.any() else self._budget):
             return space
         counts = [
-            max(3 * room, min(_FIRST_CANDIDATES, self._most_candidates(room, 2 * self._budget)))
+            max(
+                3 * room,
+                min(
+                    _FIRST_CANDIDATES,
+                    self._most_candidates(room, min(2 * self._budget, MAX_PARENT_SETS)),
+                ),
+            )
             for room in map(space.room, range(nodes))
         ]
         check_size(_with_best(space, np.zeros((nodes, nodes)), counts))

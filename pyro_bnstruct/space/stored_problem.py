@@ -26,12 +26,13 @@ class StoredProblem(Problem):
         prior: Prior,
         constraints: Constraints,
         rules: ShiftRules,
+        effort: float,
     ) -> None:
-        super().__init__(data, stored.source, prior, constraints, None, rules)
+        super().__init__(data, stored.source, prior, constraints, None, rules, effort)
         self._stored = stored
 
     @property
-    def cost(self) -> float:
+    def work(self) -> float:
         return 0.0
 
     @property

@@ -62,7 +62,10 @@ class Exact(Method):
         return replace(self, draws=count)
 
     def run(self, problem: Problem, seed: int) -> ExactResult:
-        problem.given.require_complete("Exact inference")
+        problem.given.require_complete(
+            "Exact inference",
+            "With missing cells the score is no sum over nodes. Use method='mcmc', the default.",
+        )
         if problem.nodes > MAX_VARIABLES:
             raise ValueError(
                 f"Exact inference handles at most {MAX_VARIABLES} variables, not {problem.nodes}. "
@@ -91,4 +94,4 @@ class Exact(Method):
             log_evidence=sums.log_total - log_prior_total,
             log_prior_total=log_prior_total,
         )
-        return with_space_doubts(found, problem) if narrowed else found
+        return with_space_doubts(found, [(problem, found.draws)]) if narrowed else found

@@ -20,7 +20,7 @@ from .orders.sums import OrderSums
 from .precision import EdgePrecision
 from .scan import Scan
 from .shortlists import Shortlists
-from .tuning import Tuning
+from .tuning import JUMP, Tuning
 
 
 def first_tuning(table: ScoreTable, moves: Mapping[str, tuple[Move, float]]) -> Tuning:
@@ -84,7 +84,8 @@ def with_jumps(
     stuck = (found.r_hat > thresholds.TRAPPED_R_HAT) | (found.dissent >= thresholds.LONE_DISSENT)
     if not stuck.any():
         return tuning
-    return replace(tuning, jumps=jumps_between(table, graphs, stuck.any(0), tuning.jumps))
+    jumps = jumps_between(table, graphs, stuck.any(0), tuning.jumps)
+    return tuning if jumps is None else replace(tuning, jumps=jumps, own_steps={JUMP: 1})
 
 
 def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:

@@ -1,4 +1,4 @@
-"""The first part of every warm-up."""
+"""The first part of every warm-up: chains cool down slowly, and so spread over the modes."""
 
 from __future__ import annotations
 
@@ -7,25 +7,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import adaptation, thresholds
+from ...space.table import ScoreTable
+from . import adaptation
 from .run import ChainRun, Limits, advance
 from .state import State
 from .target import Target
 
 
-def annealed(
-    run: ChainRun, target: Target, limits: Limits, ladders: int, betas: np.ndarray
-) -> ChainRun:
-    """Cool random graphs down to `betas`, so that the chains spread over the modes."""
-    table, hottest = target.table, adaptation.boiling_point(target.table)
+def at_random_graphs(run: ChainRun, table: ScoreTable, ladders: int, betas: np.ndarray) -> ChainRun:
+    """Start so many ladders afresh, with a random graph at each of these inverse temperatures."""
     graphs = table.random_graphs(ladders * len(betas), run.spare_generator().uniform)
-    run = run.restarted(State.at(table, graphs.view(ladders, len(betas), -1)))
-    pace = thresholds.SWEEPS_PER_COOLING * max(1, table.nodes / thresholds.QUICK_NODES) ** 0.5
-    sweeps = math.ceil(min(-pace * math.log(hottest), limits.sweeps / 3))
+    state = State.at(table, graphs.view(ladders, len(betas), -1))
+    return run.restarted(state, replace(run.tuning, betas=betas))
+
+
+def annealed(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
+    """Heat the chains, and cool them down again to the inverse temperatures of their tuning."""
+    table, betas, cooling = target.table, run.tuning.betas, target.cooling()
+    sweeps = math.ceil(min(cooling.sweeps, limits.sweeps / 3))
     for number in range(sweeps):
         # Chains choose their modes late, so most of the time goes to the cool end.
-        beta, tuning = hottest ** ((1 - number / sweeps) ** 1.5), run.tuning
-        if number % math.ceil(pace) == 0:
+        beta, tuning = cooling.hottest ** ((1 - number / sweeps) ** 1.5), run.tuning
+        if number % cooling.interval == 0:
             tuning = adaptation.with_shortlists_for(tuning, table, run.state.chains, beta)
         tuning = replace(tuning, betas=betas.clip(max=beta))
         run = advance(run.restarted(tuning=tuning), target, 1, limits)

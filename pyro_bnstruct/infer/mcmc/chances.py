@@ -7,9 +7,10 @@ from functools import reduce
 import numpy as np
 import torch
 
+from ...graph.paths import inherited
 from ...space.table import ScoreTable
 from .chains import Chains
-from .target import signatures
+from .heated import signatures
 from .thresholds import CHANCE_ROWS, CO_PARENT_SHARE, LEAST_CHANCE_CHAINS, LONG_LISTS, NEAR_SHARE
 
 
@@ -37,10 +38,10 @@ def _nearness(table: ScoreTable, chains: Chains) -> torch.Tensor:
 def _conditional(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
     count = min(len(chains), max(LEAST_CHANCE_CHAINS, CHANCE_ROWS // len(table.scores)))
     some = torch.linspace(0, len(chains) - 1, count).long()
-    above = _ancestors(chains.parents.cpu()[:, some].numpy())
+    above = _ancestors(chains.parents.cpu()[:, some])
     parts = []
     for node in range(table.nodes):
-        below = torch.from_numpy(above[..., node // 8] >> node % 8 & 1).to(table.device)
+        below = (above[..., node // 8] >> node % 8 & 1).to(table.device)
         own = table.rows(node)
         cyclic = signatures(table.parents[own], below).T.contiguous().bool()
         logits = (beta * (table.log_weights[own] - table.log_weights[own.start])).float()
@@ -50,14 +51,7 @@ def _conditional(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor
     return torch.cat(parts)
 
 
-def _ancestors(parents: np.ndarray) -> np.ndarray:
-    """[chains, nodes + 1, bytes]: each node with its ancestors, one bit for each."""
-    _, count, size = parents.shape
-    above = np.tile(np.packbits(np.eye(size, dtype=bool), 1, bitorder="little"), (count, 1))
-    slots = (parents + size * np.arange(count)[:, None]).reshape(len(parents), -1)
-    while True:
-        before = above
-        for slot in slots:
-            above = above | above.take(slot, 0)
-        if np.array_equal(above, before):
-            return above.reshape(count, size, -1)
+def _ancestors(slots: torch.Tensor) -> torch.Tensor:
+    """Give each node with its ancestors, one bit for each, as [chains, nodes + 1, bytes]."""
+    own = np.packbits(np.eye(slots.shape[2], dtype=bool), 1, bitorder="little")
+    return inherited(slots, torch.from_numpy(own).repeat(slots.shape[1], 1, 1))

@@ -8,6 +8,11 @@ from itertools import product
 
 import torch
 
+BLOCK_SIZE = 4
+"""The nodes whose parents are drawn together. Five would have 29,281 DAGs in place of 543."""
+GROUP_TERMS = 64 * BLOCK_SIZE
+"""The terms in the sum over a block's DAGs: one for each node in each of the 64 groups."""
+
 
 @dataclass(frozen=True)
 class DagGroups:

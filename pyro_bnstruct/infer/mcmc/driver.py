@@ -85,7 +85,7 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
 
 def _vouched(found: ChainResult, checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
     """Chains that fail the exact check give way to exact draws, if they may."""
-    judged = found if checkpoint.target.gaps else checked(found, checkpoint.target.table)
+    judged = checked(found, checkpoint.target.table) if checkpoint.target.is_tabulated else found
     if judged is not found and stopping.may_finish_exactly(checkpoint, settings):
         return finish_exactly(checkpoint, settings)
     return judged

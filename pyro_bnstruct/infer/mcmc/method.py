@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,17 +14,19 @@ from ...checks import unknown
 from ...graph.dag import DAG
 from ...seeds import child_seed
 from ...space.problem import Problem
+from ...space.table import ScoreTable
 from ..climb import best_graph
-from ..result import Method
-from ..widening import settled_space, with_space_doubts
+from ..result import Extension, Method, Result
+from ..widening import JUDGED_TABLES, settled_space, with_space_doubts
+from . import compiled
 from .driver import check_draw_count, first_checkpoint, sample
-from .gaps.model import GapModel
+from .gaps.target import GapTarget
 from .moves.own import MoveFunction, name_of
 from .result import ChainResult, Checkpoint
 from .settings import ChainSettings
 from .target import Target
 from .thresholds import MOST_SWEEPS
-from .verdict import doubts_about_cells
+from .verdict import imprecise_edges
 
 _CLIMBS = 8
 _SPACE_SEED, _START_SEED, _CHAIN_SEED = range(3)
@@ -60,20 +64,23 @@ class HeatedMCMC(ChainSettings, Method):
     def drawing(self, count: int) -> HeatedMCMC:
         return replace(self, draws=count, thin=max(2, self.thin), record_steps=False)
 
-    def going_on(
-        self,
-        draws: int | None,
-        precision: float | None,
-        max_sweeps: int | None,
-        time_limit: float | None,
-    ) -> HeatedMCMC:
-        """With new stopping rules. Chains that a limit kept to the end stay so."""
-        if max_sweeps is None and time_limit is None and (self.max_sweeps or self.time_limit):
-            max_sweeps = MOST_SWEEPS
-        precision = self.precision if precision is None else precision
-        return replace(
-            self, draws=draws, precision=precision, max_sweeps=max_sweeps, time_limit=time_limit
+    def extended(
+        self, problem: Problem, seed: int, result: Result, more: Extension
+    ) -> tuple[HeatedMCMC, ChainResult]:
+        """The chains go on where they stopped. A file without chains needs a new warm-up."""
+        max_sweeps = more.max_sweeps
+        if max_sweeps is None and more.time_limit is None and (self.max_sweeps or self.time_limit):
+            # Chains that a limit kept from giving way to exact draws stay so.
+            max_sweeps = math.ceil(problem.effort * MOST_SWEEPS)
+        method = replace(
+            self,
+            draws=None if more.draws is None else len(result.draws) + more.draws,
+            precision=self.precision if more.precision is None else more.precision,
+            max_sweeps=max_sweeps,
+            time_limit=more.time_limit,
         )
+        assert isinstance(result, ChainResult)
+        return method, method.resumed(problem, result.checkpoint or method.prepared(problem, seed))
 
     def with_own_moves(self, functions: Iterable[MoveFunction]) -> HeatedMCMC:
         """With these functions for its own moves of the same names."""
@@ -88,11 +95,7 @@ class HeatedMCMC(ChainSettings, Method):
     def prepared(self, problem: Problem, seed: int) -> Checkpoint:
         """Choose the space, score it, and find the start."""
         check_draw_count(self.draws, problem.nodes)
-        if problem.joint and len(self.fixed_betas or ()) > 1:
-            raise ValueError(
-                "Missing cells have no distribution when heated, so their chains are not. "
-                "Leave out `temperatures`."
-            )
+        make_target = self._target_maker(problem)
         start: np.ndarray | None = None
         if isinstance(self.start, DAG):
             start = self.start.matrix(problem.data.nodes)
@@ -100,32 +103,53 @@ class HeatedMCMC(ChainSettings, Method):
                 raise ValueError(f"The start breaks a constraint: {violation}. Change one of them.")
         space, narrowed = settled_space(problem, child_seed(seed, _SPACE_SEED))
         table = problem.final_table(space, self.tolerance, closed="block" not in self.moves)
-        gaps = GapModel.of(problem.joint, table.children, table.parents) if problem.joint else None
         if self.start == "hill_climb":
             start = best_graph(problem, _CLIMBS, child_seed(seed, _START_SEED))
         problem.forget_scores()
         rows = None if start is None else table.heaviest_subsets(torch.from_numpy(start))
-        return first_checkpoint(
-            Target.of(table, gaps), space, self, child_seed(seed, _CHAIN_SEED), narrowed, rows
-        )
+        target, seed = make_target(table), child_seed(seed, _CHAIN_SEED)
+        checkpoint = first_checkpoint(target, space, self, seed, narrowed, rows)
+        return replace(checkpoint, effort=problem.effort)
+
+    def _target_maker(self, problem: Problem) -> Callable[[ScoreTable], Target]:
+        """Choose the kind of target, before any work is spent on its table."""
+        if problem.joint is None:
+            return Target.of
+        if problem.joint.score is not problem.score:
+            raise ValueError(
+                "The data have missing cells, which are sampled under score='mixed' (the default), "
+                "'bdeu', 'k2' or 'bge'. Other scores are no joint density of the cells, so they "
+                "need complete rows, or else method='bootstrap'."
+            )
+        if len(self.fixed_betas or ()) > 1:
+            raise ValueError(
+                "Missing cells have no distribution when heated, so their chains are not. "
+                "Leave out `temperatures`."
+            )
+        compiled.required()
+        return partial(GapTarget.under, problem.joint)
 
     def resumed(self, problem: Problem, checkpoint: Checkpoint) -> ChainResult:
         """Sample on under these stopping rules and moves. The checkpoint stays as it is."""
         if checkpoint.narrowed:
             # The check of the space needs the score. If that is absent, say so before sampling.
             problem.local(torch.tensor([0]), torch.tensor([[problem.nodes]]))
-        found = sample(self._fitted(checkpoint), self)
+        found = sample(replace(self._fitted(checkpoint), effort=problem.effort), self)
         found = replace(found, checkpoint=found.checkpoint and self._fitted(found.checkpoint))
         return self.judged(found, problem)
 
     def judged(self, found: ChainResult, problem: Problem) -> ChainResult:
-        """With the doubts that need the problem: about missing cells, and an automatic space."""
-        checkpoint, names = found.checkpoint, problem.data.nodes
+        """Add the doubts that need the problem: the target's own, and any about its space."""
+        checkpoint = found.checkpoint
         assert checkpoint is not None
-        if gaps := checkpoint.target.gaps:
-            held = {names[v] for run in checkpoint.runs for v in run.cells.held_fast(gaps.layout)}
-            found = found.doubting(*doubts_about_cells(found.precision, self, names, sorted(held)))
-        return with_space_doubts(found, problem) if checkpoint.narrowed else found
+        target, runs = checkpoint.target, checkpoint.runs
+        found = found.doubting(
+            *target.doubts(runs, imprecise_edges(found.precision, self), problem)
+        )
+        if not checkpoint.narrowed:
+            return found
+        parts = target.complete_problems(runs, found.draws, problem, JUDGED_TABLES)
+        return with_space_doubts(found, parts)
 
     def _fitted(self, checkpoint: Checkpoint) -> Checkpoint:
         """With these moves, and without the sums of orders, which are large and soon made again."""

@@ -7,7 +7,7 @@ import torch
 
 from ...graph.draws import GraphDraws
 from ...space.table import ScoreTable
-from .annealing import annealed
+from .annealing import annealed, at_random_graphs
 from .run import Limits, advance
 from .settings import ChainSettings
 from .stragglers import contenders
@@ -20,7 +20,7 @@ from .warmup import first_run
 def pilot(table: ScoreTable, seed: int) -> GraphDraws:
     """Graphs from a few annealed chains."""
     target, run = Target.of(table), first_run(table, ChainSettings(), seed)
-    run = annealed(run, target, Limits(), LEAST_LADDERS, np.ones(1))
+    run = annealed(at_random_graphs(run, table, LEAST_LADDERS, np.ones(1)), target, Limits())
     if (run := advance(run, target, PILOT_SWEEPS, Limits())).interrupted:
         raise KeyboardInterrupt
     graphs = run.cold_graphs()

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from ...data.dataset import Dataset
 from ...graph.draws import GraphDraws
 from ...space.constraints import Constraints
-from ...space.problem import Problem
 from ..result import Result
-from .gaps.tables import CompletedTables, drawn_under
 from .precision import EdgePrecision
 from .record import RunRecord
 from .run import ChainRun
@@ -28,7 +25,7 @@ class Checkpoint:
     """Runs on the table of a `space`, which was chosen automatically if it is `narrowed`.
 
     `start` has the table rows of a given start. Once the runs have given way to exact draws,
-    `exact_draws` counts those.
+    `exact_draws` counts those. `effort` multiplies the default limits on work and on sweeps.
     """
 
     target: Target
@@ -38,6 +35,7 @@ class Checkpoint:
     seed: int
     runs: tuple[ChainRun, ...]
     exact_draws: int = 0
+    effort: float = 1.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,19 +68,6 @@ class ChainResult(Result):
             records=records,
             checkpoint=checkpoint,
         )
-
-    def completed_tables(self, data: Dataset, problem: Callable[[], Problem]) -> CompletedTables:
-        """Of `data` with missing cells. A run that kept none draws them under its last graphs."""
-        assert self.checkpoint is not None and self.checkpoint.target.gaps is not None
-        runs, model = self.checkpoint.runs, self.checkpoint.target.gaps
-        kept = [
-            run.cells.kept or drawn_under(model, run.state.chains.rows.numpy(), run.seed)
-            for run in runs
-        ]
-        by_time = [
-            tuple(map(np.concatenate, zip(*own, strict=True))) for own in zip(*kept, strict=False)
-        ]
-        return CompletedTables.of(data, model, self.checkpoint.target.table.parents, by_time)  # type: ignore[arg-type]
 
     def edge_errors(self) -> torch.Tensor:
         return self.precision.se

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from contextlib import nullcontext
 from dataclasses import astuple, dataclass, field, replace
 
 import torch
@@ -12,9 +11,8 @@ import torch
 from ... import progress
 from ...graph.draws import GraphDraws
 from ...seeds import child_seed
-from .compiled.cells import taking_torchs_threads
-from .gaps.sample import CellSample
 from .generator import Generator
+from .kept import KeptDraws
 from .precision import EdgePrecision
 from .state import State
 from .step import step
@@ -30,10 +28,10 @@ Draw = tuple[torch.Tensor, torch.Tensor]
 @dataclass(frozen=True, eq=False)
 class ChainRun:
     """`seed` and `sweeps` fix all further randomness, so a run that goes on equals one that never
-    stopped. `tally` and `draws` count from sweep `began`. `work` is in nominal seconds.
+    stopped. `tally` and `draws` count from sweep `began`. `work` is in the units of `effort.py`.
 
-    After a given start, `scouts` is what chains from random starts found. `cells` has some of the
-    draws with their missing cells.
+    After a given start, `scouts` is what chains from random starts found. A few draws are `kept`
+    with the chains' extra state.
     """
 
     seed: int
@@ -48,7 +46,7 @@ class ChainRun:
     warm: bool = False
     interrupted: bool = False
     scouts: EdgePrecision | None = None
-    cells: CellSample = field(default_factory=CellSample)
+    kept: KeptDraws = field(default_factory=KeptDraws)
 
     def restarted(
         self, state: State | None = None, tuning: Tuning | None = None, by_step: bool = False
@@ -62,7 +60,7 @@ class ChainRun:
             tuning=tuning,
             tally=tally,
             draws=(),
-            cells=CellSample(),
+            kept=KeptDraws(),
             began=self.sweeps,
         )
 
@@ -85,9 +83,7 @@ class ChainRun:
     def snapshot(self, target: Target) -> Draw:
         """An order has no score but its log weight."""
         state, graphs = self.state, self.state.graphs
-        scores = target.table.scores.take(graphs).sum(2)
-        if target.gaps is not None and state.completions is not None:
-            scores = torch.from_numpy(target.gaps.scores(state.completions, graphs.numpy())).sum(2)
+        scores = target.scores(state)
         if state.orders is not None and (sums := self.tuning.order_sums):
             hotter = sums.look_up(state.orders[state.ladders.slots[:, 1:]]).sum(2)
             scores = torch.cat([scores, hotter], 1)
@@ -115,7 +111,7 @@ class Limits:
             "an interrupt": run.interrupted,
             "the time limit": time.monotonic() >= self.deadline,
             "the limit on sweeps": run.sweeps >= self.sweeps,
-            "the default limit on work": run.work >= self.work,
+            "the limit on work, which more `effort` would raise": run.work >= self.work,
         }
         return next((cause for cause, holds in causes.items() if holds), None)
 
@@ -126,15 +122,11 @@ def sweep(run: ChainRun, target: Target) -> ChainRun:
     for _ in range(run.tuning.steps_per_sweep):
         state, info = step(generator, state, target, run.tuning)
         infos.append(info)
-    work = run.work + sweep_work(state, target, run.tuning)
+    work = run.work + sweep_work(state, run.tuning)
     run = replace(run, state=state, tally=run.tally.plus(infos), sweeps=run.sweeps + 1, work=work)
-    if state.completions is not None:
-        run = replace(
-            run,
-            cells=run.cells.offered(
-                run.sweeps - run.began, state.chains.rows.numpy(), state.completions
-            ),
-        )
+    if state.extra is not None:
+        kept = run.kept.offered(run.sweeps - run.began, state.chains.rows.numpy(), state.extra)
+        run = replace(run, kept=kept)
     if (run.sweeps - run.began) % run.thin:
         return run
     return replace(run, draws=(*run.draws, run.snapshot(target)))
@@ -144,7 +136,7 @@ def sweep(run: ChainRun, target: Target) -> ChainRun:
 def advance(run: ChainRun, target: Target, length: float, limits: Limits) -> ChainRun:
     """Sweep until every ladder has `length` draws, a limit is reached, or the user interrupts."""
     try:
-        with nullcontext() if run.state.completions is None else taking_torchs_threads():
+        with target.threads():
             while len(run.draws) < length and not limits.reached(run):
                 run = sweep(run, target)
                 progress.advance()

@@ -12,7 +12,7 @@ from ...graph.dag import DAG
 from .moves import MOVES
 from .moves.base import Move
 from .moves.own import OwnMove, name_of
-from .tuning import BRIDGE, CELLS, EXACT, EXCHANGE, JUMP, ORDER
+from .tuning import ANNEALED_JUMP, CELLS, EXACT, EXCHANGE, JUMP, ORDER
 
 MAX_LEVELS = 256
 MAX_CHAINS = 1 << 16
@@ -91,7 +91,7 @@ class ChainSettings:
 def _checked_moves(moves: Moves) -> Moves:
     if not isinstance(moves, Mapping):
         raise ValueError(f"moves must be a dict of move: weight, not {moves!r}.")
-    taken = {*MOVES, JUMP, ORDER, EXCHANGE, EXACT, CELLS, BRIDGE}
+    taken = {*MOVES, JUMP, ORDER, EXCHANGE, EXACT, CELLS, ANNEALED_JUMP}
     for move, weight in moves.items():
         if callable(move):
             if name_of(move) in taken:

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol, Self
 
+import numpy as np
 import torch
 
 from ...space.table import ScoreTable
 from .chains import Chains
-from .gaps.completions import Completions
 from .ladder import Ladders
+
+
+class ExtraState(Protocol):
+    """What the chains carry beside their graphs. Only the target looks inside."""
+
+    def __getitem__(self, chains: np.ndarray) -> Self:
+        """Copy the state of the chains with these numbers."""
+
+    def to_keep(self) -> tuple[np.ndarray, ...]:
+        """Give the arrays, by chain, that a kept draw needs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,13 +28,13 @@ class State:
     """The ladders heat either the graphs of `chains`, or else `orders`, [chains, nodes] as
     `OrderSums` codes them. Then each ladder has one unheated graph beside it.
 
-    Where cells are missing, each chain has its `completions`, and nothing is heated.
+    `extra` is whatever else the target gives each chain. Such chains are not heated.
     """
 
     chains: Chains
     ladders: Ladders
     orders: torch.Tensor | None = None
-    completions: Completions | None = None
+    extra: ExtraState | None = None
 
     @classmethod
     def at(

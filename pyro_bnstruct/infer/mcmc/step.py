@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
-from .gaps.heated import Completed
-from .gaps.steps import bridged, cells_redrawn
 from .generator import Generator
 from .moves.base import accept
 from .moves.jump import jump
 from .orders.exchange import exchange
 from .orders.relocate import relocate
 from .state import State
-from .target import Heated, Target
-from .tuning import BRIDGE, CELLS, EXCHANGE, JUMP, ORDER, Tuning
+from .target import Target
+from .tuning import EXCHANGE, JUMP, ORDER, Tuning
 
 
 @dataclass(frozen=True)
@@ -33,10 +31,10 @@ class Info:
 def step(generator: Generator, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
     """Explore with one move in every chain, and swap the temperatures of what has moved."""
     move = tuning.next_step(generator)
-    if state.completions is not None:
-        return _step_with_cells(generator, state, target, tuning, move)
+    if own_step := target.own_steps.get(move):
+        state, changed = own_step(generator, state, tuning)
+        return state, Info(move, changed[:, None])
     chains, ladders, orders = state.chains, state.ladders, state.orders
-    heated = Heated(target, tuning.device_betas, state.graph_levels)
     if move == ORDER:
         assert orders is not None and tuning.order_sums is not None
         betas = tuning.device_betas.take(ladders.levels)
@@ -51,29 +49,13 @@ def step(generator: Generator, state: State, target: Target, tuning: Tuning) -> 
             move, changed[:, None]
         )
     else:
+        heated = target.heated(state, tuning)
         propose = jump if move == JUMP else tuning.moves[move][0]
         proposal = propose(generator, chains, heated, tuning)
         chains, changed = accept(generator, chains, heated, proposal)
         if len(chains) == ladders.count:
-            return State(chains, ladders, orders), Info(move, changed[:, None])
+            return replace(state, chains=chains), Info(move, changed[:, None])
         log_weights = target.table.log_weights.take(chains.rows).sum(1)
     noise = generator.uniform(ladders.count, len(tuning.betas) - 1)
     swapped, chance, returned = ladders.swapped(tuning.device_betas, log_weights, noise)
     return State(chains, swapped, orders), Info(move, changed.take(ladders.slots), chance, returned)
-
-
-def _step_with_cells(
-    generator: Generator, state: State, target: Target, tuning: Tuning, move: str
-) -> tuple[State, Info]:
-    chains, completions = state.chains, state.completions
-    assert target.gaps and tuning.gaps and completions is not None
-    heated = Completed(target, tuning.device_betas, state.graph_levels, target.gaps, completions)
-    if move == CELLS:
-        completions, changed = cells_redrawn(generator, chains, heated, tuning.gaps.settling)
-    elif move == BRIDGE:
-        proposal = jump(generator, chains, heated, tuning)
-        chains, completions, changed = bridged(generator, chains, heated, proposal)
-    else:
-        proposal = tuning.moves[move][0](generator, chains, heated, tuning)
-        chains, changed = accept(generator, chains, heated, proposal)
-    return State(chains, state.ladders, None, completions), Info(move, changed[:, None])

@@ -18,7 +18,8 @@ from .work import exact_work, sweep_work
 
 def may_finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> bool:
     target = checkpoint.target
-    return settings.leaves_the_way_open and target.table.nodes <= MAX_VARIABLES and not target.gaps
+    can_be_summed = target.is_tabulated and target.table.nodes <= MAX_VARIABLES
+    return settings.leaves_the_way_open and can_be_summed
 
 
 def _most_work(checkpoint: Checkpoint, settings: ChainSettings) -> float:
@@ -27,10 +28,11 @@ def _most_work(checkpoint: Checkpoint, settings: ChainSettings) -> float:
         return max(thresholds.ALWAYS_ALLOWED, exact_work(table))
     if settings.max_sweeps or settings.time_limit:
         return math.inf
-    if checkpoint.target.gaps:
-        least, most = thresholds.GAP_WORK
-        return min(max(least, thresholds.GAP_WORK_PER_NODE * table.nodes), most)
-    return max(thresholds.MOST_WORK, thresholds.MOST_WORK_PER_NODE * table.nodes)
+    return checkpoint.effort * checkpoint.target.most_work()
+
+
+def _most_sweeps(checkpoint: Checkpoint, settings: ChainSettings) -> int:
+    return settings.max_sweeps or math.ceil(checkpoint.effort * thresholds.MOST_SWEEPS)
 
 
 def warmup_limits(checkpoint: Checkpoint, settings: ChainSettings) -> Limits:
@@ -38,7 +40,7 @@ def warmup_limits(checkpoint: Checkpoint, settings: ChainSettings) -> Limits:
     deadline = time.monotonic() + (settings.time_limit or math.inf) / 2
     if settings.warmup is not None:
         return Limits(settings.warmup, deadline=deadline)
-    sweeps = settings.max_sweeps or thresholds.MOST_SWEEPS
+    sweeps = _most_sweeps(checkpoint, settings)
     return Limits(sweeps // 2, _most_work(checkpoint, settings) / 2, deadline)
 
 
@@ -55,7 +57,7 @@ def sampling_limits(checkpoint: Checkpoint, settings: ChainSettings, is_new: boo
         return Limits(math.inf if settings.draws else thresholds.MOST_SWEEPS, work)
     if settings.draws:
         return Limits()
-    sweeps, runs = settings.max_sweeps or thresholds.MOST_SWEEPS, checkpoint.runs
+    sweeps, runs = _most_sweeps(checkpoint, settings), checkpoint.runs
     if is_new and (settings.warmup is None or settings.max_sweeps):
         return Limits(sweeps, work)
     return Limits(sweeps + max(run.sweeps for run in runs), work + max(run.work for run in runs))
@@ -87,7 +89,7 @@ def next_look(
     used = limits.share_used(run)
     if precision.largest_r_hat > thresholds.HOPELESS_R_HAT and used >= thresholds.HOPELESS_AFTER:
         return checkpoint, None
-    to_come = (factor - 1) * drawn * sweep_work(run.state, checkpoint.target, run.tuning)
+    to_come = (factor - 1) * drawn * sweep_work(run.state, run.tuning)
     if may_finish_exactly(checkpoint, settings) and to_come > limits.work:
         return checkpoint, None
     factor = 2 if math.isnan(factor) else max(1.15, factor)

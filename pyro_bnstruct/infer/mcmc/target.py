@@ -1,141 +1,144 @@
-"""What the chains sample: graph weights, to the power of an inverse temperature."""
+"""What the chains sample, and all that the sampler needs to know about it.
+
+The driver, the warm-up and the step are the same for every target. A target whose chains carry more
+than a graph, such as their own missing cells, subclasses `Target`. It then owns that extra state,
+the steps that change it, and their tuning.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 
+from ...graph.draws import GraphDraws
+from ...space.problem import Problem
 from ...space.table import ScoreTable
-from .chains import Chains
-from .gaps.model import GapModel
+from . import adaptation, thresholds
 from .generator import Generator
-from .shortlists import Shortlists
+from .heated import BandedTable, Heated
+from .precision import EdgePrecision
+from .state import State
+from .tuning import Tuning
 
-# Weights are scaled to within exp(+-600) of 1, which float64 holds with room for sums.
-BAND_NATS = 1200.0
+if TYPE_CHECKING:
+    from .run import ChainRun
+
+OwnStep = Callable[[Generator, State, Tuning], tuple[State, torch.Tensor]]
+"""A step of a target's own. It gives the new state, and the share of tries that changed each
+chain.
+"""
+
+
+class Cooling(NamedTuple):
+    """Annealing goes from the inverse temperature `hottest` to 1 in so many `sweeps`.
+
+    The shortlists are made afresh after every `interval` sweeps.
+    """
+
+    hottest: float
+    sweeps: float
+    interval: int
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A table, laid out for summing weights without logarithms.
+    """The posterior over the graphs of a score table."""
 
-    With thousands of rows of data, the weights of one node span more than float64 holds. So the
-    rows fall into bands: row r of node v has log weight `offsets[v, bands[r]] + relative[r]`, up
-    to a constant of the node. Node v has `band_counts[v]` bands.
+    banded: BandedTable
 
-    With `gaps`, a model of the table's parent sets, each chain's own cells give it other scores.
-    """
-
-    table: ScoreTable
-    bands: torch.Tensor
-    offsets: torch.Tensor
-    relative: torch.Tensor
-    band_counts: np.ndarray
-    gaps: GapModel | None = None
+    is_tabulated: ClassVar[bool] = True
+    """Whether the table holds the true weight of every parent set. Only then can chains be heated,
+    be ranked by their weights, or give way to sums over orders and over graphs."""
+    rounds: ClassVar[Sequence[int]] = thresholds.COLD_ROUNDS
+    """The lengths of the rounds of tuning, in sweeps."""
 
     @classmethod
-    def of(cls, table: ScoreTable, gaps: GapModel | None = None) -> Target:
-        firsts = torch.tensor(table.starts[:-1], device=table.device)[table.children]
-        below_best = table.log_weights - table.log_weights[firsts]
-        centres = ((below_best / BAND_NATS).ceil() - 0.5) * BAND_NATS
-        changes = (centres.diff(prepend=centres[:1]) != 0).cumsum(0)
-        bands = changes - changes[firsts]
-        counts = (bands[[end - 1 for end in table.starts[1:]]] + 1).cpu().numpy()
-        offsets = centres.new_zeros(table.nodes, counts.max())
-        offsets[table.children, bands] = centres
-        return cls(table, bands, offsets, below_best - centres, counts, gaps)
-
-
-@dataclass(frozen=True, eq=False)
-class Listing:
-    """The listed places of the shortlists, weighed. There is one list, or one for each level.
-
-    `rows` and their `bands` are [lists, nodes, length], `members` is [lists, nodes, width, length],
-    and `offsets` is [lists, nodes, bands]. `weights`, [levels, nodes, length], are heated by
-    `betas`, and relative to their bands. The chains add places of their own if it `draws`.
-    """
-
-    rows: torch.Tensor
-    members: torch.Tensor
-    bands: torch.Tensor
-    offsets: torch.Tensor
-    band_counts: np.ndarray
-    counts: torch.Tensor
-    weights: torch.Tensor
-    betas: torch.Tensor
-    levels: torch.Tensor
-    draws: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Heated:
-    """The target as each chain sees it: chain c is at the inverse temperature `betas[levels[c]]`.
-
-    Moves read weights only here, one for each chain, so chains may differ in them in any way.
-    """
-
-    target: Target
-    betas: torch.Tensor
-    levels: torch.Tensor
+    def of(cls, table: ScoreTable) -> Target:
+        return cls(BandedTable.of(table))
 
     @property
     def table(self) -> ScoreTable:
-        return self.target.table
+        return self.banded.table
+
+    # Sampling
+
+    def heated(self, state: State, tuning: Tuning) -> Heated:
+        """Give the weights of parent sets as each chain sees them."""
+        return Heated(self.banded, tuning.device_betas, state.graph_levels)
 
     @property
-    def chain_betas(self) -> torch.Tensor:
-        return self.betas.take(self.levels)
-
-    def log_weights(self, rows: torch.Tensor) -> torch.Tensor:
-        """Of each chain's own [chains, count] rows."""
-        return self.chain_betas[:, None] * self.table.log_weights.take(rows)
-
-    def in_band(self, rows: torch.Tensor) -> torch.Tensor:
-        """The weights of each chain's own [chains, size, count] rows, relative to their bands."""
-        return self.target.relative.take(rows).mul_(self.chain_betas[:, None, None]).exp_()
-
-    def node_log_weights(self, node: int) -> torch.Tensor:
-        """[chains, sets]: of all of a node's sets."""
-        return self.chain_betas[:, None] * self.table.log_weights[self.table.rows(node)]
-
-    def listing(self, generator: Generator, chains: Chains, shortlists: Shortlists) -> Listing:
-        target = self.target
-        return Listing(
-            rows=shortlists.listed[None],
-            members=shortlists.members[None],
-            bands=target.bands.take(shortlists.listed)[None],
-            offsets=target.offsets[None],
-            band_counts=target.band_counts,
-            counts=shortlists.counts,
-            weights=(self.betas[:, None, None] * target.relative.take(shortlists.listed)).exp_(),
-            betas=self.betas,
-            levels=self.levels,
-            draws=not shortlists.complete,
-        )
-
-    def log_conditional(self, node: int, valid: torch.Tensor) -> torch.Tensor:
-        """[chains, sets]: the log probability of each of the node's sets among the `valid`.
-
-        A chain without a valid set gets NaN.
+    def own_steps(self) -> Mapping[str, OwnStep]:
+        """The steps that change the extra state, by name. The tuning says how often each is
+        made.
         """
-        return self.node_log_weights(node).masked_fill(~valid, -torch.inf).log_softmax(1)
+        return {}
 
-    def signatures(self, node: int, codes: torch.Tensor) -> torch.Tensor:
-        """[chains, sets]: the OR of the members' codes, for each of the node's sets."""
-        return signatures(self.table.parents[self.table.rows(node)], codes).T
+    def scores(self, state: State) -> torch.Tensor:
+        """Give the scores of all graphs, as [ladders, their levels]."""
+        return self.table.scores.take(state.graphs).sum(2)
 
-    def containing(self, node: int, parent: int) -> torch.Tensor:
-        """[sets]: which of the node's sets hold `parent`."""
-        return (self.table.parents[self.table.rows(node)] == parent).any(1)
+    def threads(self) -> AbstractContextManager[None]:
+        """Share out the cores for a stretch of sweeps."""
+        return nullcontext()
 
+    # Warm-up
 
-def signatures(members: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-    """[sets, chains] from [sets, width] members and [chains, nodes + 1] codes."""
-    by_node = codes.T.contiguous()
-    first, *others = members.unbind(1)
-    result = by_node.index_select(0, first)
-    for member in others:
-        result |= by_node.index_select(0, member)
-    return result
+    @property
+    def stages(self) -> Sequence[Target]:
+        """The targets that warm-up settles on in turn. The last is this one."""
+        return [self]
+
+    def chains(self) -> int:
+        """Say how many chains a run has by default."""
+        if self.table.device.type == "cuda":
+            return min(thresholds.GPU_CHAINS, thresholds.GPU_ADJACENCY_CELLS // self.table.nodes**2)
+        return min(thresholds.CPU_CHAINS, thresholds.CPU_CHAIN_NODES // self.table.nodes)
+
+    def entered(self, state: State, tuning: Tuning) -> tuple[State, Tuning]:
+        """Take over chains that are at random graphs, or that have settled on the stage before."""
+        return state, tuning
+
+    def cooling(self) -> Cooling:
+        hottest, size = adaptation.boiling_point(self.table), self.table.nodes
+        pace = thresholds.SWEEPS_PER_COOLING * max(1, size / thresholds.QUICK_NODES) ** 0.5
+        return Cooling(hottest, -pace * math.log(hottest), math.ceil(pace))
+
+    def retuned(self, run: ChainRun, found: EdgePrecision, with_jumps: bool) -> Tuning:
+        """Learn a better tuning from the draws of a round, whose precision was `found`."""
+        tuning = adaptation.retuned(run.tuning, run.state.chains, found)
+        if with_jumps:
+            return adaptation.with_jumps(tuning, self.table, run.state.chains.rows, found)
+        return tuning
+
+    def settled(self, run: ChainRun) -> ChainRun:
+        """End the tuning. Any draws that the run still holds count as its first."""
+        return run
+
+    # The end of a run
+
+    def most_work(self) -> float:
+        """Give the units of work at which a run gives up, before `effort` multiplies them."""
+        return max(thresholds.MOST_WORK, thresholds.MOST_WORK_PER_NODE * self.table.nodes)
+
+    def doubts(
+        self, runs: Sequence[ChainRun], imprecise: np.ndarray, problem: Problem
+    ) -> list[str]:
+        """Give any reasons of its own to distrust these runs.
+
+        `imprecise` lists the (parent, child) edges that have not converged, the worst first.
+        """
+        return []
+
+    def complete_problems(
+        self, runs: Sequence[ChainRun], draws: GraphDraws, problem: Problem, most: int
+    ) -> Iterator[tuple[Problem, GraphDraws]]:
+        """Yield at most so many problems on complete tables, each with graphs that were drawn for
+        it.
+        """
+        yield problem, draws

@@ -14,7 +14,7 @@ LEAST_DRAWS_PER_LADDER = 40
 # Beyond this many draws, a run thins them: they are too alike to be worth their memory.
 MOST_DRAWS = 60_000
 
-# Limits. Work is in nominal seconds.
+# Limits. Work is in the units of effort.py.
 
 # No one minds this long a run, and its chains have more to show than independent draws.
 ALWAYS_ALLOWED = 2.0
@@ -113,16 +113,15 @@ NORMAL_FROM = 200
 MISSING_TOGETHER, MOST_TOGETHER = 0.5, 8
 # Every listed set is scored anew in each sweep, so shortlists are short, and serve more blocks.
 GAP_SHORTLIST_LENGTH, BLOCKS_PER_SCORING = 16, 4
-# Graphs are cooled again from here, in stages of so many sweeps, while their cells are drawn. So
-# chains part on every edge that the cells could hold fast.
-CELL_HEAT, CELL_STAGES, CELL_STAGE_SWEEPS = 0.25, 6, 5
+# Graphs are cooled again while their cells are drawn, so that chains part on every edge that the
+# cells could hold fast: from this inverse temperature, in so many sweeps, with new shortlists after
+# every few.
+CELL_COOLING = (0.25, 30, 5)
 # The lengths of the rounds of tuning that follow.
 GAP_ROUNDS = (30, 60)
-# An edge gets bridges if it takes more sweeps than this for one independent draw. They are sought
-# among so many pairs of graphs.
-SLOW_SWEEPS, BRIDGE_PAIRS = 8, 1000
-# A bridge has so many sweeps, and all cost about this many times the rest of a sweep.
-BRIDGE_SWEEPS, BRIDGE_WORK = 8, 1.0
+# An edge gets annealed jumps if it takes more sweeps than this for one independent draw. They are
+# sought among so many pairs of graphs, and each takes so many sweeps of the cells.
+SLOW_SWEEPS, JUMP_PAIRS, ANNEALED_SWEEPS = 8, 1000, 8
 # Where such a run gives up by default: at this work for each node, within these bounds.
 GAP_WORK_PER_NODE, GAP_WORK = 4.0, (35.0, 300.0)
 # Under a fixed graph, each chain makes so many draws, or fewer if they are several sweeps apart,
@@ -130,11 +129,11 @@ GAP_WORK_PER_NODE, GAP_WORK = 4.0, (35.0, 300.0)
 FIXED_GRAPH_DRAWS, MOST_SPACING, SETTLING, FORGETTING = 32, 25, 40, 8
 # Of graphs that were drawn without cells, so many get a chain, which makes a few draws.
 FIXED_GRAPHS = 128
-# Cells count as held fast if more than this share of the chains never changed them.
-HELD_FAST = 0.1
+# Cells count as stuck if more than this share of the chains never changed them.
+STUCK_SHARE = 0.1
 # A run halves its kept completions beyond the larger count, or beyond the smaller size in bytes.
 # For the smaller count, which queries need, it goes up to the larger size.
-KEPT_COMPLETIONS, KEPT_BYTES = (512, 4096), (1 << 24, 1 << 28)
+KEPT_COUNTS, KEPT_BYTES = (512, 4096), (1 << 24, 1 << 28)
 
 # The verdict
 

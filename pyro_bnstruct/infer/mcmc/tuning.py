@@ -15,32 +15,24 @@ from .generator import Generator
 from .orders.sums import OrderSums
 from .scan import Scan
 from .shortlists import Shortlists
-from .thresholds import BLOCKS_PER_SCORING, ORDER_STEPS, REACH, RELOCATED_SHARE
+from .thresholds import ORDER_STEPS, REACH, RELOCATED_SHARE
 
-# The kinds of step that warm-up adds to the moves that were asked for.
+# The kinds of step that warm-up adds to the moves that were asked for, as diagnostics name them.
 JUMP, ORDER, EXCHANGE, EXACT = "jump", "order", "exchange", "exact"
-CELLS, BRIDGE = "cells", "bridge"
-
-
-@dataclass(frozen=True, eq=False)
-class GapTuning:
-    """A jump is then a bridge, of which a sweep has `bridges`. `log_odds` are of each one's second
-    end against its first. The cells add `work` to each chain's sweep. While they are `settling`,
-    every draw of them is accepted.
-    """
-
-    work: float
-    bridges: float = 0.0
-    log_odds: torch.Tensor = field(default_factory=lambda: torch.empty(0))
-    settling: bool = False
+CELLS, ANNEALED_JUMP = "cells", "bridge"
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """`moves` maps each name to a move and its weight. `betas` are the inverse temperatures of a
-    ladder: of orders if there are `order_sums`, and otherwise of graphs.
+    """The settings of a step that warm-up learns.
 
-    `jumps` lead between known modes. Chains that draw missing cells have `gaps`.
+    `moves` maps each name to a move and its weight. `betas` are the inverse temperatures of a
+    ladder: of orders if there are `order_sums`, and otherwise of graphs. `jumps` lead between known
+    modes. Where the table cannot tell, `jump_odds` has the log odds of each one's second end.
+
+    Warm-up may add `own_steps`, each so many times in a sweep, which add `own_work` to each chain.
+    Where weighing the shortlists is dear, they serve `blocks_per_listing` times the usual blocks.
+    While the chains are `settling`, their extra state takes every proposal.
     """
 
     moves: Mapping[str, tuple[Callable[..., Any], float]]
@@ -49,7 +41,11 @@ class Tuning:
     shortlists: Shortlists
     order_sums: OrderSums | None = None
     jumps: torch.Tensor | None = None
-    gaps: GapTuning | None = None
+    jump_odds: torch.Tensor | None = None
+    own_steps: Mapping[str, float] = field(default_factory=dict)
+    own_work: float = 0.0
+    blocks_per_listing: int = 1
+    settling: bool = False
 
     @cached_property
     def _tries(self) -> dict[str, float]:
@@ -63,8 +59,8 @@ class Tuning:
         alone = list(self.moves) == ["block"] and (
             len(self.betas) == 1 or self.order_sums is not None
         )
-        if self.gaps and "block" in self.moves:
-            return math.ceil(self._tries["block"] * BLOCKS_PER_SCORING)
+        if self.blocks_per_listing > 1 and "block" in self.moves:
+            return math.ceil(self._tries["block"] * self.blocks_per_listing)
         return math.ceil(self._tries["block"]) if alone else 1
 
     @property
@@ -77,10 +73,7 @@ class Tuning:
         steps = dict(self._tries)
         if "block" in steps:
             steps["block"] = 1 if self.blocks_per_step > 1 else steps["block"]
-        if self.gaps:
-            steps |= {CELLS: 1} | ({BRIDGE: self.gaps.bridges} if self.gaps.bridges else {})
-        elif self.jumps is not None:
-            steps[JUMP] = 1
+        steps |= self.own_steps
         if self.order_sums is not None:
             steps |= {ORDER: ORDER_STEPS, EXCHANGE: 1}
         return steps

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ...checks import listing
+import numpy as np
+
 from . import thresholds
 from .precision import EdgePrecision
 from .record import RunRecord
@@ -31,18 +32,10 @@ def doubts_about(
     return tuple(doubts)
 
 
-def doubts_about_cells(
-    precision: EdgePrecision, settings: ChainSettings, nodes: Sequence[str], held_fast: list[str]
-) -> list[str]:
-    """Names the edges on which chains, each with missing cells of its own, differ too much."""
+def imprecise_edges(precision: EdgePrecision, settings: ChainSettings) -> np.ndarray:
+    """List the (parent, child) edges that have not converged, the worst first."""
     apart = (precision.se > settings.precision) | (precision.telling_r_hat > thresholds.MAX_R_HAT)
-    edges, doubts = apart.nonzero()[precision.se[apart].argsort(descending=True)].tolist(), []
-    if edges:
-        names = listing((f"{nodes[u]!r} -> {nodes[v]!r}" for u, v in edges), 10, show=str)
-        doubts.append(f"independent completions of the missing cells disagree on {names}")
-    if held_fast:
-        doubts.append(f"some missing cells of {listing(held_fast, 10)} hardly ever moved")
-    return doubts
+    return apart.nonzero()[precision.se[apart].argsort(descending=True)].numpy()
 
 
 def more_draws_help(

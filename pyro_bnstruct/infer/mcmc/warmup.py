@@ -11,9 +11,8 @@ import torch
 
 from ...space.table import ScoreTable
 from . import adaptation, thresholds
-from .annealing import annealed
+from .annealing import annealed, at_random_graphs
 from .chains import Chains
-from .gaps import warmup as gaps
 from .heating import settled_on_ladder, with_order_ladders
 from .run import ChainRun, Limits, advance
 from .settings import ChainSettings
@@ -40,20 +39,13 @@ def warm_up(
 ) -> ChainRun:
     """A run that is ready to draw. Its last round stands as its first draws, where it can."""
     table, betas = target.table, np.array(settings.fixed_betas or [1.0])
-    ladders = settings.ladders or max(thresholds.LEAST_LADDERS, _chains(table) // len(betas))
-    whole = limits
-    if target.gaps:
-        ladders, limits = settings.ladders or thresholds.LEAST_LADDERS, limits.halfway(run)
-    run = annealed(run, target, limits, ladders, betas)
-    if len(betas) > 1:
-        run = settled_on_ladder(run, target, limits)
-    else:
-        run, trapped = _settled_cold(run, target, limits, recall=settings.fixed_betas is None)
-        run = with_order_ladders(run, target, limits, settings) if trapped else run
-    if target.gaps:
-        run = gaps.with_own_cells(run, target, limits := whole)
+    ladders = settings.ladders or max(thresholds.LEAST_LADDERS, target.chains() // len(betas))
+    run = at_random_graphs(run, table, ladders, betas)
+    for stage in target.stages[:-1]:
+        run = _tuned(run, stage, limits.halfway(run), settings)
+    run = _tuned(run, target, limits, settings)
     scouts = run.precision() if start is not None and run.draws else None
-    run = run.restarted() if target.gaps else run
+    run = target.settled(run)
     if (count := settings.ladders or _ladders_worth_keeping(settings)) is not None:
         run = _with_first_ladders(run, table, count)
     if start is not None:
@@ -72,17 +64,23 @@ def warm_up(
 def tuned_again(run: ChainRun, target: Target, limits: Limits, settings: ChainSettings) -> ChainRun:
     """Learn from draws that came too slowly, and try again. If that is not enough, add orders."""
     table, sweeps, before = target.table, run.sweeps - run.began, run
-    if target.gaps:
-        return _ready(replace(gaps.retuned(run, target), thin=1).restarted(), settings)
-    cold = len(run.tuning.betas) == 1 and settings.fixed_betas is None
-    tuning = adaptation.retuned(run.tuning, run.state.chains, found := run.precision())
-    if cold:
-        tuning = adaptation.with_jumps(tuning, table, run.state.chains.rows, found)
+    cold = len(run.tuning.betas) == 1 and settings.fixed_betas is None and target.is_tabulated
+    tuning = target.retuned(run, run.precision(), with_jumps=cold)
     run = replace(run, thin=1).restarted(recalled(run, table) if cold else None, tuning)
     run = advance(run, target, sweeps, limits)
     if cold and run.draws and run.precision().largest_r_hat > thresholds.STALLED_R_HAT:
         run = with_order_ladders(run, target, limits, settings)
     return replace(before, interrupted=True) if run.interrupted else _ready(run, settings)
+
+
+def _tuned(run: ChainRun, target: Target, limits: Limits, settings: ChainSettings) -> ChainRun:
+    """Anneal, tune in rounds, and add a ladder of orders if the chains stay trapped."""
+    run = annealed(run.restarted(*target.entered(run.state, run.tuning)), target, limits)
+    if len(run.tuning.betas) > 1:
+        return settled_on_ladder(run, target, limits)
+    recall = settings.fixed_betas is None and target.is_tabulated
+    run, trapped = _settled_cold(run, target, limits, recall)
+    return with_order_ladders(run, target, limits, settings) if trapped and recall else run
 
 
 def _burnt_in(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
@@ -93,12 +91,6 @@ def _ready(run: ChainRun, settings: ChainSettings) -> ChainRun:
     if settings.thin > 1 or settings.record_steps:
         run = run.restarted(by_step=settings.record_steps)
     return replace(run, thin=settings.thin, warm=not run.interrupted)
-
-
-def _chains(table: ScoreTable) -> int:
-    if table.device.type == "cuda":
-        return min(thresholds.GPU_CHAINS, thresholds.GPU_ADJACENCY_CELLS // table.nodes**2)
-    return min(thresholds.CPU_CHAINS, thresholds.CPU_CHAIN_NODES // table.nodes)
 
 
 def _ladders_worth_keeping(settings: ChainSettings) -> int | None:
@@ -112,10 +104,8 @@ def _with_first_ladders(run: ChainRun, table: ScoreTable, count: int) -> ChainRu
     if count >= state.ladders.count:
         return run
     orders = None if state.orders is None else state.orders[state.ladders.slots[:count]]
-    completions = state.completions and state.completions[np.arange(count)]
-    return run.restarted(
-        replace(State.at(table, state.graphs[:count], orders), completions=completions)
-    )
+    extra = None if state.extra is None else state.extra[np.arange(count)]
+    return run.restarted(replace(State.at(table, state.graphs[:count], orders), extra=extra))
 
 
 def _settled_cold(
@@ -123,7 +113,7 @@ def _settled_cold(
 ) -> tuple[ChainRun, bool]:
     """Tune without heat until every chain moves between all the modes. Also says if some cannot."""
     table, trapped = target.table, False
-    for number, sweeps in enumerate(thresholds.COLD_ROUNDS):
+    for number, sweeps in enumerate(target.rounds):
         run = advance(run, target, sweeps, limits)
         if len(run.draws) < sweeps:
             break
@@ -138,10 +128,8 @@ def _settled_cold(
         trapped = lone or bool((r_hat > thresholds.TRAPPED_R_HAT).any())
         patient = run.work < thresholds.PATIENCE_PER_PAIR * table.nodes**2 or not number
         patient |= state is not None and number == 1
-        if (trapped and not patient) or sweeps == thresholds.COLD_ROUNDS[-1]:
+        if (trapped and not patient) or sweeps == target.rounds[-1]:
             break
-        tuning = adaptation.retuned(run.tuning, run.state.chains, found)
-        if recall and sweeps >= thresholds.JUMPS_AFTER:
-            tuning = adaptation.with_jumps(tuning, table, run.draws[-1][0].long(), found)
+        tuning = target.retuned(run, found, with_jumps=recall and sweeps >= thresholds.JUMPS_AFTER)
         run = run.restarted(state, tuning)
     return run, trapped

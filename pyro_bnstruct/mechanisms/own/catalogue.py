@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from ...checks import node_index, whole_number
+from ...effort import work
 from ...variables.base import Variable
 from ...variables.labels import is_taken_as_states
 from ..cpd import CPD
@@ -20,8 +21,9 @@ from .cpd import OwnCPD
 from .fit import Fit, Joint, by_nuts, laplace
 from .function import Failed, Function, LacksParent, NodeModel, is_of_states, isolated
 
-# Nominal seconds: of a fit by Laplace's method, and of each draw by NUTS.
-LAPLACE_WORK, _DRAW_WORK = 0.15, 0.01
+# Laplace's method calls the user's function, with its derivatives, about so many times, and NUTS
+# so many times for each draw.
+_CALLS_TO_FIT, _CALLS_PER_DRAW = 400, 25
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,11 @@ class OwnMechanisms:
     def names(self) -> Iterable[str]:
         return self.reads.keys()
 
-    def work(self, name: str) -> float:
+    def fit_work(self, name: str) -> float:
+        """Count the work of one fit of a variable's mechanism."""
         own = self.models.get(name)
-        return LAPLACE_WORK + (_DRAW_WORK * own.draws if isinstance(own, ByNUTS) else 0)
+        draws = own.draws if isinstance(own, ByNUTS) else 0
+        return work(calls=_CALLS_TO_FIT + _CALLS_PER_DRAW * draws)
 
     def require(self, names: Iterable[str]) -> None:
         for name in (name for name in names if name not in self.models):

@@ -12,6 +12,7 @@ import pandas as pd
 import pyro.distributions as dist
 import torch
 
+from ...effort import work
 from ...seeds import normal, uniform
 from ...tensors import cholesky
 from ..cpd import CPD, OWN, Bounds, Parents, SampleSite, entry, state_at, state_noise
@@ -28,6 +29,8 @@ _CHUNK = 1 << 21
 _PRIOR_DRAWS = 1000
 # Where a distribution does not know its mean, so many quantiles give it.
 _QUANTILES = 64
+# The evidence of new rows evaluates the user's function as often as so many plain fits would.
+_PASSES_PER_EVIDENCE = 10
 
 
 class OwnCPD(CPD):
@@ -212,9 +215,8 @@ class OwnCPD(CPD):
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
         return self.log_predictive(parents, values)
 
-    @property
-    def evidence_cost(self) -> float:
-        return 4000
+    def evidence_work(self, rows: int) -> float:
+        return work(fitted_rows=_PASSES_PER_EVIDENCE * rows)
 
     def to_frame(self) -> pd.DataFrame:
         """The mean and the deviation of each parameter, within its bounds."""

@@ -50,7 +50,7 @@ class Check:
         rows = rows_to_check(self.data, local_model, generator)
         if len(rows) < FEWEST_ROWS or node in rows.constant:
             return None
-        parents = self.data.covariate_nodes if alone else local_model.parents
+        parents = self.data.regressors() if alone else local_model.parents
         return HeldOut.of(rows, node, parents, self.fit, generator)
 
     def _record(self, node: int, downstream: np.ndarray) -> dict[str, Any]:

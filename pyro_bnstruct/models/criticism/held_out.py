@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from ...data.dataset import Dataset
+from ...effort import allowed, approximated
 from ...mechanisms.cpd import CPD
 from ...mechanisms.deviates import deviate, log_normal_density
 from ...scores.shifts.local_models import LocalModel
@@ -91,7 +92,9 @@ def rows_to_check(data: Dataset, local_model: LocalModel, generator: torch.Gener
     rows = local_model.rows(data)
     shown = ~rows.missing[:, [local_model.node, *local_model.parents]].any(1)
     counts = rows.counts * (shown & ~rows.intervened[:, local_model.node])
-    count = min(_MOST_ROWS, round(float(counts.sum())))
+    total, most = round(float(counts.sum())), max(FEWEST_ROWS, round(allowed(_MOST_ROWS)))
+    if (count := min(most, total)) < total:
+        approximated(f"Each variable was judged on a sample of at most {most:,} rows")
     steps = (torch.arange(count) + 0.5).double() / max(1, count)
     order = torch.randperm(count, generator=generator)
     rows = rows.take(pick(counts, steps)[order])

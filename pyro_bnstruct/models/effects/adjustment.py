@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from ...checks import listing
+from ...effort import allowed, approximated
 from ...seeds import child_seed, normal, torch_generator
 from ...tensors import groups
 from ..worlds import Codes
@@ -25,7 +26,7 @@ from .study import Study
 from .subgroups import distances
 
 # The work of a fit is counted as (rows + _ROWS) * (regressors + _COLUMNS). Missing cells multiply
-# it. All fits of a question together get _WORK, which takes a second or two.
+# it. All fits of a question together get _WORK.
 _WORK, _ROWS, _COLUMNS, _WITH_GAPS = 1.2e6, 1500, 10, 8
 # The linear offsets carry most of the spread between sets, so that more fits add little.
 _MOST_FITS = 12
@@ -48,8 +49,8 @@ class Part:
 class Adjustment(Estimator):
     """Each world has one of the graphs behind the `sets`, and one draw of its set's regression.
 
-    `effort` multiplies the work. If it is too small a share for even one fit, the estimate
-    `is_rough`: no terms are searched for, and missing cells stay as sampled.
+    It gets this `share` of the question's work. If that is too little for even one fit, the
+    estimate `is_rough`: no terms are searched for, and missing cells stay as sampled.
 
     Raises `Unsuited` if the rows cannot bear such regressions.
     """
@@ -63,17 +64,25 @@ class Adjustment(Estimator):
         sets: AdjustmentSets,
         subgroups: Sequence[Subgroup],
         seed: int,
-        effort: float = 1.0,
+        share: float = 1.0,
     ) -> None:
         self._study, self._contrast, self._sets = study, contrast, sets
         self._seed, self._subgroups = seed, list(subgroups)
         if not sets.ruled_out.all():
             _check_not_nested(study, contrast)
+        effort = allowed(share)
         fits = effort * _WORK / self._work_of_a_fit()
         self.is_rough = effort < 1 and fits < 1
         most = min(max(1, int(fits)), math.ceil(effort * _MOST_FITS))
         self._strata = Strata.of(study, contrast, sets, most)
         self.parts = self._fitted_parts()
+        if self.is_rough and self.parts:
+            approximated("Some adjustments are linear, as no search for further terms was made")
+        if self._strata.terms:
+            approximated(
+                f"The graphs' adjustment sets shared at most {most} flexible "
+                f"regression{'s' * (most > 1)}, each with a linear correction"
+            )
 
     def _work_of_a_fit(self) -> float:
         data, regressors = self._study.data, self._sets.regressors
@@ -264,11 +273,11 @@ def _completed(
 def _check_not_nested(study: Study, contrast: Contrast) -> None:
     """A treatment that was given plate by plate cannot be told from the plates."""
     data = study.data
-    for covariate in range(study.draws.nodes, len(data.variables)):
+    for covariate in data.covariates:
         for node in contrast.changed if data.variables[covariate].labelled else ():
             pairs = data.values[~data.missing[:, node]][:, [covariate, node]].unique(dim=0)
             if len(pairs[:, 0].unique()) == len(pairs) and len(pairs[:, 1].unique()) > 1:
-                group, name = (listing([data.nodes[v]]) for v in (covariate, node))
+                group, name = (listing([data.variables[v].name]) for v in (covariate, node))
                 raise ValueError(
                     f"{group} is nested in {name}: each of its levels has one value of {name} "
                     f"only, so adjusting for it leaves nothing to compare. Average the rows of "

@@ -32,7 +32,7 @@ def estimator_for(
     seed: int,
     worlds: torch.Tensor | None = None,
     modifiers: Collection[int] = (),
-    effort: float = 1.0,
+    share: float = 1.0,
 ) -> Estimator:
     """Adjustment where it serves, and else the network. A model without data has no `study`.
 
@@ -46,7 +46,7 @@ def estimator_for(
         _check_question(study, contrast)
         sets = AdjustmentSets.of(study, worlds, contrast, {*subgroups[0].given, *modifiers})
         _check_graphs(study, contrast, sets, subgroups[0])
-        return Adjustment(study, contrast, sets, subgroups, seed, effort)
+        return Adjustment(study, contrast, sets, subgroups, seed, share)
     except Unsuited as unsuited:
         overlap = 0.0 if str(unsuited) == DETERMINED else math.nan
         return Network(ensemble(), contrast, seed, str(unsuited), overlap)

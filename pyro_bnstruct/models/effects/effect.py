@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 
 from ...checks import listing
+from ...effort import approximations
 from ...seeds import pick, torch_generator
 from ..executor.outcomes import WORLDS
 from ..queries import Labels
@@ -41,6 +42,7 @@ class Effect:
         strongest: the name of the strongest adjusted variable, and its strength on that scale.
         question: the node, `do`, `versus` and `state` that were asked about.
         given, condition: the subgroup and the condition that were asked about.
+        approximations: what the limit on work made the estimate approximate, a sentence for each.
 
     The network adjusts for nothing, and leaves `overlap` and `robustness` as NaN.
     """
@@ -62,6 +64,7 @@ class Effect:
     question: tuple[str, Labels, Labels, Hashable | None] = field(repr=False)
     given: Labels = field(default=None, repr=False)
     condition: Hashable | None = field(default=None, repr=False)
+    approximations: tuple[str, ...] = ()
     _reason: str | None = field(default=None, repr=False)
     _if_path: Effect | None = field(default=None, repr=False)
 
@@ -100,6 +103,7 @@ class Effect:
                 (node, dict(do or {}), dict(versus or {}), state),
                 dict(given or {}),
                 condition,
+                approximations(),
                 estimator.reason,
             )
 
@@ -125,6 +129,7 @@ class Effect:
             self._figures().capitalize(),
             *self._path_lines(),
             *(self._support_lines() if self.prob_zero < 1 else ()),
+            *self.approximations,
         ]
         return "\n  ".join(lines)
 

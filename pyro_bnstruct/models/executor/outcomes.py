@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from ...effort import allowed, approximated
 from ...seeds import torch_generator
 from ...variables.codes import nearest_states
 from ..ensemble import Ensemble
@@ -50,19 +51,26 @@ def outcomes(
 ) -> list[Outcome]:
     """The outcome under each intervention, in the same worlds. `scope_of` tells the last two."""
     scope = scope_of(ensemble, request, QUESTION_WORK, among, worlds, with_background=True)
-    count = min(WORLDS, max(_FEWEST_WORLDS, _PARAMETERS // scope.parameters()))
+    count = min(WORLDS, max(_FEWEST_WORLDS, int(allowed(_PARAMETERS)) // scope.parameters()))
     certain = len(scope) == 1 and all(
         ensemble.cpd(parent_set).is_fixed for parent_set in scope.used
     )
     if sums := Summation.of(scope, request, QUESTION_WORK, 0 if certain else count):
+        _note_draws(WORLDS if certain else count)
         return _summed(sums, 0 if certain and worlds is None else count, seed)
     size = max(_PARTICLES_PER_WORLD, len(scope.background.counts) if scope.background else 0)
     states = sum(len(ensemble.variables[target].states) for target in request.targets)
     columns = len(request.dos) * (
         float(scope.needed.sum(1).double() @ scope.shares) + states / 2 + 1
     )
-    count = min(count, max(_FEWEST_WORLDS, int(_VALUES / (size * columns))))
+    count = min(count, max(_FEWEST_WORLDS, int(allowed(_VALUES) / (size * columns))))
+    _note_draws(count)
     return _weighted(scope, request, count, seed)
+
+
+def _note_draws(count: int) -> None:
+    if count < WORLDS:
+        approximated(f"The interval rests on {count:,} draws of graph and parameters")
 
 
 def _summed(sums: Summation, count: int, seed: int) -> list[Outcome]:

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 import torch
 
 from ...checks import ConvergenceWarning, warn_caller
+from ...effort import allowed, approximated
 from ...tensors import distinct_rows
 from ..ensemble import Background, Ensemble
 from .request import Request
 
-# Nominal seconds of fitting: for a question that is typed and waited for, and for a table of rows.
+# The units of work that fitting may take: for a question that is typed and waited for, and for a
+# table of rows.
 QUESTION_WORK, TABLE_WORK = 2.0, 6.0
 # So many graphs, taken evenly from a sorted list, leave a mean an error of less than a tenth of its
 # posterior deviation. Before there are fewer, the parent sets that matter least go.
@@ -83,11 +85,13 @@ class Scope:
         """The same for good. Once its mechanisms are chosen, a slow one may cost further graphs."""
         scope = self.within(work, _FEW_GRAPHS)[0].within(2 * work, _FEWEST_GRAPHS)[0]
         scope = scope.within(work, _FEW_GRAPHS, chosen=True)[0]
+        if len(scope) < len(self):
+            approximated(f"Only {len(scope):,} graphs were fitted, evenly taken from all")
         if len(scope) <= _FEWEST_GRAPHS < len(self) and scope._likeliest_share() < 0.5:
             message = (
                 f"So many mechanisms bear on this question that only {len(scope)} graphs were "
-                "fitted, and the answer is rough. Narrow the graphs with `tiers`, or use fewer "
-                "columns."
+                "fitted, and the answer is rough. Raise `effort`, narrow the graphs with `tiers`, "
+                "or use fewer columns."
             )
             warn_caller(ConvergenceWarning(message))
         return scope
@@ -122,7 +126,7 @@ def scope_of(
     `among` picks from `draws.distinct`. Or else `worlds` lists the graph of each world.
     """
     graphs, counts = ensemble.draws.distinct
-    pinned = None
+    pinned, work = None, allowed(work)
     if worlds is not None:
         graphs, pinned, counts = worlds.unique(return_inverse=True, return_counts=True)
     elif among is not None:
@@ -142,6 +146,10 @@ def scope_of(
         sources |= causes & ensemble.descendants(parent_sets, request.acted_on, cut)
     needed = _connected(ensemble, parent_sets, needed, sources, list(request.known))
     every = replace(every, needed=needed, weighs_graphs=False)
+    if request.seen.somewhere:
+        approximated(
+            "The evidence informs the answer within each graph, but did not weigh the graphs"
+        )
     if (scope := _sorted(every, request, causes)).within(work, _ENOUGH_GRAPHS)[1]:
         return scope.affordable(work)
 
@@ -150,6 +158,7 @@ def scope_of(
         reached = needed & ensemble.descendants(parent_sets, named, cut)
         if not torch.equal(reached, needed):
             every = replace(every, needed=reached, background=rows)
+            approximated("Causes that the question leaves alone took the data's values, unmodelled")
     return _sorted(every, request, causes).affordable(work)
 
 

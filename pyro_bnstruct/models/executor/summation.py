@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ...effort import allowed, approximated, work
 from ...tensors import distinct_rows, groups
 from ...variables.actions import Drawn
 from ..worlds import Codes
@@ -21,8 +22,8 @@ _LARGEST_TABLE = 1 << 25
 # A regression among labels is spelt out as a table up to this size, and simulated beyond.
 _MOST_TABULATED = 1 << 12
 _CHUNK = 1 << 22
-# Nominal seconds: of a step of elimination, of each of its cells, and of adding a known parent set.
-_STEP, _CELL, _KNOWN = 8e-5, 1e-8, 4e-9
+# A step of elimination counts as at least so many values, and each of its cells as two.
+_VALUES_PER_STEP, _VALUES_PER_CELL = 20_000, 2
 # Drawn tables may take so many times the work of the mean ones, before rows are simulated instead.
 _PATIENCE = 10
 _FEWEST_SUMMED = 16
@@ -58,8 +59,10 @@ class Summation:
         self._mean = cache(lambda f: scope.ensemble.cpd(f).mean_table().log()[None].cpu())
 
     @classmethod
-    def of(cls, scope: Scope, request: Request, work: float, worlds: int = 0) -> Summation | None:
-        """With as many graphs as can be summed with that work. None where sums do not serve."""
+    def of(cls, scope: Scope, request: Request, units: float, worlds: int = 0) -> Summation | None:
+        """With as many graphs as can be summed with so many units of work. None where sums do not
+        serve.
+        """
         ensemble = scope.ensemble
         if request.needs_noise or scope.background or request.leaves_states(ensemble.variables):
             return None
@@ -68,19 +71,24 @@ class Summation:
         for cpd in map(ensemble.cpd, scope.used):
             if math.prod(cpd.table_shape) > max(_MOST_TABULATED, cpd.size):
                 return None
-        adding = _KNOWN * len(request.seen) * len(ensemble.variables)
-        scope = scope.thinned(max(_FEWEST_SUMMED, int(work / adding)))
+        values, rows, asked = allowed(units) / work(values=1), len(request.seen), len(scope)
+        scope = scope.thinned(max(_FEWEST_SUMMED, int(values / (rows * len(ensemble.variables)))))
         found = cls(scope, request)
         count = len(found._groups)
         some = [found._kind(k).elimination.cells for k in range(0, count, 1 + count // 8)]
         steps, cells = (sum(map(total, some)) / len(some) for total in (len, sum))
-        each = len(request.dos) * (steps * _STEP + cells * _CELL * len(request.seen))
-        if count * each > work:
-            found = cls(scope.thinned(max(_FEWEST_SUMMED, int(work / each))), request)
+        each = len(request.dos) * (steps * _VALUES_PER_STEP + cells * _VALUES_PER_CELL * rows)
+        if count * each > values:
+            found = cls(scope.thinned(max(_FEWEST_SUMMED, int(values / each))), request)
         kinds = map(found._kind, range(len(found._groups)))
-        largest = max(max(kind.elimination.cells) for kind in kinds)
-        too_slow = worlds * cells * _CELL > _PATIENCE * work
-        return None if largest > _LARGEST_TABLE or too_slow else found
+        if max(max(kind.elimination.cells) for kind in kinds) > _LARGEST_TABLE:
+            return None
+        if worlds * cells * _VALUES_PER_CELL > _PATIENCE * values:
+            approximated("The probabilities come from simulated rows, in place of exact sums")
+            return None
+        if len(found.scope) < asked:
+            approximated(f"Only {len(found.scope):,} graphs were summed, evenly taken from all")
+        return found
 
     def _find_kind(self, number: int) -> _Kind:
         places, draws = self._groups[number], self._ensemble.draws

@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 import torch
 
+from ...effort import allowed, approximated
 from ...mechanisms.cpd import log_gamma_draws
 from ...seeds import child_seed, torch_generator
 from ..worlds import Codes, Worlds
@@ -25,7 +26,7 @@ _PILOT_WORLDS, _PILOT_SIZE = 64, 64
 _FEWEST_PARTICLES, _FEWEST_WORLDS = 64, 32
 # Up to so many joint states of the targets are each tried, where they would else be drawn.
 _MOST_TRIED = 16
-# The values that are simulated for a table of rows, in a few seconds, as far as these allow: the
+# The values that are simulated for a table of rows, as far as these allow: the
 # worlds, and the particles of one row in all of them.
 _TABLE_VALUES, _WORLDS, _PARTICLES = 1 << 24, (256, 2048), (512, 1 << 15)
 # A twin takes a value back to its noise, and forth twice.
@@ -108,7 +109,7 @@ class Weighting:
         if not request.twin:
             self._scope = replace(self._scope, ensemble=self._scope.ensemble.for_single_rows())
         states = 1 if tried is None else len(self._scope.ensemble.variables[tried].states)
-        budget = _TABLE_VALUES // (
+        budget = int(allowed(_TABLE_VALUES)) // (
             len(seen) * len(self._nodes) * (_TWIN_COST if request.twin else 1)
         )
         count = min(_power_within(budget, _WORLDS), _PARAMETERS // self._scope.parameters() + 1)
@@ -121,6 +122,8 @@ class Weighting:
             self._worlds(self._scope.worlds(count)),
             self._next_points(count, size),
         )
+        if budget < (_WORLDS[1] if size == 1 else states * _PARTICLES[1]):
+            approximated("The rows were so many that each got fewer draws than it would by itself")
         worlds.warn_if_unlearned(seen.everywhere)
         points, preset = self._trying([] if tried is None else [tried], points)
         weigher = Weigher(worlds, points, {}, preset, weighs_worlds=self._scope.weighs_graphs)

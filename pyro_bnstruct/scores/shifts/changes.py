@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from ...effort import work
 from ...mechanisms.cpd import CPD
-from ...mechanisms.table import TableCPD, count_cells
+from ...mechanisms.table import TableCPD
 from ..change import NewRows, by_experiments
+from ..sets import TYPICAL_MEMBERS, determinant_work
+from ..statistics import Statistics
 from .evidence import Part
 from .local_models import LocalModel
 from .model import ShiftModel
@@ -32,13 +35,13 @@ class GroupChanges:
     ) -> None:
         self._shifts, self._local_models, self._cpd = shifts, local_models, cpd
         self._children = [next(iter(own)).node for own in local_models]
-        self._rows = shifts.data.with_covariates.merged
+        self._rows = shifts.data.merged
         self._tables: dict[LocalModel, TableCPD] = {}
 
     def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
         changes = self._rows.counts.new_zeros(len(self._local_models), experiments[0][0].shape[1])
         for places, values in by_experiments(self._children, experiments, wanted):
-            known: dict[object, torch.Tensor] = {}
+            known: dict[object, Statistics] = {}
             for place in places:
                 own = self._local_models[place]
                 logs = [math.log(w) + self._predictive(v, values, known) for v, w in own.items()]
@@ -46,7 +49,7 @@ class GroupChanges:
         return changes
 
     def _predictive(
-        self, local_model: LocalModel, values: torch.Tensor, known: dict[object, torch.Tensor]
+        self, local_model: LocalModel, values: torch.Tensor, known: dict[object, Statistics]
     ) -> torch.Tensor:
         """[worlds]. `known` keeps the moments that parent sets share."""
         node, nodes = local_model.node, len(self._shifts.data.nodes)
@@ -67,14 +70,14 @@ class GroupChanges:
             total += table.log_evidence(causes, codes)
         if evidence.coding.numbers:
             if evidence not in known:
-                columns = evidence.coding.columns(values)
-                known[evidence] = evidence.coding.worth * (columns.mT @ columns).flatten(1).T
-            if (
-                key := (evidence, node if local_model.was_set else None, local_model.conditions)
-            ) not in known:
-                old = evidence.moments((~local_model.mask(self._rows)).long(), self._rows.counts, 1)
+                new = Statistics.of_columns(evidence.coding.columns(values))
+                known[evidence] = new * evidence.coding.worth
+            key = evidence, node if local_model.was_set else None, local_model.conditions
+            if key not in known:
+                outside = (~local_model.mask(self._rows)).long()
+                old = evidence.statistics(outside, self._rows.counts, 1)
                 assert old is not None
-                known[key] = torch.cat([old, old + known[evidence]], 1)
+                known[key] = Statistics(torch.cat([old.products, (old + known[evidence]).products]))
             if parts := evidence.scatters(own, labels, numbers, known[key]):
                 found = (part := Part.total(parts)).evidence(part.sums)[0]
                 total += found[1:] - found[0]
@@ -83,23 +86,13 @@ class GroupChanges:
     def _table(self, local_model: LocalModel, own: torch.Tensor, labels: torch.Tensor) -> TableCPD:
         if local_model not in self._tables:
             evidence, rows = self._shifts.evidence(local_model.node), self._rows
-            coding, members = evidence.coding, [*labels[0].tolist(), local_model.node]
-            blocks = {m: coding.labels[m] for m in members if m in coding.labels}
-            codes = [block.codes(rows.values[:, m]) for m, block in blocks.items()]
-            shape = [len(block.counts) for block in blocks.values()]
-            counts = count_cells(
-                rows.nodes[local_model.node], codes, shape, rows.counts * local_model.mask(rows)
-            )
-            shares = reduce(
-                lambda table, axis: table[..., None] * axis, map(coding.shares_of, blocks)
-            )
-            prior = evidence.mass(own, labels) * shares
-            self._tables[local_model] = TableCPD(
-                rows.variables, local_model.node, tuple(blocks)[:-1], prior, counts
+            counted = replace(evidence.rows, weights=rows.counts * local_model.mask(rows))
+            self._tables[local_model] = evidence.coding.table(
+                counted, local_model.node, labels[0].tolist(), float(evidence.mass(own, labels))
             )
         return self._tables[local_model]
 
     def work(self, rows: int) -> float:
-        return (3 * rows + 2000) * sum(map(len, self._local_models)) + 60 * rows * len(
-            self._rows.nodes
-        )
+        models, columns = sum(map(len, self._local_models)), len(self._rows.variables)
+        each = determinant_work(2 * TYPICAL_MEMBERS) + work(values=rows)
+        return models * each + work(values=rows * columns**2)

@@ -15,12 +15,11 @@ import torch
 from torch.nn.functional import pad
 
 from ...mechanisms.rows import Rows
-from ...tensors import groups, spans
-from ..coding import Coding, with_covariates
-from ..counting import Counter
-from ..mixed.blocks import RIDGE
-from ..mixed.curves import NumberBlock
-from ..tables import log_rising
+from ...tensors import groups
+from ..coding.coding import Coding
+from ..coding.curves import NumberBlock
+from ..counting import Counter, log_rising
+from ..statistics import RIDGE, Statistics, entries, log_pivots
 
 _CHUNK = 1 << 20
 
@@ -52,25 +51,15 @@ class Part:
 
 
 class GroupEvidence:
-    """For the nodes that count the same `rows`, which hold any covariates after the `nodes`."""
+    """The evidence by groups of rows, for the nodes that count the same `rows`."""
 
-    def __init__(self, rows: Rows, coding: Coding, cell_prior: CellPrior, nodes: int) -> None:
-        self.rows, self.coding, self._cell_prior, self._nodes = rows, coding, cell_prior, nodes
-        self._count = len(coding.blocks)
-        starts = torch.tensor([*coding.starts, coding.starts[-1]], device=rows.values.device)
-        self._starts, self._widths = starts[:-1], starts.diff()
-        self.is_label = starts.new_tensor(
-            [v in coding.labels for v in range(self._count + 1)]
-        ).bool()
+    def __init__(self, rows: Rows, coding: Coding, cell_prior: CellPrior) -> None:
+        self.rows, self.coding, self._cell_prior = rows, coding, cell_prior
 
     @cached_property
     def counter(self) -> Counter:
-        """Of all rows of the table, whether they count here or not."""
-        codes = torch.zeros_like(self.rows.values[:, : self._count], dtype=torch.int32)
-        states = [1] * self._count
-        for node, block in self.coding.labels.items():
-            codes[:, node], states[node] = block.codes(self.rows.values[:, node]), len(block.counts)
-        return Counter(codes, self.rows.weights, states, self.coding.shares)
+        """It has all rows of the table, whether they count here or not."""
+        return self.coding.counter(self.rows.values, self.rows.weights)
 
     @cached_property
     def _columns(self) -> torch.Tensor:
@@ -78,25 +67,30 @@ class GroupEvidence:
 
     @cached_property
     def prior_row(self) -> torch.Tensor:
-        products = (self._columns.T * (self.rows.weights / self.rows.total)) @ self._columns
+        products = Statistics.of_columns(
+            self._columns, self.rows.weights / self.rows.total
+        ).products
         return products + RIDGE * torch.eye(len(products)).to(products)
 
-    def moments(
+    def statistics(
         self, members: torch.Tensor, counts: torch.Tensor, count: int
-    ) -> torch.Tensor | None:
-        """[columns * columns, groups]. `members` has each row's group, or `count` for none."""
+    ) -> Statistics | None:
+        """Sum the rows of each of `count` groups, unless the table has no numbers.
+
+        `members` has each row's group, or `count` for a row in none.
+        """
         if not self.coding.numbers:
             return None
         found = counts.new_zeros(count + 1, *self.prior_row.shape)
         for group, rows in groups(members):
-            found[group] = (self._columns[rows].T * counts[rows]) @ self._columns[rows]
-        return (self.coding.worth * found[:-1]).flatten(1).T.contiguous()
+            found[group] = Statistics.of_columns(self._columns[rows], counts[rows]).products
+        return Statistics(found[:-1]) * self.coding.worth
 
     def sets(self, parents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The parents with the covariates, as their labels and their numbers."""
-        parents = with_covariates(parents.long(), self._nodes, len(self.coding.covariates))
-        labelled = self.is_label[parents]
-        return parents.where(labelled, self._count), parents.where(~labelled, self._count)
+        """Split what padded parent sets condition on into its labels and its numbers."""
+        coding = self.coding
+        given = coding.conditioning_sets(parents.long())
+        return coding.only_labels(given), given.where(coding.is_number[given], coding.padding)
 
     def parts(
         self,
@@ -105,13 +99,13 @@ class GroupEvidence:
         members: torch.Tensor,
         counts: torch.Tensor,
         count: int,
-        moments: torch.Tensor | None,
+        statistics: Statistics | None,
     ) -> Iterator[tuple[torch.Tensor, Part]]:
         """For batches of the padded parent sets: their positions, and their sums by group."""
         labels, numbers = self.sets(parents)
         own = labels.new_full((len(labels), 1), node)
-        label_width, width = self._widths[labels].sum(1), self._widths[numbers].sum(1)
-        tabled, cells = bool(self.is_label[node]), torch.ones_like(width)
+        label_width, width = self.coding.widths[labels].sum(1), self.coding.widths[numbers].sum(1)
+        tabled, cells = bool(self.coding.is_label[node]), torch.ones_like(width)
         if tabled:
             cells = (
                 self.counter.cells(torch.cat([own, labels], 1))
@@ -124,15 +118,15 @@ class GroupEvidence:
         kinds = (((label_width * tabled) << 20) + label_width + width << 6) + cells
         for _, alike in groups(kinds):
             first = int(alike[0])
-            columns = 1 + label_width[first] + width[first] + self._widths[node]
-            entries = columns**2 * (moments is not None) + tabled * 2 ** cells[first]
-            size = int(entries) * count + tabled * len(counts)
+            columns = 1 + label_width[first] + width[first] + self.coding.widths[node]
+            held = columns**2 * (statistics is not None) + tabled * 2 ** cells[first]
+            size = int(held) * count + tabled * len(counts)
             for places in alike.split(max(1, _CHUNK // size)):
                 found = []
                 if tabled:
                     found += self._tables(own[places], labels[places], members, counts, count)
-                if moments is not None:
-                    found += self.scatters(own[places], labels[places], numbers[places], moments)
+                if statistics is not None:
+                    found += self.scatters(own[places], labels[places], numbers[places], statistics)
                 yield places, Part.total(found)
 
     def mass(self, own: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -161,23 +155,24 @@ class GroupEvidence:
         return [part(torch.cat([own, labels], 1), 1), part(labels, -1)]
 
     def scatters(
-        self, own: torch.Tensor, labels: torch.Tensor, numbers: torch.Tensor, moments: torch.Tensor
+        self, own: torch.Tensor, labels: torch.Tensor, numbers: torch.Tensor, statistics: Statistics
     ) -> list[Part]:
         """For parent sets of equally many columns. A label's table has its labels' part already."""
-        tabled, size = bool(self.is_label[own[0, 0]]), int(self._widths[own[0, 0]])
+        tabled, size = bool(self.coding.is_label[own[0, 0]]), int(self.coding.widths[own[0, 0]])
 
         def part(sets: list[torch.Tensor], sign: int, last: int = size, less: int = 0) -> Part:
             """Of the `last` columns given all others, without `less` of the node's."""
-            columns = pad(spans(self._starts, self._widths, torch.cat([*sets, own], 1)), (1, 0))
+            columns = pad(self.coding.columns_of(torch.cat([*sets, own], 1)), (1, 0))
             columns = columns[:, : columns.shape[1] - less]
-            entries = (columns[:, :, None] * len(self.prior_row) + columns[:, None]).flatten(1)
-            prior = self.prior_row.take(entries)[:, None]
+            places = entries(columns, self.coding)
+            prior = self.prior_row.take(places)[:, None]
             held = self.coding.shrinkage if sets else 0
             return Part(
-                moments[entries].mT, lambda sums: sign * _conditional(prior, sums, last, held)
+                statistics.by_entry[places].mT,
+                lambda sums: sign * _conditional(prior, sums, last, held),
             )
 
-        if tabled and not self._widths[numbers[0]].any():
+        if tabled and not self.coding.widths[numbers[0]].any():
             return []
         whole = part([labels, numbers], 1)
         if tabled:
@@ -202,9 +197,8 @@ def _conditional(
     whole, head = width - 1, width - 1 - size
 
     def logdets(products: torch.Tensor, head: int) -> tuple[torch.Tensor, torch.Tensor]:
-        factor, _ = torch.linalg.cholesky_ex(products)
-        logs = factor.diagonal(dim1=2, dim2=3).clamp(min=RIDGE**0.5).log()
-        return 2 * logs[..., 1 : 1 + head].sum(2), 2 * logs[..., 1 + head :].sum(2)
+        logs = log_pivots(products)
+        return logs[..., 1 : 1 + head].sum(2), logs[..., 1 + head :].sum(2)
 
     before, after = (own.unflatten(2, (width, width)) for own in (prior, prior + sums))
     (prior_head, prior_tail), (own_head, own_tail) = logdets(before, head), logdets(after, head)

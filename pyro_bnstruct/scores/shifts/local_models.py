@@ -44,16 +44,15 @@ class LocalModel:
 
     def rows(self, data: Dataset) -> Dataset:
         """A table in which just these are the node's own rows."""
-        whole = data.with_covariates
         if self.conditions is None:
-            return whole
+            return data
 
         def taken() -> Dataset:
-            part = whole.take(self.mask(whole))
+            part = data.merged.take(self.mask(data.merged))
             return replace(part, intervened=torch.zeros_like(part.intervened))
 
-        owner = self.node if whole.ever_set[self.node] else None
-        return whole.all_rows.once(("local model", owner, self.conditions, self.was_set), taken)
+        owner = self.node if data.ever_set[self.node] else None
+        return data.all_rows.once(("local model", owner, self.conditions, self.was_set), taken)
 
 
 def patterns(chances: np.ndarray) -> list[tuple[float, np.ndarray]]:
@@ -81,7 +80,7 @@ def local_models_of(
     """The parent set's weighted local models under a condition, or left to itself. The patterns of
     shifts come in the same order under all.
     """
-    parents += data.covariate_nodes
+    parents = data.regressors(parents)
     free = (data.conditions.free_rows[:, node] > 0).cpu().numpy()
     for weight, shifted in patterns(chances):
         if condition is not None and not free[condition]:
@@ -114,3 +113,9 @@ def merged(local_models: Iterator[tuple[float, LocalModel]]) -> dict[LocalModel,
     for weight, local_model in local_models:
         weights[local_model] += weight
     return weights
+
+
+def covariate_models(data: Dataset) -> list[LocalModel]:
+    """Model the columns that are no nodes by their joint distribution, with the labels first."""
+    order = sorted(data.covariates, key=lambda column: not data.variables[column].labelled)
+    return [LocalModel(v, tuple(sorted(order[: order.index(v)]))) for v in data.covariates]

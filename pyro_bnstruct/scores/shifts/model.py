@@ -12,10 +12,12 @@ import torch
 
 from ... import progress
 from ...data.dataset import Dataset
+from ...effort import work
 from ...graph.draws import GraphDraws
 from ...graph.parent_sets import pad_sets
 from ...tensors import groups
 from ..base import Score
+from ..sets import TYPICAL_MEMBERS, determinant_work
 from .clean import explained
 from .evidence import GroupEvidence, Part
 from .rules import ShiftRules
@@ -79,17 +81,12 @@ class ShiftModel:
         return self if data is self.data else ShiftModel(data, self.score, self._rules)
 
     def evidence(self, node: int) -> GroupEvidence:
-        rows = self.data.with_covariates.own_rows(node)
+        rows, score = self.data.own_rows(node), self.score
 
         def make() -> GroupEvidence:
-            return GroupEvidence(
-                rows,
-                self.score.coding(self.data, node),
-                self.score.cell_prior,
-                len(self.data.nodes),
-            )
+            return GroupEvidence(rows, score.coding(self.data, rows), score.cell_prior)
 
-        return rows.once(("groups", id(self.score)), make)
+        return rows.once(("groups", id(score)), make)
 
     def anchor(self, node: int) -> int:
         """The baseline, or else the largest condition in which the node was left to itself."""
@@ -203,8 +200,8 @@ class ShiftModel:
         places[0, own.conditions[:shifting]] = 1 + torch.arange(shifting).to(codes)
         places[1, own.followed] = torch.arange(1 + shifting, count).to(codes)
         members, counts = places[self._rows.intervened[:, node].long(), codes], self._rows.counts
-        moments = evidence.moments(members, counts, count)
-        return evidence.parts(node, parents.to(codes.device), members, counts, count, moments)
+        statistics = evidence.statistics(members, counts, count)
+        return evidence.parts(node, parents.to(codes.device), members, counts, count, statistics)
 
     def _gains_and_chances(
         self, node: int, parents: torch.Tensor, own: Groups | None = None
@@ -258,20 +255,21 @@ class ShiftModel:
 
     @cached_property
     def _unadjusted(self) -> ShiftModel:
-        context = self.data.context.without_covariates()
-        return ShiftModel(replace(self.data, context=context), self.score, self._rules)
+        return ShiftModel(self.data.only_nodes, self.score, self._rules)
 
-    def cost(self) -> float:
-        """Roughly the seconds that they add to one parent set."""
+    def work(self) -> float:
+        """Count the mean work that shifts add to one parent set.
+
+        The pooled rows, and each condition alone and left out, have an evidence of their own.
+        """
         nodes, total = len(self.data.nodes), 0.0
-        for node in range(nodes):
+        for node in range(nodes) if self.data.may_differ else ():
             if count := len(self.groups(node).conditions):
                 coding = self.evidence(node).coding
-                columns = 1 + 4 * coding.starts[-1] / nodes
-                by_group = 2e-6 if node in coding.labels else 3e-7 + 1e-8 * columns**2
-                total += (node in coding.labels) * 1e-8 * len(self._rows) + (
-                    3 + 3 * count
-                ) * by_group
+                each = determinant_work(1 + TYPICAL_MEMBERS * coding.width / nodes)
+                if node in coding.labels:
+                    each = work(parent_sets=2, values=len(self._rows) / (1 + count))
+                total += (2 + 2 * count) * each
         return total / nodes
 
 

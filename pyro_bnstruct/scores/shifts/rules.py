@@ -55,12 +55,13 @@ class ShiftRules:
         """These rules, unless they search a condition whose rows share no batch with the baseline,
         not even by way of other conditions. Adjusting for the batches would then erase its shifts.
         """
-        if not (self.search and data.context.names):
+        if not (self.search and data.named.names):
             return self
         conditions, baseline = data.conditions, self.baseline_of(data)
         searched = ~conditions.set_rows.any(1)
         searched &= searched.new_tensor([not self.known.get(own) for own in conditions.labels])
-        for batch, codes in zip(data.context.covariates, data.context.values.T, strict=True):
+        for column in data.covariates:
+            batch, codes = data.variables[column], data.values[:, column]
             if batch.labelled:
                 meets = codes.new_zeros(len(conditions), len(batch.states))
                 meets[conditions.codes, codes.long()] = 1

@@ -8,8 +8,8 @@ import torch
 from .. import compiled
 from ..chains import Chains
 from ..dag_groups import dag_groups
+from ..heated import Heated, Listing
 from ..shortlists import Shortlists
-from ..target import Heated, Listing
 
 
 def resample(
@@ -21,15 +21,15 @@ def resample(
     noise: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """As `block.resample`."""
-    target, groups = heated.target, dag_groups(chosen.shape[1], noise.device)
+    banded, groups = heated.banded, dag_groups(chosen.shape[1], noise.device)
     rows, changes = chains.rows.numpy().copy(), np.zeros(len(chains))
     sizes = (*rows.shape, *listing.members.shape[2:], *chosen.shape, noise.shape[3])
     arrays = compiled.buffers(
         *(listing.levels, listing.betas, noise, chosen),
         *(
-            target.table.parents,
-            target.bands,
-            target.relative,
+            banded.table.parents,
+            banded.bands,
+            banded.relative,
             listing.offsets,
             listing.band_counts,
         ),

@@ -1,4 +1,4 @@
-/* The loop of gaps/redraw.py, which explains it. */
+/* Draws missing cells as gaps/model.py explains. tests/cell_oracle.py does the same in NumPy. */
 
 #include "cells.h"
 

@@ -1,4 +1,4 @@
-/* The loop of gaps/values.py: the terms' values under each chain's cells. */
+/* The function of sets that scores/sets.py defines, under each chain's own cells. */
 
 #include "cells.h"
 

@@ -40,13 +40,16 @@ def taking_torchs_threads() -> Iterator[None]:
 def term_values(
     layout: Layout, batches: Batches, terms: Terms, completions: Completions, asked: np.ndarray
 ) -> np.ndarray:
-    """As `values.term_values`."""
+    """Evaluate terms on each chain's cells, as [chains, count].
+
+    `asked` lists the same terms for all chains, or has a row for each. A term of -1 gives 0.
+    """
     values = np.zeros((len(completions), asked.shape[-1]))
     asked_of_each = (
         np.ascontiguousarray(asked) if asked.ndim == 2 else np.tile(asked, (len(values), 1))
     )
     arrays = (asked_of_each, completions.cells, completions.moments, values)
-    _by_chain(compiled.loops.term_values, layout, batches, terms, arrays, asked.ndim == 1)
+    _by_chain(compiled.required().term_values, layout, batches, terms, arrays, asked.ndim == 1)
     return values
 
 
@@ -60,10 +63,23 @@ def redraw(
     seeds: np.ndarray,
     settling: bool,
 ) -> np.ndarray:
-    """As `redraw.redraw`."""
+    """Let each chain make its `sweeps` between two graphs, changing its completion in place.
+
+    The graphs are `counted` as by `Terms.of_graphs`. The result is [chains, 2]: the log ratio of
+    the crossing, less that of the two graphs under the old cells; and the share of the cells whose
+    draws were accepted.
+    """
     results = np.zeros((len(completions), 2))
-    arrays = (*counted, sweeps, seeds, *vars(completions).values(), results)
-    _by_chain(compiled.loops.redraw_cells, layout, batches, terms, arrays, settling)
+    arrays = (
+        *counted,
+        sweeps,
+        seeds,
+        completions.cells,
+        completions.latent,
+        completions.moments,
+        results,
+    )
+    _by_chain(compiled.required().redraw_cells, layout, batches, terms, arrays, settling)
     return results
 
 

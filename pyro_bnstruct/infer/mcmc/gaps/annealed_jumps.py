@@ -13,7 +13,7 @@ from ..jumps import Jump, as_jump, connected_parts, standing_at
 from ..precision import EdgePrecision
 
 
-def bridges_between(
+def jumps_across_slow_edges(
     table: ScoreTable,
     graphs: torch.Tensor,
     found: EdgePrecision,
@@ -31,7 +31,7 @@ def bridges_between(
     slow = found.ess * thresholds.SLOW_SWEEPS < draws
     need, merits = np.pad((found.se**2).where(slow, 0).numpy(), ((0, 1), (0, 0))), Counter[Jump]()
     for first, second in rows[
-        rng.integers(draws, size=(thresholds.BRIDGE_PAIRS if slow.any() else 0, 2))
+        rng.integers(draws, size=(thresholds.JUMP_PAIRS if slow.any() else 0, 2))
     ]:
         for part in connected_parts(parents, first, second):
             merit = max(
@@ -49,7 +49,8 @@ def odds_and_tries(
     table: ScoreTable, graphs: torch.Tensor, jumps: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The log odds of each jump's second end against its first among [count, nodes] graphs, and
-    the chance that such a graph tries it in one step. A bridge to a rare end is seldom worth it.
+    the chance that such a graph tries it in one step. An annealed jump to a rare end is seldom
+    worth it.
     """
     standing = standing_at(table, graphs, jumps).double()
     log_odds = (standing.sum(0).view(-1, 2) + 1).log().diff()[:, 0]

@@ -38,6 +38,10 @@ class Completions:
         """Copies, of the chains with these numbers."""
         return Completions(self.cells[chains], self.latent[chains], self.moments[chains])
 
+    def to_keep(self) -> tuple[np.ndarray, np.ndarray]:
+        """The moments follow from the rest, and single precision is enough for a kept draw."""
+        return self.cells, self.latent.astype(np.float32)
+
     def where(self, kept: np.ndarray, others: Completions) -> Completions:
         """These for the chains in a mask, and the others for the rest."""
         mixed = others[np.arange(len(kept))]

@@ -10,15 +10,15 @@ import torch
 from ....tensors import dense_ranks
 from ..chains import Chains
 from ..generator import Generator
+from ..heated import BAND_NATS, Heated, Listing
 from ..shortlists import Shortlists
-from ..target import BAND_NATS, Heated, Listing
 from ..thresholds import DRAWN_PLACES
 from .completions import Completions
 from .model import GapModel
 
 
 @dataclass(frozen=True, eq=False)
-class Completed(Heated):
+class CompletedWeights(Heated):
     """The table lends its parent sets and their prior. Its scores are only provisional."""
 
     model: GapModel

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from ....scores.coding.labels import LabelBlock
+from ....scores.coding.scales import LogScale, RankScale
 from ....scores.joint import JointScore
-from ....scores.mixed.labels import LabelBlock
-from ....scores.mixed.scales import LogScale, RankScale
+from ....scores.statistics import Statistics
 
 # How a variable's values follow from what the chains draw for it.
 STATE, COARSE, LINEAR, LOGARITHMIC, CURVED, BORROWED = range(6)
@@ -57,7 +58,7 @@ class Layout:
         states, codes = np.zeros(nodes, np.int64), np.zeros((nodes, len(data)), np.int16)
         shares, state_columns = np.zeros((nodes, most)), np.full((nodes, most), -1)
         parts, starts = [np.ones((len(data), 1))], [1]
-        for node, values in enumerate(score.values.T[:nodes]):
+        for node, values in enumerate(data.values.T[:nodes]):
             if node in coding.numbers:
                 parts.append(coding.numbers[node].columns(values).numpy())
             else:
@@ -71,18 +72,14 @@ class Layout:
 
         offsets = np.zeros((1, starts[-1]))
         if coding.offsets is not None:
-            offsets = np.pad(coding.offsets(score.values.T).numpy(), ((0, 0), (1, 0)))
+            offsets = np.pad(coding.offsets(data.values.T).numpy(), ((0, 0), (1, 0)))
         conditions = data.experiments().numpy()
         holds, node_views, set_views = _views(score, conditions)
         columns, counts = np.hstack(parts) - offsets, data.counts.numpy()
-        priors = [
-            score.prior_scatter(
-                torch.from_numpy(counts * own[conditions]), torch.from_numpy(columns)
-            )
-            for own in holds
-        ]
+        views = (score.rows.counted(torch.from_numpy(counts * own[conditions])) for own in holds)
+        priors = [score.score.prior(rows).products[: starts[-1], : starts[-1]] for rows in views]
         return cls(
-            values=score.values[:, :nodes].numpy(),
+            values=data.values[:, :nodes].numpy(),
             counts=counts,
             states=states,
             codes=codes,
@@ -148,8 +145,9 @@ class Layout:
 
     def moments(self, columns: np.ndarray) -> np.ndarray:
         """[views, width, width], of completed columns."""
-        by_view = (columns.T * self.view_counts(view) @ columns for view in range(len(self.holds)))
-        return self.priors + np.stack(list(by_view))
+        counts = (torch.from_numpy(self.view_counts(view)) for view in range(len(self.holds)))
+        by_view = [Statistics.of_columns(torch.from_numpy(columns), own).products for own in counts]
+        return self.priors + torch.stack(by_view).numpy()
 
     def unpacked(self, cells: np.ndarray, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`codes` and `columns`, with one chain's draws in the missing cells."""
@@ -176,11 +174,11 @@ class Layout:
 def _views(score: JointScore, conditions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`holds`, `node_views` and `set_views`."""
     data, examples = score.filled, np.unique(conditions, return_index=True)[1]
-    targets, codes = data.intervened.numpy()[examples], data.conditions.codes.numpy()[examples]
+    targets, codes = data.node_intervened.numpy()[examples], data.conditions.codes.numpy()[examples]
     nodes, places = len(data.nodes), dict[bytes, int]()
-    node_views = np.full((nodes, 1 + score.apart.sum(0).max()), -1)
+    node_views = np.full((nodes, 1 + score.shifted.sum(0).max()), -1)
     set_views = np.full(len(score.coding.blocks), -1)
-    for node, (was_set, apart) in enumerate(zip(targets.T, score.apart.T, strict=True)):
+    for node, (was_set, apart) in enumerate(zip(targets.T, score.shifted.T, strict=True)):
         for group, own in enumerate([~apart[codes], *(codes == c for c in np.flatnonzero(apart))]):
             node_views[node, group] = places.setdefault((own & ~was_set).tobytes(), len(places))
         if (score.missing[:, node] & data.intervened[:, node]).any():

@@ -1,4 +1,16 @@
-"""The joint density of some parent sets and the missing cells."""
+"""The joint density of some parent sets and the missing cells, with parameters integrated out.
+
+A label is drawn from the counts of the other rows, which is a Gibbs step. The scatter of numbers is
+nearly linear in the products of a batch's rows. So a batch is proposed from the normal law that the
+other rows give it, and a Metropolis step corrects the rest. Cells that are far off would be held
+fast by that step, so it is left out while they are `settling` in warm-up.
+
+Cells that were drawn under one graph vouch for it against any other. So a chain can also cross to
+another graph while it draws: the density goes from the one's to the other's in equal steps of the
+logarithm, with a sweep at each. The changes of those steps add up to the log ratio by which to
+accept the crossing (Neal, 2001; Nilmeier et al., 2011). Every scan goes forwards or backwards at
+random, which makes it reversible.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +20,11 @@ import numpy as np
 import torch
 
 from ....scores.joint import JointScore
-from .. import compiled
 from ..compiled import cells as in_c
 from .batches import Batches
 from .completions import Completions
 from .layout import Layout
-from .redraw import redraw
 from .terms import Terms
-from .values import term_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +41,7 @@ class GapModel:
         return cls(layout, Batches.of(layout), Terms.of(score, layout, children, parents))
 
     def _values(self, completions: Completions, asked: np.ndarray) -> np.ndarray:
-        loop = term_values if compiled.loops is None else in_c.term_values
-        return loop(self.layout, self.batches, self.terms, completions, asked)
+        return in_c.term_values(self.layout, self.batches, self.terms, completions, asked)
 
     def scores(
         self, completions: Completions, parent_sets: np.ndarray, wanted: np.ndarray | bool = True
@@ -61,19 +69,19 @@ class GapModel:
         settling: bool = False,
     ) -> tuple[Completions, np.ndarray, np.ndarray]:
         """After each chain's `sweeps` on the way between two graphs, which may be the same. Also
-        the work, and the share of the cells' draws that were accepted.
+        the log ratio by which to accept the crossing, and the share of the cells' draws that were
+        accepted.
         """
-        loop = redraw if compiled.loops is None else in_c.redraw
         drawn, seeds = (
             completions[np.arange(len(completions))],
             rng.integers(2**63, size=len(sweeps)),
         )
         counted = self.terms.of_graphs(before, after)
-        work, accepted = loop(
+        log_ratio, accepted = in_c.redraw(
             self.layout, self.batches, self.terms, drawn, counted, sweeps, seeds, settling
         ).T
         if (changed := before != after).any():
-            work += (
+            log_ratio += (
                 self.scores(completions, after, changed) - self.scores(completions, before, changed)
             ).sum(1)
-        return drawn, work, accepted
+        return drawn, log_ratio, accepted

@@ -9,7 +9,7 @@ from ....variables.base import Variable
 from ....variables.numbers import Numbers
 from .layout import COARSE, CURVED, LINEAR, LOGARITHMIC, STATE, Layout
 from .model import GapModel
-from .values import scatters
+from .scatter import scatters
 
 # A second pass lets numbers that are missing in one row follow each other's new values.
 _PASSES = 2
@@ -52,16 +52,17 @@ def completed_values(
                 variables[node],
                 (columns + layout.offsets)[rows, layout.column_starts[node]],
             )
-    return values[:, : len(variables)]
+    return values
 
 
 def _precisions(model: GapModel, graph: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """[views, width, width]: each view's part in the precision matrix of a row."""
     (ids,), (signs,) = model.terms.of_graphs(graph[None], graph[None])
-    parts, no_rows = np.zeros_like(moments), model.layout.columns[:0]
+    parts = np.zeros_like(moments)
     for term, sign in zip(ids[signs[:, 0] != 0], signs[signs[:, 0] != 0, 0], strict=True):
         for coefficient, scatter in scatters(model.layout, model.terms, term):
-            scatter.add_slope(parts[scatter.view], -2 * sign * coefficient, moments, no_rows)
+            block = scatter.view, scatter.columns[:, None], scatter.columns
+            parts[block] -= 2 * sign * coefficient * scatter.slope(moments)
     return parts
 
 

@@ -16,11 +16,11 @@ from ....mechanisms.table import MAX_CELLS
 from ....scores.joint import JointScore
 from ....tensors import distinct_rows
 from .. import thresholds
+from ..kept import KeptDraw, KeptDraws
 from .completions import Completions
 from .layout import STATE
 from .model import GapModel
 from .readout import completed_values
-from .sample import CellSample, Kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +31,13 @@ class CompletedTables(Sequence[Dataset]):
 
     arranged: Dataset
     model: GapModel
-    kept: Kept
+    kept: KeptDraw
     draws: GraphDraws
     _made: dict[int, Dataset] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
-        cls, data: Dataset, model: GapModel, parents: torch.Tensor, kept: Sequence[Kept]
+        cls, data: Dataset, model: GapModel, parents: torch.Tensor, kept: Sequence[KeptDraw]
     ) -> CompletedTables:
         """`parents` are those of the model's parent sets."""
         parent_sets, cells, latent = (np.concatenate(part) for part in zip(*kept, strict=True))
@@ -49,12 +49,9 @@ class CompletedTables(Sequence[Dataset]):
     @classmethod
     def under(cls, data: Dataset, score: JointScore, draws: GraphDraws) -> CompletedTables:
         """Under graphs that were not drawn together with cells. No seed matters."""
-        states = {v: len(block.counts) for v, block in score.coding.labels.items()}
-        sizes = torch.tensor([*(states.get(v, 1) for v in range(draws.nodes)), 1]).double()
-        most = MAX_CELLS / math.prod(states.get(v, 1) for v in score.coding.covariates)
-        for node in draws.children[sizes[draws.children] * sizes[draws.parents].prod(1) > most][:1]:
+        if len(crowded := draws.children[~score.fits_in_a_table(draws.children, draws.parents)]):
             raise ValueError(
-                f"With missing cells, the parents of {data.nodes[node]!r} may have "
+                f"With missing cells, the parents of {data.nodes[crowded[0]]!r} may have "
                 f"{MAX_CELLS:,} combinations of states with it. Give it fewer parents or states."
             )
         used, graphs = draws.set_indices(draws.spread(thresholds.FIXED_GRAPHS)).unique(
@@ -88,15 +85,19 @@ class CompletedTables(Sequence[Dataset]):
     def drawn(self, number: int, rng: np.random.Generator) -> Dataset:
         graph, cells, latent = (part[number] for part in self.kept)
         data = self.arranged
-        values = completed_values(
+        drawn = completed_values(
             self.model, data.variables, data.intervened.numpy(), graph, (cells, latent), rng
         )
-        return replace(data, values=torch.from_numpy(values), is_merged=True)
+        values = data.values.clone()
+        values[:, : drawn.shape[1]] = torch.from_numpy(drawn)
+        return replace(data, values=values, is_merged=True)
 
 
-def drawn_under(model: GapModel, graphs: np.ndarray, seed: int, draws: int = 1) -> Sequence[Kept]:
+def drawn_under(
+    model: GapModel, graphs: np.ndarray, seed: int, draws: int = 1
+) -> Sequence[KeptDraw]:
     """Cells under fixed [chains, nodes] graphs. They forget their past as fast as rows show it."""
-    layout, rng, sample = model.layout, np.random.default_rng(seed), CellSample()
+    layout, rng, sample = model.layout, np.random.default_rng(seed), KeptDraws()
     completions = Completions.provisional(layout, len(graphs))
     shown = 1 - np.diff(layout.cell_starts).max() / layout.counts.sum()
     spacing = min(math.ceil(1 / shown**2), thresholds.MOST_SPACING)
@@ -108,4 +109,4 @@ def drawn_under(model: GapModel, graphs: np.ndarray, seed: int, draws: int = 1) 
         )
         if (sample := sample.offered(number, graphs, completions)).every > 1:
             break
-    return sample.kept
+    return sample.draws

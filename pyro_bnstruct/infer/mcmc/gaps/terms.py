@@ -8,10 +8,13 @@ import numpy as np
 import torch
 
 from ....graph.parent_sets import set_keys
-from ....scores.coding import with_covariates
-from ....scores.joint import JOINT, MASS, JointScore
+from ....scores.joint import JointScore
+from ....scores.sets import families_of
 from ....tensors import distinct, groups
 from .layout import Layout
+
+# The columns of the coefficients, as `scores/sets.py` names them.
+MASS, JOINT, APART, CONSTANT = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,24 +39,22 @@ class Terms:
         cls, score: JointScore, layout: Layout, children: torch.Tensor, parents: torch.Tensor
     ) -> Terms:
         nodes, pad = layout.nodes, torch.nn.functional.pad
-        parents = with_covariates(
-            parents.long(), len(layout.node_views), len(score.coding.covariates)
-        )
+        parents = families_of(score.coding, children, parents.long())[:, 1:]
         views = layout.node_views[children.numpy()]
         parent_set, group = (views >= 0).nonzero()
         unseen = np.flatnonzero(layout.set_views >= 0)
         used = torch.from_numpy(np.append(views[parent_set, group], layout.set_views[unseen]))
         children = torch.from_numpy(np.append(children.numpy()[parent_set], unseen))
         parents = pad(parents[parent_set], (0, 1, 0, len(unseen)), value=nodes)
-        whole = torch.cat([children[:, None], parents[:, :-1]], 1).sort(1).values
+        families = torch.cat([children[:, None], parents[:, :-1]], 1)
+        whole, masses = families.sort(1).values, score.score.table_mass(score.coding, families)
         found = torch.zeros(2, len(children), 4, dtype=torch.float64)
         for view, places in groups(used):
-            if (counts := torch.from_numpy(layout.view_counts(view))).any():
-                for side, sets in enumerate((whole, parents)):
-                    found[side, places] = score.coefficients(
-                        counts, children[places], sets[places], side == 0
-                    )
-
+            if (rows := score.rows.counted(torch.from_numpy(layout.view_counts(view)))).total:
+                found[:, places, MASS] = masses[places]
+                for side, sets in enumerate((whole, parents)) if score.coding.numbers else ():
+                    coefficients = score.score.coefficients(rows, sets[places])
+                    found[side, places, JOINT:] = torch.stack(coefficients, 1)
         sets, used, found = torch.cat([whole, parents]), used.repeat(2), found.flatten(0, 1)
         masses = found[:, MASS].float().view(torch.int32).long()
         kept, places = distinct(set_keys(sets, nodes) + (used << 32) + masses)
@@ -94,5 +95,6 @@ def _own_laws(score: JointScore, layout: Layout, width: int) -> tuple[np.ndarray
     owners, views = numbers[(views >= 0).nonzero()[0]], views[views >= 0]
     members, coefficients = np.full((len(views), width), layout.nodes), np.zeros((len(views), 4))
     members[:, 0] = owners
-    coefficients[:, JOINT] = [score.own_law(torch.from_numpy(layout.view_counts(v))) for v in views]
+    rows = (score.rows.counted(torch.from_numpy(layout.view_counts(view))) for view in views)
+    coefficients[:, JOINT] = list(map(score.score.marginal_coefficient, rows))
     return views, members, coefficients

@@ -10,7 +10,7 @@ import torch
 
 from ..chains import Chains
 from ..generator import Generator
-from ..target import Heated
+from ..heated import Heated
 from ..tuning import Tuning
 
 

@@ -11,15 +11,13 @@ from ....seeds import pick
 from .. import compiled
 from ..chains import Chains, descent_codes, without_parents
 from ..compiled import blocks as in_c
-from ..dag_groups import dag_groups
+from ..dag_groups import BLOCK_SIZE, dag_groups
 from ..generator import Generator
+from ..heated import Heated, Listing, signatures
 from ..shortlists import Shortlists
-from ..target import Heated, Listing, signatures
 from ..thresholds import DRAWN_PLACES
 from ..tuning import Tuning
 from .base import Proposal, for_all_chains
-
-BLOCK_SIZE = 4
 
 
 def block(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -> Proposal:
@@ -51,7 +49,7 @@ def resample(
     """All rows after the [blocks, size] `chosen` nodes drew from their shortlists, and how many
     blocks changed each chain. `noise` is [blocks, chains, size, 2 + drawn places].
     """
-    changes, target = noise.new_zeros(len(chains)), heated.target
+    changes, banded = noise.new_zeros(len(chains)), heated.banded
     used = torch.arange(listing.rows.shape[2], device=noise.device) < listing.counts[:, None]
     by_level, common = listing.weights * used, len(listing.rows) == 1
     lengths = np.diff(chains.table.starts).clip(max=shortlists.length)[chosen].max(1)
@@ -79,7 +77,7 @@ def resample(
         offsets = None
         if (bands := listing.band_counts[members].max()) > 1:
             bins += (
-                target.bands.take(rows) if listing.draws else listing.bands[:, nodes[0], :length]
+                banded.bands.take(rows) if listing.draws else listing.bands[:, nodes[0], :length]
             ) << len(members)
             offsets = heated.chain_betas[:, None, None] * listing.offsets[:, nodes[0], :bands]
         new = rows.gather(2, _draw(weights, bins, offsets, own_noise))[..., 0]

@@ -8,7 +8,7 @@ from ....graph.parent_sets import node_keys
 from ....seeds import pick
 from ..chains import Chains, descent_codes, without_parents
 from ..generator import Generator
-from ..target import Heated
+from ..heated import Heated
 from ..tuning import Tuning
 from .base import Proposal, on_device
 

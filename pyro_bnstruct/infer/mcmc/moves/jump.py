@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import torch
 
+from ....graph.paths import is_acyclic
 from ....seeds import pick
 from ..chains import Chains
 from ..generator import Generator
+from ..heated import Heated
 from ..jumps import standing_at, unpadded
-from ..target import Heated
 from ..tuning import Tuning
 from .base import Proposal
 
@@ -24,10 +25,10 @@ def jump(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -
         tuning.jumps.flip(1).flatten(0, 1),
     )
     nodes = table.children[starts]
-    if tuning.gaps is None:
+    if tuning.jump_odds is None:
         gains = ((table.log_weights[ends] - table.log_weights[starts]) * unpadded(starts)).sum(1)
     else:
-        gains = torch.stack([tuning.gaps.log_odds, -tuning.gaps.log_odds], 1).flatten()
+        gains = torch.stack([tuning.jump_odds, -tuning.jump_odds], 1).flatten()
     log_merits, jumps = gains.clamp(max=0), tuning.jumps
 
     def merits(rows: torch.Tensor) -> torch.Tensor:
@@ -42,5 +43,5 @@ def jump(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -
     log_hastings = log_merits[chosen ^ 1] - log_merits[chosen]
     log_hastings += (before.sum(1) / merits(rows).sum(1)).log()
     possible = chosen >= 0
-    possible[possible.clone()] = Chains(table, rows[possible]).acyclic()
+    possible[possible.clone()] = is_acyclic(table.parents[rows[possible]])
     return Proposal(None, rows, log_hastings.where(possible, -torch.inf))

@@ -11,7 +11,7 @@ from ....graph.parent_sets import node_keys
 from ....graph.paths import paths
 from ..chains import Chains
 from ..generator import Generator
-from ..target import Heated
+from ..heated import Heated
 from ..tuning import Tuning
 from .base import Proposal
 

@@ -6,7 +6,7 @@ import torch
 
 from ..chains import Chains, descent_codes, without_parents
 from ..generator import Generator
-from ..target import Heated
+from ..heated import Heated
 from ..tuning import Tuning
 from .base import Proposal, for_all_chains
 

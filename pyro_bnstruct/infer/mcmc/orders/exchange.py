@@ -8,9 +8,8 @@ Swapping two such pairs is a Metropolis step in which the weights cancel.
 from __future__ import annotations
 
 import torch
-from torch.nn.functional import pad
 
-from ....graph.paths import paths
+from ....graph.paths import largest_of_parents, longest_paths, paths
 from ..chains import Chains
 from ..generator import Generator
 from .sums import OrderSums
@@ -40,23 +39,16 @@ class RandomSort:
     """
 
     def __init__(self, chains: Chains) -> None:
-        self._parents = chains.parents[..., :-1].permute(1, 2, 0).flatten(1)
+        self._parents = chains.parent_sets
         self._rates = 1 + paths(chains.adjacency()).sum(2).double()
-
-    def _latest_parent(self, values: torch.Tensor) -> torch.Tensor:
-        """The largest of its parents' [chains, nodes] values for each node, or 0."""
-        return pad(values, (0, 1)).gather(1, self._parents).view(*values.shape, -1).amax(2)
 
     def draw(self, generator: Generator) -> torch.Tensor:
         """[chains, nodes] places. Each node waits an exponential time after its last parent."""
         waits = (1e-12 - (-generator.uniform(*self._rates.shape)).log1p()) / self._rates
-        times = waits
-        while not torch.equal(later := self._latest_parent(times) + waits, times):
-            times = later
-        return times.argsort(1).argsort(1)
+        return longest_paths(self._parents, waits).argsort(1).argsort(1)
 
     def log_prob(self, places: torch.Tensor) -> torch.Tensor:
         ready = torch.zeros_like(self._rates)
-        ready.scatter_add_(1, self._latest_parent(places + 1), self._rates)
+        ready.scatter_add_(1, largest_of_parents(self._parents, places + 1), self._rates)
         taken = torch.empty_like(ready).scatter_(1, places, self._rates)
         return (taken / ((ready - taken).cumsum(1) + taken)).log().sum(1)

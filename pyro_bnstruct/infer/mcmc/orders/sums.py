@@ -36,6 +36,11 @@ class OrderSums:
         return self.candidates.shape[1]
 
     @property
+    def sets_per_draw(self) -> float:
+        """The sets that each part of a draw of one node's parents looks at."""
+        return 2 ** (self.size / _PARTS)
+
+    @property
     def cuts(self) -> list[int]:
         return [self.size * part // _PARTS for part in range(_PARTS + 1)]
 

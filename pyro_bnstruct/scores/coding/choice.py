@@ -1,0 +1,106 @@
+"""How the default score chooses a block for each column: its scale, and any curves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+from ...checks import listing
+from ...data.dataset import Dataset
+from ...mechanisms.offers import MANY_STATES
+from ...mechanisms.rows import Rows
+from .curves import CurveScreen, NumberBlock, straight_block
+from .labels import LabelBlock
+from .scales import LinearScale, conditions_of, linear_scales, scale_of
+
+MAX_COLUMNS = 10_000
+# Fewer rows show neither a skew nor a curve.
+_FEWEST_BASE_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class ChosenBlocks:
+    """The blocks of the first few columns of a table, as chosen on some of its `rows`."""
+
+    rows: Rows
+    labels: dict[int, LabelBlock]
+    numbers: dict[int, NumberBlock]
+
+    @classmethod
+    def of(cls, data: Dataset, rows: Rows, columns: int) -> ChosenBlocks:
+        """Choose the blocks of so many columns, once for these rows."""
+
+        def choose() -> ChosenBlocks:
+            found = {node: LabelBlock.of(rows, node) for node in range(columns)}
+            labels = {node: block for node, block in found.items() if block is not None}
+            return cls(rows, labels, _number_blocks(data, rows, labels, columns))
+
+        return rows.once(("blocks", columns), choose)
+
+
+def _base(data: Dataset, rows: Rows, columns: int) -> ChosenBlocks | None:
+    """Find the earlier choices that stand unless these rows overturn them clearly.
+
+    A direction is judged between nodes that count different rows, so a scale or a curve that came
+    and went with a few rows would pass for evidence. The choices are therefore first made on the
+    observational rows. A resample takes those of its source, as its repeats would pass for evidence
+    too.
+    """
+    source = data.source or data
+    plain = source.observational_rows
+    based = plain is not rows and plain.total >= _FEWEST_BASE_ROWS
+    return ChosenBlocks.of(source, plain, columns) if based else None
+
+
+def _number_blocks(
+    data: Dataset, rows: Rows, labels: Mapping[int, LabelBlock], columns: int
+) -> dict[int, NumberBlock]:
+    if not (nodes := [node for node in range(columns) if node not in labels]):
+        return {}
+    shares = rows.counts / rows.counts.sum()
+    indicators = _indicators(rows, labels)
+    conditions, base, scales = conditions_of(rows), _base(data, rows, columns), {}
+    known, caution = (base.numbers, 1 + base.rows.total / rows.total) if base else ({}, 1)
+    for node in nodes:
+        least = known[node].scale.remove if node in known else 0
+        scales[node] = scale_of(rows, node, conditions, indicators, least, caution)
+    if base:
+        scales |= {v: b.scale for v, b in known.items() if isinstance(b.scale, LinearScale)}
+    elif data.may_differ:
+        scales |= linear_scales(rows, scales, conditions, indicators)
+    straight = {v: straight_block(scales[v], rows.column(v), shares) for v in nodes}
+    parts = [block.columns(rows.column(node)) for node, block in straight.items()]
+    # An outlying one of many levels follows every curve of a number, without any being there.
+    few = [b.width < MANY_STATES - 1 for b in labels.values() for _ in range(b.width)]
+    screen = CurveScreen(
+        torch.cat([*parts, indicators], 1),
+        torch.tensor([True] * len(parts) + few, device=shares.device),
+        rows.counts,
+        max(caution, _repeats(data, rows)),
+        None if rows.strata is None else rows.strata[rows.kept],
+    )
+    return {
+        node: screen.curved(block, rows.column(node), own, known.get(node, block).waves)
+        for own, (node, block) in enumerate(straight.items())
+    }
+
+
+def _indicators(rows: Rows, labels: Mapping[int, LabelBlock]) -> torch.Tensor:
+    """Make the [rows, columns] indicators of all labels, unless they are too many."""
+    widths = {rows.variables[node].name: block.width for node, block in labels.items()}
+    if (count := sum(widths.values())) > MAX_COLUMNS:
+        raise ValueError(
+            f"Beside numbers, labels may have {MAX_COLUMNS:,} states in all, not {count:,}. "
+            f"Merge states of {listing(sorted(widths, key=lambda n: -widths[n]), 5)}."
+        )
+    parts = [block.columns(rows.column(node)) for node, block in labels.items()]
+    return torch.cat([rows.counts.new_empty(len(rows.counts), 0), *parts], 1)
+
+
+def _repeats(data: Dataset, rows: Rows) -> float:
+    """Each shifted condition pays for a curve again, so the curve must show in the rows of one."""
+    if not data.may_differ or not rows.total:
+        return 1.0
+    return rows.total / float(torch.bincount(data.merged.conditions.codes, rows.weights).max())

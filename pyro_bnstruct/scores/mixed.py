@@ -1,0 +1,131 @@
+"""The default score, for any mix of columns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import combinations
+
+import torch
+
+from .. import progress
+from ..checks import real_number
+from ..data.dataset import Dataset
+from ..mechanisms.rows import Rows
+from .coding.absorbed import CovariateRegression, absorbs
+from .coding.choice import ChosenBlocks
+from .coding.coding import Block, Coding
+from .coding.labels import LabelBlock
+from .sets import Coefficients, SetScore
+from .statistics import RIDGE, CodedRows, Statistics
+
+# The prior variance of a partial correlation: most are within 0.3 of zero.
+_EFFECT_VARIANCE = 0.1
+# Below this, chance alone would now and then pay for a label with few rows in each level.
+_LEAST_G = 10.0
+# Curves mend a misfit only in part, and what is left grows with the rows as evidence does. A link
+# with curves must beat this many nats per row and extra parameter, or else this share of what the
+# pair has in common, so that a weak link with nothing to explain it away is never lost.
+_MISFIT_PER_ROW, _MISFIT_SHARE = 1e-3, 0.07
+
+
+@dataclass(frozen=True)
+class Mixed(SetScore):
+    """The default score. It takes any mix of columns, and equivalent graphs tie under it.
+
+    A set of variables scores the BDeu of its labels at `ess`, plus the evidence that its numbers
+    depend on those labels and on each other. A number counts by its value or its rank, and by
+    curves where the data show any.
+    """
+
+    ess: float = 5.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ess", real_number("ess", self.ess))
+
+    def ties(self, data: Dataset) -> bool:
+        return True
+
+    def coding(self, data: Dataset, rows: Rows, missing: torch.Tensor | None = None) -> Coding:
+        chosen = ChosenBlocks.of(data, rows, len(data.nodes if absorbs(data) else data.variables))
+        coding = Coding(chosen.labels, chosen.numbers, data.device, shrinkage=1 / _EFFECT_VARIANCE)
+        if not absorbs(data):
+            shares = {v: s for v, b in chosen.labels.items() if (s := b.uneven_shares) is not None}
+            return replace(coding, shares=shares, covariates=len(data.covariates))
+        # What is left of a label after a regression is no label, so its indicators count as
+        # numbers.
+        blocks: dict[int, Block] = dict(enumerate(coding.blocks))
+        regression = CovariateRegression(data, rows, blocks, missing)
+        return replace(
+            coding,
+            labels={v: LabelBlock.single(data.device) for v, b in blocks.items() if not b.width},
+            numbers={node: block for node, block in blocks.items() if block.width},
+            offsets=regression,
+            worth=regression.worth,
+        )
+
+    def table_mass(self, coding: Coding, families: torch.Tensor) -> torch.Tensor:
+        return coding.is_label[families[:, 0].int()].double() * self.ess
+
+    def cell_prior(self, states: int, configurations: int) -> float:
+        return self.ess / (states * configurations)
+
+    def table_prior(self, rows: Rows, members: tuple[int, ...]) -> torch.Tensor | float:
+        blocks = [LabelBlock.of_states(rows, member) for member in members]
+        shares = [block.uneven_shares for block in blocks]
+        if all(own is None for own in shares):
+            return self.ess / math.prod(len(block.counts) for block in blocks)
+        even = (torch.ones_like(block.counts) / len(block.counts) for block in blocks)
+        axes = [flat if own is None else own for own, flat in zip(shares, even, strict=True)]
+        return self.ess * reduce(lambda table, axis: table[..., None] * axis, axes)
+
+    def prior(self, rows: CodedRows) -> Statistics:
+        return Statistics(RIDGE * rows.counts.sum() * torch.eye(rows.coding.width).to(rows.counts))
+
+    def marginal_coefficient(self, rows: CodedRows) -> float:
+        """The score is a Bayes factor against independent normal blocks."""
+        return -(rows.total - 1) / 2
+
+    def coefficients(self, rows: CodedRows, sets: torch.Tensor, more: int = 0) -> Coefficients:
+        """They give the Bayes factor of Zellner's g-prior for dependence within a set.
+
+        With n rows, l columns, p coefficients and a mutual information of I per row, its log is
+        g / (1 + g) * (n - l - 1) * I - p / 2 * log(1 + g), where g = n * _EFFECT_VARIANCE.
+        """
+        coding, count = rows.coding, round((rows.total + more) * rows.coding.worth)
+        g = count * _EFFECT_VARIANCE
+        fit = g / (1 + g) * (count - 1 - coding.widths[sets].sum(1)).clamp(min=0).double()
+        fit *= coding.is_number[sets].any(1) & ((sets < coding.padding).sum(1) > 1)
+        costs = rows.once(("pair costs", more), partial(self._pair_costs, rows, count, more))
+        cost = torch.zeros_like(fit)
+        for first, second in combinations(sets.unbind(1), 2):
+            cost += costs.index_select(0, first * (coding.padding + 1) + second)
+        return Coefficients(-fit / 2, fit / 2, -cost)
+
+    def _pair_costs(self, rows: CodedRows, count: int, more: int) -> torch.Tensor:
+        """Give the nats that each pair of variables costs a set, as a flattened matrix.
+
+        The squared correlations with a label's columns cannot sum to more than 1. So with more than
+        ten of them, each has a smaller g: the rows of one level, as for a random effect.
+        """
+        coding, whole = rows.coding, rows.chosen_on or rows
+        widths = coding.widths.double()
+        per_level = count / widths.maximum(widths[:, None]).clamp(min=1)
+        g = per_level.clamp(min=_LEAST_G).clamp(max=count * _EFFECT_VARIANCE)
+        costs = widths.outer(widths) / 2 * g.log1p() * ~coding.is_label.outer(coding.is_label)
+        misfits = whole.once("misfits", partial(self._misfits, whole))
+        return (costs + (rows.seen_together + more) * coding.worth * misfits).ravel()
+
+    def _misfits(self, rows: CodedRows) -> torch.Tensor:
+        """Give the nats per row that each link must beat on account of its curves."""
+        coding, statistics = rows.coding, rows.statistics + self.prior(rows)
+        widths = coding.widths.double()
+        curves = widths.where(coding.is_number, 1)
+        extra = widths.outer(widths) * (1 - 1 / curves.outer(curves).clamp(min=1))
+        pairs, misfits = extra.triu(1).nonzero(), torch.zeros_like(extra)
+        with progress.shown(False):
+            together = statistics.log_determinants(coding, pairs)
+        information = (statistics.each_alone(coding)[pairs].sum(1) - together) / 2
+        misfits[pairs.unbind(1)] = _MISFIT_SHARE * information
+        return (misfits + misfits.T).minimum(_MISFIT_PER_ROW * extra)

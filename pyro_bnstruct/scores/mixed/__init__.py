@@ -1,1 +1,0 @@
-"""The default score, for any mix of columns."""

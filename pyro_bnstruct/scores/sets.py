@@ -1,0 +1,221 @@
+"""Scores that are the difference of one function of sets of variables.
+
+A node with some parents scores F(node and parents) - F(parents), and
+
+    F(set) = T(its labels) + joint * G(set) + apart * (the sum of G of each number alone) + constant
+
+T is the Dirichlet evidence of a contingency table. G is the log determinant of the scatter of the
+set's numbers, given its labels. The default score, BDeu, K2 and BGe differ only in their coding,
+the prior mass of their tables, and the three coefficients. The compiled loops for missing cells
+evaluate this same formula, from the same coefficients.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .. import progress
+from ..data.dataset import Dataset
+from ..effort import work
+from ..graph.parent_sets import pad_sets, set_keys
+from ..mechanisms.cpd import CPD
+from ..mechanisms.rows import Rows
+from ..mechanisms.table import TableCPD
+from ..tensors import distinct, groups
+from .base import Score, by_own_rows
+from .change import NewRows, ScoreChanges, by_free_rows, fill_evidence
+from .coding.coding import Coding
+from .counting import Cells, log_rising
+from .statistics import CodedRows, Statistics
+
+# The sets whose determinants, and the values of new rows whose products, are taken at once.
+_SETS, _CHUNK = 1 << 16, 1 << 22
+# A typical set that is scored has a node and three parents.
+TYPICAL_MEMBERS = 4
+
+
+class Coefficients(NamedTuple):
+    """The three coefficients of F, each with one entry for each set."""
+
+    joint: torch.Tensor
+    apart: torch.Tensor
+    constant: torch.Tensor
+
+
+class SetScore(Score):
+    """A score of the form that this module describes. It can sample missing cells."""
+
+    def check(self, data: Dataset) -> None:
+        """Refuse a table with columns that this score cannot code."""
+
+    @abstractmethod
+    def table_mass(self, coding: Coding, families: torch.Tensor) -> torch.Tensor:
+        """Give the Dirichlet prior's total mass for each padded row of (child, parents...).
+
+        It serves both tables of the difference, and is 0 where the child is no label.
+        """
+
+    def prior(self, rows: CodedRows) -> Statistics:
+        """Give the products that the prior adds to those of these rows."""
+        return Statistics(rows.counts.new_zeros(rows.coding.width, rows.coding.width))
+
+    def coefficients(self, rows: CodedRows, sets: torch.Tensor, more: int = 0) -> Coefficients:
+        """Give the coefficients of these padded sets, in these rows and so many `more`."""
+        return Coefficients(*rows.counts.new_zeros(3, len(sets)))
+
+    def marginal_coefficient(self, rows: CodedRows) -> float:
+        """Give the `joint` coefficient of a number's own density, if the score leaves that out."""
+        return 0.0
+
+    def coded(self, data: Dataset, rows: Rows) -> CodedRows:
+        """Code some of a table's rows. That is done once."""
+
+        def code() -> CodedRows:
+            self.check(data)
+            return CodedRows(self.coding(data, rows), rows.values, rows.weights)
+
+        return rows.once(("coded", type(self)), code)
+
+    def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+        scores = data.values.new_zeros(len(children))
+        for places, rows in by_own_rows(data, children):
+            coded = self.coded(data, rows)
+            families = families_of(coded.coding, children[places], parents[places])
+            scores[places] = self._table_scores(coded, families)
+            if coded.coding.numbers:
+                scores[places] += self.scatter_scores(coded, families)
+        return scores
+
+    def adjusted(
+        self, data: Dataset, children: torch.Tensor, parents: torch.Tensor
+    ) -> torch.Tensor:
+        """The coding takes care of the covariates."""
+        return self.local(data, children, parents)
+
+    def _table_scores(self, rows: CodedRows, families: torch.Tensor) -> torch.Tensor:
+        """Take T of each family less T of its parents."""
+        masses = self.table_mass(rows.coding, families)
+        scores, labels = torch.zeros_like(masses), rows.coding.only_labels(families)
+        for mass in masses.unique().tolist():
+            if mass:
+                own, term = labels[places := masses == mass], partial(_cell_evidence, mass)
+                whole, given = (rows.counter.cell_sums(sets, term) for sets in (own, own[:, 1:]))
+                scores[places] = whole - given
+        return scores
+
+    def scatter_scores(
+        self, rows: CodedRows, families: torch.Tensor, new_rows: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """Take the rest of F of each family less that of its parents.
+
+        With `new_rows`, as [variables, worlds, rows] codes, the result is [worlds, families].
+        """
+        coding, more = rows.coding, 0
+        statistics = rows.statistics + self.prior(rows)
+        if new_rows is not None:
+            statistics += Statistics.of_columns(coding.columns(new_rows))
+            more = new_rows.shape[2]
+        parents = torch.nn.functional.pad(families[:, 1:], (1, 0), value=coding.padding)
+        sets, alone, values = torch.cat([families, parents]), statistics.each_alone(coding), []
+        holders, inverse = distinct(set_keys(sets, coding.padding))
+        for part in holders.split(_SETS):
+            joint, apart, constant = self.coefficients(rows, own := sets[part].long(), more)
+            together = statistics.log_determinants(coding, own)
+            values.append(joint * together + apart * alone[..., own].sum(-1) + constant)
+        whole, given = torch.cat(values, -1)[..., inverse].chunk(2, -1)
+        return whole - given
+
+    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+        return SetChanges(self, data, cpds)
+
+    def work(self, data: Dataset) -> float:
+        """Sets that differ in their numbers alone share a table, so few tables are left."""
+        rows = data.own_rows(int(data.node_intervened.sum(0).argmin()))
+        if rows.total == 0 or not (coding := self.coded(data, rows).coding).numbers:
+            return super().work(data)
+        tabled = (len(coding.labels) / coding.padding) ** (TYPICAL_MEMBERS - 1)
+        columns = TYPICAL_MEMBERS * (coding.width - 1) / coding.padding
+        return tabled * super().work(data) + determinant_work(columns)
+
+
+def families_of(coding: Coding, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+    """Make padded rows of (child, parents..., covariates...) from padded sets of nodes."""
+    return torch.cat([children[:, None].to(parents), coding.conditioning_sets(parents)], 1)
+
+
+def determinant_work(columns: float) -> float:
+    """Count the work of one difference. Each entry is gathered, factored and read."""
+    return work(parent_sets=2, values=3 * columns**2)
+
+
+def _cell_evidence(mass: float, counts: torch.Tensor, cells: Cells) -> torch.Tensor:
+    return log_rising(counts, mass / cells)
+
+
+class SetChanges:
+    """How new rows would change the scores of the parent sets of some CPDs.
+
+    The new rows meet the coding as it is, whereas an update would also choose that afresh. A node
+    that was always set has no coding yet, so the prior of its CPD judges its first rows.
+    """
+
+    def __init__(self, score: SetScore, data: Dataset, cpds: Sequence[CPD]) -> None:
+        self._score, self._data, self._cpds = score, data, cpds
+        parents = [[p for p in cpd.parents if p < len(data.nodes)] for cpd in cpds]
+        self._children = torch.tensor([cpd.node for cpd in cpds], device=data.device)
+        self._parents = pad_sets(parents, len(data.nodes)).to(data.device)
+        self._tables: dict[int, TableCPD] = {}
+        self._columns: list[float] = []
+        for node, places in groups(self._children):
+            if (rows := data.own_rows(node)).total:
+                self._prepare(rows, places)
+
+    def _prepare(self, rows: Rows, places: torch.Tensor) -> None:
+        """Count the old rows' tables for these parent sets of one node."""
+        coding = self._score.coded(self._data, rows).coding
+        families = families_of(coding, self._children[places], self._parents[places])
+        masses = self._score.table_mass(coding, families).tolist()
+        for place, (node, *given), mass in zip(
+            places.tolist(), families.tolist(), masses, strict=True
+        ):
+            if mass:
+                self._tables[place] = coding.table(rows, node, given, mass)
+        if coding.numbers:
+            self._columns += coding.widths[families].sum(1).tolist()
+
+    def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
+        changes = self._data.values.new_zeros(len(self._children), experiments[0][0].shape[1])
+        for places, rows, values in by_free_rows(self._data, self._children, experiments, wanted):
+            if rows.total == 0:
+                for place in places.tolist():
+                    fill_evidence(changes[place], self._cpds[place], values, wanted[place])
+                continue
+            coded = self._score.coded(self._data, rows)
+            codes = {node: own.codes(values[node]) for node, own in coded.coding.labels.items()}
+            for place in places.tolist():
+                if table := self._tables.get(place):
+                    fill_evidence(changes[place], table, codes, wanted[place])
+            if coded.coding.numbers:
+                changes[places] += self._among_numbers(coded, places, values).T
+        return changes
+
+    def _among_numbers(
+        self, rows: CodedRows, places: torch.Tensor, values: torch.Tensor
+    ) -> torch.Tensor:
+        families = families_of(rows.coding, self._children[places], self._parents[places])
+        scores, width = partial(self._score.scatter_scores, rows, families), rows.coding.width
+        with progress.shown(False):
+            before = scores()
+        parts = values.split(max(1, _CHUNK // (width * max(width, values.shape[2]))), 1)
+        return torch.cat(list(map(scores, parts))) - before
+
+    def work(self, rows: int) -> float:
+        tables = sum(table.evidence_work(rows) for table in self._tables.values())
+        products = work(values=rows * len(self._data.variables) ** 2) * bool(self._columns)
+        return tables + products + sum(map(determinant_work, self._columns)) / 2
