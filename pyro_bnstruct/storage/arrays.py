@@ -41,7 +41,8 @@ class Arrays:
         return self.folder + name in self.by_path
 
     def array(self, name: str) -> np.ndarray:
-        return np.ascontiguousarray(self.by_path[self.folder + name])
+        path = self.folder + name
+        return np.ascontiguousarray(self.by_path[path], _declared(path).dtype)
 
     def tensor(self, name: str) -> torch.Tensor:
         return torch.from_numpy(self.array(name)).to(self.device)
@@ -50,7 +51,7 @@ class Arrays:
         return self.tensor(name) if name in self else None
 
     def check(self) -> None:
-        """Refuse an array that the schema lacks, or that has another type or shape."""
+        """Refuse an array that the schema lacks, or that has another shape or a wider type."""
         lengths = dict(FIXED_AXES)
         for path, array in self.by_path.items():
             dtype, axes = _declared(path)
@@ -59,7 +60,7 @@ class Arrays:
             shape = tuple(
                 lengths.setdefault(*pair) for pair in zip(names, array.shape, strict=True)
             )
-            if array.shape != shape or (dtype and array.dtype != dtype):
+            if array.shape != shape or (dtype and not np.can_cast(array.dtype, dtype)):
                 raise ValueError(f"its array {path} has the wrong type or shape")
 
 

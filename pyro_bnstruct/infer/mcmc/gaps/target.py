@@ -137,14 +137,17 @@ class GapTarget(Target):
         return Cooling(*thresholds.CELL_COOLING)
 
     def retuned(self, run: ChainRun, found: EdgePrecision, with_jumps: bool) -> Tuning:
-        """Every round looks for jumps, since cells hold a graph fast even where it has no rival."""
+        """Every round looks for jumps, since cells hold a graph fast even where it has no rival.
+
+        The cells have settled after the first round, and are drawn exactly from then on.
+        """
         graphs, rng = run.cold_graphs().long(), run.spare_generator().shared
         jumps = jumps_across_slow_edges(self.table, graphs, found, run.tuning.jumps, rng)
         tuning = adaptation.retuned(run.tuning, Chains(self.table, graphs.flatten(0, 1)), found)
-        return self._scheduled(replace(tuning, jumps=jumps), graphs.flatten(0, 1))
+        return self._scheduled(replace(tuning, jumps=jumps, settling=False), graphs.flatten(0, 1))
 
     def settled(self, run: ChainRun) -> ChainRun:
-        """Cells that were settling are no draws from the posterior, so they only serve to tune."""
+        """The last round burns in the cells, so it serves only to tune."""
         enough = len(run.draws) >= thresholds.LEAST_TO_JUDGE
         tuning = self.retuned(run, run.precision(), True) if enough else run.tuning
         return run.restarted(tuning=replace(tuning, settling=False))
