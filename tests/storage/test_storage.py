@@ -131,9 +131,7 @@ def test_the_version_1_file_opens():
 
 
 @pytest.mark.parametrize("name", ["version_1_mixed", "version_2"])
-def test_a_file_of_mixed_columns_opens_and_answers_also_when_saved_again(
-    name, tmp_path
-):
+def test_a_file_of_mixed_columns_opens_and_answers_also_when_saved_again(name, tmp_path):
     path = VERSION_1.with_name(f"{name}.bns")
     loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
     again = reloaded(loaded, tmp_path)
@@ -144,11 +142,6 @@ def test_a_file_of_mixed_columns_opens_and_answers_also_when_saved_again(
         question, recorded = {key: case[key] for key in ("node", "do", "given")}, case["answer"]
         answer = loaded.query(**question, seed=0)
         assert again.query(**question, seed=0).equals(answer)
-        if name == "version_1_mixed":
-            # It was saved with other mechanisms. Today's must keep within their intervals.
-            _, lower, upper = np.transpose(recorded)
-            assert answer["mean"].between(lower, upper).all()
-            continue
         answers = np.array([answer, *(loaded.query(**question, seed=seed) for seed in (1, 2, 3))])
         # The recorded answer is itself one Monte Carlo estimate, from another random stream.
         allowed = np.maximum(np.maximum(0.02 * np.abs(recorded), 0.01), 3 * answers.std(0, ddof=1))
