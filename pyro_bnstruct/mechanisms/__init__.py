@@ -1,1 +1,4 @@
-"""Models of one node given its parents: one file for each kind, listed in `registry`."""
+"""Mechanisms, which are models of one node given its parents.
+
+Each kind has its own file, and `registry` lists the kinds that a column may take.
+"""

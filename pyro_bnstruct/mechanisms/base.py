@@ -1,4 +1,4 @@
-"""The protocol of a mechanism."""
+"""The interface of a mechanism, and the choice among mechanisms by their evidence."""
 
 from __future__ import annotations
 
@@ -13,11 +13,13 @@ from .cpd import CPD
 from .rows import Rows
 
 TablePrior = Callable[[Rows, tuple[int, ...]], torch.Tensor | float]
-"""The Dirichlet concentration of the cells of a table over (parents..., node)."""
+"""A function that gives the Dirichlet concentrations of a table over (parents..., node)."""
 
-# A mechanism must beat all plainer ones by this many nats, so that chance seldom picks it.
+# A mechanism must beat the leader among the plainer ones by this many nats of evidence, so that
+# chance seldom picks it.
 _MARGIN = 2.0
-# So many rows tell the laws of a number apart. Of far more, only the winner sees all.
+# This many rows tell a numeric column's distributions apart. A table with over twice as many is
+# subsampled for the choice, and only the winner is fitted on all rows.
 ROWS_TO_CHOOSE = 5000
 
 
@@ -28,29 +30,30 @@ class Mechanism(ABC):
     site_dtype: ClassVar[torch.dtype] = torch.float64
     """The type of the values at the node's Pyro site."""
     last_resort: ClassVar[bool] = False
-    """Whether it is costly, and only worth a fit for a column that plainer laws miss by itself."""
+    """Whether it is so costly that it is only tried with parents if it wins without any."""
 
     def __init__(self, rows: Rows, node: int, table_prior: TablePrior) -> None:
         self.rows, self.node, self.table_prior = rows, node, table_prior
         self.variable = rows.variables[node]
 
     def for_parents(self, parents: tuple[int, ...]) -> Mechanism:
-        """The same mechanism, on as few rows as give the same fit with these parents."""
+        """Return this mechanism on as few rows as give the same fit with these parents."""
         return self
 
     @abstractmethod
     def suits(self, parents: tuple[int, ...]) -> bool:
-        """Whether it can produce these rows and is worth a fit. A family's only mechanism is
-        fitted without being asked.
+        """Tell whether the mechanism can produce these rows, and is worth fitting.
+
+        A family's only mechanism is fitted without this check.
         """
 
     @abstractmethod
     def fit(self, parents: tuple[int, ...]) -> CPD:
-        """The posterior of its parameters, with the marginal likelihood of the node's values."""
+        """Fit the posterior of the parameters, and the marginal likelihood of the node's values."""
 
 
 def best_fit(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> CPD:
-    """The fit that the evidence chooses among mechanisms listed from the plainest on."""
+    """Fit the mechanism that the evidence favours. The plainest must be listed first."""
     if len(mechanisms) == 1:
         return mechanisms[0].for_parents(parents).fit(parents)
     rows = mechanisms[0].rows
@@ -66,7 +69,7 @@ def best_fit(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> CPD:
 
 
 def _ranked(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> list[tuple[int, CPD]]:
-    """The places and fits of those that suit, the chosen one first."""
+    """Fit the mechanisms that suit, and list each one's index and fit, with the winner first."""
     fits: list[tuple[int, CPD]] = []
     for place, mechanism in enumerate(m.for_parents(parents) for m in mechanisms):
         if mechanism.suits(parents):

@@ -1,9 +1,9 @@
-"""A regression's coefficients, moved so that its means are those of the data.
+"""Calibration of a regression's coefficients, so that its means match the data's.
 
-A likelihood follows the bulk of the rows, and under the wrong shape it can miss the mean: a cause
-often moves the tail of a real outcome further than its bulk. Queries ask for means. So the
+A likelihood follows the bulk of the rows, and under the wrong distribution it can miss the mean: a
+cause often moves the tail of a real outcome further than its bulk. Queries ask for means. So the
 coefficients are made to solve the quasi-likelihood equations, sum of x (y - mean) = 0, which hold
-whatever the shape is. Their covariance is the sandwich estimate.
+whatever the distribution is. Their covariance is the sandwich estimate.
 """
 
 from __future__ import annotations
@@ -17,9 +17,13 @@ from ..tensors import cholesky
 from .parameters import ParameterLaw
 
 MeanFunction = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
-"""The [rows] means at [rows, 1] predictors and [rows, shapes] shapes. They rise with the first."""
+"""A map from [rows, 1] predictors and [rows, shapes] shape parameters to [rows] means.
 
-# The share of each row's variance that is the common one, so that no small group claims none.
+The mean must rise with the predictor.
+"""
+
+# Each row's squared residual is shrunk by this share towards the pooled variance, so that no small
+# group of rows claims to have no variance.
 _COMMON_SPREAD = 0.2
 # A step moves no predictor further than this, so that an exponential mean cannot run away.
 _LONGEST_STEP = 1.0
@@ -29,9 +33,9 @@ _SETTLED, _MOST_STEPS = 0.01, 30
 
 @dataclass(frozen=True, eq=False)
 class MeanEquations:
-    """The equations for a [columns, rows] `design`, with the pull of the coefficients' `prior`.
+    """The quasi-likelihood equations of a [columns, rows] `design`, penalised by the `prior`.
 
-    `fitted` is the posterior under the likelihood. Its shape stays as it is.
+    `fitted` is the posterior under the likelihood. Its shape parameters keep their distribution.
     """
 
     mean: MeanFunction
@@ -42,7 +46,7 @@ class MeanEquations:
     fitted: ParameterLaw
 
     def largest_miss(self) -> float:
-        """How far the likelihood's fit is from solving them, in standard errors of the worst."""
+        """Measure how far the likelihood's fit misses its worst equation, in standard errors."""
         at = self._at(self.fitted.center[: len(self.design)])
         # Without centring, a miss in the overall mean would hide one along another column.
         centring = torch.eye(len(self.design)).to(self.design)
@@ -51,10 +55,11 @@ class MeanEquations:
         return float((centring @ at.gradient / variances.sqrt()).abs().max().nan_to_num(0))
 
     def solved(self) -> ParameterLaw:
-        """The posterior at their solution, or the likelihood's own if they have none.
+        """Return the posterior centred on the solution, or `fitted` if there is no solution.
 
-        A curved mean rises with the doubt about its predictor. A second solution allows for that,
-        so that the posterior mean, and not only the mode, is the data's.
+        Under a nonlinear link, the expected mean depends on the uncertainty of the predictor. A
+        second solution allows for that, so that the posterior mean, and not only the mode, matches
+        the data.
         """
         size, fitted = len(self.design), self.fitted
         coefficients, at = self._solution(fitted.center[:size], None)
@@ -75,6 +80,7 @@ class MeanEquations:
     def _solution(
         self, coefficients: torch.Tensor, doubt: torch.Tensor | None
     ) -> tuple[torch.Tensor, _Expansion]:
+        """Solve the equations by damped Newton steps, and return the last expansion as well."""
         for _ in range(_MOST_STEPS):
             at = self._at(coefficients, doubt)
             step = torch.cholesky_solve(at.gradient[:, None], cholesky(at.slope))[:, 0]
@@ -85,7 +91,11 @@ class MeanEquations:
         return coefficients, at
 
     def _at(self, coefficients: torch.Tensor, doubt: torch.Tensor | None = None) -> _Expansion:
-        """With `doubt`, each mean is the average of two, that far to either side."""
+        """Linearise the equations at these coefficients.
+
+        `doubt` is the standard deviation of each row's predictor. If it is given, each mean is the
+        average of the means that far to either side.
+        """
         design, weights, size = self.design, self.weights, len(self.design)
         with torch.enable_grad():
             linear = (coefficients @ design).requires_grad_()
@@ -112,8 +122,10 @@ class MeanEquations:
 
 @dataclass(frozen=True)
 class _Expansion:
-    """The equations' values, how fast they fall with the coefficients, their covariance, and how
-    fast they fall with the shape.
+    """The equations, linearised at some coefficients.
+
+    `gradient` holds their values and `variance` their covariance. `slope` and `by_shape` are minus
+    their derivatives with respect to the coefficients and the shape parameters.
     """
 
     gradient: torch.Tensor

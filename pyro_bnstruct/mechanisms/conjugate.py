@@ -1,4 +1,7 @@
-"""Regressions with normal noise, many at a time, from Gram matrices that end in the response."""
+"""Bayesian linear regressions with normal noise, fitted in batches from Gram matrices.
+
+The last row and column of each Gram matrix belong to the response.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +20,20 @@ from .cpd import SampleSite, log_gamma_draws
 from .parameters import ParameterLaw
 
 Response = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
-"""Maps a node's values to what is regressed, and to the log of that map's slope."""
+"""A map from a node's values to the regressed response, and to the map's log Jacobian."""
+
+# The noise precision is iterated until it changes by less than this share. The limit on the steps
+# only bounds the work.
+_SETTLED, _MOST_STEPS = 1e-6, 100
 
 
 @dataclass(frozen=True)
 class LinearPosterior:
-    """The precision is about Gamma(`shape`, mean `precision`). At that mean, the coefficients are
-    normal, and `factor` is the lower Cholesky factor of their precision matrix.
+    """The posteriors of a batch of linear regressions.
+
+    The noise precision is approximately gamma, with this `shape` and the mean `precision`. Given
+    that mean, the coefficients are normal, and `factor` is the lower Cholesky factor of their
+    precision matrix.
     """
 
     coefficients: torch.Tensor
@@ -36,16 +46,16 @@ class LinearPosterior:
 def linear_posterior(
     gram: torch.Tensor, rows: float, variances: torch.Tensor, noise_prior: tuple[float, float]
 ) -> LinearPosterior:
-    """Integrate the coefficients out exactly, and the log precision around its mode.
+    """Integrate the coefficients out exactly, and the log noise precision around its mode.
 
-    The coefficients have these prior `variances`, and the precision a gamma prior of this shape
-    and rate. The last integrand is very nearly a gamma kernel, whose integral stands in for
-    Laplace's.
+    The coefficients have these prior `variances`, and `noise_prior` is the shape and rate of the
+    precision's gamma prior. The integrand over the precision is very nearly a gamma kernel, so that
+    kernel's integral is used in place of Laplace's approximation.
     """
     xx, xy, yy = gram[:, :-1, :-1], gram[:, :-1, -1:], gram[:, -1, -1]
     (prior_shape, prior_rate), prior = noise_prior, torch.diag(1 / variances)
     proposed = torch.ones_like(yy)
-    for _ in range(100):
+    for _ in range(_MOST_STEPS):
         precision = proposed
         factor = cholesky(precision[:, None, None] * xx + prior)
         covariance = torch.cholesky_inverse(factor)
@@ -54,7 +64,7 @@ def linear_posterior(
         fitted = len(variances) - (covariance.diagonal(dim1=1, dim2=2) / variances).sum(1)
         shape = prior_shape + (rows - fitted).clamp(min=0) / 2
         proposed = shape / (prior_rate + squares / 2)
-        if not ((proposed / precision - 1).abs() > 1e-6).any():
+        if not ((proposed / precision - 1).abs() > _SETTLED).any():
             break
     peak = (
         (rows / 2 + prior_shape) * precision.log()
@@ -70,15 +80,16 @@ def linear_posterior(
 
 
 def residual_squares(gram: torch.Tensor) -> torch.Tensor:
-    """The least-squares residual sum of squares. Collinear and empty columns add nothing."""
+    """Compute the residual sums of squares. Collinear and empty columns have no effect."""
     return cholesky(gram + 1e-11 * torch.eye(gram.shape[1]).to(gram))[:, -1, -1] ** 2
 
 
 @dataclass(frozen=True, eq=False)
 class NormalGamma(ParameterLaw):
-    """The coefficients, and then the noise's precision, which is Gamma(`shape`, `rate`).
+    """A normal-gamma distribution of the coefficients, followed by the noise precision.
 
-    The coefficients' precision matrix is in proportion to the noise's, and as given at its mean.
+    The noise precision is Gamma(`shape`, `rate`). The coefficients' precision matrix is
+    proportional to it, and equals `precision` when the noise precision is at its mean.
     """
 
     shape: torch.Tensor

@@ -1,4 +1,4 @@
-"""Regressions whose outcome is a rising function of one normal deviate."""
+"""Regressions whose outcome is an increasing function of one standard normal deviate."""
 
 from __future__ import annotations
 
@@ -15,37 +15,48 @@ from .outcome import Outcome, Support
 from .regression import Regression
 from .selection import widest
 
-# A density can rise without bound on a value that many rows share, or on an exact fit.
+# A density can grow without bound on a value that many rows share, or on an exact fit. So some
+# mechanisms are skipped if one value has more than this share of the rows, or if the residual
+# standard deviation is below this.
 MOST_TIED, LEAST_NOISE = 0.2, 1e-4
+# A range of deviates this narrow counts as a point, and a tail this unlikely as empty.
 _NEGLIGIBLE = 1e-6
+# This Gauss-Legendre rule integrates over the tail beyond a bound.
 _TAIL_POINTS, _TAIL_WEIGHTS = np.polynomial.legendre.leggauss(8)
+# A deviate this large stands in for infinity.
 _OPEN_END = 1e3
 
 
 class Continuous(Regression):
-    """It is fitted by its density. Its values are recorded as the data's are: rounded if those are
-    whole, and stopped at 0, 1 or 100 if those are.
+    """A regression that is fitted by its density, and records its values as the data do.
+
+    Values are rounded if the data are whole numbers, and clipped at 0, 1 or 100 if the data keep to
+    those bounds.
     """
 
     @abstractmethod
     def value(self, linear: torch.Tensor, shape: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
-        """The unrecorded value at the deviate `z`."""
+        """Compute the value at the normal deviate `z`, before rounding and clipping."""
 
     @abstractmethod
     def deviate(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        """The inverse of `value`."""
+        """Compute the normal deviate at which `value` gives `y`."""
 
     @abstractmethod
-    def unrecorded_mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor: ...
+    def unrecorded_mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
+        """Compute the mean before rounding and clipping."""
 
     def least_squares(self, design: torch.Tensor, y: torch.Tensor) -> Bounds:
-        """The coefficients and the residuals."""
+        """Fit `y` by weighted least squares, and return the coefficients and the residuals."""
         weighted, ridge = design * self.rows.counts, 1e-6 * torch.eye(len(design)).to(design)
         coefficients = torch.linalg.solve(weighted @ design.T + ridge, weighted @ y)
         return coefficients, y - coefficients @ design
 
     def residual_moments(self, parents: tuple[int, ...], y: torch.Tensor) -> tuple[float, ...]:
-        """The deviation, skewness and kurtosis that all of the parents' terms leave in `y`."""
+        """Compute the standard deviation, skewness and kurtosis of the residuals of `y`.
+
+        The residuals are those of least squares on every term that the parents offer.
+        """
         _, residuals = self.least_squares(self.design(widest(self.offers(parents), 1).terms), y)
         shares = self.rows.counts / self.rows.total
         variance, third, fourth = (residuals**power @ shares for power in (2, 3, 4))
@@ -69,7 +80,7 @@ class Continuous(Regression):
         return values.round() if self.support.whole else values
 
     def _deviates(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> Bounds:
-        """The range of deviates that is recorded as `y`."""
+        """Find the range of deviates whose values are recorded as `y`."""
         low, high, half = self.support.low, self.support.high, self.support.whole / 2
         y = y.clamp(low, high)
         below, above = (self.deviate(linear, shape, y + side) for side in (-half, half))
@@ -90,7 +101,7 @@ class Continuous(Regression):
         return torch.where(narrow, self.log_density(linear, shape, y), mass)
 
     def mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
-        """Each bound adds what it cuts off, by quadrature over the tail beyond it."""
+        """Compute the mean of the clipped values, by quadrature over the tail beyond each bound."""
         mean = self.unrecorded_mean(linear, shape)
         for side, bound in ((1, self.support.low), (-1, self.support.high)):
             if abs(bound) == torch.inf:

@@ -16,8 +16,10 @@ from .rows import Marginal
 
 
 class CountStates(NegativeBinomial):
-    """A negative binomial, held to the states. It is fitted on all counts, so that the chance which
-    it wastes on others weighs against it.
+    """A negative binomial regression, truncated to the variable's states.
+
+    It is fitted without the truncation, so the probability that it wastes on other counts lowers
+    its evidence.
     """
 
     site_dtype = torch.int64

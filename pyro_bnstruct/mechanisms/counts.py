@@ -6,18 +6,20 @@ import torch
 
 from .deviates import deviate
 
-# Above this count, a gamma law with the same three moments is within 1e-3 of the distribution.
+# Probabilities are summed up to this count. Above it, a shifted gamma distribution with the same
+# three moments is within 1e-3 of the count's distribution.
 _COUNTED = 64
-# From this shape on, Wilson and Hilferty's cube is as close to the gamma law.
+# From this shape on, the Wilson-Hilferty approximation is as close to the gamma distribution.
 _NEARLY_CUBIC = 6.0
 
 
 def count_quantile(
     mean: torch.Tensor, dispersion: torch.Tensor, noise: torch.Tensor
 ) -> torch.Tensor:
-    """The smallest count whose cumulative probability exceeds `noise`.
+    """Find the smallest count whose cumulative probability exceeds `noise`.
 
-    The law is negative binomial with variance mean * (1 + dispersion * mean), or Poisson at 0.
+    The distribution is negative binomial with variance mean * (1 + dispersion * mean). It is
+    Poisson where `dispersion` is 0.
     """
     mean, dispersion, noise = torch.broadcast_tensors(
         mean.detach(), dispersion.detach(), noise.clamp(max=1 - 1e-12)
@@ -26,7 +28,7 @@ def count_quantile(
     mean, dispersion, noise = mean.flatten(), dispersion.flatten(), noise.flatten()
     counts, excess = torch.zeros_like(mean), dispersion * mean
     term = (-mean * (excess.log1p() / excess).nan_to_num(1)).exp()
-    # Each count's chance is the last one's times `steady` + `fading` / count.
+    # Each count's probability is the previous one's times (`steady` + `fading` / count).
     steady, fading = excess / (1 + excess), (mean - excess) / (1 + excess)
     left, places = noise - term, torch.arange(len(mean), device=mean.device)
     reached = torch.zeros_like(left)
@@ -44,6 +46,7 @@ def count_quantile(
 
 
 def _large(mean: torch.Tensor, excess: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    """Approximate a large count's quantile by a shifted gamma with the same three moments."""
     scale = excess + 0.5
     shape = mean / scale * ((1 + excess) / scale)
     gamma = shape * (1 - 1 / (9 * shape) + deviate(noise) / (3 * shape.sqrt())) ** 3

@@ -1,4 +1,4 @@
-"""The protocol of a fitted mechanism: a conditional distribution with uncertain parameters."""
+"""The interface of a fitted mechanism: a conditional distribution with uncertain parameters."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..variables.codes import nearest_states
 from .rows import Rows
 
 SampleSite = Callable[[str, Any], torch.Tensor]
-"""Makes a parameter site from a prefix for its name and a Pyro distribution."""
+"""A function that samples a parameter site, given a prefix for its name and a distribution."""
 Parents = Sequence[torch.Tensor]
 """The values of each parent."""
 Bounds = tuple[torch.Tensor, torch.Tensor]
@@ -27,23 +27,25 @@ Bounds = tuple[torch.Tensor, torch.Tensor]
 OWN = "own"
 """The `kind` of a mechanism that the user wrote."""
 
-# Their mean is off by a thirtieth of the posterior's own deviation.
+# The mean of this many draws has an error of about a thirtieth of the posterior standard deviation.
 _TYPICAL_DRAWS = 1024
+# A batch holds about this many values, which bounds the memory.
 _CHUNK = 1 << 22
 
 
 class CPD(ABC):
     """The distribution of `node` given `parents`, and the posterior of its parameters.
 
-    One set of parameters is one tensor. Methods that work on many worlds take `parameters` with a
-    leading axis of worlds, and each parent's values as [worlds, rows]. `kind` names the mechanism,
-    and `log_marginal` is the log probability of the rows that it was fitted on.
+    One set of parameters is one tensor, and a *world* is one draw of it. Methods that work on many
+    worlds take `parameters` with a leading axis of worlds, and each parent's values as [worlds,
+    rows]. `kind` names the mechanism, and `log_marginal` is the log marginal likelihood of the rows
+    that it was fitted on.
     """
 
     has_rows = True
-    """Whether any row has spoken about its parameters."""
+    """Whether it was fitted on at least one row."""
     refit_factor = 1.0
-    """How many times as long as a plain regression it takes to refit."""
+    """The work of a refit, as a multiple of a plain regression's."""
 
     def __init__(
         self,
@@ -59,16 +61,17 @@ class CPD(ABC):
         self._mean_table: torch.Tensor | None = None
 
     def fixed_at(self, parameters: torch.Tensor) -> Self:
-        """A copy with no doubt about its parameters."""
+        """Return a copy whose parameters are fixed at these values."""
         fixed = copy.copy(self)
         fixed._fixed, fixed._mean_table = parameters, None
         return fixed
 
     def calibrated(self) -> CPD:
-        """The same model, moved if need be so that its conditional means are those of its rows."""
+        """Return the model, adjusted if need be so that its conditional means match its rows'."""
         return self
 
     def mean(self) -> torch.Tensor:
+        """Return the posterior mean of the parameters, or their fixed values."""
         return self._mean() if self._fixed is None else self._fixed
 
     @property
@@ -81,33 +84,34 @@ class CPD(ABC):
         return self.mean().numel()
 
     def draw(self, worlds: int, generator: torch.Generator) -> torch.Tensor:
-        """Parameters for each of several worlds."""
+        """Draw the parameters of each of several worlds."""
         if self._fixed is None:
             return self._draw(worlds, generator)
         return self._fixed.expand(worlds, *self._fixed.shape)
 
     def sites(self, sample: SampleSite) -> torch.Tensor:
-        """Parameters drawn through Pyro sample sites."""
+        """Draw the parameters through Pyro sample sites."""
         return self._sites(sample) if self._fixed is None else self._fixed
 
     def own_states(self, values: torch.Tensor) -> torch.Tensor:
-        """The node's values as its distribution knows them. A number that lies between or beyond
-        its states is as likely as the nearest of them.
-        """
+        """Move each value that lies between or beyond the node's states to the nearest state."""
         return nearest_states(self.variables[self.node], values)
 
     def log_prob(
         self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor
     ) -> torch.Tensor:
-        """[worlds, rows]."""
+        """Compute the log probability of each value, as [worlds, rows]."""
         return self.distribution(parameters[:, None], parents).log_prob(values)
 
     def expectations(self, parameters: torch.Tensor, parents: Parents) -> torch.Tensor:
-        """[worlds, rows, columns]: the chance of each state, or in one column a number's mean."""
+        """Compute each state's probability, or a number's mean, as [worlds, rows, columns].
+
+        A label has one column for each state, and a number has a single column.
+        """
         site = self.distribution(parameters[:, None], parents)
         if not self.variables[self.node].labelled:
             return site.mean[..., None]
-        # A Bernoulli site holds the chance of the second state alone.
+        # A Bernoulli site holds the probability of the second state alone.
         probs = site.probs
         return probs if probs.dim() > 2 else torch.stack([1 - probs, probs], -1)
 
@@ -118,7 +122,7 @@ class CPD(ABC):
         method: Callable[[torch.Tensor, Parents, torch.Tensor], torch.Tensor],
         values: torch.Tensor,
     ) -> torch.Tensor:
-        """A method of worlds and rows, on batches of any shapes, as at a Pyro site."""
+        """Apply a method of [worlds, rows] to batches of any shape, such as a Pyro site has."""
         own = self.mean().shape
         batch = parameters.shape[: parameters.dim() - len(own)]
         shape = torch.broadcast_shapes(batch, values.shape, *(p.shape for p in parents))
@@ -130,11 +134,11 @@ class CPD(ABC):
 
     @property
     def table_shape(self) -> list[int]:
-        """The state counts of (parents..., node). A number has none."""
+        """The numbers of states of (parents..., node), with 0 for a numeric variable."""
         return [len(self.variables[member].states) for member in (*self.parents, self.node)]
 
     def tables(self, parameters: torch.Tensor) -> torch.Tensor:
-        """[worlds, *table_shape] probabilities, where the whole parent set is labelled."""
+        """Tabulate the probabilities as [worlds, *table_shape]. Every parent must be a label."""
         shape, device = self.table_shape, parameters.device
         cells = torch.arange(math.prod(shape[:-1]), device=device)
         grid = (
@@ -144,19 +148,22 @@ class CPD(ABC):
         return torch.cat([self.expectations(part, grid) for part in parts]).view(-1, *shape)
 
     def mean_table(self) -> torch.Tensor:
-        """The posterior mean of `tables`, the same in every call."""
+        """Estimate the posterior mean of `tables`. Every call gives the same result."""
         if self._mean_table is None:
             self._mean_table = self.tables(self.typical()).mean(0)
         return self._mean_table
 
     def typical(self) -> torch.Tensor:
-        """Draws that are the same in every call."""
+        """Draw parameters with a fixed seed, so that every call gives the same draws."""
         count = 1 if self.is_fixed else _TYPICAL_DRAWS
         return self.draw(count, torch_generator(0, self.mean().device))
 
     def log_predictive(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
-        """[tables]: the log probability of [tables, rows] values that share one draw of the
-        parameters. Unlike `log_evidence`, it is of values as recorded, and has gradients.
+        """Compute the posterior predictive log probability of each table of [tables, rows] values.
+
+        The rows of one table share one draw of the parameters. Unlike `log_evidence`, this is the
+        probability of the values as recorded, after any rounding and clipping, and it has
+        gradients.
         """
         columns, sums = [column.reshape(1, -1) for column in (values, *parents)], []
         for draws in self.typical().split(max(1, _CHUNK // values.numel())):
@@ -166,7 +173,7 @@ class CPD(ABC):
 
     @cached_property
     def is_smooth(self) -> bool:
-        """Whether `quantile` moves without jumps as the parents do."""
+        """Whether `quantile` is continuous in the parents' values."""
         parents = [self.mean().new_zeros(1)] * len(self.parents)
         return bool(self.distribution(self.mean(), parents).has_rsample)
 
@@ -181,33 +188,33 @@ class CPD(ABC):
 
     @abstractmethod
     def prior(self) -> CPD:
-        """The same model, with the prior of its parameters in the posterior's place."""
+        """Return the same model, with the prior of its parameters in place of the posterior."""
 
     @abstractmethod
     def refitted(self, rows: Rows) -> CPD:
-        """The same model and prior, with the same meaning of each parameter, on other rows."""
+        """Fit the same model and prior to other rows. Each parameter keeps its meaning."""
 
     @abstractmethod
     def pooled(self, fits: Sequence[Self]) -> CPD:
-        """The same model, whose parameters have the mean and the spread of a mixture of refits."""
+        """Pool several refits into one model, with the mean and the spread of their mixture."""
 
     @abstractmethod
     def distribution(self, parameters: torch.Tensor, parents: Parents) -> Any:
-        """The node's Pyro distribution. The parameters' batch broadcasts with the parents."""
+        """Build the node's Pyro distribution. The parameters' batch broadcasts with the parents."""
 
     @abstractmethod
     def quantile(
         self, parameters: torch.Tensor, parents: Parents, noise: torch.Tensor
     ) -> torch.Tensor:
-        """The node's [worlds, rows] values at uniform `noise`. They never fall as it rises."""
+        """Map uniform `noise` to the node's [worlds, rows] values, by the inverse CDF."""
 
     @abstractmethod
     def noise(self, parameters: torch.Tensor, parents: Parents, values: torch.Tensor) -> Bounds:
-        """The lowest and the highest noise at which `quantile` gives `values`."""
+        """Find the lowest and the highest noise at which `quantile` gives `values`."""
 
     @abstractmethod
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
-        """[worlds]: the log probability of each world's rows, parameters integrated out."""
+        """Compute the log probability of each world's rows, with the parameters integrated out."""
 
     @abstractmethod
     def evidence_work(self, rows: int) -> float:
@@ -215,17 +222,20 @@ class CPD(ABC):
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
-        """The mean parameters, labelled."""
+        """Tabulate the posterior means of the parameters, with their names."""
 
 
 def log_gamma_draws(shapes: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """Logs of Gamma(shapes, 1) draws, as log Gamma(a + 1) + log(U) / a, which cannot underflow."""
+    """Draw the logarithms of Gamma(shapes, 1) variates.
+
+    They are computed as log Gamma(a + 1) + log(U) / a, which cannot underflow.
+    """
     noise = torch.rand(shapes.shape, generator=generator, dtype=shapes.dtype, device=shapes.device)
     return torch._standard_gamma(shapes + 1, generator).log() + (-noise).log1p() / shapes
 
 
 def state_at(cumulative: Sequence[torch.Tensor], noise: torch.Tensor) -> torch.Tensor:
-    """The state at which noise falls, given the cumulative chances of all but the last."""
+    """Find the state at `noise`, given the cumulative probabilities of all states but the last."""
     state = torch.zeros_like(noise)
     for bound in cumulative:
         state += noise >= bound
@@ -233,12 +243,12 @@ def state_at(cumulative: Sequence[torch.Tensor], noise: torch.Tensor) -> torch.T
 
 
 def state_noise(probs: torch.Tensor, states: torch.Tensor) -> Bounds:
-    """The noise that leads to `states`, given [..., all states] chances."""
+    """Find the range of noise that leads to `states`, given [..., all states] probabilities."""
     upper = entry(probs.cumsum(-1), states)
     return (upper - entry(probs, states)).clamp(min=0), upper
 
 
 def entry(table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
-    """table[..., index], with the leading axes of the two broadcast."""
+    """Look up table[..., index], broadcasting the leading axes of the two."""
     shape = np.broadcast_shapes(table.shape[:-1], index.shape)
     return table.expand(*shape, -1).gather(-1, index.long().expand(shape)[..., None])[..., 0]

@@ -1,4 +1,4 @@
-"""Ordered states, cut from the predictor plus standard normal noise."""
+"""Ordered probit regression: the states are cut from the predictor plus standard normal noise."""
 
 from __future__ import annotations
 
@@ -16,18 +16,22 @@ from .laplace import Expansion
 from .newton import NewtonRegression
 from .regression import with_shape
 
+# A cut point this far out stands in for infinity.
 _OPEN_END = 1e3
 
 
 class Cumulative(NewtonRegression):
-    """The shape is the log width of each inner state. The middle cut lies at 0."""
+    """An ordered probit regression, whose middle cut point is fixed at 0.
+
+    The shape parameters are the log widths of the inner states.
+    """
 
     name = "cumulative"
     site_dtype = torch.int64
     effect_scale = 1.5
 
     def suits(self, parents: tuple[int, ...]) -> bool:
-        """Without parents it is a table, but for its prior."""
+        """Require a parent, because without one it differs from a table only in its prior."""
         return bool(parents)
 
     @property
@@ -39,17 +43,18 @@ class Cumulative(NewtonRegression):
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
+        """A vague prior on each log width, centred where all states together span 5 deviations."""
         return [(math.log(5 / self.states), 1.5)] * (self.states - 2)
 
     @cached_property
     def _reach(self) -> torch.Tensor:
-        """[cuts, inner states]: how each width adds to each cut."""
+        """The [cuts, inner states] matrix that maps the widths to the cut points."""
         cuts = torch.arange(self.states - 1, device=self.rows.weights.device)
         inner = cuts[:-1]
         return (inner < cuts[:, None]).double() - (inner < len(cuts) // 2).double()
 
     def cuts(self, shape: torch.Tensor) -> torch.Tensor:
-        """[..., states + 1], with a far end on either side."""
+        """Compute the [..., states + 1] cut points, of which the outer two stand for infinity."""
         cuts = torch.nn.functional.pad(shape.exp() @ self._reach.T, (1, 0), value=-_OPEN_END)
         return torch.nn.functional.pad(cuts, (0, 1), value=_OPEN_END)
 
@@ -61,7 +66,7 @@ class Cumulative(NewtonRegression):
         return torch.cat([start, cuts.diff().log()])
 
     def _edges(self, linear: torch.Tensor, shape: torch.Tensor, state: torch.Tensor) -> Bounds:
-        """The deviates between which a state comes out."""
+        """Find the two normal deviates between which the noise gives `state`."""
         cuts, center = self.cuts(shape), linear[..., 0].clamp(-_OPEN_END / 2, _OPEN_END / 2)
         return entry(cuts, state) - center, entry(cuts, state + 1) - center
 
@@ -78,12 +83,12 @@ class Cumulative(NewtonRegression):
         shape: torch.Tensor,
         y: torch.Tensor,
     ) -> Expansion:
-        """Each row's two edges are linear in the coefficients and in the widths."""
+        """Differentiate through each row's two edges, each linear in coefficients and widths."""
         state = self.state_of(y).expand(len(design), -1)
         edges = torch.stack(self._edges(linear, shape, state), 1)
         log_mass = log_normal_mass(edges[:, :1], edges[:, 1:])
         rise = (log_normal_density(edges) - log_mass).exp() * edges.new_tensor([[-1], [1]])
-        # Minus the Hessian by the two edges is diag(`curvature`) + `rise` rise'.
+        # Minus the Hessian in the two edges is diag(`curvature`) + `rise` rise'.
         curvature, shift = edges * rise * weights, rise.sum(1)
         fits, columns, cuts = len(design), design.shape[1], self.states + 1
 

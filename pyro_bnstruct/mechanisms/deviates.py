@@ -1,4 +1,4 @@
-"""The standard normal distribution, far into its tails."""
+"""Functions of the standard normal distribution that stay accurate far into its tails."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 
 
 def deviate(noise: torch.Tensor) -> torch.Tensor:
-    """The finite normal deviate at uniform noise."""
+    """Map uniform noise to a standard normal deviate, which is kept finite."""
     return torch.special.ndtri(noise.clamp(1e-15, 1 - 1e-15))
 
 
@@ -17,7 +17,7 @@ def log_normal_density(z: torch.Tensor) -> torch.Tensor:
 
 
 def log_normal_mass(low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
-    """log(Phi(high) - Phi(low)), from whichever tail is nearer."""
+    """Compute log(Phi(high) - Phi(low)), working in the nearer tail for accuracy."""
     mirror = low + high > 0
     near, far = torch.where(mirror, -low, high), torch.where(mirror, -high, low)
     larger = torch.special.log_ndtr(near)

@@ -1,4 +1,4 @@
-"""Normal noise whose spread grows or shrinks with the mean."""
+"""Heteroscedastic normal noise, whose spread grows or shrinks with the mean."""
 
 from __future__ import annotations
 
@@ -14,19 +14,22 @@ from .location import Location
 from .regression import with_shape
 from .selection import widest
 
-# Koenker's statistic, which an even spread exceeds about once in a thousand times.
+# Koenker's statistic exceeds this about once in a thousand times if the variance is constant.
 _UNEVEN = 11.0
 
 
 class Fanning(Location):
-    """The standardised node has the predictor as its mean. Its log deviation is the first part of
-    the shape, plus the second times tanh(predictor), which keeps it within bounds.
+    """A normal regression whose standard deviation depends on its mean.
+
+    The predictor is the mean of the standardised node. The log standard deviation is shape[0] +
+    shape[1] * tanh(predictor), where the tanh keeps it bounded.
     """
 
     name = "fanning"
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
+        """A prior centred on a constant standard deviation, about a third of the node's own."""
         return [(-1.0, 2.0), (0.0, 1.0)]
 
     def suits(self, parents: tuple[int, ...]) -> bool:
@@ -66,7 +69,8 @@ class Fanning(Location):
     ) -> Expansion:
         z, tanh = self.deviate(linear, shape, y), linear[..., 0].tanh()
         sharpness, steepness = (-self._log_deviation(linear, shape)).exp(), 1 - tanh**2
-        # How the log deviation moves with the predictor, and the likelihood with the former.
+        # `fan` is the derivative of the log deviation in the predictor, and `excess` is that of the
+        # log density in the log deviation.
         fan, excess = shape[..., 1] * steepness, z**2 - 1
         mixed = 2 * z * (sharpness + z * fan)
         own = sharpness**2 + (mixed + 2 * z * sharpness + 2 * excess * tanh) * fan

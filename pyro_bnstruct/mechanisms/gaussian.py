@@ -21,19 +21,26 @@ from .regression import with_shape
 from .rows import Marginal
 from .selection import Predictor
 
-# The precision's shape and rate. The first makes the noise about a tenth of the node's deviation,
-# within a factor of ten either way; the second is abn's.
+# These are the shape and rate of the gamma prior on the noise precision. The first pair makes the
+# noise about a tenth of the node's standard deviation, within a factor of ten either way. The
+# second is that of the R package abn.
 _NOISE_PRIOR, _VAGUE_NOISE_PRIOR = (0.5, 0.005), (1.0, 5e-5)
 # A closed-form fit takes about as much work as listing so many parent sets.
 _SETS_PER_FIT = 10
+# A batch holds about this many values, which bounds the memory.
 _CHUNK = 1 << 20
 
 
 class Gaussian(Continuous):
-    """The predictor is the mean of the standardised node, and the shape is its precision."""
+    """A linear regression with normal noise.
+
+    The predictor is the mean of the standardised node, and the shape parameter is the noise
+    precision.
+    """
 
     name = "normal"
-    # Least squares can miss the mean only by what a bound cuts off, which is bias and not chance.
+    # Least squares misses the mean only by what clipping at a bound cuts off. That is bias and not
+    # chance, so little of it is tolerated.
     tolerated_miss = 0.25
 
     def suits(self, parents: tuple[int, ...]) -> bool:
@@ -45,11 +52,11 @@ class Gaussian(Continuous):
 
     @cached_property
     def regressed(self) -> Marginal:
-        """Of the values on the scale on which the noise is normal."""
+        """The node's marginal distribution, on the scale on which the noise is normal."""
         return self.marginal
 
     def response(self, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The standardised values, and the log of that map's slope."""
+        """Standardise the values, and return the log Jacobian of that map as well."""
         standard = self.regressed.standardised(y)
         return standard, torch.full_like(standard, -math.log(self.regressed.scale))
 
@@ -133,7 +140,7 @@ class Gaussian(Continuous):
     def linear_evidence(
         self, matrix: torch.Tensor, batches: Sequence[torch.Tensor], scale: float
     ) -> Iterator[torch.Tensor]:
-        """Of the standardised node, as in abn."""
+        """Compute the log marginal likelihoods of the standardised node, as abn does."""
         for columns, grams in zip(batches, self._grams(matrix, batches), strict=True):
             prior = matrix.new_full(columns.shape[1:], scale**2), _VAGUE_NOISE_PRIOR
             yield torch.cat(
@@ -141,7 +148,7 @@ class Gaussian(Continuous):
             )
 
     def linear_work(self) -> float:
-        """Each fit factors a small part of one Gram matrix, whatever the number of rows."""
+        """Count the work of factoring a block of the Gram matrix, whatever the number of rows."""
         return work(parent_sets=_SETS_PER_FIT)
 
     def linear_maxima(
@@ -161,7 +168,7 @@ class Gaussian(Continuous):
 
 
 class UnboundedGaussian(Gaussian):
-    """Normal as the user stated it: never rounded, and never stopped."""
+    """A normal regression as the user declared it, whose values are never rounded or clipped."""
 
     @cached_property
     def support(self) -> Support:

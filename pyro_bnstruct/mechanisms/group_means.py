@@ -13,14 +13,19 @@ from .offers import MANY_STATES, Offer, straight_factors
 from .rows import Rows
 from .terms import GroupMean
 
-# A parent with less of its variance within the levels has no slope but the one between them.
+# A parent with less than this share of its variance within the levels is nearly its own group mean,
+# so the two slopes cannot be told apart.
 _LEAST_WITHIN = 0.01
-# Means that vary less than this many times as much as chance makes them vary confound nothing.
+# Group means whose variance is under this multiple of what chance gives are taken to confound
+# nothing.
 _LEAST_F_RATIO = 2.0
 
 
 def group_mean_offers(rows: Rows, parents: tuple[int, ...]) -> list[Offer]:
-    """Offer each shrunk label's means of the other parents. The evidence admits them or not."""
+    """Offer the other parents' means at each level of each label whose levels are shrunk.
+
+    The evidence then decides whether each one enters the regression.
+    """
     shrunk = [
         parent
         for parent in parents

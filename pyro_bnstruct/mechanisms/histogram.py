@@ -1,4 +1,4 @@
-"""A number of any shape: a histogram whose bins are ordered states."""
+"""A numeric column of any distribution, modelled as a histogram whose bins are ordered states."""
 
 from __future__ import annotations
 
@@ -15,17 +15,21 @@ from .outcome import Outcome, Support
 from .regression import RegressionCPD
 from .rows import Marginal
 
+# Each bin adds a parameter, so the number of bins is capped at this.
 _MOST_BINS = 24
-# A column with no more values than this, seen this often on average, takes no others.
+# A column with at most this many distinct values, each seen this often on average, is taken to have
+# no other values.
 _MOST_LEVELS, _ROWS_PER_LEVEL = 32, 5
-# Measurements meet twice by chance. A value seen this often is one that the column sticks at.
+# Two measurements can be equal by chance, so a value must be seen this often to be an atom.
 _STICKS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """`edges` parts the data's range. A bin's values lie evenly from its `low` to its `high`,
-    which are equal for an atom.
+    """The bins of a histogram, into which `edges` divides the data's range.
+
+    A bin's values are uniform from its `low` to its `high`. These are equal for an atom, which is a
+    single value with a probability of its own.
     """
 
     edges: torch.Tensor
@@ -34,8 +38,10 @@ class Bins:
 
     @classmethod
     def of(cls, data: Marginal) -> Bins:
-        """Equal steps of the normal score, which are fine in the tails. A value that fills half a
-        bin by itself is an atom.
+        """Cut the data at equal steps of their normal scores, so that tail bins hold few rows.
+
+        The number of steps follows the Rice rule, 2 n^(1/3). A value that has half of an average
+        bin's rows becomes an atom.
         """
         values, bins = data.values, min(_MOST_BINS, max(2, round(2 * data.total ** (1 / 3))))
         atoms = data.counts >= max(_STICKS, data.total / (2 * bins))
@@ -53,8 +59,10 @@ class Bins:
 
 
 class Histogram(Cumulative):
-    """It follows ties, bounds and several modes, and never leaves the data's range. A value outside
-    that range counts as the nearest bin's.
+    """An ordered probit regression on the bins of a numeric column.
+
+    It can follow ties, bounds and several modes, and never leaves the data's range. A value outside
+    that range counts as one in the nearest bin.
     """
 
     name = "histogram"
@@ -80,11 +88,19 @@ class Histogram(Cumulative):
         return widths.where(widths > 0, of_atoms).log()[self.state_of(y)]
 
     def log_widths(self, y: torch.Tensor) -> torch.Tensor:
-        """To compare with densities, an atom is as wide as the data's spacing."""
+        """Return the log width of each value's bin.
+
+        An atom counts as wide as the data's spacing, so that the evidence is comparable with a
+        density's.
+        """
         return self._log_widths(y, self.marginal.spacing)
 
     def fit(self, parents: tuple[int, ...]) -> RegressionCPD:
-        """Each atom also pays for its place between its neighbours, which the data gave away."""
+        """Fit the regression, and charge the evidence for the position of each atom.
+
+        The position was read from the data. It costs the log of the number of places that the atom
+        could have had between its neighbours.
+        """
         cpd, bins = super().fit(parents), self.bins
         places = bins.edges.diff()[bins.low == bins.high] / self.marginal.spacing
         cpd.log_marginal -= float(places.clamp(min=1).log().sum()) * cpd.has_rows

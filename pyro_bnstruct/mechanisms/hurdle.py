@@ -1,4 +1,7 @@
-"""Amounts that often lie at a floor: one model of whether there is more, and one of how much."""
+"""Hurdle models, for amounts that often lie at a floor.
+
+One regression, the gate, says whether a value exceeds the floor, and another says by how much.
+"""
 
 from __future__ import annotations
 
@@ -30,9 +33,10 @@ _AMOUNTS = (Gaussian, NegativeBinomial, LogNormal, Weibull, Histogram)
 
 
 class Hurdle(Mechanism):
-    """The floor is 0, or an instrument's limit.
+    """A hurdle model whose floor is 0, or an instrument's detection limit.
 
-    The amounts of a whole number are counted from 1, so that a count's law fits them.
+    For whole numbers, the amount is the excess over the floor less 1, so that it starts at 0 as a
+    count distribution does.
     """
 
     name = "hurdle"
@@ -54,7 +58,7 @@ class Hurdle(Mechanism):
 
 
 def _parts(rows: Rows, node: int, data: Marginal) -> tuple[Rows, Rows]:
-    """The rows of the gate, and those of the amount."""
+    """Make the rows on which the gate is fitted, and those on which the amount is."""
     values, variable = rows.values[:, node] - data.low, rows.variables[node]
     gate = Labels(variable.name, "binomial", states=(0, 1))
     return (
@@ -64,9 +68,10 @@ def _parts(rows: Rows, node: int, data: Marginal) -> tuple[Rows, Rows]:
 
 
 class HurdleCPD(CPD):
-    """Parameters are those of the gate, and then those of the amount.
+    """A fitted hurdle model, whose parameters are the gate's followed by the amount's.
 
-    To compare the evidence with densities', the floor is as wide as the spacing of the `data`.
+    The floor counts as wide as the spacing of the `data`, so that the evidence is comparable with a
+    density's.
     """
 
     def __init__(self, gate: RegressionCPD, amount: RegressionCPD, data: Marginal) -> None:
@@ -104,7 +109,7 @@ class HurdleCPD(CPD):
         return torch.cat([gate.expand(*batch, -1), amount.expand(*batch, -1)], -1)
 
     def _predict(self, parameters: torch.Tensor, parents: Parents) -> tuple[torch.Tensor, ...]:
-        """The log odds of any amount, and the amount's predictor and shape."""
+        """Compute the log odds of exceeding the floor, and the amount's predictor and shape."""
         size = len(self._gate.mean())
         log_odds, _ = self._gate.predict(parameters[..., :size], parents)
         return log_odds[..., 0], *self._amount.predict(parameters[..., size:], parents)
@@ -144,7 +149,7 @@ class HurdleCPD(CPD):
         return low.where(values > self._floor, 0), high.where(values > self._floor, zero)
 
     def log_evidence(self, parents: Parents, values: torch.Tensor) -> torch.Tensor:
-        """Worlds with equally many amounts are judged together."""
+        """Add the gate's and the amount's evidence, batching worlds with equally many amounts."""
         some = values > self._floor
         evidence = self._gate.log_evidence(parents, some.double())
         evidence -= (~some).sum(1).double() * math.log(self._data.spacing)
@@ -161,7 +166,7 @@ class HurdleCPD(CPD):
         return self._gate.evidence_work(rows) + self._amount.evidence_work(rows)
 
     def to_frame(self) -> pd.DataFrame:
-        """One column for the log odds of any amount, and one for the amount's predictor."""
+        """Tabulate the gate's log odds in one column, and the amount's predictor in another."""
         size = len(self._gate.mean())
         gate = self._gate.fixed_at(self.mean()[:size]).to_frame().iloc[:, 0]
         amount = self._amount.fixed_at(self.mean()[size:]).to_frame()

@@ -1,4 +1,4 @@
-"""The products of parents that a mechanism is offered."""
+"""The interactions between parents that a regression may include."""
 
 from __future__ import annotations
 
@@ -10,19 +10,21 @@ from .rows import Rows
 from .stepwise import Stepwise
 from .terms import Term, design_matrix
 
-# The search runs on about so many rows at most. A product that they miss is negligible.
+# A table with over twice this many rows is subsampled to about this many for the search. A product
+# that they miss is negligible.
 _ROWS = 20_000
-# A product comes at full size, shrunk, or not at all.
+# These are the relative prior deviations of a product: full size, shrunk, or left out.
 _SIZES = (1.0, 0.2, 0.0)
 
 
 def product_offers(
     rows: Rows, node: int, parents: tuple[int, ...], main_terms: list[Term], multiplies: bool
 ) -> list[Offer]:
-    """The products that least squares finds beyond the `main_terms`, on the log scale for a
-    predictor that `multiplies`. Each mechanism's own evidence then admits them or not.
+    """Offer the products of parents that stepwise least squares adds to the `main_terms`.
 
-    A number's factor is level beyond the data, so that a product never runs away.
+    The search is on the log scale if the predictor `multiplies`. Each mechanism's own evidence then
+    decides which products enter. A numeric factor is constant beyond the data's range, so that a
+    product stays bounded.
     """
     if len(parents) < 2 or not rows.total or rows.marginal(node).constant:
         return []
@@ -42,7 +44,7 @@ def product_offers(
 
 
 def _responses(rows: Rows, node: int, multiplies: bool) -> torch.Tensor:
-    """[outputs, rows]: the node as a number, or the indicators of its commonest states."""
+    """Code the node as [outputs, rows]: as a number, or as indicators of its commonest states."""
     variable, column = rows.variables[node], rows.column(node)
     if not variable.ordered:
         data = rows.marginal(node)

@@ -1,7 +1,7 @@
-"""Regressions fitted many at a time by Newton's method, with Laplace's approximation.
+"""Regressions fitted in batches by Newton's method, with Laplace's approximation.
 
 A design is [fits, columns, rows] and responses are [fits or 1, rows]. A fit's parameters are its
-flattened [outputs, columns] coefficients, and then those of the outcome's shape.
+flattened [outputs, columns] coefficients, followed by the shape parameters of its outcome.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ import torch
 
 from ..tensors import cholesky, half_logdet
 
-# Under a vague prior, a separated fit needs many steps to reach a tolerance finer than `_COARSE`.
-# Any other that takes more than a few is chasing a density without bound.
+# Under separation and a vague prior, a fit needs many steps to reach a tolerance finer than
+# `_COARSE`. Any other fit that takes more than a few is climbing an unbounded density.
 _MOST_STEPS, _MOST_COARSE_STEPS, _COARSE = 200, 25, 0.01
+# The line search gives up after this many halvings, which leave 1e-12 of the step.
 _MOST_HALVINGS = 40
 
 Expansion = tuple[torch.Tensor, torch.Tensor]
@@ -25,7 +26,11 @@ Expansion = tuple[torch.Tensor, torch.Tensor]
 
 
 class Likelihood(Protocol):
-    """`linear` is [..., outputs] and `shape` is [..., shapes]. Both broadcast with `y`."""
+    """The log density of a regression's outcome, and its derivatives.
+
+    The predictors `linear` are [..., outputs], and the parameters `shape` are [..., shapes]. Both
+    broadcast with `y`.
+    """
 
     @property
     def outputs(self) -> int: ...
@@ -60,7 +65,7 @@ class Mode:
 def predictors(
     outputs: int, parameters: torch.Tensor, design: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The linear predictors, [fits, rows, outputs], and the shapes, [fits, 1, shapes]."""
+    """Compute the linear predictors, [fits, rows, outputs], and the shapes, [fits, 1, shapes]."""
     size = outputs * design.shape[-2]
     linear = parameters[:, :size].unflatten(1, (outputs, design.shape[-2])) @ design
     return linear.mT, parameters[:, None, size:]
@@ -72,9 +77,11 @@ def expand_rows(
     slopes: Sequence[torch.Tensor],
     curvatures: Sequence[Sequence[torch.Tensor]],
 ) -> Expansion:
-    """Sum [fits, rows] derivatives by (one linear predictor, shapes...) over the rows.
+    """Sum each row's derivatives into the gradient and minus the Hessian of each fit.
 
-    `curvatures` is the lower triangle of minus the Hessian.
+    The derivatives are [fits, rows], and are taken with respect to one linear predictor and then
+    each shape parameter. `slopes` holds the first derivatives, and `curvatures` the lower triangle
+    of minus the second.
     """
     gradient = (design @ (slopes[0] * weights)[..., None])[..., 0]
     information = (design * (curvatures[0][0] * weights)[:, None]) @ design.mT
@@ -98,9 +105,10 @@ def find_modes(
     start: torch.Tensor,
     tolerance: float = 1e-8,
 ) -> Mode:
-    """Fit with [rows] `weights`, under one normal prior, from one `start`.
+    """Find each fit's posterior mode, by Newton's method with step halving.
 
-    A fit ends when a further step promises less than about `tolerance` nats.
+    All fits share the [rows] `weights`, the normal prior and the `start`. A fit ends when a further
+    step is predicted to gain less than about `tolerance` nats.
     """
     fits, size = len(design), len(start)
 
@@ -153,8 +161,10 @@ def find_modes(
 
 
 def _uphill_factor(curvature: torch.Tensor) -> torch.Tensor:
-    """The Cholesky factor. Where the surface curves upwards, of its mirror image, so that Newton's
-    step still climbs.
+    """Compute the Cholesky factor of each curvature matrix.
+
+    A matrix that is not positive definite has its eigenvalues replaced by their absolute values, so
+    that Newton's step still climbs.
     """
     factor = cholesky(curvature)
     if (failed := factor[:, :1, :1].isnan().flatten(1).any(1)).any():

@@ -12,7 +12,7 @@ from .newton import NewtonRegression
 
 
 class Location(Continuous, NewtonRegression):
-    """The shape is that of noise with mean 0, and starts with the logarithm of its size."""
+    """A regression with additive noise of mean 0, whose first shape parameter is its log scale."""
 
     @property
     def standardised_column(self) -> torch.Tensor:

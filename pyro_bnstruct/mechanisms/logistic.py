@@ -1,4 +1,4 @@
-"""Labels whose log odds against the first state are the predictors."""
+"""Logistic regression, whose predictors are each state's log odds against the first state."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from .laplace import Expansion, expand_rows
 from .newton import NewtonRegression
 from .offers import MANY_STATES
 
+# A batch holds about this many values, which bounds the memory.
 _CHUNK = 1 << 23
-# A fit with more coefficients, or of a child with many states too, takes many seconds.
+# Shrinking the levels of unordered parents is too slow with more coefficients than this, or if the
+# child has many states too.
 _MOST_SHRUNK = 1200
 
 
 class TwoStates:
-    """The likelihood of outcomes that are 0 or 1, at their log odds."""
+    """The Bernoulli likelihood of outcomes that are 0 or 1, given their log odds."""
 
     outputs = 1
 
@@ -41,15 +43,19 @@ class TwoStates:
 
 
 class Logistic(NewtonRegression):
+    """A multinomial logistic regression, with one predictor for each state but the first."""
+
     name = "logistic"
     site_dtype = torch.int64
+    # Logistic noise has nearly twice the standard deviation of standard normal noise.
     effect_scale = 2.0
-    # Its likelihood equations are those of the means.
+    # Its likelihood equations already match the means, so it is never calibrated.
     tolerated_miss = math.inf
 
     def suits(self, parents: tuple[int, ...]) -> bool:
-        """Among labels without order the score has judged a table, but a table cannot shrink many
-        levels together.
+        """Tell whether a parent is ordered, or has so many levels that shrinking them may pay.
+
+        Otherwise a table is kept, because that is the model that the score has judged.
         """
         members = [self.rows.variables[parent] for parent in parents]
         if any(member.ordered for member in members):
@@ -114,7 +120,7 @@ class Logistic(NewtonRegression):
 
 
 class Binomial(Logistic):
-    """Two states, at a Bernoulli site."""
+    """A logistic regression of two states, whose Pyro site is Bernoulli."""
 
     site_dtype = torch.float64
 

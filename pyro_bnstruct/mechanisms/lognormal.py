@@ -11,13 +11,15 @@ from .gaussian import Gaussian
 from .regression import Regression
 from .rows import Marginal
 
-# With fewer rows the log scale's deviation is so unsure that the mean, its exponential, is wild.
+# With fewer rows, the variance of the logarithm is so uncertain that the mean, which is exponential
+# in it, is unstable.
 _FEWEST_ROWS = 20
-# Within a narrower ratio of the largest value to the smallest, a logarithm is a straight line.
+# If the ratio of the largest value to the smallest is below this, their logarithm is nearly linear.
 _LEAST_RATIO = 1.5
 
 
 def suits_logs(data: Marginal, rows: int) -> bool:
+    """Tell whether a column is positive, long and varied enough for a model on the log scale."""
     return rows >= _FEWEST_ROWS and 0 < _LEAST_RATIO * data.low < data.high
 
 

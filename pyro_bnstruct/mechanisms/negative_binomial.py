@@ -20,7 +20,10 @@ _LARGEST_COUNT = 1e8
 
 
 class NegativeBinomial(Poisson):
-    """The shape is the log of the size, and the variance is mean + mean^2 / size."""
+    """A negative binomial regression, whose variance is mean + mean^2 / size.
+
+    The shape parameter is the logarithm of the size.
+    """
 
     name = "negative binomial"
 
@@ -29,13 +32,15 @@ class NegativeBinomial(Poisson):
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
+        """A vague prior on the log size, which reaches from strong over-dispersion to little."""
         return [(1.5, 2.5)]
 
     def log_density(
         self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
     ) -> torch.Tensor:
         y, size, logits = y.clamp(min=0), shape[..., 0].exp(), linear[..., 0] - shape[..., 0]
-        # Beyond this size the law is Poisson's to a millionth, and the sum below is mere rounding.
+        # Beyond this size the distribution is Poisson to a millionth, and rounding swamps the sum
+        # below, so such sizes are ruled out.
         ways = ((y + size).lgamma() - size.lgamma()).where(size < 1e3 * _LARGEST_COUNT, -torch.inf)
         return ways - (y + 1).lgamma() + y * logsigmoid(logits) + size * logsigmoid(-logits)
 

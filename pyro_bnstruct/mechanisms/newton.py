@@ -1,4 +1,4 @@
-"""Regressions without a closed form, whose posterior is taken as normal around its mode."""
+"""Regressions without a closed form, whose posterior is Laplace's approximation."""
 
 from __future__ import annotations
 
@@ -14,10 +14,13 @@ from .parameters import LaplaceApproximation, ParameterLaw
 from .regression import Regression
 from .selection import Predictor
 
+# A batch holds about this many values, which bounds the memory.
 _CHUNK = 1 << 20
 
 
 class NewtonRegression(Regression):
+    """A regression with a normal prior, whose mode is found by Newton's method."""
+
     @property
     def usual_intercept(self) -> float:
         """The center of the intercept's prior."""
@@ -25,7 +28,7 @@ class NewtonRegression(Regression):
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
-        """The mean and the deviation of each shape parameter."""
+        """The mean and the standard deviation of each shape parameter's normal prior."""
         return []
 
     @abstractmethod
@@ -37,7 +40,7 @@ class NewtonRegression(Regression):
         shape: torch.Tensor,
         y: torch.Tensor,
     ) -> Expansion:
-        """The derivatives of the weighted sum of `log_density`."""
+        """Compute the gradient and minus the Hessian of the weighted sum of `log_density`."""
 
     def prior(self, predictor: Predictor) -> ParameterLaw:
         return self._normal_prior(predictor.deviations, self.usual_intercept)
@@ -56,7 +59,7 @@ class NewtonRegression(Regression):
         )
 
     def first_guess(self, design: torch.Tensor) -> torch.Tensor:
-        """Where Newton's method starts."""
+        """Choose the parameters from which Newton's method starts."""
         return self._normal_prior(torch.ones(len(design)), self.usual_intercept).center
 
     def posterior(

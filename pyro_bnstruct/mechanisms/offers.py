@@ -1,4 +1,4 @@
-"""The terms by which a variable may enter a regression."""
+"""The candidate terms through which a parent may enter a regression."""
 
 from __future__ import annotations
 
@@ -12,21 +12,35 @@ from ..variables.codes import as_numbers
 from .rows import Marginal, Rows
 from .terms import Factor, Indicator, LogTrend, Ramp, Spline, States, Step, Term, Trend
 
+# A spline has at most this many knots and basis functions, which bounds its detail and its cost.
 _KNOTS, _MOST_BASIS_FUNCTIONS = 33, 10
-# Normal columns of any practical length stay within this many deviations.
+# A column has a long tail if it reaches further from its median than this many robust standard
+# deviations. Normal columns of any practical length stay within that.
 _LONG_TAIL = 5.0
+# These quantiles lie one standard deviation to either side of a normal distribution's mean.
+_LOWER_QUANTILE, _UPPER_QUANTILE = 0.16, 0.84
+# asinh(x / unit) is logarithmic above its unit. For a positive column, the unit is the least value
+# divided by the first number. For one with zeros, it is this quantile of the positive values.
+_BELOW_LEAST, _NEAR_ZERO = 10, 0.05
+# A straight line fits any function of fewer distinct values than this.
+_FEWEST_TO_CURVE = 3
 MANY_STATES = 12
-"""From so many states on, the rows can tell how far a label's effects spread, and they are shrunk
-together by that spread."""
+"""The number of states from which a label's effects are shrunk together.
+
+With this many, the rows can tell how widely the effects spread, and that sets the shrinkage.
+"""
+# The evidence picks the relative spread of those effects from this grid, which runs from 1 to 1/64.
 _LEVEL_SIZES = tuple(2 ** (-step / 2) for step in range(13))
-# A factor must set so many rows apart to be worth a look.
+# An indicator, a hinge or a step must set this many rows apart to be worth testing.
 _FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True)
 class Offer:
-    """A regression takes one of the `trends`, with a prior deviation of one of these relative
-    `sizes`, and any amount of `spline`.
+    """The ways in which one parent, or one derived column, may enter a regression.
+
+    The regression takes one of the `trends`, with one of the relative `sizes` as its prior standard
+    deviation, and may add the `spline`. A size of 0 leaves the trend out.
     """
 
     trends: list[Term]
@@ -39,14 +53,16 @@ class Offer:
 
 
 def numbers_of(rows: Rows, node: int) -> Marginal:
-    """The marginal distribution of an ordered variable, as the numbers that its codes stand for."""
+    """Tabulate an ordered variable's marginal, as the numbers that its codes stand for."""
     to_numbers = partial(as_numbers, rows.variables[node])
     return rows.once(("numbers", node), partial(rows.marginal(node).mapped, to_numbers))
 
 
 def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
-    """Under a predictor that `multiplies`, a long tail enters on the log scale only. As a straight
-    line it would be exponentiated, and a single far draw would swamp every mean.
+    """List the terms through which this parent may enter a regression.
+
+    If the predictor `multiplies`, a long-tailed parent enters on the log scale only. A linear term
+    would be exponentiated, and a single extreme draw would swamp every mean.
     """
     variable = rows.variables[parent]
     if not variable.ordered:
@@ -54,14 +70,16 @@ def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
         return Offer([States(parent, variable)], sizes=_LEVEL_SIZES if many else (1.0,))
     marginal = numbers_of(rows, parent)
     trends: list[Term] = [Trend(parent, variable, marginal.mean, marginal.scale)]
-    if len(marginal.values) < 3:
+    if len(marginal.values) < _FEWEST_TO_CURVE:
         return Offer(trends)
     origin = marginal.quantile(0.5)
-    inner = marginal.quantile(0.84) - marginal.quantile(0.16) or marginal.scale
+    inner = (
+        marginal.quantile(_UPPER_QUANTILE) - marginal.quantile(_LOWER_QUANTILE) or marginal.scale
+    )
     long_tail = 2 * max(marginal.high - origin, origin - marginal.low) > _LONG_TAIL * inner
     if marginal.low >= 0:
         positive = Marginal(marginal.values[1:], marginal.counts[1:])
-        origin, inner = 0.0, marginal.low / 10 or positive.quantile(0.05)
+        origin, inner = 0.0, marginal.low / _BELOW_LEAST or positive.quantile(_NEAR_ZERO)
     if long_tail or marginal.low >= 0:
         logs = marginal.mapped(lambda values: ((values - origin) / inner).asinh())
         trends.append(LogTrend(parent, variable, logs.mean, logs.scale, origin, inner))
@@ -71,7 +89,10 @@ def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
 
 
 def _spline(parent: int, rows: Rows, marginal: Marginal) -> Spline:
-    """Cosines of a position that is half rank and half value, to bend in crowds and in tails."""
+    """Build a cosine basis over a position that averages the parent's rank and its value.
+
+    The rank lets the curve turn where the data are dense, and the value lets it turn in the tails.
+    """
     values, ranks = marginal.values, marginal.ranks
     position = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
     position = (position + (values - values[0]) / (values[-1] - values[0])) / 2
@@ -85,8 +106,9 @@ def _spline(parent: int, rows: Rows, marginal: Marginal) -> Spline:
 
 
 def straight_factors(rows: Rows, node: int, bounded: bool = False) -> list[Factor]:
-    """A number's distance from its mean, or the indicators of a label's states. A `bounded` number
-    is level beyond the data.
+    """List a variable's linear factors: a standardised number, or a label's indicators.
+
+    A `bounded` number is constant beyond the data's range.
     """
     variable = rows.variables[node]
     if variable.ordered:
@@ -99,9 +121,9 @@ def straight_factors(rows: Rows, node: int, bounded: bool = False) -> list[Facto
 
 
 def knot_factors(rows: Rows, node: int, knots: int) -> list[Factor]:
-    """Hinges and steps to either side of at most so many evenly spaced quantiles of a number."""
+    """List the hinges and steps to either side of up to `knots` evenly spaced quantiles."""
     variable = rows.variables[node]
-    if not variable.ordered or len((data := numbers_of(rows, node)).values) < 3:
+    if not variable.ordered or len((data := numbers_of(rows, node)).values) < _FEWEST_TO_CURVE:
         return []
     below = data.counts.cumsum(0)
     shares = (torch.arange(knots).to(below) + 0.5) / knots

@@ -32,7 +32,10 @@ class Support:
 
 
 class Outcome(TorchDistribution):
-    """Its functions broadcast their argument against `batch`, a tensor of the batch's shape."""
+    """A Pyro distribution that is given by its quantile function, log probability and mean.
+
+    The argument of each function is broadcast against `batch`, a tensor with the batch shape.
+    """
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
 

@@ -1,4 +1,4 @@
-"""The doubt about a regression's parameters."""
+"""Prior and posterior distributions of a regression's parameters."""
 
 from __future__ import annotations
 
@@ -17,15 +17,20 @@ from ..tensors import cholesky
 from .cpd import SampleSite
 from .laplace import Likelihood, find_modes
 
+# A batch holds about this many values, which bounds the memory.
 _CHUNK = 1 << 21
-# A fit fails only on rows that are astronomically unlikely under its family.
+# This is the log evidence of a failed fit. A fit fails only on rows that are astronomically
+# unlikely under its family.
 _IMPOSSIBLE = -1e30
+# The fit behind the evidence of new rows ends when a step would gain fewer nats than this.
+_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class ParameterLaw(ABC):
-    """A prior or a posterior. Its parameters are about normal, with this `center` and `precision`
-    matrix; there may be further ones after them.
+    """A prior or a posterior that is about normal, with this `center` and `precision` matrix.
+
+    A subclass may have further parameters, which follow the normal ones.
     """
 
     center: torch.Tensor
@@ -39,7 +44,7 @@ class ParameterLaw(ABC):
         return torch.linalg.solve_triangular(upper.T, identity, upper=False)
 
     def pooled(self, parts: Sequence[Self]) -> Self:
-        """With the mean and the covariance of their mixture."""
+        """Return the distribution with the mean and the covariance of the mixture of `parts`."""
         centers = torch.stack([part.center for part in parts])
         offsets = centers - centers.mean(0)
         covariance = sum((part.root @ part.root.T for part in parts), offsets.T @ offsets)
@@ -57,7 +62,10 @@ class ParameterLaw(ABC):
 
     @abstractmethod
     def log_evidence(self, design: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        """[worlds]: of [worlds, rows] new responses at a [worlds, columns, rows] design."""
+        """Compute each world's log probability of new responses, with parameters integrated out.
+
+        `y` is [worlds, rows], and `design` is [worlds, columns, rows].
+        """
 
     @abstractmethod
     def evidence_work(self, rows: int) -> float:
@@ -66,6 +74,8 @@ class ParameterLaw(ABC):
 
 @dataclass(frozen=True, eq=False)
 class LaplaceApproximation(ParameterLaw):
+    """A normal distribution of all parameters, which finds evidence by Laplace's method."""
+
     likelihood: Likelihood
 
     def mean(self) -> torch.Tensor:
@@ -86,7 +96,7 @@ class LaplaceApproximation(ParameterLaw):
         size = max(1, _CHUNK // (size * max(size, len(weights))))
         prior = self.center, self.precision
         modes = (
-            find_modes(self.likelihood, x, own, weights, *prior, self.center, tolerance=1e-3)
+            find_modes(self.likelihood, x, own, weights, *prior, self.center, tolerance=_TOLERANCE)
             for x, own in zip(design.split(size), y.double().split(size), strict=True)
         )
         evidence = torch.cat([mode.log_marginal for mode in modes])

@@ -17,7 +17,7 @@ from .regression import with_shape
 
 
 class LogRate:
-    """The likelihood of Poisson counts, at their log rates."""
+    """The likelihood of Poisson counts, given their log rates."""
 
     @property
     def outputs(self) -> int:

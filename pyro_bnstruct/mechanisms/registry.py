@@ -30,8 +30,10 @@ from .weibull import Weibull
 
 @dataclass(frozen=True)
 class Family:
-    """The values that a column takes, the `mechanisms` that its evidence chooses among, plainest
-    first, and the regression that the `linear` scores fit.
+    """A kind of column, and the models that it may have.
+
+    `variable` is the type of its values. The evidence chooses among the `mechanisms`, which are
+    listed from the plainest on. `linear` is the regression that the linear scores fit.
     """
 
     variable: type[Variable]
@@ -64,8 +66,9 @@ FAMILIES = {
 
 
 def fit_node(rows: Rows, node: int, parents: tuple[int, ...], table_prior: TablePrior) -> CPD:
-    """The best of the mechanisms of the node's family, with the right mean. A family that has only
-    one mechanism was stated by the user, and is fitted by its likelihood.
+    """Fit the best mechanism of the node's family, and calibrate its means.
+
+    A family with only one mechanism was declared by the user, so its fit is not calibrated.
     """
     kinds = FAMILIES[rows.variables[node].family].mechanisms
     cpd = best_fit([kind(rows, node, table_prior) for kind in kinds], parents)
@@ -73,5 +76,5 @@ def fit_node(rows: Rows, node: int, parents: tuple[int, ...], table_prior: Table
 
 
 def takes_table(variable: Variable, parents: Iterable[Variable] = ()) -> bool:
-    """Whether its family allows a table, and these parents are all labelled."""
+    """Tell whether the variable's family allows a table, and all these parents are labels."""
     return Table in FAMILIES[variable.family].mechanisms and all(p.labelled for p in parents)

@@ -24,30 +24,37 @@ from .rows import Marginal, Rows
 from .selection import Predictor, narrowed, widest
 from .terms import Columns, Term, design_matrix
 
+# A larger model is refused, because the work of a fit grows with the cube of its coefficients.
 MAX_COEFFICIENTS = 4000
-# Choosing among more than this takes seconds, and the rows seldom bear so many. The levels of a
-# label that are shrunk together make one choice, and count for this share each.
+# Splines and interactions are offered only up to this many coefficients. Choosing among more is
+# slow, and the rows seldom support so many. The levels of a label that are shrunk together make a
+# single choice, so each counts for only this share of a coefficient.
 _MOST_WITH_SPLINES, _SHRUNK_LEVEL = 400, 0.3
-# The nats that a last step may promise: in a fit that only chooses terms, and in the final one.
+# A fit ends when a step would gain fewer nats than these: the first while it only chooses terms,
+# and the second in the final fit.
 _ROUGH, _FINE = 1.0, 0.01
-# Calibrating a fit takes as long as so many plain regressions.
+# Calibrating a fit takes as much work as this many plain regressions.
 _CALIBRATING = 3.0
 
 
 class Regression(Mechanism):
-    """A kind gives its outcome's distribution from `linear` predictors, [..., outputs], and from
-    the parameters of its `shape`, [..., shapes]. Both broadcast with the node's values `y`.
+    """A mechanism whose outcome depends on the parents through linear predictors.
+
+    A subclass defines the outcome's distribution from the predictors `linear`, [..., outputs], and
+    from its other parameters `shape`, [..., shapes], such as a noise scale. Both broadcast with the
+    node's values `y`.
     """
 
     effect_scale: ClassVar[float] = 1.0
-    """A large effect of a standardised parent on the predictor. It sizes the priors."""
+    """A large effect of a standardised parent on the predictor. It scales the priors."""
     multiplies: ClassVar[bool] = False
-    """Whether the predictor is the logarithm of the node's size."""
+    """Whether the predictor is on the log scale, so that the parents' effects multiply."""
     refit_factor: ClassVar[float] = 1.0
-    """As `CPD.refit_factor`."""
+    """The work of a refit, as a multiple of a plain regression's."""
     tolerated_miss: ClassVar[float] = 2.0
-    """By how many standard errors its fit may miss the data's means before it is calibrated. Within
-    chance, the likelihood is the better estimator.
+    """The number of standard errors by which a fit may miss the data's means uncalibrated.
+
+    While chance can explain the miss, the likelihood gives the better estimate.
     """
 
     @cached_property
@@ -56,43 +63,44 @@ class Regression(Mechanism):
 
     @property
     def outputs(self) -> int:
+        """The number of linear predictors."""
         return 1
 
     @property
     def has_closed_form(self) -> bool:
-        """Whether the evidence of new values is exact, and of those values as they are recorded."""
+        """Whether the evidence of new values is exact, and needs no rounding or clipping."""
         return False
 
     @abstractmethod
     def log_density(
         self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
     ) -> torch.Tensor:
-        """The log-likelihood of each value."""
+        """Compute the log-likelihood of each value, as the fit uses it."""
 
     @abstractmethod
     def distribution(self, linear: torch.Tensor, shape: torch.Tensor) -> Any:
-        """The Pyro distribution."""
+        """Build the outcome's Pyro distribution."""
 
     @abstractmethod
     def quantile(
         self, linear: torch.Tensor, shape: torch.Tensor, noise: torch.Tensor
     ) -> torch.Tensor:
-        """As `CPD.quantile`."""
+        """Map uniform `noise` to the node's values, by the inverse CDF."""
 
     @abstractmethod
     def noise(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> Bounds:
-        """As `CPD.noise`."""
+        """Find the lowest and the highest noise at which `quantile` gives `y`."""
 
     @abstractmethod
     def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:
-        """Name the predictors, which are the columns, and add rows for the shape."""
+        """Put the coefficients in the node's units, name their columns, and append the shape."""
 
     def log_prob(self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        """The log probability of any value that the user may observe."""
+        """Compute the log probability of values as recorded, after any rounding and clipping."""
         return self.log_density(linear, shape, y)
 
     def mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
-        """The expected value. Ordered states count as their numbers."""
+        """Compute the expected value. Ordered states count as their numbers."""
         site = self.distribution(linear, shape)
         if not self.variable.labelled:
             return site.mean
@@ -100,7 +108,7 @@ class Regression(Mechanism):
         return site.probs @ as_numbers(self.variable, states)
 
     def log_widths(self, y: torch.Tensor) -> torch.Tensor:
-        """Where `log_density` is of a range around `y`, the logarithm of that range's width."""
+        """Return the log width of the bin around `y` whose mass `log_density` gives, or else 0."""
         return torch.zeros_like(y)
 
     def for_parents(self, parents: tuple[int, ...]) -> Regression:
@@ -113,7 +121,7 @@ class Regression(Mechanism):
         return self.fit_predictor(parents, predictor, self.prior(predictor), start)
 
     def refit(self, cpd: RegressionCPD, rows: Rows) -> ParameterLaw:
-        """The posterior of a CPD of this mechanism, from other rows on the same scales."""
+        """Fit the posterior of one of this mechanism's CPDs to other rows, on the same scales."""
         other = copy.copy(self)
         other.rows, other.marginal = rows, self.marginal
         predictor, prior = Predictor(cpd.terms, torch.empty(0)), cpd.prior().posterior
@@ -125,7 +133,7 @@ class Regression(Mechanism):
     def mean_equations(
         self, terms: list[Term], prior: ParameterLaw, fitted: ParameterLaw
     ) -> MeanEquations:
-        """The equations that hold the means of a fit to the data's, in the node's deviations."""
+        """Set up the equations that match a fit's means to those of the standardised data."""
         data, y = self.marginal, as_numbers(self.variable, self.rows.column(self.node))
 
         def mean(linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
@@ -135,7 +143,7 @@ class Regression(Mechanism):
         return MeanEquations(mean, design, data.standardised(y), weights, prior, fitted)
 
     def choose_terms(self, parents: tuple[int, ...]) -> tuple[Predictor, torch.Tensor | None]:
-        """The predictor that the evidence favours, and any start for its fit."""
+        """Choose the predictor that the evidence favours, and perhaps a start for its fit."""
         offers = self.offers(parents)
         predictor = widest(offers, self.effect_scale)
         if not any(own.has_choices for own in offers):
@@ -157,6 +165,7 @@ class Regression(Mechanism):
         return RegressionCPD(self, parents, predictor.terms, prior, posterior, log_marginal)
 
     def offers(self, parents: tuple[int, ...]) -> list[Offer]:
+        """List the candidate terms. A large model gets one term for each parent, and no choices."""
         rows, multiplies = self.rows, self.multiplies
         offers = [rows.once((p, multiplies), partial(offer, rows, p, multiplies)) for p in parents]
         levels = sum(len(own.trends[0].sizes) for own in offers if len(own.sizes) > 1)
@@ -176,17 +185,17 @@ class Regression(Mechanism):
         return offers
 
     def design(self, terms: list[Term]) -> torch.Tensor:
-        """[columns, rows]."""
+        """Build the [columns, rows] design matrix of the intercept and these terms."""
         codes = {node: self.rows.column(node) for term in terms for node in term.nodes}
         return design_matrix(terms, codes, self.rows.counts)
 
     @abstractmethod
     def prior(self, predictor: Predictor) -> ParameterLaw:
-        """Weakly informative on the standardised scale."""
+        """Build a prior that is weakly informative on the standardised scale."""
 
     @abstractmethod
     def vague_prior(self, columns: int, scale: float) -> ParameterLaw:
-        """Every coefficient is Normal(0, scale)."""
+        """Build the prior under which every coefficient is Normal(0, scale)."""
 
     @abstractmethod
     def posterior(
@@ -196,33 +205,44 @@ class Regression(Mechanism):
         start: torch.Tensor | None,
         tolerance: float,
     ) -> tuple[ParameterLaw, float]:
-        """With the log marginal likelihood. An iteration stops within `tolerance` nats."""
+        """Fit the posterior, and return it with the log marginal likelihood.
+
+        An iterative fit stops within about `tolerance` nats of the mode.
+        """
 
     @abstractmethod
     def linear_evidence(
         self, matrix: torch.Tensor, batches: Sequence[torch.Tensor], scale: float
     ) -> Iterator[torch.Tensor]:
-        """The log marginal likelihoods of many regressions under `vague_prior`.
+        """Compute the log marginal likelihoods of many regressions under `vague_prior`.
 
-        Each batch is [fits, columns], and picks the fits' designs from the rows of `matrix`.
+        Each batch is a [fits, columns] tensor of indices, which picks each fit's design from the
+        rows of `matrix`.
         """
 
     @abstractmethod
     def linear_work(self) -> float:
-        """Count the work of one such fit."""
+        """Count the work of one fit in `linear_evidence` or `linear_maxima`."""
 
     @abstractmethod
     def linear_maxima(
         self, matrix: torch.Tensor, batches: Sequence[torch.Tensor]
     ) -> Iterator[tuple[torch.Tensor, int]]:
-        """Their maximised log-likelihoods, and the number of parameters in each fit."""
+        """Yield each batch's maximised log-likelihoods, and the number of parameters in a fit.
+
+        The batches are as in `linear_evidence`.
+        """
 
 
 class RegressionCPD(CPD):
-    """Parameters are the flattened [outputs, columns] coefficients, and then the shape."""
+    """A fitted regression.
+
+    Its parameters are the flattened [outputs, columns] coefficients, followed by the shape
+    parameters.
+    """
 
     is_calibrated = False
-    """Whether the coefficients solve the equations of the means, in place of the likelihood's."""
+    """Whether the coefficients solve the quasi-likelihood equations of `calibration`."""
 
     def __init__(
         self,
@@ -276,7 +296,10 @@ class RegressionCPD(CPD):
         return self.posterior.sites(sample)
 
     def _split(self, parameters: torch.Tensor) -> tuple[tuple[torch.Tensor, ...], torch.Tensor]:
-        """The intercept's and each term's [..., outputs, columns] coefficients, and the shape."""
+        """Split the parameters into each term's [..., outputs, columns] block, and the shape.
+
+        The first block is the intercept's.
+        """
         layout = self.mechanism.outputs, sum(self._widths)
         size = layout[0] * layout[1]
         coefficients = parameters[..., :size].unflatten(-1, layout)
@@ -286,7 +309,7 @@ class RegressionCPD(CPD):
         return dict(zip(self.parents, parents, strict=True))
 
     def predict(self, parameters: torch.Tensor, parents: Parents) -> Bounds:
-        """The linear predictors and the shape."""
+        """Compute the linear predictors, and return them with the shape parameters."""
         (intercept, *by_term), shape = self._split(parameters)
         linear, codes = intercept[..., 0], self._codes(parents)
         for term, own in zip(self.terms, by_term, strict=True):
@@ -324,7 +347,7 @@ class RegressionCPD(CPD):
         return self.posterior.evidence_work(rows)
 
     def to_frame(self) -> pd.DataFrame:
-        """Coefficients per unit of each parent, and against each label's first state."""
+        """Tabulate the coefficients per unit of each parent, or against a label's first state."""
         (intercept, *by_term), shape = self._split(self.mean())
         names, parts = ["(intercept)"], [intercept.clone()]
         for term, own in zip(self.terms, by_term, strict=True):
@@ -336,7 +359,7 @@ class RegressionCPD(CPD):
 
 
 def with_shape(coefficients: pd.DataFrame, predictor: str, shape: dict[str, Any]) -> pd.DataFrame:
-    """One named predictor's coefficients, with a row for each named part of the shape."""
+    """Name the single column of coefficients, and add a row for each shape parameter."""
     rows = {f"({name})": float(value) for name, value in shape.items()}
     column = pd.Series([*coefficients[0], *rows.values()], [*coefficients.index, *rows])
     return column.to_frame(predictor)

@@ -14,15 +14,15 @@ from ..tensors import distinct_rows
 from ..variables.base import Variable
 
 T = TypeVar("T")
-# Below this, the time of a fit hardly depends on its rows.
+# Fewer rows than this are not merged, because the work of a fit hardly depends on their number.
 _MANY_ROWS = 2000
-# Rounding alone can make fewer equal values the commonest.
+# A detection limit needs this many equal values. Rounding alone can make fewer the commonest.
 _FEWEST_AT_LIMIT = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """A column's distinct `values`, rising, and how often each occurs."""
+    """A column's distinct `values`, in ascending order, and how often each occurs."""
 
     values: torch.Tensor
     counts: torch.Tensor
@@ -58,7 +58,7 @@ class Marginal:
 
     @cached_property
     def scale(self) -> float:
-        """The n - 1 deviation, or 1 for a constant."""
+        """The sample standard deviation (with n - 1), or 1 for a constant column."""
         if self.constant:
             return 1.0
         # Dividing by the range first keeps the squares of extreme units finite.
@@ -68,12 +68,12 @@ class Marginal:
 
     @cached_property
     def ranks(self) -> torch.Tensor:
-        """Each value's middle rank, between 0 and 1."""
+        """Each value's mid-rank, scaled to lie between 0 and 1."""
         return (self.counts.cumsum(0) - self.counts / 2) / self.total
 
     @cached_property
     def spacing(self) -> float:
-        """The usual gap between neighbouring values: how finely the column was recorded."""
+        """The median gap between neighbouring values, which says how finely they were recorded."""
         return 1.0 if self.constant else float(self.values.diff().median())
 
     @cached_property
@@ -98,10 +98,11 @@ class Marginal:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A view of a table's distinct rows. `weights` says how often each counts, which may be never.
+    """A weighted view of a table's distinct rows. A row counts if its weight is not 0.
 
     `values` and `intervened` are [rows, nodes], as in a `Dataset`. `recoded` holds columns that
-    take the place of those in `values`. Rows of different `strata` may differ in any column.
+    replace those in `values`. `strata` labels groups of rows between which any column's
+    distribution may differ.
     """
 
     variables: tuple[Variable, ...]
@@ -127,7 +128,7 @@ class Rows:
         return round(float(self.weights.sum()))
 
     def column(self, node: int) -> torch.Tensor:
-        """A node's codes in the rows that count."""
+        """Return a node's codes in the rows that count."""
         return self.recoded.get(node, self.values[:, node])[self.kept]
 
     @cached_property
@@ -136,7 +137,7 @@ class Rows:
         return _Columns(self)
 
     def marginal(self, node: int) -> Marginal:
-        """Where no row counts, the others lend the column a scale."""
+        """Tabulate a column. If no row counts, all rows are used, so that it still has a scale."""
 
         def tabulate() -> Marginal:
             if self.total:
@@ -146,13 +147,13 @@ class Rows:
         return self.once(("marginal", node), tabulate)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """What `compute` derives from these rows, kept under `key`."""
+        """Call `compute` once for these rows, and cache its result under `key`."""
         if key not in self._known:
             self._known[key] = compute()
         return self._known[key]
 
     def merged(self, members: tuple[int, ...]) -> Rows:
-        """The same for these columns, with rows that agree on them counted as one where it pays."""
+        """Merge the rows that agree on these columns, if that is likely to save work."""
         if len(self.kept) < _MANY_ROWS or 2 * max(
             len(self.marginal(m).values) for m in members
         ) > len(self.kept):
@@ -163,7 +164,7 @@ class Rows:
         return replace(self, weights=weights)
 
     def sample(self, size: int) -> Rows:
-        """About `size` of the rows that count, the same in every call."""
+        """Subsample to a total weight of about `size`. Every call gives the same sample."""
         generator = torch_generator(0, self.weights.device)
         chance = torch.full_like(self.weights, size / self.total)
         return replace(self, weights=torch.binomial(self.weights, chance, generator))
@@ -171,7 +172,7 @@ class Rows:
     def part(
         self, node: int, variable: Variable, column: torch.Tensor, weights: torch.Tensor
     ) -> Rows:
-        """Other weights, and another variable in a node's place. Both tensors cover all rows."""
+        """Replace the weights, and one node's variable and column. Both tensors cover all rows."""
         variables = (*self.variables[:node], variable, *self.variables[node + 1 :])
         return replace(self, variables=variables, weights=weights, recoded={node: column})
 

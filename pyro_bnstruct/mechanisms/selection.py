@@ -1,4 +1,4 @@
-"""Each parent's trend and amount of bending, chosen by the evidence."""
+"""The choice of each parent's trend and of the size of its spline, by the evidence."""
 
 from __future__ import annotations
 
@@ -14,13 +14,17 @@ from .offers import Offer
 from .parameters import ParameterLaw
 from .terms import Spline, Term
 
-# Prior deviations, in units of a mechanism's `effect_scale`.
+# These weakly informative prior standard deviations are in units of a mechanism's `effect_scale`.
 _INTERCEPT, _TREND = 3.0, 1.5
+# The evidence picks a spline's prior deviation from these, which run from a slight curve to one
+# larger than a trend.
 _SPLINE_SIZES = (0.03, 0.15, 0.6, 2.5)
+# A spline has this prior deviation in the first fit, from which all choices are judged.
 _WIDEST_SPLINE = 1.0
-# The prior odds against a log scale, and against bending at all.
+# These are the prior odds of a log scale against a linear one, and of a spline against none. The
+# plainer choice stands unless the other gains two nats.
 _ODDS = math.exp(-2)
-# A deviation so small that its column plays no part.
+# A prior deviation this small switches its column off.
 _OFF = 1e-7
 
 Options = tuple[torch.Tensor, torch.Tensor]
@@ -29,8 +33,10 @@ Options = tuple[torch.Tensor, torch.Tensor]
 
 @dataclass(frozen=True)
 class Predictor:
-    """The terms of a linear predictor, the prior deviations of the intercept and their columns,
-    and the log prior probability of this choice.
+    """The terms of a linear predictor, with their prior.
+
+    `deviations` holds the prior standard deviations of the intercept and of the terms' columns.
+    `log_prior` is the log prior probability of this choice of terms.
     """
 
     terms: list[Term]
@@ -39,7 +45,7 @@ class Predictor:
 
 
 def widest(offers: list[Offer], scale: float) -> Predictor:
-    """All that the parents offer, at once."""
+    """Build the predictor that has every term on offer."""
     terms: list[Term] = []
     deviations = [torch.tensor([_INTERCEPT], dtype=torch.float64)]
     for offer in offers:
@@ -54,9 +60,10 @@ def widest(offers: list[Offer], scale: float) -> Predictor:
 def narrowed(
     offers: list[Offer], scale: float, posterior: ParameterLaw, outputs: int
 ) -> tuple[Predictor, torch.Tensor]:
-    """The best choice, and a start for its fit, from the `posterior` of the widest predictor.
+    """Choose the terms with the best evidence, and a start for their fit.
 
-    Taken as normal, that gives the evidence under any other prior without a further fit.
+    `posterior` is that of the widest predictor. Taken as normal, it gives the evidence under any
+    other prior without a further fit.
     """
     wide, pull = widest(offers, scale), posterior.precision @ posterior.center
     deviations = wide.deviations.to(pull)
@@ -81,12 +88,13 @@ def best_deviations(
     options: Sequence[Options],
     outputs: int,
 ) -> tuple[torch.Tensor, torch.Tensor, float]:
-    """The columns' prior deviations that a normal likelihood gives the most evidence, with the
-    posterior mode under them and the log prior of that choice.
+    """Choose the prior deviations that maximise the evidence under a normal likelihood.
 
     The likelihood has this `information` matrix, and the gradient `pull` at 0. From the column
-    `first` on, consecutive groups of columns each take one of their `options`. They choose in
-    turn, twice over, starting from these `deviations`.
+    `first` on, consecutive groups of columns each take one of their `options`. The search is
+    coordinate ascent from these `deviations`, with two passes if there are several groups.
+
+    The result is the deviations, the posterior mode under them, and the log prior of the choice.
     """
     log_priors, mode = [0.0] * len(options), torch.zeros_like(pull)
     for _ in range(1 + (len(options) > 1)):
@@ -106,13 +114,13 @@ def best_deviations(
 
 
 def _precision(deviations: torch.Tensor, outputs: int, size: int) -> torch.Tensor:
-    """The prior precision of all outputs' coefficients, and 0 for any parameters after them."""
+    """Build the coefficients' prior precision matrix, with 0 for any parameters after them."""
     precisions = deviations.tile(outputs) ** -2
     return torch.diag_embed(torch.nn.functional.pad(precisions, (0, size - precisions.shape[-1])))
 
 
 def spline_options(spline: Spline) -> Options:
-    """No curve at all, or one of several sizes."""
+    """List a spline's options: to be left out, or to have one of several prior sizes."""
     amounts, odds = torch.tensor(
         [[_OFF, *_SPLINE_SIZES], [1, *[_ODDS / len(_SPLINE_SIZES)] * len(_SPLINE_SIZES)]],
         dtype=torch.float64,
@@ -121,7 +129,7 @@ def spline_options(spline: Spline) -> Options:
 
 
 def _options(offer: Offer) -> Options:
-    """Each of an offer's trends at each of its sizes, with each amount of bending."""
+    """List each of an offer's trends at each of its sizes, with each option of its spline."""
     rows, odds = [], []
     for (place, chosen), size in product(enumerate(offer.trends), offer.sizes):
         sizes = (_TREND * size if trend is chosen else _OFF for trend in offer.trends)

@@ -1,4 +1,4 @@
-"""Skewed or heavy-tailed noise around the predictor: Jones and Pewsey's sinh-arcsinh law."""
+"""Skewed or heavy-tailed noise, from Jones and Pewsey's sinh-arcsinh distribution."""
 
 from __future__ import annotations
 
@@ -22,32 +22,38 @@ from .rows import Marginal
 from .selection import Predictor
 from .terms import Term
 
+# Fewer rows than this say too little about the skewness and the tails.
 _FEWEST_ROWS = 30
-# Jarque and Bera's statistic, which normal residuals exceed about once in a hundred times.
+# The Jarque-Bera statistic of normal residuals exceeds this about once in a hundred times.
 _NOT_NORMAL = 10.0
-# A residual counts for at most so many times the size at which the tail begins. That tail has this
-# share of the rows, or room for so many slips.
+# Calibration clips each residual at `_FENCE` times the size at which the tail begins. The tail is
+# the share `_TAIL` of the rows, or `_MOST_SLIPS` rows if that is more, so that two gross errors
+# cannot widen the fence.
 _FENCE, _TAIL, _MOST_SLIPS = 11.0, 0.005, 2.5
+# This is the step of the central differences in `_by_shape`.
 _STEP = 1e-4
-# Gauss and Hermite's rule for an even function of asinh(z).
+# Half of a Gauss-Hermite rule suffices for the mean of an even function of asinh(z).
 _Z, _WEIGHTS = (half[16:] for half in np.polynomial.hermite_e.hermegauss(32))
 _POINTS, _SHARES = np.arcsinh(_Z), _WEIGHTS / _WEIGHTS.sum()
 
 
 class Skewed(Location):
-    """The noise is sinh((asinh(z) + skew) / lightness), moved to mean 0 and scaled.
+    """A regression whose noise is sinh((asinh(z) + skew) / lightness), centred and scaled.
 
-    The shape is (log width, skew, log lightness), where the width is half the range of the central
-    two thirds of the standardised node's noise. At 0 for the last two, the noise is normal.
+    The shape parameters are (log width, skew, log lightness). The width is half the range of the
+    central two thirds of the standardised node's noise. The noise is normal when the last two are
+    0.
     """
 
     name = "skewed"
     refit_factor = 4.0
-    # Its likelihood all but ignores the tails, whose doubt the mean must carry.
+    # It is always calibrated, because its likelihood all but ignores the tails, and the mean must
+    # carry their uncertainty.
     tolerated_miss = 0.0
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
+        """A prior centred on normal noise, about a third as wide as the node itself."""
         return [(-1.0, 2.0), (0.0, 1.0), (0.0, 0.5)]
 
     def suits(self, parents: tuple[int, ...]) -> bool:
@@ -60,14 +66,15 @@ class Skewed(Location):
         return deviation > LEAST_NOISE and self.rows.total / 6 * excess > _NOT_NORMAL
 
     def choose_terms(self, parents: tuple[int, ...]) -> tuple[Predictor, None]:
-        """As for least squares, which gives the coefficients once the fit is calibrated."""
+        """Choose the terms of a normal regression, since calibration ends in least squares."""
         return Gaussian(self.rows, self.node, self.table_prior).choose_terms(parents)[0], None
 
     def mean_equations(
         self, terms: list[Term], prior: ParameterLaw, fitted: ParameterLaw
     ) -> MeanEquations:
-        """A lone slip, such as -999, is pulled in, so that it does not carry the mean away: first
-        towards the median, and then towards the fit of least squares.
+        """Winsorise the responses, so that one gross error, such as -999, cannot carry the mean.
+
+        They are clipped first around the median, and then around the least-squares fit.
         """
         equations, data = super().mean_equations(terms, prior, fitted), self.marginal
         tail = max(_TAIL, _MOST_SLIPS / self.rows.total)
@@ -81,7 +88,7 @@ class Skewed(Location):
         return replace(equations, y=fenced(y - self.least_squares(equations.design, y)[1]))
 
     def _placing(self, shape: torch.Tensor) -> Bounds:
-        """The offset and the log scale that give the sinh its mean of 0 and its width."""
+        """Compute the offset and the log scale that give the noise a mean of 0 and its width."""
         heaviness = (-shape[..., 2]).exp()
         lean = shape[..., 1] * heaviness
         log_scale = shape[..., 0] - (lean.cosh() * (math.asinh(1) * heaviness).sinh()).log()
@@ -91,7 +98,7 @@ class Skewed(Location):
     def _stages(
         self, linear: torch.Tensor, shape: torch.Tensor, y: torch.Tensor
     ) -> tuple[torch.Tensor, ...]:
-        """The asinh of the scaled residual and of the deviate, and the log scale."""
+        """Compute asinh(scaled residual), asinh(normal deviate) and the log scale."""
         offset, log_scale = self._placing(shape)
         residual = self.marginal.standardised(y) - linear[..., 0] - offset
         inner = (residual * (-log_scale).exp()).asinh()
@@ -120,13 +127,13 @@ class Skewed(Location):
         shape: torch.Tensor,
         y: torch.Tensor,
     ) -> Expansion:
-        """By the chain rule through `outer` = lightness * `inner` - skew."""
+        """Differentiate by the chain rule, through `outer` = lightness * `inner` - skew."""
         (inner, outer, log_scale), light = self._stages(linear, shape, y), shape[..., 2].exp()
         tanh, sech = inner.tanh(), 1 / inner.cosh()
         rise = outer.tanh() - (2 * outer).sinh() / 2
         curvature = (2 * outer).cosh() - outer.cosh() ** -2
         inner_rise, inner_curvature = light * rise - tanh, light**2 * curvature + sech**2
-        # Minus the derivatives of `inner` by the predictor and the log scale are `pull` and `tanh`.
+        # `pull` and `tanh` are minus the derivatives of `inner` in the predictor and the log scale.
         pull, stretched = sech * (-log_scale).exp(), light * inner
         with_skew, with_light = light * curvature, light * (rise - stretched * curvature)
         slopes = [-inner_rise * pull, -inner_rise * tanh - 1, -rise, rise * stretched + 1]
@@ -142,7 +149,10 @@ class Skewed(Location):
     def _by_shape(
         self, gradient: torch.Tensor, information: torch.Tensor, shape: torch.Tensor
     ) -> Expansion:
-        """From derivatives by the offset and the log scale, through differences of `_placing`."""
+        """Convert derivatives in the offset and the log scale to those in the shape parameters.
+
+        The chain rule takes the derivatives of `_placing` from central differences.
+        """
         steps, moved = _STEP * torch.eye(3).to(shape), [0, -3]
         signs = shape.new_tensor([1, -1])[:, None, None]
         pairs = (signs * steps)[:, None, :, None] + (signs * steps)[:, None]

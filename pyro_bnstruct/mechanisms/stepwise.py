@@ -1,9 +1,9 @@
 """Stepwise selection of products of factors, by least squares, in the manner of MARS.
 
-Mechanisms find their interactions with it, and effects their curves and interactions. Each round
-screens every factor, alone and times each *stem*, against the residuals. A stem is a term that is
-in the regression, or a part of one. The most promising candidates are then judged exactly, and
-terms that no longer pay are dropped.
+Mechanisms use it to find their interactions, and effect estimates to find their curves and
+interactions. Each round screens every factor, alone and times each *stem*, against the residuals. A
+stem is a term that is in the regression, or a part of one. The most promising candidates are then
+tested exactly, and terms that have stopped being significant are dropped.
 """
 
 from __future__ import annotations
@@ -18,17 +18,21 @@ from .terms import Columns, Factor, Product
 
 # A term has at most so many factors. Tables seldom have the rows to show a longer product.
 _MOST_FACTORS = 3
-# So many candidates are judged exactly in a round. They come from at most so many stems.
+# A round tests this many candidates exactly, from at most this many stems, to bound its work.
 _POOL, _MOST_STEMS = 192, 96
 # Searches end by themselves within about ten rounds. The limits only bound the work.
 _MOST_ROUNDS, _MOST_TERMS = 14, 100
-# A candidate with less than this share of its squares left to itself is a copy of other terms.
+# A candidate is collinear with other terms if they leave less than this share of its sum of
+# squares.
 _COPY = 1e-7
-# Residuals this small, beside the response, are rounding errors.
+# Residuals with less than this share of the response's sum of squares are rounding errors.
 _EXACT_FIT = 1e-12
+# A term is dropped below this share of the bar for adding it, so that none goes in and out for
+# ever.
+_DROP_BELOW = 0.9
 
 Key = tuple[int, ...]
-"""A product, as the ascending places of its factors in the list of all."""
+"""A product, given by the ascending indices of its factors in the list of all factors."""
 
 
 class Stepwise:
@@ -48,11 +52,14 @@ class Stepwise:
     def select(
         self, design: torch.Tensor, responses: torch.Tensor, stems: Sequence[Factor] = ()
     ) -> list[Product]:
-        """The products that predict the [outputs, rows] `responses` beyond the [columns, rows]
-        `design`. Products with these `stems` are always among the candidates.
+        """Select the products that improve on `design` in predicting the `responses`.
 
-        A term needs a squared t statistic above 2 log(candidates) + 2, so that chance admits one
-        in fewer than one search of ten. Its variance is the larger of the usual and the robust one.
+        `design` is [columns, rows], and `responses` is [outputs, rows]. Every round screens the
+        products with these `stems`.
+
+        A term needs a squared t statistic, summed over the outputs, above 2 log(candidates) + 2
+        outputs, so that chance admits one in fewer than one search of ten. The statistic uses the
+        larger of the usual and the heteroscedasticity-robust variance.
         """
         basis = _orthonormal(design * self._roots)
         targets = _without(basis, responses * self._roots)
@@ -93,8 +100,10 @@ class Stepwise:
         return found
 
     def _screened(self, stems: list[Key], residuals: torch.Tensor, chosen: list[Key]) -> list[Key]:
-        """The candidates that correlate best with the residuals, at most one for each stem and
-        variable, and the chosen terms with one knot moved, which that screen cannot see.
+        """Shortlist the candidates that correlate best with the residuals.
+
+        At most one is kept for each stem and variable. The chosen terms with one knot moved are
+        added, because this screen cannot detect them.
         """
         columns, weights = self._products(stems), self._weights
         if new := [place for place, stem in enumerate(stems) if stem not in self._spreads]:
@@ -118,7 +127,11 @@ class Stepwise:
         return [key for key in dict.fromkeys(keys) if key not in chosen and self._allowed(key)]
 
     def _neighbours(self, chosen: list[Key]) -> list[Key]:
-        """Factors of one variable and kind stand side by side, in the order of their knots."""
+        """List the chosen terms with one factor replaced by an adjacent one of its variable.
+
+        This moves a knot, because factors of one variable and kind are listed in the order of their
+        knots.
+        """
         return [
             (*key[:at], other, *key[at + 1 :])
             for key in chosen
@@ -142,7 +155,7 @@ def _stems(first: list[Key], chosen: list[Key]) -> list[Key]:
 
 
 def _orthonormal(columns: torch.Tensor) -> torch.Tensor:
-    """Orthonormal rows that span those of [columns, rows]."""
+    """Find an orthonormal basis, as rows, of the span of these [columns, rows] vectors."""
     columns = torch.nn.functional.normalize(columns, dim=1)
     values, axes = torch.linalg.eigh(columns @ columns.T)
     kept = values > _COPY**1.5
@@ -150,15 +163,16 @@ def _orthonormal(columns: torch.Tensor) -> torch.Tensor:
 
 
 def _without(basis: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+    """Project an orthonormal basis out of the columns."""
     return torch.addmm(columns, columns @ basis.T, basis, alpha=-1)
 
 
 def _noise_ratios(
     columns: torch.Tensor, held: int, residuals: torch.Tensor, weights: torch.Tensor
 ) -> torch.Tensor:
-    """How many times the usual variance of each column's coefficient the robust one is, or 1.
+    """Compute the ratio of each coefficient's robust variance to its usual one, at least 1.
 
-    A candidate that rests on a few odd rows has large residuals there, and so cannot pass.
+    A candidate that rests on a few outlying rows has large residuals there, and so cannot pass.
     """
     squares = residuals.square().sum(0) / weights
     own = torch.cat([columns[:held], _without(_orthonormal(columns[:held]), columns[held:])]) ** 2
@@ -174,8 +188,11 @@ def _swept(
     free: float,
     floor: float,
 ) -> list[int]:
-    """Add and drop columns, starting from the first `held`, until each one that is in has a squared
-    t statistic above its bar and none that is out has. Goodnight's sweep operator does the algebra.
+    """Add and drop columns by their squared t statistics, and list those that remain.
+
+    The search starts from the first `held` columns. It ends when no column that is out exceeds its
+    bar, and none that is in falls clearly below its own. Goodnight's sweep operator does the
+    algebra.
     """
     both = torch.cat([torch.nn.functional.normalize(columns, dim=1), targets])
     gram, count = (both @ both.T).cpu(), len(columns)
@@ -196,8 +213,7 @@ def _swept(
         merits = gram[count:, :count].square().sum(0) / pivots / variance / bars
         weakest = merits.where(inside, math.inf).min(0)
         best = merits.where(~inside & (pivots > _COPY), 0).max(0)
-        # Dropping takes a little less than adding, so that no term goes in and out for ever.
-        if weakest.values < 0.9:
+        if weakest.values < _DROP_BELOW:
             sweep(int(weakest.indices))
         elif best.values > 1 and size + 1 < min(_MOST_TERMS, free / 2):
             sweep(int(best.indices))

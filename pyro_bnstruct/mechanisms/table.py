@@ -1,4 +1,4 @@
-"""A table of probabilities with a Dirichlet distribution on each row."""
+"""A conditional probability table, with a Dirichlet distribution on each row."""
 
 from __future__ import annotations
 
@@ -19,8 +19,11 @@ from .base import Mechanism
 from .cpd import CPD, Bounds, Parents, SampleSite, entry, log_gamma_draws, state_at, state_noise
 from .rows import Rows
 
+# A larger table is refused before it is allocated. One of this size takes 128 MiB for each draw.
 MAX_CELLS = 1 << 24
+# A binary node with this many binary parents already has `MAX_CELLS` cells.
 _MAX_PARENTS = 23
+# A batch holds about this many values, which bounds the memory.
 _CHUNK = 1 << 22
 
 
@@ -29,7 +32,11 @@ class Table(Mechanism):
     site_dtype = torch.int64
 
     def suits(self, parents: tuple[int, ...]) -> bool:
-        """With order to go by, a table of more cells than rows stands no chance."""
+        """Tell whether the node and its parents are all labels, and a table could win.
+
+        If any of them is ordered, a table with more cells than rows stands no chance against a
+        regression. A node without parents may always have a table.
+        """
         members = [self.rows.variables[member] for member in (*parents, self.node)]
         if not all(member.labelled for member in members):
             return False
@@ -48,7 +55,7 @@ class Table(Mechanism):
 def count_cells(
     name: str, codes: Sequence[torch.Tensor], shape: Sequence[int], weights: torch.Tensor
 ) -> torch.Tensor:
-    """The float64 table of (parents..., node) codes."""
+    """Count the weighted codes of (parents..., node) into a float64 contingency table."""
     if (cells := math.prod(shape)) > MAX_CELLS or len(shape) - 1 > _MAX_PARENTS:
         raise ValueError(
             f"The table of {name!r} would have {cells:,} cells over {len(shape) - 1} parents; the "
@@ -58,8 +65,10 @@ def count_cells(
 
 
 class StableDirichlet(dist.Dirichlet):
-    """Samples in log space. torch's Dirichlet returns uniform rows for tiny concentrations, where
-    the truth is nearly one-hot.
+    """A Dirichlet distribution that samples in log space.
+
+    For tiny concentrations, torch's Dirichlet returns uniform rows where the truth is nearly
+    one-hot.
     """
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
@@ -71,7 +80,7 @@ class StableDirichlet(dist.Dirichlet):
 
 
 class TableCPD(CPD):
-    """Parameters are [*parents' states, node's states]; so is `concentration`."""
+    """A fitted table. Its parameters and `concentration` are [*parents' states, node's states]."""
 
     def __init__(
         self,
@@ -99,7 +108,7 @@ class TableCPD(CPD):
         return TableCPD(self.variables, self.node, self.parents, self._prior, counts)
 
     def pooled(self, fits: Sequence[Self]) -> TableCPD:
-        """Each row of the table gets the concentration that gives its summed variance."""
+        """Give each row the Dirichlet that matches the mixture's mean and summed variance."""
         mean, squares = torch.zeros(2, *self.concentration.shape).to(self.concentration)
         for fit in fits:
             own = fit.concentration
@@ -128,13 +137,15 @@ class TableCPD(CPD):
         return sample("", StableDirichlet(self.concentration).to_event(len(self.parents)))
 
     def _off_states(self, parents: Parents) -> list[int]:
-        """The places of the parents that hold a number between or beyond their states."""
+        """List the indices of the parents that hold a number between or beyond their states."""
         pairs = enumerate(zip(self.parents, parents, strict=True))
         return [place for place, (v, codes) in pairs if is_off_states(self.variables[v], codes)]
 
     def _probs(self, parameters: torch.Tensor, parents: Parents) -> torch.Tensor:
-        """[..., states]. Between two states of a parent they are interpolated, and beyond them they
-        are the nearest's.
+        """Look up the node's [..., states] probabilities at these values of the parents.
+
+        They are interpolated between two states of a parent. Beyond its states, they are those of
+        the nearest one.
         """
         if not (off := self._off_states(parents)):
             return Vindex(parameters)[(..., *(parent.long() for parent in parents), slice(None))]
@@ -190,10 +201,14 @@ class TableCPD(CPD):
         return torch.cat(results)
 
     def _log_rising(self, counts: torch.Tensor, most: int) -> torch.Tensor:
-        """Sum lgamma(prior + count) - lgamma(prior) over the cells of [worlds, places] counts, less
-        that over the parents' configurations, which follow them.
+        """Compute each world's Dirichlet-multinomial log evidence from its counts.
+
+        `counts` is [worlds, places]: the cells, followed by the totals of the parents'
+        configurations. None exceeds `most`. The result sums lgamma(prior + count) - lgamma(prior)
+        over the cells, and subtracts the same sum over the totals.
         """
         priors, signs = self._places
+        # A lookup table of rising factorials gives the same result, and pays only for many worlds.
         if most > 8 * len(counts):
             return ((priors + counts).lgamma() - priors.lgamma()) @ signs
         factors = (priors[:, None] + torch.arange(most, device=priors.device)).log_()

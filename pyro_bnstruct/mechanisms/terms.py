@@ -17,9 +17,12 @@ from ..variables.codes import as_numbers, state_shares
 from .cpd import entry
 
 Columns = Mapping[int, torch.Tensor]
-"""The codes of some variables, by position. Their shapes broadcast with each other."""
+"""The codes of some variables, keyed by node index. Their shapes broadcast with each other."""
 Coefficients = tuple[list[str], torch.Tensor, torch.Tensor]
-"""Names, [outputs, names] values in the user's units, and what the intercepts gain by that."""
+"""A term's names, its [outputs, names] values in the user's units, and the intercepts' shift."""
+
+# The prior deviation of a spline's k-th cosine is k to this power, which favours smooth curves.
+_SPLINE_DECAY = -1.5
 
 
 class ColumnSource(Protocol):
@@ -45,14 +48,18 @@ class Term(ABC):
 
     @abstractmethod
     def columns(self, codes: Columns) -> torch.Tensor:
-        """[..., columns]."""
+        """Build the term's [..., columns] part of the design."""
 
     def effect(self, coefficients: torch.Tensor, codes: Columns) -> torch.Tensor:
-        """What it adds to the predictors, [..., outputs], from [..., outputs, columns]."""
+        """Compute the term's [..., outputs] contribution to the predictors.
+
+        The coefficients are [..., outputs, columns].
+        """
         return coefficients[..., 0] * self.columns(codes)
 
     @abstractmethod
-    def labelled(self, coefficients: torch.Tensor) -> Coefficients: ...
+    def labelled(self, coefficients: torch.Tensor) -> Coefficients:
+        """Name the [outputs, columns] coefficients, and convert them to the user's units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +123,7 @@ class GroupMean(MainTerm):
 
 @dataclass(frozen=True, eq=False)
 class Trend(MainTerm):
-    """A straight line, without end."""
+    """A linear term, which extrapolates beyond the data."""
 
     center: float = 0.0
     scale: float = 1.0
@@ -135,7 +142,7 @@ class Trend(MainTerm):
 
 @dataclass(frozen=True, eq=False)
 class LogTrend(Trend):
-    """A straight line in asinh((x - origin) / unit): a logarithm that also takes 0 and less."""
+    """A linear term in asinh((x - origin) / unit), which is like a logarithm but takes any x."""
 
     origin: float = 0.0
     unit: float = 1.0
@@ -152,14 +159,17 @@ class LogTrend(Trend):
 
 @dataclass(frozen=True, eq=False)
 class Spline(MainTerm):
-    """Broken lines through `heights`, [knots, columns]. They are level beyond the data."""
+    """A piecewise linear basis, with these [knots, columns] `heights` at the `knots`.
+
+    It is constant beyond the data's range.
+    """
 
     knots: torch.Tensor
     heights: torch.Tensor
 
     @property
     def sizes(self) -> torch.Tensor:
-        return torch.arange(1, self.heights.shape[1] + 1, dtype=torch.float64) ** -1.5
+        return torch.arange(1, self.heights.shape[1] + 1, dtype=torch.float64) ** _SPLINE_DECAY
 
     def columns(self, codes: Columns) -> torch.Tensor:
         gap, along = locate(self.knots, self.numbers(codes))
@@ -171,7 +181,7 @@ class Spline(MainTerm):
         return entry(curve, gap) + along * entry(curve.diff(), gap)
 
     def labelled(self, coefficients: torch.Tensor) -> Coefficients:
-        """The curve's height above the trend, at every fourth knot."""
+        """Report the curve's height above the trend, at up to nine of the knots."""
         shown = torch.linspace(0, len(self.knots) - 1, min(9, len(self.knots))).round().long()
         names = [f"bend at {self.variable.name}={knot:.4g}" for knot in self.knots[shown].tolist()]
         return (
@@ -183,8 +193,9 @@ class Spline(MainTerm):
 
 @dataclass(frozen=True, eq=False)
 class Factor(MainTerm):
-    """One column that may stand alone or in a `Product`. In the user's units, it is `unit` times
-    as large as in the design.
+    """One column that may stand alone or in a `Product`.
+
+    Its value in the user's units is `unit` times its value in the design.
     """
 
     @property
@@ -201,7 +212,7 @@ class Factor(MainTerm):
 
 @dataclass(frozen=True, eq=False)
 class Indicator(Factor):
-    """1 where a label has the state with this code, and else 0."""
+    """An indicator that a label has the state with this code."""
 
     state: int
 
@@ -215,7 +226,7 @@ class Indicator(Factor):
 
 @dataclass(frozen=True, eq=False)
 class Step(Factor):
-    """1 where a number is `above` the knot, or else where it is not."""
+    """An indicator that a number exceeds the knot, or, if `above` is false, that it does not."""
 
     knot: float
     above: bool
@@ -231,8 +242,9 @@ class Step(Factor):
 
 @dataclass(frozen=True, eq=False)
 class Ramp(Factor):
-    """A number's distance from `origin` in units of `scale`, which is level outside the range from
-    `low` to `high`. With the origin at an end of that range it is a hinge, as in MARS.
+    """A number's distance from `origin` in units of `scale`, constant outside `low` to `high`.
+
+    If the origin is at an end of that range, this is a hinge function, as in MARS.
     """
 
     origin: float
@@ -278,6 +290,9 @@ class Product(Term):
 def design_matrix(
     terms: Sequence[ColumnSource], codes: Columns, like: torch.Tensor
 ) -> torch.Tensor:
-    """[..., columns, rows]: the intercept and each term's columns, from codes shaped `like`."""
+    """Build the [..., columns, rows] design of the intercept and the terms.
+
+    The codes have the shape of `like`.
+    """
     ones = torch.ones_like(like, dtype=torch.float64)[..., None, :]
     return torch.cat([ones, *(term.columns(codes).mT for term in terms)], -2)

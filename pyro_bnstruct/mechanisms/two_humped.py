@@ -1,4 +1,4 @@
-"""Noise with two humps around the predictor, such as a hidden cause with two states leaves."""
+"""Bimodal noise around the predictor, such as a hidden binary cause leaves."""
 
 from __future__ import annotations
 
@@ -13,19 +13,23 @@ from .laplace import Expansion, expand_rows
 from .location import Location
 from .regression import with_shape
 
+# Fewer rows than this say too little about the mixture's four shape parameters.
 _FEWEST_ROWS = 50
-# Sarle's coefficient, (skewness^2 + 1) / kurtosis, is 1/3 for normal noise, 5/9 for uniform and
-# exponential noise, and 1 for two points.
+# The residuals must exceed this value of Sarle's bimodality coefficient, (skewness^2 + 1) /
+# kurtosis. It is 1/3 for normal noise, 5/9 for uniform and exponential noise, and 1 for two points.
 _TWO_HUMPS = 0.6
-# The quantile is bracketed by so many halvings. Two steps of Newton's method then finish it.
+# The quantile is bracketed by this many bisections. Two steps of Newton's method then finish it.
 _HALVINGS = 14
+# The fit starts with at least this ratio of the variance within the humps to that between them, so
+# that neither starts as a spike.
+_LEAST_WITHIN = 1e-2
 
 
 class TwoHumped(Location):
-    """The noise is a mixture of two normal distributions, moved to mean 0.
+    """A regression whose noise is a mixture of two normal distributions, centred on 0.
 
-    The shape is the log of the gap between the humps, the log odds of the upper one, and the log
-    deviations of the lower and the upper one, all for the standardised node.
+    The shape parameters are the log of the gap between the humps, the log odds of the upper one,
+    and the log standard deviations of the lower and the upper one, all for the standardised node.
     """
 
     name = "two-humped"
@@ -33,10 +37,14 @@ class TwoHumped(Location):
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
+        """A prior centred on two equal, narrow humps, one standard deviation of the node apart."""
         return [(0.0, 1.5), (0.0, 2.0), (-1.5, 1.5), (-1.5, 1.5)]
 
     def suits(self, parents: tuple[int, ...]) -> bool:
-        """Without parents, a histogram follows any number of humps."""
+        """Tell whether the residuals look bimodal.
+
+        A node without parents is left to the histogram, which can follow any number of modes.
+        """
         data = self.marginal
         if not parents or self.rows.total < _FEWEST_ROWS:
             return False
@@ -46,25 +54,25 @@ class TwoHumped(Location):
         return deviation > LEAST_NOISE and skewness**2 + 1 > _TWO_HUMPS * kurtosis
 
     def first_guess(self, design: torch.Tensor) -> torch.Tensor:
-        """Least squares, with its residuals cut in two where that leaves the least variance."""
+        """Start from least squares, with the residuals split where that leaves least variance."""
         coefficients, residuals = self.least_squares(design, self.standardised_column)
         residuals, order = residuals.sort()
         shares = self.rows.counts[order] / self.rows.total
         below, sums = shares.cumsum(0)[:-1], (shares * residuals).cumsum(0)[:-1]
         between, cut = (sums.square() / (below * (1 - below))).max(0)
-        within = (residuals.square() @ shares - between).clamp(min=1e-2 * between)
+        within = (residuals.square() @ shares - between).clamp(min=_LEAST_WITHIN * between)
         gap = -sums[cut] / (below[cut] * (1 - below[cut]))
         shape = [gap.log(), -below[cut].logit(), within.log() / 2, within.log() / 2]
         return torch.cat([coefficients, torch.stack(shape)])
 
     def _humps(self, shape: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """[..., 2] each: the humps' log chances, their centers, and their deviations."""
+        """Compute the humps' log probabilities, centers and standard deviations, each [..., 2]."""
         log_chances = torch.nn.functional.logsigmoid(shape[..., 1:2] * shape.new_tensor([-1, 1]))
         centers = shape[..., :1].exp() * (shape.new_tensor([0, 1]) - shape[..., 1:2].sigmoid())
         return log_chances, centers, shape[..., 2:].exp()
 
     def _deviate_of(self, noise: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
-        """The normal deviate with the same rank, from whichever tail is nearer."""
+        """Find the normal deviate with the same CDF as `noise`, working in the nearer tail."""
         log_chances, centers, deviations = self._humps(shape)
         z = (noise[..., None] - centers) / deviations
         below, above = (
@@ -113,7 +121,7 @@ class TwoHumped(Location):
         shape: torch.Tensor,
         y: torch.Tensor,
     ) -> Expansion:
-        """Each row gets a copy of the shape, so that autograd gives its own derivatives."""
+        """Differentiate by autograd, with a copy of the shape parameters for each row."""
         with torch.enable_grad():
             both = torch.cat([linear, shape.expand(*linear.shape[:-1], -1)], -1)
             both = both.detach().requires_grad_()

@@ -13,13 +13,15 @@ from .lognormal import suits_logs
 from .newton import NewtonRegression
 from .regression import with_shape
 
-# The skewness of its logarithm is -1.14, and a log-normal's is 0. Nearer to that, it never wins.
+# The residuals of the logarithm must have a skewness below this. It is -1.14 for a Weibull and 0
+# for a log-normal, and nearer to 0 the Weibull does not win.
 _LEANS_LEFT = -0.3
 
 
 class Weibull(Continuous, NewtonRegression):
-    """The node is exp(predictor) times a power of a standard exponential. The shape is the log of
-    Weibull's shape, which is one over that power.
+    """A Weibull regression: the node is exp(predictor) times a power of a standard exponential.
+
+    The power is 1 / k, where k is the Weibull shape. The shape parameter is log(k).
     """
 
     name = "Weibull"
@@ -38,6 +40,7 @@ class Weibull(Continuous, NewtonRegression):
 
     @property
     def shape_prior(self) -> list[tuple[float, float]]:
+        """A prior on log(k) that has the exponential distribution, k = 1, well within its range."""
         return [(0.5, 1.0)]
 
     def first_guess(self, design: torch.Tensor) -> torch.Tensor:

@@ -11,7 +11,7 @@ from .registry import FAMILIES, takes_table
 
 # A fit takes about so many Newton steps for each variable in it.
 _NEWTON_STEPS = 4
-# A label's logits are fitted together, so states beyond these add little.
+# A label's logits are fitted together, so more of them than this add little work.
 _MOST_OUTPUTS = 3
 
 

@@ -21,14 +21,30 @@ from .cpd import OwnCPD
 from .fit import Fit, Joint, by_nuts, laplace
 from .function import Failed, Function, LacksParent, NodeModel, is_of_states, isolated
 
-# Laplace's method calls the user's function, with its derivatives, about so many times, and NUTS
-# so many times for each draw.
+# Laplace's method calls the user's function, with its derivatives, about this many times, and NUTS
+# this many times for each draw.
 _CALLS_TO_FIT, _CALLS_PER_DRAW = 400, 25
 
 
 @dataclass(frozen=True)
 class ByNUTS:
-    """A mechanism whose parameters are drawn by NUTS, for a posterior that is far from normal."""
+    """A mechanism whose parameters are drawn by NUTS, for a posterior that is far from normal.
+
+    Pass it in `mechanisms`, in place of the bare function. One chain runs for each parent set that
+    a query needs, and a `ConvergenceWarning` says if it has not converged.
+
+    Args:
+        model: a function that takes `{parent: tensor of rows}`, draws its parameters with
+            `pyro.sample`, and returns the variable's distribution.
+        draws: the number of draws to keep after warm-up, from 20 to 100,000.
+
+    Example:
+        >>> import pyro, pyro.distributions as dist
+        >>> def relief(parents):
+        ...     slope = pyro.sample("slope", dist.LogNormal(0.0, 1.0))
+        ...     return dist.Normal(slope * parents["dose"], 1.0)
+        >>> mechanisms = {"relief": bns.ByNUTS(relief, draws=1000)}  # an argument of `bns.learn`
+    """
 
     model: NodeModel
     draws: int = 500
@@ -42,8 +58,11 @@ Mechanisms = Mapping[str, NodeModel | ByNUTS] | None
 
 @dataclass(frozen=True, eq=False)
 class OwnMechanisms:
-    """`reads` has, for each node with a mechanism, the parents that it cannot do without. After
-    loading, `models` may lack some. `fits` go by a digest of the parent set and its rows.
+    """The user's mechanisms by variable name, and a cache of their fits.
+
+    `reads` lists the parents that each mechanism cannot do without. `models` holds the functions,
+    some of which may be absent after a file is loaded. `fits` is keyed by a hash of the node, its
+    parent set and their rows.
     """
 
     reads: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -54,6 +73,7 @@ class OwnMechanisms:
     def checked(
         cls, given: Mechanisms, variables: Sequence[Variable], nodes: Sequence[str]
     ) -> OwnMechanisms:
+        """Validate the user's `mechanisms` argument, and find the parents that each one reads."""
         if given is not None and not isinstance(given, Mapping):
             raise ValueError(f"mechanisms must be a dict of variable: function, not {given!r}.")
         reads = {}
@@ -75,25 +95,31 @@ class OwnMechanisms:
         return work(calls=_CALLS_TO_FIT + _CALLS_PER_DRAW * draws)
 
     def require(self, names: Iterable[str]) -> None:
-        for name in (name for name in names if name not in self.models):
+        """Raise an error if the function of any of these variables is absent."""
+        if absent := [name for name in names if name not in self.models]:
+            name = absent[0]
             raise ValueError(
                 f"{name!r} has a mechanism of your own, whose code a file cannot hold. Pass it "
                 f"again: load(path, mechanisms={{{name!r}: ...}})."
             )
 
     def with_code(self, again: OwnMechanisms) -> OwnMechanisms:
-        """These saved ones, with their functions."""
-        for name in (name for name in again.names if name not in self.reads):
-            raise ValueError(f"{name!r} had no mechanism of your own when this file was saved.")
+        """Attach the functions that the user passed `again` to mechanisms loaded from a file."""
+        if new := [name for name in again.names if name not in self.reads]:
+            raise ValueError(f"{new[0]!r} had no mechanism of your own when this file was saved.")
         return replace(self, reads={**self.reads, **again.reads}, models=again.models)
 
     def unfitted(self) -> OwnMechanisms:
-        """For other rows."""
+        """Return a copy without the cached fits, for use on other rows."""
         self.require(self.names)
         return replace(self, fits={})
 
     def _function(self, rows: Rows, node: int, parents: tuple[int, ...]) -> Function | None:
-        """None where the node has no mechanism of the user's, or that lacks a parent."""
+        """Bind the node's function to this parent set.
+
+        The result is None if the user gave no function, or if it reads a variable that is not among
+        these parents.
+        """
         if (name := rows.variables[node].name) not in self.reads:
             return None
         self.require([name])
@@ -119,7 +145,10 @@ class OwnMechanisms:
         return OwnCPD(function, rows, fitter(Joint(function, rows), rows, None), fitter)
 
     def _fitted(self, draws: int, joint: Joint, rows: Rows, start: torch.Tensor | None) -> Fit:
-        """A known fit serves if the function still has the same parameters and height there."""
+        """Fit the function, or reuse a cached fit if the function seems unchanged.
+
+        It seems so if it has as many parameters, and the same log joint density at the cached mode.
+        """
         members = (*joint.function.parents, joint.function.node)
         table = torch.stack([rows.counts, *map(rows.column, members)]).cpu().numpy()
         key = hashlib.sha256(repr(members).encode() + table.tobytes()).hexdigest()[:24]
@@ -139,7 +168,10 @@ def _model_of(own: Any) -> Any:
 
 
 def families_meant(given: Mechanisms, variables: Sequence[Variable]) -> dict[str, str]:
-    """Few whole numbers are no states if their mechanism gives a distribution of numbers."""
+    """Find the columns of few whole numbers that the user's mechanisms treat as numeric.
+
+    Such a column is taken as states, unless its mechanism returns a distribution of numbers.
+    """
     found: dict[str, str] = {}
     for node, variable in enumerate(variables):
         model = _model_of(given.get(variable.name)) if isinstance(given, Mapping) else None
@@ -152,8 +184,10 @@ def families_meant(given: Mechanisms, variables: Sequence[Variable]) -> dict[str
 def _probed(
     model: NodeModel, variables: Sequence[Variable], node: int
 ) -> tuple[tuple[str, ...], Any]:
-    """The parents that it asks for by name, and its distribution with those. That is None after a
-    failure of its own, which may come of too few parents.
+    """Find the parents that a function reads by name, and its distribution given those.
+
+    The distribution is None if the function raises an error of its own, which may only mean that it
+    needs more parents.
     """
     names, parents, law = [variable.name for variable in variables], list[int](), None
     while True:

@@ -23,18 +23,23 @@ from .function import Function, isolated
 from .grid import CELLS, grid, looked_up
 
 Fitter = Callable[[Joint, Rows, torch.Tensor | None], Fit]
-"""Fits a function to rows, perhaps from a start."""
+"""A function that fits a joint density on some rows, from an optional starting point."""
 
+# A batch holds about this many values, which bounds the memory.
 _CHUNK = 1 << 21
+# This many draws stand in for the prior, which need not be normal.
 _PRIOR_DRAWS = 1000
-# Where a distribution does not know its mean, so many quantiles give it.
+# If a distribution has no finite `mean`, the average of this many quantiles stands in for it.
 _QUANTILES = 64
 # The evidence of new rows evaluates the user's function as often as so many plain fits would.
 _PASSES_PER_EVIDENCE = 10
 
 
 class OwnCPD(CPD):
-    """Parameters are those of all its sites in turn, free of their bounds."""
+    """A fitted mechanism of the user's.
+
+    Its parameters are the unconstrained values of all its sample sites, concatenated in order.
+    """
 
     def __init__(self, function: Function, rows: Rows, fit: Fit, fitter: Fitter) -> None:
         super().__init__(OWN, function.variables, function.node, function.parents, fit.log_marginal)
@@ -96,8 +101,9 @@ class OwnCPD(CPD):
         values: torch.Tensor,
         width: int = 1,
     ) -> torch.Tensor:
-        """[worlds, rows, ...]: a `reading` of each world's distribution at its values. That takes
-        `width` numbers for each on the way.
+        """Apply `reading` to each world's distribution and values, giving [worlds, rows, ...].
+
+        `width` is how many numbers the reading holds for each value, which sets the batch size.
         """
         shape = torch.broadcast_shapes(
             (len(parameters), 1), values.shape, *(p.shape for p in parents)
@@ -119,7 +125,7 @@ class OwnCPD(CPD):
     def _logits(
         self, parameters: torch.Tensor, parents: Parents, like: torch.Tensor
     ) -> torch.Tensor:
-        """[worlds, rows, states]."""
+        """Compute each state's log probability, as [worlds, rows, states]."""
         states = torch.arange(self._states).to(parameters)[:, None]
 
         def reading(law: Any, row: torch.Tensor) -> torch.Tensor:
@@ -219,7 +225,7 @@ class OwnCPD(CPD):
         return work(fitted_rows=_PASSES_PER_EVIDENCE * rows)
 
     def to_frame(self) -> pd.DataFrame:
-        """The mean and the deviation of each parameter, within its bounds."""
+        """Tabulate each parameter's mean and standard deviation, on its constrained scale."""
         parents = [parent.to(self._fit.center) for parent in self._function.some_parents]
 
         def bounded(vector: torch.Tensor) -> torch.Tensor:

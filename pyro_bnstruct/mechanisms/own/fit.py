@@ -1,4 +1,4 @@
-"""The posterior of a user's parameters: normal around its mode, or drawn by NUTS from there."""
+"""The posterior of a user's parameters, by Laplace's approximation or by NUTS."""
 
 from __future__ import annotations
 
@@ -17,18 +17,24 @@ from ..cpd import Parents
 from ..rows import Rows
 from .function import Function
 
-# The climb starts from the median of so many draws from the prior, and from the best of them.
+# The optimiser starts from the median of this many prior draws, and again from the best of them.
 _STARTS = 32
-# Draws that mend Laplace's evidence. They leave an error of a hundredth of a nat where it was near.
+# This many importance draws correct Laplace's evidence. Where that was close, they leave an error
+# of a hundredth of a nat. `_CHUNK` bounds the number of values in a batch.
 _CORRECTING, _CHUNK = 512, 1 << 22
+# NUTS starts at the mode, in whitened coordinates, so its warm-up can be short.
 _WARMUP = 200
+# A chain draws a warning if its split R-hat, or its share of divergent transitions, exceeds these.
 _MOST_R_HAT, _MOST_DIVERGENT = 1.1, 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`root` is the lower Cholesky factor of the covariance. `height` is the log joint density at
-    the `center`, by which a fit is known again. Any `draws` stand in for the normal.
+    """The posterior of an unconstrained parameter vector.
+
+    It is normal around `center`, and `root` is the lower Cholesky factor of its covariance. If
+    there are `draws`, they replace that normal. `height` is the log joint density at the center, by
+    which a cached fit is recognised.
     """
 
     center: torch.Tensor
@@ -39,7 +45,7 @@ class Fit:
 
 
 class Joint:
-    """The log density of a parameter vector together with a parent set's rows."""
+    """The log joint density of a parameter vector and of the node's values, given its parents."""
 
     def __init__(self, function: Function, rows: Rows) -> None:
         self.function, self._counts = function, rows.counts
@@ -67,7 +73,10 @@ class Joint:
         )
 
     def check_by_row(self, vector: torch.Tensor) -> None:
-        """An intervention gives all rows one value, which must not change what a value means."""
+        """Raise an error if a row's distribution depends on the other rows.
+
+        An intervention gives all rows one value, and that must not change what the value means.
+        """
         function = self.function
         if not (rows := len(self._values)):
             return
@@ -91,7 +100,7 @@ class Joint:
         )
 
     def expansion(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """Of minus the density: its value, gradient and Hessian."""
+        """Compute the value, the gradient and the Hessian of minus the log density."""
         vector = torch.tensor(point, device=self._counts.device, requires_grad=True)
         with torch.enable_grad():
             loss = -self(vector)
@@ -104,7 +113,10 @@ class Joint:
 
 
 def laplace(joint: Joint, start: torch.Tensor | None = None) -> Fit:
-    """With the evidence mended by importance sampling, which changes nothing if it is exact."""
+    """Fit Laplace's approximation, and correct its evidence by importance sampling.
+
+    The correction changes nothing if the posterior is exactly normal.
+    """
     name, starts = joint.function.name, [] if start is None else [start]
     if start is None:
         draws = joint.prior_draws(_STARTS)
@@ -162,7 +174,7 @@ def _climbed(joint: Joint, start: torch.Tensor) -> torch.Tensor:
 
 
 def by_nuts(joint: Joint, fit: Fit, count: int) -> Fit:
-    """One chain, in the coordinates in which Laplace's normal is standard."""
+    """Run one chain of NUTS, in the coordinates in which Laplace's normal is standard."""
     if len(fit.center) == 0:
         return fit
     kernel = NUTS(potential_fn=lambda at: -joint(fit.center + fit.root @ at["z"]))

@@ -23,15 +23,16 @@ from ...variables.labels import is_taken_as_states
 from ..cpd import Parents, SampleSite
 
 NodeModel = Callable[[Mapping[str, torch.Tensor]], Any]
-"""From each parent's rows, by name, to the node's distribution."""
+"""A function from each parent's rows, keyed by name, to the node's distribution."""
 Supply = Callable[[str, Any], torch.Tensor]
-"""The value of a parameter, from its name and its prior."""
+"""A function that gives a parameter's value from its name and its prior."""
 
+# Each step of a fit needs the full Hessian by autograd, which limits the number of parameters.
 MAX_PARAMETERS = 200
 
 
 class LacksParent(KeyError):
-    """The function reads a variable that is no parent in this parent set."""
+    """The function reads a variable that is not in this parent set."""
 
 
 class Failed(ValueError):
@@ -40,7 +41,10 @@ class Failed(ValueError):
 
 @contextmanager
 def isolated(seed: int = 0) -> Iterator[None]:
-    """Away from the caller's Pyro handlers and random state. A value out of bounds gives NaN."""
+    """Run a block apart from the caller's Pyro handlers and random state.
+
+    Validation is off, so a value out of bounds gives NaN and raises no error.
+    """
     with borrowed_generator(seed), poutine.block(), pyro.validation_enabled(False):
         yield
 
@@ -50,8 +54,10 @@ def is_of_states(law: Any) -> bool:
 
 
 def _numbers_of(variable: Variable) -> tuple[float, ...] | None:
-    """Whole numbers that were only taken as states are still doses or counts to the user. Those
-    that are their own codes stay integers, which serve as both.
+    """List the numbers that a variable's states stand for, or return None to keep its codes.
+
+    Whole numbers that were only inferred to be states are still doses or counts to the user. If
+    they equal their codes they stay integers, which serve both as numbers and as indices.
     """
     numbers = variable.levels or (variable.states if is_taken_as_states(variable) else None)
     return None if numbers == tuple(range(len(variable.states))) else numbers  # type: ignore[return-value]
@@ -80,7 +86,10 @@ class _Supplied(Messenger):
 
 
 class Function:
-    """For one parent set. Its parameters are one vector, free of bounds. Call it `isolated`."""
+    """The user's function for one parent set, with its parameters as one unconstrained vector.
+
+    Call its methods inside `isolated`, except for `through_sites`.
+    """
 
     def __init__(
         self, model: NodeModel, variables: Sequence[Variable], node: int, parents: tuple[int, ...]
@@ -90,7 +99,7 @@ class Function:
         self._off_states: set[int] = set()
 
     def for_codes(self, parents: Parents) -> Function:
-        """This function, which gets floats for those of these parents that leave their states."""
+        """Return the function, set to pass as floats any parents with values off their states."""
         pairs = zip(self.parents, parents, strict=True)
         if not (off := {v for v, codes in pairs if is_off_states(self.variables[v], codes)}):
             return self
@@ -108,7 +117,7 @@ class Function:
         return inputs
 
     def supplied(self, supply: Supply, parents: Parents) -> tuple[Any, torch.Tensor]:
-        """The node's distribution, and the log prior of what was supplied."""
+        """Run the function with supplied parameters, and return its distribution and log prior."""
         inputs = self._inputs(parents)
         try:
             with _Supplied(supply) as handler:
@@ -132,7 +141,7 @@ class Function:
         return law, handler.log_prior
 
     def from_prior(self, parents: Parents) -> list[torch.Tensor]:
-        """Each site's part of the vector, drawn from its prior."""
+        """Draw each site from its prior, and return its part of the unconstrained vector."""
         parts, discrete = [], []
 
         def supply(name: str, prior: Any) -> torch.Tensor:
@@ -153,9 +162,10 @@ class Function:
         return parts
 
     def through_sites(self, sample: SampleSite) -> torch.Tensor:
-        """The vector, with each prior as a site of the caller's own. Call it in the open.
+        """Draw the parameter vector through sample sites that the caller's handlers can see.
 
-        A prior may depend on the draws before it, so the function is run anew up to each.
+        Call this outside `isolated`. A prior may depend on the draws before it, so the function is
+        run again for each site.
         """
         values: dict[str, torch.Tensor] = {}
         parts: list[torch.Tensor] = []
@@ -178,7 +188,11 @@ class Function:
     def at(
         self, vector: torch.Tensor, parents: Parents
     ) -> tuple[Any, torch.Tensor, dict[str, Any]]:
-        """The node's distribution, the log prior of the vector, and the value of each site."""
+        """Run the function at an unconstrained parameter vector.
+
+        The result is the node's distribution, the log prior of the vector with its Jacobian, and
+        the constrained value of each site.
+        """
         sites: dict[str, torch.Tensor] = {}
         start, stretch = 0, vector.new_zeros(())
 
@@ -198,7 +212,11 @@ class Function:
         return law, log_prior + stretch, sites
 
     def log_prob(self, law: Any, codes: torch.Tensor) -> torch.Tensor:
-        """States that are numbers count as those, unless the distribution is one of states."""
+        """Compute the log probability of the node's codes under the distribution `law`.
+
+        States that are numbers are passed as those numbers, unless `law` is Categorical or
+        Bernoulli.
+        """
         of_states = is_of_states(law)
         values = codes.double() if of_states else _as_numbers(self.variables[self.node], codes)
         possible = law.support.check(values)
@@ -207,7 +225,7 @@ class Function:
         return law.log_prob(values).double().where(possible, -torch.inf)
 
     def each(self, function: Callable[..., Any], *tensors: torch.Tensor) -> torch.Tensor:
-        """`function` along the first axis: at once, unless the user's code branches on values."""
+        """Map `function` over the first axis, by `vmap` unless the code branches on values."""
         if self._vectorises:
             try:
                 return torch.vmap(function)(*tensors)
@@ -217,6 +235,6 @@ class Function:
 
     @cached_property
     def some_parents(self) -> list[torch.Tensor]:
-        """One row of values that the data hold."""
+        """One row of parent values that occur in the data, for trial runs of the function."""
         highest = (getattr(self.variables[parent], "span", (0, 0))[1] for parent in self.parents)
         return [torch.tensor([value], dtype=torch.float64) for value in highest]

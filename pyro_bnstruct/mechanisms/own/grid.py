@@ -11,9 +11,11 @@ from ..cpd import Bounds
 
 Density = Callable[[torch.Tensor], torch.Tensor]
 
+# A grid has this many cells. For counts, the lowest `_SINGLES` of them hold one count each.
 CELLS, _SINGLES = 192, 48
-# A continuous grid is even in the asinh of deviations from the mean, and ends 200 of them away. It
-# leaves a quantile an error of a thousandth of a deviation. One of counts ends so many away.
+# A continuous grid is uniform in the asinh of the standardised value, and ends sinh(6), or 200,
+# standard deviations from the mean. Its quantiles are off by a thousandth of a deviation. A grid of
+# counts ends `_COUNT_REACH` deviations away.
 _REACH, _COUNT_REACH = 6.0, 15
 
 
@@ -23,8 +25,10 @@ def grid(
     like: torch.Tensor,
     usual: tuple[float, float],
 ) -> torch.Tensor:
-    """[2, rows, cells + 1]: rising edges, and the probability below each. Without moments of its
-    own, a distribution is looked for around the `usual` mean and deviation.
+    """Tabulate the CDF as [2, rows, cells + 1]: ascending edges, and the probability below each.
+
+    If the distribution has no finite moments, location or scale, the grid is placed by the `usual`
+    mean and standard deviation.
     """
     mean, deviation = (
         _first_finite(law, names, like, fallback)
@@ -37,7 +41,11 @@ def grid(
 
 
 def _of_counts(law: Any, log_prob: Density, mean: torch.Tensor, deviation: torch.Tensor) -> Bounds:
-    """The lowest counts, where zeros may pile up, have a cell each. One cell leads to the rest."""
+    """Compute the edges and the masses of a grid of counts.
+
+    The lowest counts, where zeros may pile up, have a cell each. One wide cell spans the gap from
+    those to the bulk of the distribution.
+    """
     reach, steps = _COUNT_REACH * (deviation + 1), torch.arange(CELLS).to(mean)[:, None]
     bound = torch.as_tensor(getattr(law.support, "lower_bound", -torch.inf)).to(mean)
     first = bound.where(bound.isfinite(), (mean - reach).floor()).expand_as(mean)
@@ -80,7 +88,7 @@ def _first_finite(
 
 
 def looked_up(knots: torch.Tensor, heights: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """Along broken lines, [..., knots], at [...] values."""
+    """Interpolate linearly at [...] `values`, given [..., knots] `knots` and `heights`."""
     after = (knots <= values[..., None]).sum(-1, keepdim=True).clamp(1, CELLS)
     ends = torch.cat([after - 1, after], -1)
     (x0, x1), (y0, y1) = knots.gather(-1, ends).unbind(-1), heights.gather(-1, ends).unbind(-1)
