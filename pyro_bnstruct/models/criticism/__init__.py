@@ -1,1 +1,1 @@
-"""Whether the mechanisms can have produced the rows."""
+"""Model criticism: predictive checks of whether the mechanisms can have produced the data."""

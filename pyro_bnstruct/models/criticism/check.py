@@ -24,7 +24,9 @@ _COLUMNS += ["zeros", "zeros_expected", "dependence", "problem"]
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """Of the graph with this `adjacency`, whose nodes have these `local_models`. `allowed` has the
+    """A cross-validated check of each variable's mechanism in one graph.
+
+    The graph has this `adjacency`, and its nodes have these `local_models`. `allowed` marks the
     edges that the user's constraints allow.
     """
 
@@ -36,13 +38,18 @@ class Check:
     seed: int
 
     def table(self) -> pd.DataFrame:
+        """Tabulate each variable's figures, with its problem in words."""
         reach = paths(torch.from_numpy(self.adjacency)[None])[0].numpy()
         reach |= self.allowed & ~self.allowed.T
         records = [self._record(node, downstream) for node, downstream in enumerate(reach)]
         return pd.DataFrame(records, pd.Index(self.data.nodes, name="variable"), _COLUMNS)
 
     def held_out(self, node: int, alone: bool = False) -> HeldOut | None:
-        """With its parents or without. None if too few rows show it left to itself, and varying."""
+        """Cross-validate a node's mechanism, with its parents or `alone` with the covariates only.
+
+        The result is None if too few rows show the node without an intervention on it, or if it is
+        constant in them.
+        """
         generator, local_model = (
             torch_generator(child_seed(self.seed, node)),
             self.local_models[node],
@@ -54,7 +61,11 @@ class Check:
         return HeldOut.of(rows, node, parents, self.fit, generator)
 
     def _record(self, node: int, downstream: np.ndarray) -> dict[str, Any]:
-        """Given its parents, a node must be independent of all that is not `downstream` of it."""
+        """Judge one node, as a row of the table.
+
+        Given its parents, it must be independent of all that is not `downstream` of it (the local
+        Markov property).
+        """
         parents = np.flatnonzero(self.adjacency[:, node]).tolist()
         record = {"parents": [self.data.nodes[parent] for parent in parents], "problem": ""}
         if (own := self.held_out(node)) is None:

@@ -1,4 +1,4 @@
-"""What is left in residuals that other variables, or products of two, still predict."""
+"""Tests of whether other variables, or products of two, still predict a node's residuals."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ from ...mechanisms.deviates import deviate
 from ...mechanisms.rows import Marginal
 from ...variables.base import Variable
 
-# A label enters by its commonest states, and products are among the first so many columns.
+# A label enters by at most this many of its commonest states, and no variable is added once there
+# are this many columns. Both bound the work, because every pair of columns is tested.
 _STATES, _COLUMNS = 4, 400
 
 
 @dataclass(frozen=True)
 class Dependence:
-    """The strongest of so many `tests`: its one or two `nodes`, and its robust t statistic.
+    """The strongest of a number of `tests`, with its one or two `nodes` and its robust t statistic.
 
-    One node twice stands for a curve. `share` is about the part of the variance that it explains.
+    The same node twice stands for a curve. `share` is roughly the share of the residuals' variance
+    that it explains.
     """
 
     nodes: tuple[int, ...] = ()
@@ -30,13 +32,14 @@ class Dependence:
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """Centered [rows, columns], with 0 in a missing cell, and the node of each column."""
+    """A centered [rows, columns] matrix with 0 in each missing cell, and each column's node."""
 
     columns: torch.Tensor
     nodes: list[int]
 
     @classmethod
     def of(cls, table: torch.Tensor, variables: Sequence[Variable], nodes: list[int]) -> Predictors:
+        """Encode ordered nodes by the normal scores of their ranks, and labels by indicators."""
         columns, owners = [table[:, :0]], list[int]()
         for node in nodes:
             seen = ~table[:, node].isnan()
@@ -59,8 +62,12 @@ class Predictors:
     def strongest(
         self, residuals: torch.Tensor, variances: torch.Tensor, products: bool
     ) -> Dependence:
-        """A sum's variance is the observed one or the model's, whichever is larger. The first alone
-        is far too small among rows in which a rare event happens not to occur.
+        """Find the column, or with `products` also the pair, that best predicts the residuals.
+
+        Each statistic is a sum of residuals times predictors, over its standard deviation. The
+        sum's variance is the empirical one or that of the model's `variances`, whichever is larger.
+        The empirical one alone is far too small among rows in which a rare event happens not to
+        occur.
         """
         if not self.nodes:
             return Dependence()

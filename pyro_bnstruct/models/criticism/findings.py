@@ -1,6 +1,6 @@
-"""A node's held-out rows as figures, and what is wrong in words.
+"""Figures that summarise a node's held-out rows, and sentences that say what is wrong.
 
-A misfit is named only if chance would hardly give it, and it is large enough to matter.
+A misfit is named only if it is both statistically significant and large enough to matter.
 """
 
 from __future__ import annotations
@@ -17,19 +17,29 @@ from ...variables.base import Variable
 from .dependence import Dependence, Predictors
 from .held_out import HeldOut, normal_scores
 
+# Coverage is that of central predictive intervals with this probability.
 LEVEL = 0.9
-# How often a right model fails one test. A variable meets eight.
+# A correct model fails one test with this probability. It is small because each variable meets up
+# to eight tests. `_SURE` is the two-sided critical value.
 _CHANCE = 0.001
 _SURE = NormalDist().inv_cdf(1 - _CHANCE / 2)
-# What matters: in nats a row, coverage, the ratio of deviations, skewness, the largest gap between
-# distribution functions, and the share of zeros.
+# A misfit matters only beyond these sizes. In order, they are the loss in nats per row, the error
+# in coverage, the ratio of standard deviations, the skewness, the Kolmogorov-Smirnov distance, and
+# the error in the share of zeros.
 _LOSS, _COVERAGE, _SPREAD, _SKEW, _GAP, _ZEROS = 0.02, 0.04, 1.15, 0.5, 0.06, 0.03
-# And in the share of the residuals' variance, or of their squares', that is explained.
+# A dependence matters only if it explains more than this share of the variance of the residuals, or
+# of the squared normal scores.
 _MEAN_SHARE, _SPREAD_SHARE = 0.01, 0.02
+# The sample skewness is taken to have this variance, over the number of rows. Normal scores would
+# give 6, so the test is conservative.
+_SKEW_VARIANCE = 8
 
 
 class Findings:
-    """`figures` are for the table. `alone` has the same rows without parents."""
+    """The verdict on one node: the `figures` for the table, and its `problem` in words.
+
+    `own` holds the node's held-out predictions, and `alone` those of the same rows without parents.
+    """
 
     def __init__(
         self, own: HeldOut, alone: HeldOut, predictors: Predictors, generator: torch.Generator
@@ -41,6 +51,7 @@ class Findings:
         self._scores = normal_scores(self._ranks)
         self._mean = predictors.strongest(own.residuals, own.variances, products=True)
         squares = self._scores.square()
+        # The square of a standard normal score has a variance of 2.
         self._spread = predictors.strongest(squares, torch.full_like(squares, 2), products=False)
         self.figures = {"gain": float(self._gains.mean()), "dependence": self._mean.share}
         if self._variable.ordered:
@@ -53,13 +64,14 @@ class Findings:
 
     @property
     def problem(self) -> str:
-        """Empty if nothing is wrong."""
+        """The sentences that say what is wrong and what to try, or "" if nothing is."""
         sentences = list(self._of_causes())
         if self._variable.ordered and (shapes := list(self._of_shape())):
             sentences += [f"{' and '.join(shapes[:2]).capitalize()}.", self._other_shape()]
         return " ".join(sentences)
 
     def _of_shape(self) -> Iterator[str]:
+        """Yield a clause for each way in which the values depart from the predicted shape."""
         rows, figures, scores = self._rows, self.figures, self._scores
         seen, expected = figures.get("zeros", 0), figures.get("zeros_expected", 0)
         middle = (seen + expected) / 2
@@ -69,7 +81,7 @@ class Findings:
         if not 1 / _SPREAD < spread < _SPREAD and abs(math.log(spread)) > _SURE / math.sqrt(rows):
             yield f"its values scatter {'more' if spread > 1 else 'less'} than the model allows"
         skew = float(((scores - scores.mean()) / scores.std()).pow(3).mean())
-        if abs(skew) > max(_SKEW, _SURE * math.sqrt(8 / rows)):
+        if abs(skew) > max(_SKEW, _SURE * math.sqrt(_SKEW_VARIANCE / rows)):
             yield (
                 f"its values are more skewed to the {'right' if skew > 0 else 'left'} than the "
                 "model"
@@ -78,10 +90,12 @@ class Findings:
         if abs(coverage - LEVEL) > max(_COVERAGE, _SURE * math.sqrt(LEVEL * (1 - LEVEL) / rows)):
             yield f"{LEVEL:.0%} intervals hold {coverage:.0%} of the rows"
         gap = (self._ranks.sort().values - (torch.arange(rows) + 0.5) / rows).abs().max()
+        # The critical value is that of the Dvoretzky-Kiefer-Wolfowitz inequality.
         if gap > max(_GAP, math.sqrt(math.log(2 / _CHANCE) / (2 * rows))):
             yield "its distribution has another shape than the model's"
 
     def _other_shape(self) -> str:
+        """Suggest a remedy for a distribution of the wrong shape."""
         if self._own.cpd.kind == OWN:
             return "Let its mechanism return another distribution."
         if len(FAMILIES[self._variable.family].mechanisms) == 1:
@@ -94,6 +108,7 @@ class Findings:
         )
 
     def _of_causes(self) -> Iterator[str]:
+        """Yield a finding, with its remedy, for each fault in how the node depends on others."""
         gain, parents = self.figures["gain"], self._own.cpd.parents
         if gain < -max(_LOSS, _SURE * float(self._gains.std()) / math.sqrt(self._rows)):
             yield "Its parents make predictions worse. Lower max_parents, or merge rare states."
@@ -128,5 +143,6 @@ class Findings:
 
 
 def _counts(found: Dependence, share: float) -> bool:
+    """Tell whether a dependence exceeds this share, and is significant by Bonferroni's bound."""
     sure = -NormalDist().inv_cdf(_CHANCE / (2 * found.tests))
     return found.statistic > sure and found.share > share

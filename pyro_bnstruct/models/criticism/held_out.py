@@ -15,18 +15,27 @@ from ...scores.shifts.local_models import LocalModel
 from ...seeds import pick, uniform
 from ..fitting import Fit
 
-# More rows than these show no misfit that is large enough to matter, and fewer show none at all.
+# More rows than the first number reveal no further misfit that is large enough to matter. Fewer
+# than the second reveal none at all.
 _MOST_ROWS, FEWEST_ROWS = 5000, 20
+# The cross-validation has this many folds, and each prediction averages this many parameter draws.
+# The work grows with both.
 _FOLDS, _DRAWS = 5, 32
-# One slip, such as -999, counts for no more deviations than this.
+# Normal scores are clamped at this many standard deviations, so that one wrong entry, such as -999,
+# cannot dominate the figures.
 _FENCE = 5.0
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """For each of the [rows, nodes] `table`: the log probability of the node's value, the
-    predictive probabilities of `below` it and `up_to` it, and [draws, rows] `simulated` values.
-    `variances` are those of its `residuals` under the model.
+    """The cross-validated predictions of one node, for each row of a [rows, nodes] `table`.
+
+    Attributes:
+        cpd: the mechanism, as chosen on all the rows.
+        log_probs: the log predictive probability of each row's value.
+        below, up_to: the predictive probabilities of a smaller value, and of one that is no larger.
+        simulated: [draws, rows] values from the predictive distribution.
+        variances: the variance of each row's residual under the model.
     """
 
     cpd: CPD
@@ -46,7 +55,7 @@ class HeldOut:
         fit: Fit,
         generator: torch.Generator,
     ) -> HeldOut:
-        """The mechanism is chosen on all these rows, and its parameters on the other folds."""
+        """Choose the mechanism on all rows, and predict each fold from a fit on the others."""
         cpd, folds, parts = fit(rows, node, parents), torch.arange(len(rows)) % _FOLDS, []
         for fold in range(_FOLDS):
             others = replace(rows, counts=(folds != fold).double(), is_merged=True)
@@ -66,7 +75,7 @@ class HeldOut:
         return self.table[:, self.cpd.node]
 
     def ranks(self, generator: torch.Generator) -> torch.Tensor:
-        """Uniform if the model is right: a tie is broken at random."""
+        """Draw the randomised probability integral transform, uniform if the model is right."""
         return self.below.lerp(self.up_to, uniform(generator, len(self.below)))
 
     @property
@@ -75,7 +84,10 @@ class HeldOut:
 
 
 def _residuals(below: torch.Tensor, up_to: torch.Tensor) -> torch.Tensor:
-    """The expected normal score of a rank between these. Its mean is 0 if the model is right."""
+    """Compute the expected normal score of a rank that is uniform between these bounds.
+
+    Its mean is 0 if the model is right.
+    """
     low, high, width = deviate(below), deviate(up_to), up_to - below
     means = (log_normal_density(low).exp() - log_normal_density(high).exp()) / width
     return means.where(width > 1e-9, low).clamp(-_FENCE, _FENCE)
@@ -86,8 +98,10 @@ def normal_scores(ranks: torch.Tensor) -> torch.Tensor:
 
 
 def rows_to_check(data: Dataset, local_model: LocalModel, generator: torch.Generator) -> Dataset:
-    """The local model's rows that show its whole parent set, one for each repeat, in a random
-    order.
+    """Select the rows to check a local model on, in random order and with one row for each repeat.
+
+    They are the local model's rows that show the node and all its parents, and in which the node
+    was not set. If they are too many, a systematic sample is taken.
     """
     rows = local_model.rows(data)
     shown = ~rows.missing[:, [local_model.node, *local_model.parents]].any(1)

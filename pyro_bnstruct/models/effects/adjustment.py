@@ -25,16 +25,22 @@ from .strata import Strata
 from .study import Study
 from .subgroups import distances
 
-# The work of a fit is counted as (rows + _ROWS) * (regressors + _COLUMNS). Missing cells multiply
-# it. All fits of a question together get _WORK.
+# The work of one fit is counted as (rows + _ROWS) * (regressors + _COLUMNS), times _WITH_GAPS if
+# cells are missing. At an effort of 1, all fits of a question together may take _WORK.
 _WORK, _ROWS, _COLUMNS, _WITH_GAPS = 1.2e6, 1500, 10, 8
-# The linear offsets carry most of the spread between sets, so that more fits add little.
+# At an effort of 1, at most this many sets are fitted in full. The linear offsets of `Strata` carry
+# most of the spread between sets, so more fits add little.
 _MOST_FITS = 12
-# If sets of more than this probability cannot be fitted, the network answers instead.
+# If the sets that cannot be fitted have more than this probability, the network answers instead,
+# because another set's fit would stand in for too much of the posterior.
 _MOST_UNFITTED = 0.1
-# A row with missing cells is completed from so many of the data's rows, the nearest to it.
+# A row with missing cells is completed from this many of the data's rows, the nearest to it. Ties
+# are included, up to the square of this number.
 _DONORS = 16
+# At most this many draws of row effects are held at once, to bound memory.
 _CHUNK = 1 << 22
+# Donors are sought in a random sample of at most this many rows, to bound the work.
+_DONOR_POOL = _CHUNK // 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +53,16 @@ class Part:
 
 
 class Adjustment(Estimator):
-    """Each world has one of the graphs behind the `sets`, and one draw of its set's regression.
+    """The estimator that averages a regression's predictions under each arm (g-computation).
 
-    It gets this `share` of the question's work. If that is too little for even one fit, the
-    estimate `is_rough`: no terms are searched for, and missing cells stay as sampled.
+    Each world has one of the graphs behind the `sets`, and one draw of the coefficients of the
+    regression under that graph's adjustment set.
 
-    Raises `Unsuited` if the rows cannot bear such regressions.
+    It may spend this `share` of the question's work. If that is less than the default amount and
+    too little for even one fit, the estimate `is_rough`: the adjusted variables enter without a
+    search for curves and products, and missing cells stay as the sampler drew them.
+
+    It raises `Unsuited` if the rows cannot support such regressions.
     """
 
     name = "adjustment"
@@ -91,7 +101,10 @@ class Adjustment(Estimator):
         return work * (1 if data.complete else _WITH_GAPS)
 
     def _fitted_parts(self) -> list[Part]:
-        """The worlds of a rare set that cannot be fitted join the likeliest one that can."""
+        """Fit one regression for each stratum, the likeliest first, and draw its coefficients.
+
+        The worlds of a rare set that cannot be fitted join the likeliest set that can.
+        """
         sets, stand_ins = self._sets, self._strata.stand_ins
         shares = [(world, own) for world, own in groups(stand_ins) if world >= 0]
         fits, unfitted = [], stand_ins[:0]
@@ -116,7 +129,7 @@ class Adjustment(Estimator):
         return parts
 
     def by_world(self, arms: Sequence[Codes], subgroup: Subgroup) -> tuple[torch.Tensor, ...]:
-        """Each world's posterior mean of the first arm less the second, and a draw of it."""
+        """Give each world's posterior mean of the first arm minus the second, and a draw of it."""
         means, draws = torch.zeros(2, len(self._sets.ruled_out), dtype=torch.float64)
         stream = child_seed(self._seed, 1 + self._subgroups.index(subgroup))
         sampling = normal(torch_generator(stream), len(means))
@@ -133,7 +146,10 @@ class Adjustment(Estimator):
     def _straight_moves(
         self, fit: AdjustedFit, arms: Sequence[Codes], values: torch.Tensor
     ) -> torch.Tensor:
-        """[rows, columns]: how the arms differ in the columns that the strata's offsets are for."""
+        """Compute how the arms differ in the treatments' linear terms, as [rows, columns].
+
+        The strata's offsets are coefficients of these columns.
+        """
         moves = values.new_zeros(len(values), self._strata.offsets.shape[1])
         for sign, arm in zip((1, -1), arms if self._strata.terms else (), strict=False):
             for chance, acted in fit.model.under(arm, values):
@@ -153,7 +169,7 @@ class Adjustment(Estimator):
         return Change(Draws.equal(float(means.mean()), draws), if_path, *shares)
 
     def natural_mean(self) -> Draws:
-        """The outcome's mean where nothing is set, by the likeliest set's regression."""
+        """Estimate the outcome's mean without intervention, by the likeliest set's regression."""
         fit, count = self.parts[0].fit, len(self._sets.ruled_out)
         direction, error = fit.direction([{}], *fit.units(Subgroup()))
         mean = fit.model.center + float(fit.ridge.coefficients @ direction)
@@ -162,10 +178,11 @@ class Adjustment(Estimator):
         return Draws.equal(mean, (mean + deviation * noise).clamp(*self._contrast.bounds))
 
     def variances(self, new_rows: Sequence[tuple[int | None, Codes, torch.Tensor]]) -> torch.Tensor:
-        """Each world's variance of the effect given its set, once some experiments were added.
+        """Predict each world's variance of the effect, given its set, after some more experiments.
 
-        Each of those has its condition, its actions, and the [variables, copies, rows] codes of a
-        few simulated outcomes. It counts where it leaves the mechanisms of the effect alone.
+        Each entry of `new_rows` holds an experiment's condition, its actions, and the [variables,
+        copies, rows] codes of a few simulations of it. An experiment counts only if it leaves alone
+        the mechanisms that the effect passes through.
         """
         study, found = self._study, torch.zeros(len(self._sets.ruled_out), dtype=torch.float64)
         for part in self.parts:
@@ -213,7 +230,7 @@ class Adjustment(Estimator):
         return Support(adjusted, min(1.0, overlap), who, robustness, strongest)
 
     def _compared(self, fit: AdjustedFit, values: torch.Tensor) -> torch.Tensor:
-        """For each fitted row, its treatments' columns along the difference between the arms."""
+        """Project each fitted row's treatment columns onto the difference between the arms."""
         terms = [straight_term(fit.rows, own.node) for own in fit.model.treatments]
         ones = torch.ones_like(values[:, 0])
         axis = sum(
@@ -246,16 +263,19 @@ class Adjustment(Estimator):
 def _completed(
     fit: AdjustedFit, rows: torch.Tensor, known: torch.Tensor, weights: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Complete [copies, variables] codes, and the sparse [rows, copies] weights that average them.
+    """Fill the rows' missing regressors from the nearest `known` rows (hot-deck imputation).
 
-    A row that lacks a regressor takes it from the nearest `known` rows. One that shows none of the
-    regressors is like all units, and takes an even sample of them.
+    A row that shows none of the regressors is equally near to all, and takes a random sample.
+
+    Returns:
+        Complete [copies, variables] codes, and the sparse [rows, copies] weights that average each
+        row's copies.
     """
     nodes = [*fit.model.adjusted, *fit.contrast.natural]
     lacks = rows[:, nodes].isnan().any(1)
     whole, gappy = (~lacks).nonzero()[:, 0], lacks.nonzero()[:, 0]
     values, owners, shares = [rows[whole].nan_to_num(0)], [whole], [rows.new_ones(len(whole))]
-    order = torch.randperm(len(known), generator=torch_generator(0))[: _CHUNK // 1024]
+    order = torch.randperm(len(known), generator=torch_generator(0))[:_DONOR_POOL]
     known, weights = known[order], weights[order]
     for row in gappy.tolist():
         asked = {v: rows[row, v, None] for v in nodes if not rows[row, v].isnan()}
@@ -271,7 +291,10 @@ def _completed(
 
 
 def _check_not_nested(study: Study, contrast: Contrast) -> None:
-    """A treatment that was given plate by plate cannot be told from the plates."""
+    """Refuse a treatment that is constant within each level of a covariate, such as a plate.
+
+    Its effect cannot be told from the differences between the levels.
+    """
     data = study.data
     for covariate in data.covariates:
         for node in contrast.changed if data.variables[covariate].labelled else ():

@@ -1,4 +1,4 @@
-"""Which estimator answers a question about an effect."""
+"""The choice between covariate adjustment and the network, for a question about an effect."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from .network import Network
 from .sets import AdjustmentSets
 from .study import Study
 
-# With so many worlds, the share of the graphs that rule an effect out is off by less than 0.01.
+# A world is one graph with one draw of its parameters. With this many, the share of the graphs that
+# rule an effect out has a Monte Carlo error below 0.01.
 WORLDS = 4000
 
 
 def even_worlds(items: torch.Tensor, count: int = WORLDS) -> torch.Tensor:
-    """One of the items, such as graphs, for each of so many worlds. All have equal shares."""
+    """Assign one of the items, such as graphs, to each of `count` worlds, in equal shares."""
     return items[torch.arange(count) * len(items) // count]
 
 
@@ -34,10 +35,12 @@ def estimator_for(
     modifiers: Collection[int] = (),
     share: float = 1.0,
 ) -> Estimator:
-    """Adjustment where it serves, and else the network. A model without data has no `study`.
+    """Choose covariate adjustment where it can answer, and otherwise the network's mechanisms.
 
-    `worlds` has the graph of each world, if the caller needs to know it. Beside the variables of
-    the subgroups, the `modifiers` may change the size of the effect.
+    A model without data has no `study`, and always uses the network. `worlds` lists the graph of
+    each world, for a caller that needs to know it. The `modifiers` are variables that may change
+    the size of the effect, besides those that define the subgroups. Adjustment may spend this
+    `share` of the question's work.
     """
     if study is None:
         return Network(ensemble(), contrast, seed)
@@ -53,6 +56,7 @@ def estimator_for(
 
 
 def _check_question(study: Study, contrast: Contrast) -> None:
+    """Raise `Unsuited` if adjustment cannot answer this question under any graph."""
     if study.as_scored:
         raise Unsuited("the named score's tables are the model of these labels")
     if contrast.outcome in contrast.treatments:
@@ -64,7 +68,7 @@ def _check_question(study: Study, contrast: Contrast) -> None:
 
 
 def _check_graphs(study: Study, contrast: Contrast, sets: AdjustmentSets, group: Subgroup) -> None:
-    """Each of these must hold in most of the graphs that leave room for an effect."""
+    """Raise `Unsuited` if one obstacle to adjustment holds in most graphs that allow an effect."""
     open_ = ~sets.ruled_out
 
     def mostly(marks: torch.Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""A question about an effect, in codes, and the protocol of the estimators that answer it."""
+"""An encoded question about an effect, and the interface of the estimators that answer it."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ from ..worlds import Codes
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """The mean of an `outcome` under each of several interventions, its `arms`.
+    """A comparison of an `outcome`'s mean under several interventions, which are its `arms`.
 
-    `worth` says what each state of a labelled outcome counts for, and is a single 1 for a number.
+    `worth` holds the number that each state of a labelled outcome counts as in the mean. For a
+    numeric outcome it is a single 1.
     """
 
     variables: Sequence[Variable]
@@ -43,22 +44,22 @@ class Contrast:
 
     @cached_property
     def natural(self) -> list[int]:
-        """The treatments whose natural value matters in some arm, which leaves or moves it."""
+        """The treatments whose natural value matters, because an arm leaves it or moves it."""
         return [v for v in self.treatments if any(v not in cut_nodes(arm) for arm in self.arms)]
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        """The least and the most that the outcome can count for, such as 0 and 1 for a chance."""
+        """The least and the greatest possible mean, such as 0 and 1 for a probability."""
         labelled = self.variables[self.outcome].labelled
         return (float(self.worth.min()), float(self.worth.max())) if labelled else (-inf, inf)
 
     def possible(self, changes: torch.Tensor) -> torch.Tensor:
-        """Changes that a line carried past the outcome's bounds, stopped there."""
+        """Clamp changes to what the outcome's bounds allow, which a linear fit can exceed."""
         low, high = self.bounds
         return changes.clamp(low - high, high - low)
 
     def measured(self, codes: torch.Tensor) -> torch.Tensor:
-        """What each of the outcome's values counts for."""
+        """Convert the outcome's codes to the numbers that are averaged."""
         states = len(self.variables[self.outcome].states)
         return state_shares(codes, states) @ self.worth.to(codes) if states else codes
 
@@ -67,8 +68,8 @@ class Contrast:
 class Subgroup:
     """The units that would show the `given` codes if left alone.
 
-    A variable that has one of the `ranges` may lie anywhere above its first code and up to its
-    second. Its given code is then a typical one.
+    A variable with an entry (low, high) in `ranges` may have any code with low < code <= high. Its
+    entry in `given` is then a typical code of that range.
     """
 
     given: Mapping[int, float] = field(default_factory=dict)
@@ -77,7 +78,7 @@ class Subgroup:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """A quantity's posterior `mean`, with its `values` in worlds that have these `weights`."""
+    """A quantity's posterior `mean`, with its value in each world and the worlds' `weights`."""
 
     mean: float
     values: torch.Tensor
@@ -92,14 +93,14 @@ class Draws:
         return lower, upper
 
     def __sub__(self, other: Draws) -> Draws:
-        """The difference of two quantities that were drawn in the same worlds."""
+        """Subtract a quantity that was drawn in the same worlds."""
         weights = (self.weights + other.weights) / 2
         return Draws(self.mean - other.mean, self.values - other.values, weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """The first arm less the second: `overall`, and among the graphs with a causal path.
+    """The first arm's mean minus the second's, `overall` and among the graphs with a causal path.
 
     `prob_zero` is the share of the graphs in which the estimator takes it to be exactly 0.
     """
@@ -112,7 +113,7 @@ class Change:
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """How far an estimate can be believed. The fields are those of `Effect`."""
+    """How well the data support an estimate. `Effect` describes the fields."""
 
     adjusted: Mapping[str, float] = field(default_factory=dict)
     overlap: float = torch.nan
@@ -122,23 +123,28 @@ class Support:
 
 
 class Estimator(ABC):
-    """One way to estimate a contrast. All its answers are drawn in the same worlds, so that they
-    can be subtracted from each other.
+    """One way to estimate a contrast.
+
+    All its answers are drawn in the same worlds (a world is one graph with one draw of its
+    parameters), so that they can be subtracted from each other.
     """
 
     name: ClassVar[str]
     reason: str | None = None
-    """Why it was used in the place of adjustment, if it was."""
+    """The reason why it was used in place of adjustment, if it was."""
 
     @abstractmethod
     def change(self, subgroup: Subgroup) -> Change:
-        """The effect in one of the subgroups that the estimator was made for."""
+        """Estimate the effect in one of the subgroups that the estimator was made for."""
 
     @abstractmethod
-    def support(self, subgroup: Subgroup) -> Support: ...
+    def support(self, subgroup: Subgroup) -> Support:
+        """Report how well the data support the estimate in that subgroup."""
 
     @abstractmethod
     def by_row(self, rows: torch.Tensor, level: float) -> torch.Tensor:
-        """[rows, 3]: the mean and the interval of the effect among the units that are like each of
-        the [rows, variables] codes. NaN marks a missing cell.
+        """Estimate the effect among the units that are like each of the [rows, variables] codes.
+
+        NaN marks a missing cell. The result is [rows, 3]: the mean and the two ends of the
+        interval.
         """

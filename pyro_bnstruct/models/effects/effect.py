@@ -17,34 +17,47 @@ from ..executor.outcomes import WORLDS
 from ..queries import Labels
 from .contrast import Draws, Estimator, Subgroup
 
-# Fewer rows than this share lie at the edge of any table, and are not worth a line.
+# Extrapolation is reported only beyond this share of the units, because any table has a few rows at
+# its edge.
 _NOTED = 0.02
+# The printed result names at most this many adjusted variables.
 _NAMES_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """How much an intervention changes a state's probability, or a number's mean.
+    """How much an intervention changes a state's probability, or a numeric variable's mean.
 
+    `GraphPosterior.effect` returns it. Print it for a summary in words.
     Attributes:
         quantity: what changes, such as `P(sick = yes)` or `E[weight]`.
-        draws: the change in each drawn graph and set of parameters.
-        mean, lower, upper: its posterior mean, and its central interval at the `level`.
+        draws: equally weighted posterior draws of the change, over graphs and parameters.
+        mean, lower, upper: its posterior mean, and the ends of its central interval.
+        level: the probability of that interval.
         prob_no_path: the probability that the graph has no causal path to the outcome.
         prob_zero: the share of the `draws` that are exactly 0. Adjustment also estimates an effect
             that is too weak to show as an edge, so this can be less than `prob_no_path`.
         estimator: "adjustment" or "network".
         adjusted: each variable's probability of being adjusted for.
         overlap: the share of the units for which the data hold comparable rows under both arms.
-        extrapolated: a condition such as `age > 60` that picks out the other units, if one does.
+        extrapolated: a rule such as `age > 60` that picks out the other units, if one does.
         robustness: the share of the residual variance, of both treatment and outcome, that a hidden
             common cause must explain to erase the effect (Cinelli and Hazlett's robustness value).
         strongest: the name of the strongest adjusted variable, and its strength on that scale.
         question: the node, `do`, `versus` and `state` that were asked about.
         given, condition: the subgroup and the condition that were asked about.
-        approximations: what the limit on work made the estimate approximate, a sentence for each.
+        approximations: one sentence for each approximation that the limit on work forced.
 
-    The network adjusts for nothing, and leaves `overlap` and `robustness` as NaN.
+    The "network" estimator adjusts for nothing, and leaves `robustness` as NaN. Its `overlap` is
+    NaN too, or 0 if it answered because other variables determine the treatment.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> arms = {"do": {"bronc": "yes"}, "versus": {"bronc": "no"}}
+        >>> effect = posterior.effect("dysp", **arms, state="yes", seed=0)
+        >>> effect.quantity, effect.lower <= effect.mean <= effect.upper
+        ('P(dysp = yes)', True)
     """
 
     quantity: str
@@ -80,6 +93,7 @@ class Effect:
         level: float,
         seed: int,
     ) -> Effect:
+        """Summarise an estimator's answer for one subgroup, with equally weighted draws."""
         change, support = estimator.change(subgroup), estimator.support(subgroup)
         steps = (torch.randperm(WORLDS, generator=torch_generator(seed)).double() + 0.5) / WORLDS
         node, do, versus, state = question

@@ -21,9 +21,11 @@ from .study import Study
 from .subgroups import rows_of
 from .treatment import is_dose
 
-# A regression with robust errors needs so many rows, and two of each state that is compared.
+# A regression with robust standard errors needs this many rows in all, and this many in each state
+# that is compared, because a single row shows no variance.
 _FEWEST_ROWS, _FEWEST_OF_A_STATE = 12, 2
-# A treatment with less than this share of its variance to itself is determined by the others.
+# A treatment counts as determined if the adjusted variables leave less than this share of its
+# variance unexplained. Hardly any rows are then comparable.
 _DETERMINED = 0.01
 
 TOO_FEW_ROWS = "too few rows show the outcome at these values of the treatment"
@@ -31,11 +33,11 @@ DETERMINED = "other variables determine the treatment, so no rows are comparable
 
 
 class Unsuited(Exception):
-    """Adjustment cannot answer, for the reason in the message."""
+    """The signal that adjustment cannot answer a question. Its message gives the reason."""
 
 
 def table_of(study: Study, contrast: Contrast, weights: torch.Tensor, number: int = 0) -> Rows:
-    """One completed table, in which the outcome is the number that it counts for."""
+    """Build the `number`-th completed table, with the outcome as the number that is averaged."""
     data, outcome = study.data, contrast.outcome
     values, variables = study.completed(number).clone(), list(data.variables)
     values[:, outcome] = contrast.measured(values[:, outcome])
@@ -46,10 +48,11 @@ def table_of(study: Study, contrast: Contrast, weights: torch.Tensor, number: in
 def usable_weights(
     study: Study, outcome: int, between: torch.Tensor, after: Sequence[int]
 ) -> torch.Tensor:
-    """The weights of the rows that a regression of the outcome can use.
+    """Weigh each row by its count, or by 0 if a regression of the outcome cannot use it.
 
     The mechanisms `between` the treatments and the outcome must be those of the study's condition.
-    A row without its outcome tells nothing, unless it shows a variable that comes `after`.
+    A row that lacks its outcome is of no use, unless it shows one of the variables `after`, which
+    carry information about the outcome.
     """
     missing = study.data.missing
     return study.alike_in(between) * ~missing[:, [outcome, *after]].all(1)
@@ -57,7 +60,10 @@ def usable_weights(
 
 @dataclass(frozen=True, eq=False)
 class AdjustedFit:
-    """A `model` with its `ridge` fit on some `rows` of a study."""
+    """An outcome `model` under one adjustment set, with its `ridge` fit on `rows` of a study.
+
+    `between` marks the nodes whose mechanisms the effect passes through.
+    """
 
     study: Study
     contrast: Contrast
@@ -78,6 +84,12 @@ class AdjustedFit:
         subgroups: Sequence[Subgroup],
         is_rough: bool,
     ) -> AdjustedFit:
+        """Choose and fit the regression of the outcome on the `regressors`, or raise `Unsuited`.
+
+        `between`, `after` and `linked` are described in `AdjustmentSets`. Missing cells are handled
+        by multiple imputation. If the fit `is_rough`, it searches for no curves or products of the
+        adjusted variables, and keeps the sampler's imputations.
+        """
         outcome, missing = contrast.outcome, study.data.missing
         treatments = [node for node in contrast.treatments if node in regressors]
         adjusted = [node for node in regressors if node not in treatments]
@@ -105,9 +117,10 @@ class AdjustedFit:
         return cls(study, contrast, between, model := choose(rows), model.fit(rows), rows)
 
     def units(self, subgroup: Subgroup) -> tuple[torch.Tensor, torch.Tensor]:
-        """The [rows, variables] codes and the weights of the rows that an effect is averaged over.
+        """Return the [rows, variables] codes and the weights of the rows to average an effect over.
 
-        They come from all conditions in which the variables that matter took their natural values.
+        They come from every condition in which the relevant variables arose as in the study's. If
+        those rows are too few, the regression's own rows are used.
         """
         matter = torch.zeros_like(self.between)
         matter[[*self.model.adjusted, *self.contrast.natural]] = True
@@ -123,8 +136,11 @@ class AdjustedFit:
     def direction(
         self, arms: Sequence[Codes], values: torch.Tensor, weights: torch.Tensor
     ) -> tuple[torch.Tensor, float]:
-        """How the mean of the first arm, less that of any second, follows the coefficients; and
-        the standard error that comes of averaging over these rows and not over all units.
+        """Express the first arm's mean, minus that of any second, as linear in the coefficients.
+
+        Returns:
+            The vector whose dot product with the coefficients gives that quantity, and the standard
+            error that comes of averaging over these rows in place of the whole population.
         """
         scored, shares = self.model.with_scores(values), weights / weights.sum()
         direction, by_row = torch.zeros_like(self.ridge.coefficients), torch.zeros_like(shares)
@@ -137,7 +153,7 @@ class AdjustedFit:
         return direction, math.sqrt(variance / max(1, float(weights.sum()) - 1))
 
     def directions(self, arms: Sequence[Codes], values: torch.Tensor) -> torch.Tensor:
-        """[rows, columns]: the same for the effect on each row."""
+        """Compute the [rows, columns] matrix that maps the coefficients to each row's effect."""
         scored, found = self.model.with_scores(values), values.new_zeros(())
         for sign, arm in zip((1, -1), arms, strict=True):
             for chance, acted in self.model.under(arm, scored):
@@ -147,6 +163,7 @@ class AdjustedFit:
 
 
 def _check_rows(rows: Rows, contrast: Contrast, treatments: Sequence[int]) -> None:
+    """Raise `Unsuited` unless enough rows show the outcome at the values that are compared."""
     if rows.total < _FEWEST_ROWS or rows.marginal(contrast.outcome).constant:
         raise Unsuited(TOO_FEW_ROWS)
     for node in treatments:

@@ -14,16 +14,21 @@ from ..redraw import Gaps, redrawn, steps_to_forget
 from .least_squares import Design, RidgeFit
 from .outcome import OutcomeModel
 
-# So many fits are pooled. A chain that forgets slowly gets so many more for each step of burn-in.
+# At least this many fits are pooled. Successive imputations are correlated where the chain mixes
+# slowly, so each step of burn-in adds `_PER_STEP` more.
 _IMPUTATIONS, _PER_STEP = 10, 3
-# A small table gets as many more as make so many cells, up to a limit, for a steadier mean.
+# A small table is cheap, so it gets further imputations for a steadier mean: as many as hold this
+# many cells in all, up to a limit.
 _SPARE_CELLS, _MOST_SPARE = 40_000, 60
 
 
 def sampled_fit(
     tables: Callable[[int], Rows], choose: Callable[[Rows], OutcomeModel]
 ) -> tuple[OutcomeModel, RidgeFit, Rows]:
-    """A quicker `imputed_fit`, on the cells that the sampler drew under the additive score."""
+    """Pool fits on the cells that the sampler drew under the additive score.
+
+    It is quicker than `imputed_fit`, and returns the model, the pooled fit and the first table.
+    """
     model = choose(rows := tables(0))
     return model, RidgeFit.pooled([model.fit(tables(i)) for i in range(_IMPUTATIONS)]), rows
 
@@ -34,11 +39,15 @@ def imputed_fit(
     choose: Callable[[Rows], OutcomeModel],
     after: Collection[int],
 ) -> tuple[OutcomeModel, RidgeFit, Rows]:
-    """The model, its fits on completed `tables` pooled by Rubin's rules, and the last table.
+    """Fit the regression by substantive-model-compatible multiple imputation.
 
-    The cells of the regression are drawn under the fit before it, and carried on from table to
-    table. The terms are chosen twice, the second time on cells that were drawn under the first
-    choice. The variables that come `after` the regressors tell about a missing outcome.
+    The missing cells of the regression's variables are drawn under the previous fit, and carried on
+    from one of the completed `tables` to the next. The terms are chosen twice, the second time on
+    cells that were drawn under the first choice. The variables that come `after` the regressors
+    carry information about a missing outcome.
+
+    Returns:
+        The model, its fits pooled by Rubin's rules, and the last table.
     """
     model = choose(rows := tables(0))
     # No seed changes the imputations, so that every call gives an effect the same mean.
@@ -61,9 +70,11 @@ def imputed_fit(
 
 
 class _RegressionLaw:
-    """An outcome of 0 and 1 has the regression as its chance. Any other has normal noise in its
-    likelihood, and is drawn with the residuals of the rows. A treatment with two states follows its
-    propensity score.
+    """The outcome's distribution under one draw of its regression, in the form `redrawn` needs.
+
+    An outcome of 0 and 1 has the regression's mean as its probability. Any other has a normal
+    likelihood, and is drawn by resampling the other rows' residuals. A treatment with two states
+    follows its propensity score.
     """
 
     def __init__(
@@ -80,7 +91,7 @@ class _RegressionLaw:
         self._binary = set(rows.marginal(model.outcome).values[:3].tolist()) <= {0, 1}
 
     def _chances(self, means: torch.Tensor) -> torch.Tensor:
-        """A line may leave the range of chances. No outcome is rarer than one in all the rows."""
+        """Clamp linear predictions to probabilities that lie at least 1 / rows from 0 and 1."""
         return means.clamp(1 / self._rows.total, 1 - 1 / self._rows.total)
 
     def weigh(
@@ -117,8 +128,9 @@ class _RegressionLaw:
 
 
 class _Predictor:
-    """A regression's [rows, outputs] `values`, kept up to date as cells change. Only the terms of a
-    changed variable are evaluated again.
+    """A regression's [rows, outputs] linear predictors, kept up to date as cells change.
+
+    Only the terms of a changed variable are evaluated again.
     """
 
     def __init__(
@@ -134,7 +146,10 @@ class _Predictor:
         self._terms = list(zip(terms, coefficients[1:].split(widths), strict=True))
 
     def tried(self, places: torch.Tensor, present: Columns, changed: Columns) -> torch.Tensor:
-        """[candidates, places, outputs]. The first of the `changed` codes are the present ones."""
+        """Compute the [candidates, places, outputs] predictors at the `changed` codes.
+
+        The first candidate must be the present codes.
+        """
         like = next(iter(changed.values()))
         parts = like.new_zeros(*like.shape, self.values.shape[1])
         for term, coefficients in self._terms:
@@ -148,4 +163,5 @@ class _Predictor:
         return self._tried
 
     def take(self, places: torch.Tensor, choices: torch.Tensor) -> None:
+        """Keep, for each of these rows, the chosen one of the candidates that were last tried."""
         self.values[places] = self._tried[choices, torch.arange(len(places))]

@@ -12,16 +12,18 @@ from ...mechanisms.rows import Marginal
 from ...mechanisms.terms import ColumnSource, design_matrix
 from ...tensors import cholesky
 
-# The values of a design that are held at once.
+# At most this many values of a design matrix are built at once, to bound memory.
 _CHUNK = 1 << 23
-# Few designs are wider, so the columns of a short table need not be counted.
+# Few designs are wider than this. A table that fits in one chunk at this width is taken whole,
+# without counting its columns.
 _MANY_COLUMNS = 1024
-# An outcome is a rare event if less than this share of the rows differ from its usual value.
+# An outcome is a rare event if less than this share of the rows differ from its commonest value.
+# The covariance then gets the floor that `RidgeFit.of` describes.
 _RARE = 0.15
 
 
 class Design:
-    """The columns that some terms make of [rows, variables] codes, in chunks of rows."""
+    """The design matrix of some terms on [rows, variables] codes, built in chunks of rows."""
 
     def __init__(self, terms: Sequence[ColumnSource], values: torch.Tensor) -> None:
         self._terms, self._values = terms, values
@@ -32,32 +34,41 @@ class Design:
 
     @cached_property
     def _first(self) -> torch.Tensor:
-        """The first chunk is kept. For all but very long tables, it is the only one."""
+        """The first chunk, which is cached. Only very long tables have another."""
         small = len(self._values) * _MANY_COLUMNS <= _CHUNK
         return self._matrix(slice(None if small else _CHUNK // len(self._matrix(slice(1)))))
 
     def chunks(self) -> Iterator[tuple[slice, torch.Tensor]]:
-        """Yield some rows' places, and their [columns, rows] design."""
+        """Yield each chunk's slice of the rows, and its [columns, rows] design matrix."""
         step = self._first.shape[1]
         yield slice(step), self._first
         for start in range(step, len(self._values), step):
             yield (rows := slice(start, start + step)), self._matrix(rows)
 
     def gram(self, weights: torch.Tensor) -> torch.Tensor:
+        """Compute X'WX, where X is the [rows, columns] design and W holds the row weights."""
         return sum(((x * weights[rows]) @ x.T for rows, x in self.chunks()), weights.new_zeros(()))
 
     def sums(self, weights: torch.Tensor) -> torch.Tensor:
+        """Compute each column's weighted sum over the rows."""
         return sum((x @ weights[rows] for rows, x in self.chunks()), weights.new_zeros(()))
 
     def times(self, coefficients: torch.Tensor) -> torch.Tensor:
+        """Compute each row's linear predictor."""
         return torch.cat([x.T @ coefficients for _, x in self.chunks()])
 
 
 @dataclass(frozen=True, eq=False)
 class RidgeFit:
-    """The `coefficients` have the robust `covariance`. If all rows had the residual `variance`,
-    they would have that times the `inverse` of the penalised Gram matrix. The residuals have `free`
-    degrees of freedom.
+    """A fitted ridge regression.
+
+    Attributes:
+        coefficients: the estimates.
+        covariance: their sandwich covariance, which is robust to unequal variances.
+        inverse: the inverse of the penalised Gram matrix. Times `variance`, it is the covariance
+            that the estimates would have if all rows had the same residual variance.
+        variance: the residual variance.
+        free: the residual degrees of freedom.
     """
 
     coefficients: torch.Tensor
@@ -70,11 +81,15 @@ class RidgeFit:
     def of(
         cls, design: Design, y: torch.Tensor, weights: torch.Tensor, penalties: torch.Tensor
     ) -> RidgeFit:
-        """Each row's squared residual is corrected for its leverage (HC2), and gains the common
-        variance times that leverage. So a group's variance is as if it held one typical row more.
+        """Regress `y` on the design, with a weight for each row and a penalty for each column.
 
-        A small group may hold none of a rare event, and look certain. So the covariance is then at
-        least what it would be if every group had the further rows that hold one.
+        In the sandwich, each row's squared residual is corrected for its leverage (HC2), and the
+        common variance times that leverage is added. A group's variance is then as if the group
+        held one more typical row.
+
+        A small group may hold no case of a rare event, and so look certain. For a rare event, the
+        covariance is therefore at least what it would be if every group had enough further typical
+        rows to expect one case.
         """
         inverse = torch.cholesky_inverse(cholesky(design.gram(weights) + torch.diag(penalties)))
         coefficients = inverse @ design.sums(weights * y)
@@ -95,7 +110,7 @@ class RidgeFit:
 
     @classmethod
     def pooled(cls, fits: Sequence[RidgeFit]) -> RidgeFit:
-        """The fits on several completions of one table, by Rubin's rules."""
+        """Pool the fits on several imputations of one table, by Rubin's rules."""
         coefficients = torch.stack([fit.coefficients for fit in fits])
         within = torch.stack([fit.covariance for fit in fits]).mean(0)
         covariance = within + (1 + 1 / len(fits)) * coefficients.T.cov()
@@ -103,7 +118,7 @@ class RidgeFit:
         return cls(coefficients.mean(0), covariance, fits[-1].inverse, variance, fits[-1].free)
 
     def draw(self, noise: torch.Tensor) -> torch.Tensor:
-        """[draws, columns] coefficients, from standard normal noise of that shape."""
+        """Turn standard normal [draws, columns] noise into draws of the coefficients."""
         values, axes = self._spectrum
         return self.coefficients + (noise * values.clamp(min=0).sqrt()) @ axes.T
 
@@ -113,7 +128,7 @@ class RidgeFit:
 
 
 def _larger(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-    """The larger of two covariance matrices along each of the axes that they share."""
+    """Take the larger of two covariances along each axis of their joint diagonalisation."""
     root = cholesky(first + second)
     whitened = torch.linalg.solve_triangular(root, first, upper=False)
     shares, axes = torch.linalg.eigh(torch.linalg.solve_triangular(root, whitened.T, upper=False))

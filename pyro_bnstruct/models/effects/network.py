@@ -18,13 +18,16 @@ from ..executor.weighting import Weighting
 from ..queries import interval
 from .contrast import Change, Contrast, Draws, Estimator, Subgroup, Support
 
-# Whether a variable lies downstream of another is judged on so many graphs.
+# Whether a variable lies downstream of another is judged by the majority of this many graphs, which
+# gives the share a Monte Carlo error of about 0.02 at most.
 _GRAPHS = 500
 
 
 class Network(Estimator):
-    """It runs the mechanisms of each world under both arms. A graph without a causal path gives
-    exactly 0. `overlap` is what is known of that figure, for which it has no model.
+    """The estimator that runs each world's mechanisms under both arms.
+
+    A graph without a causal path gives exactly 0. It has no model of the treatment, so it reports
+    the `overlap` that it is given.
     """
 
     name = "network"
@@ -54,7 +57,8 @@ class Network(Estimator):
         causes = ensemble.ancestors(parent_sets, request.targets, request.cut)
         if not (has_path := causes[:, contrast.changed or contrast.treatments].any(1)).any():
             return Change(Draws.equal(0.0, torch.zeros(WORLDS, dtype=torch.float64)), None, 1, 1)
-        # Where the actions reach the subgroup's values, it is chosen by those that it had without.
+        # If the actions can change the subgroup's variables, its units are picked by the values
+        # that they would have without the actions. That is a counterfactual question.
         reached = ensemble.ancestors(parent_sets, seen, ())[:, request.acted_on]
         request = replace(request, twin=bool(reached.any()))
         treated, control = outcomes(ensemble, request, seed, among=has_path)
@@ -74,7 +78,11 @@ class Network(Estimator):
         return Support(overlap=self._overlap)
 
     def by_row(self, rows: torch.Tensor, level: float) -> torch.Tensor:
-        """A row counts by its cells that the treatments and the outcome leave untouched."""
+        """Estimate each row's effect, given its cells that the treatments and outcome do not cause.
+
+        A cell is ignored if its variable is a treatment or the outcome, or descends from one in
+        most graphs. A treatment is kept if its natural value matters.
+        """
         ensemble, contrast, draws = self._ensemble, self._contrast, self._ensemble.draws
         parents = draws.parents[draws.set_indices(draws.spread(_GRAPHS))]
         reached = descendants(parents, [contrast.outcome, *contrast.treatments]).double().mean(0)
@@ -111,6 +119,7 @@ class Network(Estimator):
 
 
 def _given_subgroup(chance: float, with_path: Outcome, without: Outcome) -> float:
+    """Update the probability of a causal path on the subgroup's values, by Bayes' rule."""
     if with_path.log_evidence is None or without.log_evidence is None:
         return chance
     odds = math.log(chance / (1 - chance)) + with_path.log_evidence - without.log_evidence

@@ -30,18 +30,24 @@ from .outcome_terms import (
 )
 from .treatment import TreatmentModel, edges_of_support
 
-# Terms are chosen on at most about so many rows. All rows then fit them.
+# To bound the work, a table with more than twice this many rows has its terms chosen on a sample of
+# this size. The coefficients are then fitted on all rows.
 ROWS_TO_SEARCH = 20_000
-# A distribution in `do` that cannot list its values is cut into so many slices of equal chance.
+# A distribution in `do` that cannot enumerate its values is cut into this many slices of equal
+# probability. Each slice costs one copy of the rows.
 _SLICES = 32
+# A propensity score is standardised by this center and scale, which map 0 to 1 onto -2 to 2, so
+# that the priors of the other standardised columns suit it too.
+_SCORE_CENTER, _SCORE_SCALE = 0.5, 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class OutcomeModel:
     """The `terms` of the regression of (outcome - `center`) / `scale`, and their `penalties`.
 
-    Terms may use the propensity scores, which stand after the variables as further columns.
-    `factors` are those that the search had.
+    Terms may use the propensity scores, which follow the variables as further columns. `treatments`
+    has a model of each treatment, `straight` has the linear terms of the `adjusted` variables, and
+    `factors` are the building blocks that the stepwise search could use.
     """
 
     outcome: int
@@ -65,12 +71,15 @@ class OutcomeModel:
         linked: Collection[int],
         subgroups: Sequence[Subgroup],
     ) -> OutcomeModel:
-        """Choose the terms on complete `rows`, in which the outcome is a number. Of the `adjusted`
-        variables, the `searched` ones may enter by curves and products too.
+        """Choose the terms on complete `rows`, in which the outcome is numeric.
 
-        No selection can drop a treatment, a term that predicts one (double selection), a propensity
-        score, or a treatment's product with a subgroup or a link's prediction. Its product with the
-        score is shrunk, as it would else be extrapolated freely where no rows are comparable.
+        The `adjusted` variables enter linearly, and the `searched` ones among them may also enter
+        by curves and products. The `linked` ones keep their linear terms however few the rows are.
+
+        The selection never drops a treatment, a term that predicts one (double selection), a
+        propensity score, or a treatment's product with a subgroup or with a `LinkPrediction`. A
+        treatment's product with the propensity score is shrunk, because it would otherwise be
+        extrapolated freely where no rows are comparable.
         """
         every = rows
         if len(rows.kept) > 2 * ROWS_TO_SEARCH:
@@ -87,7 +96,7 @@ class OutcomeModel:
         scores = [*model._score_terms(rows)]
         modifiers = subgroup_terms(every, subgroups, adjusted)
         plain = [*treatment_terms(every, treatments), *straight]
-        # The means of a label's states alone are the same under any link.
+        # With one labelled treatment as the only term, every link fits the same means.
         may_curve = len(plain) > 1 or not models[0].states
         if may_curve and (link := link_prediction(rows, outcome, plain)):
             modifiers.append(link)
@@ -107,24 +116,29 @@ class OutcomeModel:
         return replace(model, terms=terms, penalties=penalties)
 
     def _score_terms(self, rows: Rows) -> Iterator[Term]:
-        """An overfitted score is nearly the treatment itself, and would leave it nothing."""
+        """Yield a linear term in each propensity score that has enough events behind it.
+
+        An overfitted score is nearly the treatment itself, and would absorb its effect.
+        """
         first = len(rows.variables)
         for own in (own for own in self.treatments if own.states):
             columns, count = own.coefficients.shape
             if bears_a_link(rows.marginal(own.node), columns):
                 for node in range(first, first + count):
-                    yield Trend(node, Numbers("propensity score", "numeric"), 0.5, 0.25)
+                    yield Trend(
+                        node, Numbers("propensity score", "numeric"), _SCORE_CENTER, _SCORE_SCALE
+                    )
             first += count
 
     def predicted_treatments(self, values: torch.Tensor) -> list[torch.Tensor]:
-        """What each treatment's model predicts for [rows, variables] codes."""
+        """Predict each treatment from [rows, variables] codes."""
         return [
             own.predicted(Design(own.terms, values).times(own.coefficients))
             for own in self.treatments
         ]
 
     def with_scores(self, values: torch.Tensor) -> torch.Tensor:
-        """[rows, variables] codes, followed by their propensity scores."""
+        """Append the propensity scores to [rows, variables] codes, as further columns."""
         both = zip(self.treatments, self.predicted_treatments(values), strict=True)
         return torch.cat([values, *(scores for own, scores in both if own.states)], 1)
 
@@ -139,7 +153,10 @@ class OutcomeModel:
         return {own.node for own in self.treatments}
 
     def under(self, arm: Codes, values: torch.Tensor) -> Iterator[tuple[float, torch.Tensor]]:
-        """The rows as an intervention leaves them. A distribution gives several weighted copies."""
+        """Yield copies of the rows with the treatments as the arm sets them, each with its weight.
+
+        An arm that draws from a distribution gives several copies, and any other gives one.
+        """
         options = [_settings(arm[node], node, values) for node in arm if node in self._nodes]
         for settings in product(*options):
             acted, weight = values.clone(), 1.0
@@ -151,13 +168,13 @@ class OutcomeModel:
 def _settings(
     action: object, node: int, values: torch.Tensor
 ) -> list[tuple[int, float, torch.Tensor]]:
-    """The codes that an action gives a treatment, each with its chance."""
+    """List the codes that an action gives a treatment, as (node, probability, codes) triples."""
     if isinstance(action, Moved):
         return [(node, 1.0, action.applied(values[:, node]))]
     if not isinstance(action, Drawn):
         return [(node, 1.0, torch.as_tensor(action, dtype=values.dtype))]
     codes, chances = action.support
     if not action.distribution.has_enumerate_support:
-        # Each slice of the distribution counts by its mean, so that a line's average is exact.
+        # Each slice is represented by its mean, so that the average of a linear term is exact.
         codes, chances = codes.view(_SLICES, -1).mean(1), chances.view(_SLICES, -1).sum(1)
     return [(node, float(chance), code) for code, chance in zip(codes, chances, strict=True)]

@@ -18,22 +18,24 @@ from .least_squares import Design
 from .subgroups import Membership, is_in_the_data
 from .treatment import is_dose
 
-# With so many rows for each column, keeping every straight term costs at most 5% of precision.
+# With this many rows for each column, keeping every linear term widens an interval by about 5%.
 _ROWS_PER_COLUMN = 10
-# A search has about so many knots over all its variables, within these bounds for each.
+# To bound its work, a search has about this many knots over all its variables, and a number within
+# these bounds for each.
 _KNOTS, _KNOTS_EACH = 700, (4, 16)
-# Prior deviations of coefficients, in deviations of the outcome. The first only keeps collinear
-# terms apart. The second holds back what a selected term of the treatment claims where few rows
-# speak about it. The third bounds the effect in a subgroup that shows one arm only.
+# These are prior standard deviations of coefficients, in standard deviations of the outcome.
+# `_VAGUE` only keeps collinear terms apart. `_SELECTED` restrains a selected term of the treatment
+# where few rows inform it. `_MODIFIES` bounds the effect in a subgroup that shows only one arm.
 _VAGUE, _SELECTED, _MODIFIES = 30.0, 1.0, 2.0
-# How far the effect may vary along all straight terms together, in residual deviations. None of
-# these is 0, so that the effect on one row is never as sure as the average.
+# The marginal likelihood chooses among these sizes for how far the effect varies along all linear
+# terms together, in residual standard deviations. None is 0, so that the effect on one row is never
+# as certain as the average effect.
 _VARIATION = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 @dataclass(frozen=True, eq=False)
 class Crossed:
-    """Design columns: the products of each column of one term with each of another."""
+    """An interaction: the products of each design column of one term with each of another."""
 
     first: ColumnSource
     second: ColumnSource
@@ -48,7 +50,7 @@ class Crossed:
 
 
 def straight_term(rows: Rows, node: int) -> Term:
-    """A line in a number, or an indicator for each of a label's states but the first."""
+    """Make a variable's linear term: a slope, or an indicator for each state but the first."""
     variable = rows.variables[node]
     if not is_dose(variable):
         return States(node, variable, first=1)
@@ -56,8 +58,9 @@ def straight_term(rows: Rows, node: int) -> Term:
 
 
 def straight_terms(rows: Rows, adjusted: Sequence[int], linked: Collection[int]) -> list[Term]:
-    """The terms of the `linked` variables, and of all others that the rows can bear, from the
-    narrowest on. The search can still add those that are left out.
+    """Make the linear terms of the `linked` variables, and of as many others as the rows allow.
+
+    The terms with the fewest columns are taken first. The search can still add those left out.
     """
     terms = [straight_term(rows, node) for node in adjusted]
     kept, room = [], rows.total / _ROWS_PER_COLUMN
@@ -69,7 +72,7 @@ def straight_terms(rows: Rows, adjusted: Sequence[int], linked: Collection[int])
 
 
 def search_factors(rows: Rows, nodes: Sequence[int]) -> list[Factor]:
-    """The factors that the search may multiply: lines, indicators, hinges and steps."""
+    """List the factors that the search may multiply: lines, indicators, hinges and steps."""
     knots = min(max(_KNOTS // max(1, len(nodes)), _KNOTS_EACH[0]), _KNOTS_EACH[1])
     return [
         factor
@@ -79,7 +82,7 @@ def search_factors(rows: Rows, nodes: Sequence[int]) -> list[Factor]:
 
 
 def treatment_terms(rows: Rows, treatments: Sequence[int]) -> list[ColumnSource]:
-    """Their straight terms, and the products of every two."""
+    """List the treatments' linear terms, and their pairwise interactions."""
     alone = [straight_term(rows, node) for node in treatments]
     return [*alone, *(Crossed(*pair) for pair in combinations(alone, 2))]
 
@@ -87,10 +90,10 @@ def treatment_terms(rows: Rows, treatments: Sequence[int]) -> list[ColumnSource]
 def subgroup_terms(
     rows: Rows, subgroups: Sequence[Subgroup], adjusted: Collection[int]
 ) -> list[ColumnSource]:
-    """The terms whose products with the treatment give each subgroup an effect of its own.
+    """List the terms whose products with the treatment give each subgroup an effect of its own.
 
-    A subgroup that the data hold has an indicator. Any other is reached along its variables'
-    lines, each with a hinge at the median.
+    A subgroup with enough rows in the data gets an indicator. Any other is interpolated by the
+    linear terms of its variables, each with a hinge at the median.
     """
     nodes = tuple(node for node in subgroups[0].given if node in adjusted)
     held = [subgroup for subgroup in subgroups if is_in_the_data(subgroup, rows)]
@@ -108,11 +111,11 @@ def with_penalties(
     kept: Sequence[ColumnSource],
     selected: Sequence[Term],
 ) -> tuple[list[ColumnSource], torch.Tensor]:
-    """All terms of the regression of a standardised outcome `y`, and each column's ridge penalty.
+    """Complete the regression of a standardised outcome `y`, and give each column a ridge penalty.
 
-    To the `kept` and the `selected` terms it adds a smooth curve in each numeric treatment, and the
-    treatments' products with the `straight` terms. The marginal likelihood says how far those
-    are shrunk.
+    To the `kept` and the `selected` terms it adds a spline in each numeric treatment, and the
+    treatments' products with the `straight` terms. How far those are shrunk is chosen by the
+    marginal likelihood (empirical Bayes). It returns all the terms, and the penalties.
     """
     values, weights = rows.values[rows.kept], rows.counts
     one_row = dict(enumerate(values[:1].T))

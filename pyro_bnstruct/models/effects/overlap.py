@@ -1,4 +1,4 @@
-"""For which units an effect is extrapolated."""
+"""Overlap (positivity): the units with comparable rows under every arm, and those without."""
 
 from __future__ import annotations
 
@@ -14,18 +14,20 @@ from .outcome import OutcomeModel
 from .subgroups import is_member
 from .treatment import is_dose
 
-# A condition describes some rows if at least this share of its rows are among them, and the same
-# share of them meet it.
+# A rule describes the marked rows if at least this share of the rows that meet it are marked, and
+# at least this share of the marked rows meet it.
 _DESCRIBES = 0.5
-# Any wide condition would seem to describe so large a share of the rows.
+# No rule is sought once this share of the rows is marked, because any wide rule would seem to fit.
 _NEARLY_ALL = 0.9
 
 
 def comparable_shares(
     model: OutcomeModel, arms: Sequence[Codes], values: torch.Tensor
 ) -> torch.Tensor:
-    """For each of the [rows, variables] codes, 1 if the data hold rows like it under every arm, and
-    else 0. Under a distribution it is the chance of that.
+    """Give each of the [rows, variables] codes 1 if every arm has comparable rows, and else 0.
+
+    An arm that draws the treatment from a distribution counts by the probability that the drawn
+    value has comparable rows. The result is the minimum over the arms.
     """
     predictions, shares = model.predicted_treatments(values), torch.ones_like(values[:, 0])
     for arm in arms:
@@ -41,7 +43,7 @@ def comparable_shares(
 
 
 def shows_every_arm(rows: Rows, subgroup: Subgroup, contrast: Contrast) -> bool:
-    """Whether rows with the subgroup's labels have each state that a treatment is set to."""
+    """Tell whether the rows with the subgroup's labels show each state that an arm sets."""
     nodes = [
         v for v in subgroup.given if rows.variables[v].labelled and v not in contrast.treatments
     ]
@@ -58,7 +60,11 @@ def shows_every_arm(rows: Rows, subgroup: Subgroup, contrast: Contrast) -> bool:
 def described(
     model: OutcomeModel, values: torch.Tensor, weights: torch.Tensor, marked: torch.Tensor
 ) -> str | None:
-    """The one condition on an adjusted variable that best picks out the `marked` rows, if any."""
+    """Find a rule on one adjusted variable, such as `age > 60`, that picks out the `marked` rows.
+
+    Among the rules that describe them, the one with the highest Dice coefficient is returned. The
+    result is None if no rule does.
+    """
     codes, total, best, found = dict(enumerate(values.T)), float(marked @ weights), 0.0, None
     if not 0 < total < _NEARLY_ALL * float(weights.sum()):
         return None

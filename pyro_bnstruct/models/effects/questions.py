@@ -24,19 +24,23 @@ from .contrast import Contrast, Draws, Subgroup
 from .effect import Effect
 from .study import Study
 
-# Up to so many groups, every two are compared. Of more, each is compared with the first.
+# Up to this many groups, every pair is compared. With more, each is compared with the first only,
+# which keeps the table short.
 _ALL_PAIRS = 6
+# Each group adds columns to the regression and rows to the table, so `by` refuses more than these.
 MAX_GROUPS = 100
 # Ties can leave a quartile with few rows. One with less than this share joins its neighbour.
 _SLIVER = 0.08
-# A model without data has the quartiles of so many simulated rows.
+# A model without data takes its quartiles from this many simulated rows.
 _SIMULATED_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
 class EffectQuestion:
-    """The `node` under `do` less the node under `versus`, asked of a network and of the `study`
-    behind it, if there is one. The `ensemble` is only made if it is needed.
+    """A question about how `node` differs under `do` from under `versus`.
+
+    It is asked of a network, and of the `study` behind it if there is one. `ensemble` is a
+    function, so that the network is built only if it is needed.
     """
 
     study: Study | None
@@ -48,14 +52,17 @@ class EffectQuestion:
 
     @property
     def variables(self) -> Sequence[Variable]:
-        """Only the user's own mechanisms change which values lie too far from the data."""
+        """The variables, with the ranges beyond which a value counts as an extrapolation.
+
+        Only the user's own mechanisms change those ranges, so the data's serve if there are none.
+        """
         if self.study is not None and not self.study.own:
             return self.study.data.variables
         names = [variable.name for variable in self.ensemble().variables]
         return as_asked(self.ensemble(), [node_index(names, self.node, "the effect")])
 
     def contrast(self) -> tuple[Contrast, str]:
-        """The question in codes, and the name of the quantity that it is about."""
+        """Encode the question, and name the quantity that it is about."""
         variables = self.variables
         outcome = node_index([variable.name for variable in variables], self.node, "the effect")
         worth, quantity = quantity_of(variables[outcome], self.state)
@@ -68,6 +75,7 @@ class EffectQuestion:
     def effect(
         self, given: Labels, condition: Hashable | None, level: float, seed: int | None
     ) -> Effect:
+        """Estimate the effect among the units that would show the `given` values if left alone."""
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, quantity = self.contrast()
         subgroup = Subgroup(encode_settings(contrast.variables, given, "given"))
@@ -76,7 +84,7 @@ class EffectQuestion:
         return Effect.of(estimator, subgroup, quantity, question, given, condition, level, seed)
 
     def by_group(self, by: str, given: Labels, level: float, seed: int | None) -> pd.DataFrame:
-        """A row for each state or quartile of `by`, and then rows for their differences."""
+        """Tabulate the effect in each state or quartile of `by`, and then their differences."""
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, quantity = self.contrast()
         node = node_index([variable.name for variable in contrast.variables], by, "by")
@@ -103,7 +111,11 @@ class EffectQuestion:
         return table
 
     def _marginal(self, contrast: Contrast, node: int) -> Marginal:
-        """The values that the data show of a variable, or else those that the model gives it."""
+        """Find a variable's distribution in the data, or in the model if there are no data.
+
+        Values that were set by intervention count only if there are no others. Without data, each
+        state of a label counts once.
+        """
         variable = contrast.variables[node]
         if self.study is None:
             codes = torch.arange(len(variable.states), dtype=torch.float64)
@@ -120,6 +132,7 @@ class EffectQuestion:
     def by_row(
         self, frame: pd.DataFrame, roles: RoleColumns, level: float, seed: int
     ) -> pd.DataFrame:
+        """Tabulate the effect, with its interval, among the units that are like each row."""
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, _ = self.contrast()
         values = torch.from_numpy(asked_codes(frame, contrast.variables, roles))
@@ -136,14 +149,17 @@ class EffectQuestion:
 
 
 def _difference(*labels: Any) -> str:
-    """Brackets keep a label with a space or a minus apart from the subtraction."""
+    """Name a difference of groups, with brackets around a label that has a space or a minus."""
     return " - ".join(f"({text})" if {*text} & {*" -"} else text for text in map(str, labels))
 
 
 def _groups(
     variable: Variable, data: Marginal
 ) -> list[tuple[Any, float, tuple[float, float] | None]]:
-    """Each group's label and code, and its range of codes if it is a quartile."""
+    """Split a variable into its states or quartiles, as (label, code, range) triples.
+
+    A state has no range. A quartile has its range of codes, and its median as its code.
+    """
     if variable.labelled:
         if len(data.values) > MAX_GROUPS:
             raise ValueError(

@@ -12,9 +12,10 @@ from .outcome import OutcomeModel
 
 
 def robustness_value(strength: float) -> float:
-    """The partial R² with both treatment and outcome at which a hidden cause brings a bias of this
-    `strength`. An estimate's own strength is its t statistic over the root of its degrees of
-    freedom, which is Cohen's partial f.
+    """Compute the partial R² at which a hidden common cause brings a bias of this `strength`.
+
+    The cause has that partial R² with both the treatment and the outcome. An estimate's own
+    strength is Cohen's partial f: its t statistic over the square root of its degrees of freedom.
     """
     return 2 / (1 + math.sqrt(1 + 4 / strength**2)) if strength else 0.0
 
@@ -22,8 +23,11 @@ def robustness_value(strength: float) -> float:
 def strongest_observed(
     model: OutcomeModel, rows: Rows, treatment: torch.Tensor
 ) -> tuple[str, float] | None:
-    """The adjusted variable whose omission could bias a linear regression most, with its strength
-    on the scale of the robustness value. `treatment` has the rows' values of what is compared.
+    """Find the adjusted variable whose omission could bias a linear regression most.
+
+    `treatment` has each row's value of the treatment that is compared. The result is the variable's
+    name with its strength on the scale of the robustness value, or None if the model has no linear
+    term in an adjusted variable.
     """
     if not model.straight:
         return None
@@ -40,7 +44,7 @@ def strongest_observed(
     squares = float(rest.square() @ weights) + 1e-12
     slope = float(rest * residuals @ weights) / squares
     y_squares = float((residuals - slope * rest).square() @ weights) + 1e-12
-    # With the treatment among the regressors, by Frisch and Waugh's theorem.
+    # The Frisch-Waugh-Lovell theorem gives the fit that has the treatment among its regressors.
     of_y, y_inverse = (
         of_y - slope * of_treatment,
         inverse + of_treatment.outer(of_treatment) / squares,

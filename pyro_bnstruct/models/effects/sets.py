@@ -11,19 +11,28 @@ from ...graph.paths import ancestors, descendants
 from .contrast import Contrast
 from .study import Study
 
-# A parent of this probability is worth its columns, however few the rows are.
+# A parent of a treatment or the outcome keeps its linear term above this probability, however few
+# the rows are. It is low because an omitted confounder biases the effect.
 _LINKED_FROM = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class AdjustmentSets:
-    """Each world has one graph. The matrices are boolean [worlds, variables].
+    """The role of each variable in each world, where a world has one of the drawn graphs.
 
-    The outcome is regressed on the `regressors`, which are the treatments and the variables that
-    are adjusted for. The effect passes through the mechanisms of the nodes `between`, and the
-    nodes `downstream` follow a treatment. The other nodes between, and the outcome's descendants,
-    come `after` the regressors and tell about the outcome. The effect is exactly 0 in the worlds
-    that are `ruled_out`.
+    The first four attributes are boolean [worlds, variables], and the next three boolean [worlds].
+
+    Attributes:
+        regressors: the treatments and the adjusted variables, on which the outcome is regressed.
+        between: the outcome and its ancestors that are not regressors, such as mediators. The
+            effect passes through their mechanisms.
+        downstream: the treatments and their descendants.
+        after: the nodes `between` and the outcome's descendants, without the outcome and the
+            treatments. They are not regressors, but carry information about a missing outcome.
+        has_path: whether a causal path leads to the outcome from a treatment that the arms vary.
+        ruled_out: whether the effect is taken to be exactly 0.
+        in_sequence: whether one treatment lies upstream of another.
+        linked: the covariates, and the plausible parents of a treatment or the outcome.
     """
 
     regressors: torch.Tensor
@@ -33,20 +42,21 @@ class AdjustmentSets:
     has_path: torch.Tensor
     ruled_out: torch.Tensor
     in_sequence: torch.Tensor
-    """Whether one treatment lies upstream of another."""
     linked: list[int]
-    """The covariates, and the variables that are likely parents of a treatment or the outcome."""
 
     @classmethod
     def of(
         cls, study: Study, graphs: torch.Tensor, contrast: Contrast, asked: Collection[int]
     ) -> AdjustmentSets:
-        """A graph adjusts for every variable that descends from neither a treatment nor the
-        outcome. Those include the treatments' parents, so they block all back-door paths, and they
-        do so even where the graph lacks an edge that was too weak to show.
+        """Find the adjustment set of each world's graph.
 
-        A variable that can only come after a treatment may be a mediator by such an edge, and is
-        left out, unless a subgroup is `asked` about by it.
+        A graph adjusts for every variable that descends from neither a treatment nor the outcome.
+        Those include the treatments' parents, so they block all back-door paths, even where the
+        graph lacks an edge that was too weak to detect.
+
+        A variable that the constraints or tiers put after a treatment may be a mediator through
+        such an edge. It is left out, unless it is among those `asked` about, which define a
+        subgroup or modify the effect.
         """
         draws, outcome, treatments = study.draws, contrast.outcome, contrast.treatments
         graphs, worlds = graphs.unique(return_inverse=True)
@@ -66,7 +76,8 @@ class AdjustmentSets:
 
         has_path = causes[:, contrast.changed].any(1)[worlds]
         ruled_out = ~regressors[:, contrast.changed].any(1)[worlds]
-        # If nothing orders the two, an edge that was too weak to show may point either way.
+        # If nothing orders treatment and outcome, an undetected edge may point either way. So the
+        # effect is ruled out in every second world that has no path between them.
         if may_cause[outcome, contrast.changed].all():
             unordered = ~has_path & ~ruled_out
             ruled_out |= unordered & (unordered.cumsum(0) % 2 == 0)

@@ -17,17 +17,21 @@ from .outcome_terms import straight_term
 from .sets import AdjustmentSets
 from .study import Study
 
-# The linear estimates may take so many operations, which is well under a second.
+# The linear estimates may take this many operations, counted as columns cubed for each set.
 _LINEAR_WORK = 4e9
-# So many sets show the spread of all to within a twentieth.
+# The number of sets with a linear estimate of their own is kept within these bounds. The upper one
+# shows the spread of all sets to within about a twentieth.
 _MOST_LINEAR, _FEWEST_LINEAR = 400, 16
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """Each world takes the fit of the set in the world `stand_ins[world]`, or -1 if its effect is
-    ruled out. To that it adds what a linear regression gains under its own set: `offsets` has the
-    [worlds, columns] differences in the coefficients of the treatments' straight `terms`.
+    """The assignment of each world to one of the few adjustment sets that are fitted in full.
+
+    A world uses the fit of the set in the world `stand_ins[world]`, which is -1 if its effect is
+    ruled out. To that it adds the difference between the linear regressions under its own set and
+    under the stand-in's. `offsets` holds those [worlds, columns] differences, in the coefficients
+    of the treatments' linear `terms`.
     """
 
     stand_ins: torch.Tensor
@@ -36,8 +40,10 @@ class Strata:
 
     @classmethod
     def of(cls, study: Study, contrast: Contrast, sets: AdjustmentSets, most: int) -> Strata:
-        """The sets are sorted by their linear estimates and cut into `most` strata of equal
-        probability. The median of each stands for it.
+        """Choose at most `most` sets to stand for all.
+
+        If there are more, they are sorted along the first principal component of their linear
+        estimates, and cut into strata of equal probability. Each stratum's median stands for it.
         """
         open_ = (~sets.ruled_out).nonzero()[:, 0]
         stand_ins = torch.full((len(sets.ruled_out),), -1)
@@ -57,7 +63,7 @@ class Strata:
         columns = sum(len(term.sizes) for term in terms)
         count = int(min(max(_LINEAR_WORK / columns**3, _FEWEST_LINEAR), _MOST_LINEAR))
         if len(first) > count:
-            # Worlds with alike sets lie side by side in this order, and share the middle one's.
+            # Similar sets are neighbours in this order. Each run of worlds takes its middle set.
             ordered, order = kinds.sort(stable=True)
             parts = torch.arange(len(kinds)) * count // len(kinds)
             middles = ((torch.arange(count) + 0.5) * len(kinds) / count).long()
@@ -85,8 +91,9 @@ def _linear_slopes(
     limits: torch.Tensor,
     terms: Sequence[Term],
 ) -> torch.Tensor:
-    """[worlds, columns]: the treatments' coefficients in the linear regression under each world's
-    set. The worlds with equal `limits` use the same rows, and share one Gram matrix.
+    """Compute the treatments' [worlds, columns] linear coefficients under each world's set.
+
+    Worlds with equal `limits` use the same rows, so they share one Gram matrix.
     """
     ends = list(accumulate((len(term.sizes) for term in terms), initial=1))
     owners = torch.tensor([term.nodes[0] for term in terms for _ in term.sizes])

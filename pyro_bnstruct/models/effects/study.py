@@ -14,20 +14,27 @@ from ...graph.draws import GraphDraws
 from ...graph.paths import paths
 from ..redraw import Gaps
 
-# A shift too many costs some rows, and one too few biases the answer.
+# A condition counts as shifting a variable above this probability. It is low because a false shift
+# only costs some rows, while a missed one biases the answer.
 _SHIFTED_FROM = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """All that a posterior knows about one of its conditions, the one at the place `condition`.
-    Without one, every variable is left to itself, as in the baseline.
+    """What a posterior knows about one of its conditions, as covariate adjustment needs it.
 
-    `data` has the covariates as its last variables, and may have `gaps`. `completed(i)`
-    gives its values with the i-th draw of those. `allowed` is the [parent, child] matrix of the
-    edges that constraints allow, and `tiers` has each node's tier or NaN. `shift_probs` is
-    [conditions, nodes]. `own` lists the nodes with a mechanism of the user's. If the network is
-    `as_scored`, the user named a score whose tables are the whole model.
+    Attributes:
+        data: the table, with the covariates as its last variables.
+        completed: `completed(i)` gives the table's values with the i-th draw of its missing cells.
+        gaps: which cells are missing.
+        draws: the drawn graphs.
+        allowed: the [parent, child] matrix of the edges that the constraints allow.
+        tiers: each node's tier, or NaN.
+        shift_probs: the [conditions, nodes] probabilities that a condition shifts a node.
+        condition: the index of the condition that is asked about. None leaves every variable to
+            its own mechanism, as in the baseline.
+        own: the nodes that have a mechanism of the user's.
+        as_scored: whether the user named a score whose probability tables are the whole model.
     """
 
     data: Dataset
@@ -43,18 +50,19 @@ class Study:
 
     @cached_property
     def may_cause(self) -> torch.Tensor:
-        """Boolean [cause, effect]: whether the constraints and the tiers leave room for a path."""
+        """A boolean [cause, effect] matrix of where the constraints and the tiers allow a path."""
         return paths(torch.from_numpy(self.allowed)) & ~self.earlier.T
 
     @cached_property
     def earlier(self) -> torch.Tensor:
-        """Boolean [nodes, nodes]: whether the first stands in an earlier tier than the second."""
+        """A boolean [nodes, nodes] matrix that marks where the row's tier precedes the column's."""
         return torch.from_numpy(self.tiers[:, None] < self.tiers)
 
     @cached_property
     def differs(self) -> torch.Tensor:
-        """Boolean [rows, nodes]: whether a value came about in another way than it does in the
-        study's condition, because one of the two set or shifted that variable.
+        """A boolean [rows, nodes] mask of the values that arose otherwise than in this condition.
+
+        That happens where either the row's condition or the study's set or shifted the variable.
         """
         data, nodes, own = self.data, self.draws.nodes, self.condition
         conditions, was_set = data.conditions, data.intervened[:, :nodes]
@@ -67,7 +75,7 @@ class Study:
         return special[conditions.codes] | (was_set & ~set_here)
 
     def is_alike(self, condition: int | None, nodes: torch.Tensor) -> bool:
-        """Whether the marked nodes would come about as they do here, in rows of that condition."""
+        """Tell whether the marked nodes arise in that condition as they do in the study's."""
         if condition == self.condition:
             return True
         if condition is None:
@@ -75,5 +83,5 @@ class Study:
         return bool(self.alike_in(nodes)[self.data.conditions.codes == condition].any())
 
     def alike_in(self, nodes: torch.Tensor) -> torch.Tensor:
-        """The weights of the rows in which all the marked nodes came about as in the condition."""
+        """Weigh each row by its count, or by 0 if a marked node arose otherwise than here."""
         return self.data.counts * ~self.differs[:, nodes[: self.draws.nodes]].any(1)

@@ -13,13 +13,16 @@ from ...mechanisms.terms import Columns
 from ...variables.codes import as_numbers
 from .contrast import Subgroup
 
-# So many rows show what else a subgroup's units are like. If fewer have its very values, it takes
-# the nearest rows: so many, or this share of all.
+# It takes this many rows to show what else a subgroup's units are like. If fewer have its exact
+# values, the nearest rows stand in: this many or this share of all, whichever is more.
 _FEWEST_ROWS, _NEAR_SHARE = 20, 0.05
+# Two states of an unordered label are this many standard deviations apart, like the two values of a
+# balanced binary variable.
+_STATES_APART = 2.0
 
 
 def is_member(subgroup: Subgroup, codes: Columns, nodes: Collection[int]) -> torch.Tensor:
-    """Whether each row has the subgroup's values of these variables."""
+    """Mark the rows that have the subgroup's values of these nodes."""
     found = torch.tensor(True)
     for node in nodes:
         if node in subgroup.ranges:
@@ -31,16 +34,16 @@ def is_member(subgroup: Subgroup, codes: Columns, nodes: Collection[int]) -> tor
 
 
 def is_in_the_data(subgroup: Subgroup, rows: Rows) -> bool:
-    """Whether enough rows have exactly the subgroup's values. Those of ranges always serve."""
+    """Tell whether enough rows lie in the subgroup. One is enough if it has only ranges."""
     members = is_member(subgroup, rows.columns, subgroup.given)
     enough = 1 if subgroup.given.keys() == subgroup.ranges.keys() else _FEWEST_ROWS
     return not subgroup.given or float((rows.counts * members).sum()) >= enough
 
 
 def rows_of(subgroup: Subgroup, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
-    """The [rows, variables] codes of a subgroup's units, and their weights.
+    """Return the [rows, variables] codes of a subgroup's units, and their weights.
 
-    If the data hardly hold its values, the nearest rows are given those values.
+    If too few rows have the subgroup's values, the nearest rows are taken and given those values.
     """
     values, weights = rows.values[rows.kept], rows.counts
     if is_in_the_data(subgroup, rows):
@@ -58,13 +61,15 @@ def rows_of(subgroup: Subgroup, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]
 
 
 def distances(rows: Rows, asked: Mapping[int, torch.Tensor], known: Columns) -> torch.Tensor:
-    """[asked, known] squared distances, in deviations of the `rows`. Another state of a label is as
-    far as two deviations, and a missing cell is near to everything.
+    """Compute the [asked, known] squared distances, in standard deviations of the `rows`.
+
+    Different states of an unordered label are `_STATES_APART`, and a missing cell in `asked` adds
+    no distance.
     """
     total = torch.zeros(1, 1, dtype=torch.float64)
     for node, codes in asked.items():
         variable, seen = rows.variables[node], ~codes.isnan()[:, None]
-        gaps = 2.0 * (codes[:, None] != known[node])
+        gaps = _STATES_APART * (codes[:, None] != known[node])
         if variable.ordered:
             own, others = (as_numbers(variable, c.nan_to_num(0)) for c in (codes, known[node]))
             gaps = (own[:, None] - others) / numbers_of(rows, node).scale
@@ -74,7 +79,7 @@ def distances(rows: Rows, asked: Mapping[int, torch.Tensor], known: Columns) -> 
 
 @dataclass(frozen=True, eq=False)
 class Membership:
-    """Design columns: an indicator of each subgroup, as far as these `nodes` tell."""
+    """Design columns that indicate each subgroup, judged by these `nodes` alone."""
 
     subgroups: Sequence[Subgroup]
     nodes: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""How the adjusted variables predict a treatment, and for which rows its values are comparable."""
+"""How the adjusted variables predict a treatment, and which of its values a row could have had."""
 
 from __future__ import annotations
 
@@ -16,29 +16,41 @@ from ...mechanisms.terms import Factor, Step, Term, design_matrix
 from ...variables.base import Variable
 from ...variables.codes import as_numbers
 
-# A row has comparable rows at a state if its chance of that state is at least this share of the
-# average chance. In a balanced study, that is a propensity score of 0.025.
+# A row has comparable rows at a state if its probability of that state is at least this share of
+# the state's overall frequency. In a balanced study, that is a propensity score of 0.025.
 _LEAST_CHANCE = 0.05
-# It has comparable rows at a number if no more than this share of the residuals lies beyond it.
+# A row has comparable rows at a numeric value unless that value's residual lies in a tail that
+# holds this share of the residuals, on either side.
 _TAIL = 0.005
-# The prior deviation of a coefficient on the log odds. It only keeps separated fits finite.
+# The prior standard deviation of a coefficient on the log odds. It only keeps the fit finite under
+# separation.
 _LOG_ODDS = 5.0
-# If chance would put so many rows of a state beyond the last that has it, the state ends there.
+# The logistic fit stops once a step promises less than this many nats, which is well within its
+# sampling error.
+_TOLERANCE = 0.1
+# A state's support ends at its last row if this many rows of it would be expected beyond. Chance
+# leaves such a stretch empty with a probability of about exp(-8).
 _EXPECTED_BEYOND = 8
 
 
 def is_dose(variable: Variable) -> bool:
-    """Whether a treatment counts as a number, and not by its states."""
+    """Tell whether a treatment enters the regression as a number, and not by its states."""
     return not variable.labelled or variable.levels is not None
 
 
 @dataclass(frozen=True, eq=False)
 class TreatmentModel:
-    """A linear regression of a numeric treatment, or a logistic one of each of a label's commonest
-    `states`. `found` are the terms that the search added to the straight ones.
+    """A regression of one treatment on the adjusted variables.
 
-    `limits` has the two tails of a number's residuals, or each state's least comparable chance.
-    `unexplained` is the share of the treatment's variance that the terms leave.
+    It is linear for a numeric treatment. For a labelled one, its commonest states have logistic
+    regressions, each against the rest, which give the propensity scores.
+
+    Attributes:
+        states: the modelled states, which are none for a numeric treatment.
+        found: those of the `terms` that the search added to the linear ones.
+        limits: the lower and upper tail quantiles of a numeric treatment's residuals, or each
+            state's least propensity score that counts as comparable.
+        unexplained: the share of the treatment's variance that the terms leave, by least squares.
     """
 
     node: int
@@ -74,7 +86,9 @@ class TreatmentModel:
         if states:
             origin, fits = design.new_zeros(len(design)), design.expand(len(distinct), -1, -1)
             prior = origin, ridge / _LOG_ODDS**2
-            modes = find_modes(TwoStates(), fits, distinct, weights, *prior, origin, 0.1).parameters
+            modes = find_modes(
+                TwoStates(), fits, distinct, weights, *prior, origin, _TOLERANCE
+            ).parameters
             coefficients, limits = modes.T, _LEAST_CHANCE * means
         else:
             ordered, order = residuals[0].sort()
@@ -84,12 +98,14 @@ class TreatmentModel:
         return cls(node, variable, states, terms, found, coefficients, limits, unexplained)
 
     def predicted(self, linear: torch.Tensor) -> torch.Tensor:
-        """From [rows, columns] predictors: a number's mean, or the chances of the states."""
+        """Convert [rows, columns] linear predictors to a mean, or to the states' probabilities."""
         return linear.sigmoid() if self.states else linear
 
     def comparable(self, predicted: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-        """Whether the data hold rows that are like each of some rows, at the treatment's `codes`.
-        A state that is too rare to be modelled counts as comparable.
+        """Mark the rows for which the data hold similar rows with the treatment at these `codes`.
+
+        Similarity is judged by the `predicted` treatment. A state that is too rare to be modelled
+        counts as comparable.
         """
         if not self.states:
             residuals = as_numbers(self.variable, codes) - predicted[:, 0]
@@ -100,15 +116,16 @@ class TreatmentModel:
 
 
 def common_states(rows: Rows, node: int) -> list[int]:
-    """The codes of a label's commonest states, the commonest first."""
+    """List the codes of a label's commonest states, the commonest first."""
     data = rows.marginal(node)
     order = data.counts.argsort(descending=True, stable=True)[:MANY_STATES]
     return data.values[order].long().tolist()
 
 
 def edges_of_support(rows: Rows, node: int, adjusted: Sequence[int]) -> list[Factor]:
-    """Steps at the values of adjusted numbers beyond which a state of the treatment never occurs,
-    such as an age limit. Quantiles would only come near such a limit.
+    """Make a step at each value of an adjusted variable beyond which a treatment state is absent.
+
+    An age limit on a treatment is an example. Steps at quantiles would only come near such a limit.
     """
     steps: list[Factor] = []
     numbers = [other for other in adjusted if rows.variables[other].ordered]

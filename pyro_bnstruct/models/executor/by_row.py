@@ -19,7 +19,10 @@ from .weighting import Weighting
 
 @dataclass(frozen=True)
 class RowAnswers:
-    """[rows, columns] `values`, each row's `log_evidence`, and its `effective` draws."""
+    """The [rows, columns] answers, with each row's log evidence and effective sample size.
+
+    The effective sample size is infinite for a row that was answered by exact sums.
+    """
 
     values: torch.Tensor
     log_evidence: torch.Tensor
@@ -27,7 +30,10 @@ class RowAnswers:
 
 
 def row_answers(ensemble: Ensemble, request: Request, level: float, seed: int) -> RowAnswers:
-    """For at most one target: the chance of each state, or a number's mean and interval."""
+    """Predict at most one target from each row, and compute the row's log probability.
+
+    A labelled target gets the probability of each state, and a numeric one its mean and interval.
+    """
     seen, (do,) = request.seen, request.dos
     target = next(iter(request.targets), None)
     states = 1 if target is None else len(ensemble.variables[target].states)
@@ -62,7 +68,10 @@ def row_answers(ensemble: Ensemble, request: Request, level: float, seed: int) -
 def _alike_rows(
     ensemble: Ensemble, request: Request
 ) -> Iterator[tuple[torch.Tensor, Request, Scope]]:
-    """The rows that show all that any does, and then the others, which cost far more."""
+    """Split the rows into two batches, and yield each one's indices, request and scope.
+
+    The first batch shows every node that any row shows. The second has gaps, and costs far more.
+    """
     complete = ~request.seen.values[:, request.seen.somewhere].isnan().any(1)
     for rows in (complete.nonzero()[:, 0], (~complete).nonzero()[:, 0]):
         if len(rows) and ((part := request.about(rows)).targets or part.seen.somewhere):
@@ -71,6 +80,6 @@ def _alike_rows(
 
 def _interval(found: Particles, node: int, level: float) -> torch.Tensor:
     values, order = found.by_row(found.values[node]).sort(1)
-    # `pick` counts its noise from the top.
+    # `pick` returns the quantile at 1 - noise, so the larger noise gives the lower end.
     tails = values.new_tensor([(1 + level) / 2, (1 - level) / 2]).expand(len(values), -1)
     return values.gather(1, pick(found.weights.gather(1, order), tails))

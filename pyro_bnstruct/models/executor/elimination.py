@@ -1,4 +1,4 @@
-"""Sums of products of tables, in log space throughout, so that no evidence is too wide."""
+"""Variable elimination, in log space throughout so that no amount of evidence underflows."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from functools import reduce
 import torch
 
 Factor = tuple[tuple[int, ...], torch.Tensor]
-"""Rising nodes, and logarithms with an axis for each and then [worlds or 1, rows or 1]."""
+"""Sorted nodes, and a log table with an axis for each, then [worlds or 1, rows or 1]."""
 
 
 @dataclass(frozen=True)
 class Elimination:
-    """An order in which to sum nodes out, and the cells of the table that each step makes."""
+    """An order in which to sum nodes out, and the size in `cells` of each step's table.
+
+    The last entry of `cells` is the size of the table over the kept nodes.
+    """
 
     order: list[int]
     cells: list[int]
@@ -24,7 +27,7 @@ class Elimination:
     def of(
         cls, scopes: Iterable[Collection[int]], states: Sequence[int], kept: Collection[int]
     ) -> Elimination:
-        """The smallest table first."""
+        """Order the nodes that are not `kept` greedily, the smallest table first (min-weight)."""
         linked: dict[int, set[int]] = {}
         for scope in scopes:
             for node in scope:
@@ -46,7 +49,7 @@ class Elimination:
         return cls(order, [*cells, size(kept)])
 
     def summed(self, factors: Iterable[Factor]) -> Factor:
-        """Over the kept nodes."""
+        """Multiply the factors and sum out all but the kept nodes, by bucket elimination."""
         turns = {node: turn for turn, node in enumerate(self.order)}
         buckets: list[list[Factor]] = [[] for _ in self.cells]
 

@@ -1,4 +1,4 @@
-"""What becomes of some nodes under interventions and one row of evidence, world by world."""
+"""The distribution of some nodes under interventions and one row of evidence, world by world."""
 
 from __future__ import annotations
 
@@ -19,21 +19,32 @@ from .summation import Summation
 from .trust import check_finite, check_possible, effective_count, warn_if_few
 from .weighting import Weighting
 
+# An answer uses this many worlds if the work allows. Each tail of a 90% interval then holds 100.
 WORLDS = 2000
-# With large tables, or many nodes, fewer worlds share so many parameters, or simulated values.
+# With large tables or many nodes, the worlds are reduced until they hold this many parameters, or
+# simulated values, in all. At least `_FEWEST_WORLDS` remain, so that there is still an interval.
 _FEWEST_WORLDS, _PARAMETERS, _VALUES = 200, 1 << 24, 1 << 23
+# Each world's average is taken over this many simulated rows. A power of two suits Sobol points.
 _PARTICLES_PER_WORLD = 512
-# Beyond so many chances in a world, counting the drawn states is as good and far quicker.
+# If a world has more than this many state probabilities (states times particles), counting the
+# drawn states is as good as averaging the probabilities, and far quicker.
 _MOST_EXPECTED = 1 << 14
+# In the warning about few draws, one effective particle within a world counts as this many
+# effective worlds. With all `WORLDS`, it then warns below 10 effective particles in a typical
+# world.
+_WORLDS_PER_PARTICLE = 10
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The chances of the targets' joint states, or their expected values: overall, and by world.
+    """The probabilities of the targets' joint states, or the targets' expected values.
 
-    `mean` is [columns] and `by_world` is [worlds, columns]. `weights` holds each world's
-    probability of the evidence, scaled to sum to 1. `log_evidence` is of all worlds, if all
-    evidence was weighed.
+    Attributes:
+        mean: the [columns] posterior mean.
+        by_world: the [worlds, columns] values in each world.
+        weights: each world's probability of the evidence, scaled to sum to 1.
+        log_evidence: the log probability of the evidence, averaged over the worlds. It is None if
+            some evidence was left out.
     """
 
     mean: torch.Tensor
@@ -49,7 +60,10 @@ def outcomes(
     among: torch.Tensor | None = None,
     worlds: torch.Tensor | None = None,
 ) -> list[Outcome]:
-    """The outcome under each intervention, in the same worlds. `scope_of` tells the last two."""
+    """Compute the outcome under each of the request's interventions, in the same worlds.
+
+    `among` and `worlds` choose the graphs, as in `scope_of`.
+    """
     scope = scope_of(ensemble, request, QUESTION_WORK, among, worlds, with_background=True)
     count = min(WORLDS, max(_FEWEST_WORLDS, int(allowed(_PARAMETERS)) // scope.parameters()))
     certain = len(scope) == 1 and all(
@@ -74,6 +88,7 @@ def _note_draws(count: int) -> None:
 
 
 def _summed(sums: Summation, count: int, seed: int) -> list[Outcome]:
+    """Compute the outcomes by variable elimination, with `count` worlds for their intervals."""
     means = sums.log_joints()[:, 0]
     check_possible(bool(means.amax(1).min() > -math.inf))
     generator = torch_generator(seed, sums.scope.ensemble.device)
@@ -91,6 +106,7 @@ def _summed(sums: Summation, count: int, seed: int) -> list[Outcome]:
 
 
 def _weighted(scope: Scope, request: Request, count: int, seed: int) -> list[Outcome]:
+    """Estimate the outcomes by likelihood weighting in `count` worlds."""
     chunks = Weighting(scope, request, seed).one_row(scope.worlds(count), _PARTICLES_PER_WORLD)
     parts = [
         [_averages(scope.ensemble, request, *arm) for arm in zip(request.dos, chunk, strict=True)]
@@ -106,7 +122,7 @@ def _weighted(scope: Scope, request: Request, count: int, seed: int) -> list[Out
         found.append(
             Outcome(between @ by_world, by_world, between, total if scope.weighs_graphs else None)
         )
-        counted = min(effective_count(between), 10 * float(between @ effective))
+        counted = min(effective_count(between), _WORLDS_PER_PARTICLE * float(between @ effective))
         warn_if_few(counted, "draws", "the answer", len(between))
     return found
 
@@ -114,7 +130,7 @@ def _weighted(scope: Scope, request: Request, count: int, seed: int) -> list[Out
 def _averages(
     ensemble: Ensemble, request: Request, do: Codes, found: Particles
 ) -> tuple[torch.Tensor, ...]:
-    """By world: the outcome, the log probability of the evidence, and what its rows are worth."""
+    """Give each world's mean outcome, log probability of the evidence and effective sample size."""
     log_weights = found.log_weights[:, 0].clamp(min=-1e300)
     within, targets = log_weights.softmax(1), request.targets
     states = [len(ensemble.variables[target].states) for target in targets]

@@ -1,4 +1,4 @@
-"""Simulated rows with what was seen held, each weighed by its likelihood."""
+"""Particles: simulated rows that hold the evidence fixed, and are weighed by its likelihood."""
 
 from __future__ import annotations
 
@@ -14,25 +14,33 @@ from ..worlds import Codes, Group, Worlds, acted
 from .request import Seen
 from .scope import given_the_world
 
-# A window reaches so many deviations to either side. This share of the noise stays spread over
-# everything, so that no value is ruled out and no weight is more than a few times too high.
+# A window reaches this many standard deviations to either side. This share of the proposal stays
+# the mechanism's own distribution (a defensive mixture), so that no value is ruled out and no node
+# multiplies a weight by more than the share's inverse.
 _REACH, _SPREAD_OUT = 3.5, 0.2
-# Fewer effective draws cannot tell a deviation, so a window then shrinks by this factor at most.
+# Fewer effective draws than this cannot estimate a standard deviation. A window then keeps at least
+# `_SHRINK` of its width.
 _TELLING, _SHRINK = 10, 0.25
-# Rounds enough for evidence that pins a number to a ten-thousandth of its deviation.
+# This many rounds of adaptation suffice for evidence that pins a numeric node to a ten-thousandth
+# of its standard deviation.
 _ROUNDS = 8
-# A row is done when its particles are worth so many draws, or this share of them.
+# A row needs no more rounds once its effective sample size reaches this number, or this share of
+# its particles.
 _ENOUGH, _ENOUGH_SHARE = 1000, 0.2
 
 Windows = Mapping[int, torch.Tensor]
-"""For some hidden numbers, [2, rows]: the center and the deviation of what the evidence leaves."""
+"""The proposal's focus: a hidden numeric node's mean and standard deviation given the evidence.
+
+Each node's entry is [2, rows].
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Particles:
-    """Each of the `seen` rows has `size` particles in each world.
+    """Weighted simulated rows: `size` of them in each world, for each of the `seen` rows.
 
-    `values` and `noise` are by node, [worlds, rows * size]. `log_weights` is [worlds, rows, size].
+    `values` and `noise` hold a [worlds, rows * size] tensor for each node. `log_weights` is
+    [worlds, rows, size].
     """
 
     worlds: Worlds
@@ -43,25 +51,26 @@ class Particles:
 
     @property
     def weights(self) -> torch.Tensor:
-        """[rows, worlds * size], summing to 1."""
+        """The [rows, worlds * size] weights, which sum to 1 in each row."""
         return self.by_row(self.log_weights.flatten(1)).clamp(min=-1e300).softmax(1)
 
     @property
     def effective(self) -> torch.Tensor:
-        """[rows]: how many equal draws they are worth."""
+        """Each row's effective sample size."""
         return 1 / self.weights.square().sum(1)
 
     def by_row(self, values: torch.Tensor) -> torch.Tensor:
-        """[rows, worlds * size, ...] from [worlds, rows * size, ...]."""
+        """Rearrange [worlds, rows * size, ...] values as [rows, worlds * size, ...]."""
         return values.unflatten(1, self.log_weights.shape[1:]).transpose(0, 1).flatten(1, 2)
 
     def expectations(
         self, node: int, states: int, do: Codes, only_means: bool = False
     ) -> torch.Tensor:
-        """[worlds, rows * size, columns]: an indicator of each state, or a number itself.
+        """Give each particle's indicators of a node's states, or its value if the node is numeric.
 
-        With no evidence downstream, the expectation given its parents stands in for a draw.
-        `only_means` is as in a `Request`.
+        The result is [worlds, rows * size, columns]. Where no evidence lies at or downstream of the
+        node, its expectation given its parents replaces the draw (Rao-Blackwellisation). `Request`
+        describes `only_means`.
         """
         values = self.values[node]
         values = state_shares(values, states, only_means) if states else values[..., None]
@@ -72,8 +81,10 @@ class Particles:
         return values.where(torch.from_numpy(drawn).to(values.device)[:, None, None], expected)
 
     def twins(self, do: Codes, points: Mapping[int, torch.Tensor]) -> Particles:
-        """The same units under `do`, whose actions draw on these `points`. A seen value keeps the
-        noise that must have produced it.
+        """Compute the same units' counterfactual values under `do`.
+
+        An observed value keeps noise that would have produced it (abduction), and the mechanisms
+        are run again on that noise. Random actions draw on the `points`.
         """
         values, size, cut = dict(self.values), self.log_weights.shape[2], cut_nodes(do)
         reached = self.worlds.reach(do, self.seen.were_set)
@@ -94,8 +105,8 @@ class Particles:
                 noise = low.lerp(high, noise).where(shown, noise)
             again = group.cpd.quantile(group.parameters, before, noise)
             now = group.cpd.quantile(group.parameters, group.parents_in(values), noise)
-            # Noise cannot hold a value far in a tail, or one off the states. What it loses is
-            # carried over as it is.
+            # Uniform noise cannot reproduce a value far in a tail, or one between the states. The
+            # part that it misses is added to the counterfactual value unchanged.
             variable = group.cpd.variables[node]
             lost = was - again if variable.takes_any_number or not variable.labelled else 0
             now = was.where(now == again, now + lost)
@@ -105,10 +116,16 @@ class Particles:
 
 @dataclass(frozen=True, eq=False)
 class Weigher:
-    """Makes particles from uniform `points`, by node and [worlds, size], the same for every row.
+    """A maker of weighted particles, from uniform points that all rows of evidence share.
 
-    The nodes in `preset` take those [size] values, which count as seen where they have a parent
-    set. Of the `undrawn` nodes, only expectations will be asked for.
+    Attributes:
+        points: a [worlds, size] tensor of uniform noise for each node.
+        preset: [size] values that some nodes take. They count as evidence in the worlds where the
+            node's parent set is needed.
+        background: [size] values from the data, for the nodes whose mechanisms are not run.
+        weighs_worlds: whether the evidence weighs the worlds. If not, the weights are normalised
+            within each world.
+        undrawn: the nodes that are not drawn, because only their expectations will be asked for.
     """
 
     worlds: Worlds
@@ -120,6 +137,10 @@ class Weigher:
     undrawn: Container[int] = ()
 
     def particles(self, seen: Seen, windows: Windows) -> Particles:
+        """Draw the hidden nodes in topological order, and weigh by the likelihood of the seen ones.
+
+        A node that has one of the `windows` is drawn mostly inside it, with an importance weight.
+        """
         like = next(iter(self.points.values()))
         (count, size), rows = like.shape, len(seen)
         columns = seen.values.to(like).T
@@ -170,9 +191,10 @@ class Weigher:
         return Particles(self.worlds, seen, values, noise, log_weights)
 
     def adapted(self, seen: Seen) -> Iterator[tuple[torch.Tensor, Particles, Windows]]:
-        """Each row's particles and windows once, with the places of the rows.
+        """Yield batches of row indices, particles and windows, by adaptive importance sampling.
 
-        Where few draws count, the hidden numbers are drawn again, mostly where those few lay.
+        Each row is yielded once. While its effective sample size is small, its hidden numeric nodes
+        are drawn again, mostly in windows around the particles that had the weight.
         """
         places, windows = torch.arange(len(seen)), dict[int, torch.Tensor]()
         causes = self.worlds.causes_of([*seen.somewhere, *self.preset])
@@ -198,7 +220,7 @@ class Weigher:
             places = places[again]
 
     def _most_effective(self, found: Particles) -> float:
-        """Of preset states, perhaps only one is likely."""
+        """Count one row's particles for each preset state, as perhaps only one state is likely."""
         states = max((len(own.unique()) for own in self.preset.values()), default=1)
         return found.log_weights[:, 0].numel() / states
 
@@ -215,6 +237,7 @@ class _Tiled(dict[int, torch.Tensor]):
 
 
 def _taken(found: Particles, rows: torch.Tensor) -> Particles:
+    """Keep the particles of the marked rows."""
     if rows.all():
         return found
     assert isinstance(found.noise, _Tiled)
@@ -226,7 +249,7 @@ def _taken(found: Particles, rows: torch.Tensor) -> Particles:
 
 
 def _window(found: Particles, node: int, last: torch.Tensor | None) -> torch.Tensor:
-    """Only the worlds in which the node is drawn have a say."""
+    """Estimate a node's window from the weighted particles of the worlds in which it is drawn."""
     drawn = found.log_weights.new_full((found.worlds.count, 1), -1e300)
     for group in found.worlds.groups:
         if group.cpd.node == node:
@@ -247,7 +270,10 @@ def _window(found: Particles, node: int, last: torch.Tensor | None) -> torch.Ten
 def _focused(
     group: Group, parents: list[torch.Tensor], noise: torch.Tensor, window: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Noise that mostly leads into the window, and the log of the weight that makes up for that."""
+    """Transform uniform noise so that most values fall in the window.
+
+    It returns the new noise, and the log importance weight that corrects for the transformation.
+    """
     cpd, (center, deviation) = group.cpd, window
     ends = [center - _REACH * deviation, center + _REACH * deviation]
     variable = cpd.variables[cpd.node]
@@ -257,7 +283,7 @@ def _focused(
     low = cpd.noise(group.parameters, parents, ends[0].expand_as(noise))[0].nan_to_num(0)
     high = cpd.noise(group.parameters, parents, ends[1].expand_as(noise))[1].nan_to_num(1)
     width = high - low
-    # The density of the noise is `outside`, and `inside` in the window.
+    # The new noise has the density `inside` within the window, and `outside` elsewhere.
     outside = torch.where(width > 1e-14, _SPREAD_OUT, 1.0).to(noise)
     inside = outside + (1 - outside) / width.clamp(min=1e-14)
     below, above = noise < outside * low, noise > 1 - outside * (1 - high)

@@ -16,7 +16,11 @@ from ..worlds import Codes
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """[rows, nodes] codes, NaN where hidden. The nodes that `were_set` tell nothing of causes."""
+    """Evidence as [rows, nodes] codes, with NaN where a value is hidden.
+
+    The nodes in `were_set` got their values by intervention, so they say nothing about their
+    causes.
+    """
 
     values: torch.Tensor
     were_set: frozenset[int] = frozenset()
@@ -37,6 +41,7 @@ class Seen:
 
     @cached_property
     def everywhere(self) -> list[int]:
+        """The nodes that every row shows."""
         return (~self.values.isnan()).all(0).nonzero()[:, 0].tolist()
 
     def take(self, rows: torch.Tensor | slice) -> Seen:
@@ -45,12 +50,13 @@ class Seen:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The `targets` under each of `dos`, given what is `seen`. Without targets, the probability of
-    what is seen.
+    """A request for the `targets` under each intervention in `dos`, given what is `seen`.
 
-    In a `twin` request, what is seen happened without the interventions, and they are made on the
-    same units afterwards. If `only_means` are wanted of ordinal targets, a value beyond the states
-    is shared out so that it keeps its mean, which makes one share negative.
+    Without targets, it asks for the probability of what is seen.
+
+    A `twin` request is counterfactual: what is seen happened without the interventions, which are
+    then made on the same units. If `only_means` are wanted of ordinal targets, a value beyond the
+    states is split between states so that it keeps its mean, which makes one share negative.
     """
 
     targets: tuple[int, ...]
@@ -77,11 +83,11 @@ class Request:
 
     @property
     def needs_noise(self) -> bool:
-        """Whether it is about each unit's own value, which no sum over tables gives."""
+        """Whether the request depends on each unit's own values, which no sum over tables gives."""
         return self.twin or any(isinstance(a, Moved) for do in self.dos for a in do.values())
 
     def leaves_states(self, variables: Sequence[Variable]) -> bool:
-        """Whether it sets or sees a number between or beyond the states of an ordinal variable."""
+        """Tell whether it sets or observes an ordinal variable between or beyond its states."""
         settings = (
             (v, code) for do in self.dos for v, code in do.items() if isinstance(code, float)
         )

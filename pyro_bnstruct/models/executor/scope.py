@@ -12,24 +12,33 @@ from ...tensors import distinct_rows
 from ..ensemble import Background, Ensemble
 from .request import Request
 
-# The units of work that fitting may take: for a question that is typed and waited for, and for a
-# table of rows.
+# Fitting may take these units of work: the first for a single question, which a user waits for, and
+# the second for a table of rows.
 QUESTION_WORK, TABLE_WORK = 2.0, 6.0
-# So many graphs, taken evenly from a sorted list, leave a mean an error of less than a tenth of its
-# posterior deviation. Before there are fewer, the parent sets that matter least go.
+# This many graphs, taken evenly from a sorted list, give a mean an error below a tenth of its
+# posterior standard deviation. The parent sets that matter least are dropped before fewer are
+# taken.
 _ENOUGH_GRAPHS = 128
-# Down to so many, the work is kept to. Fewer than that are taken only past twice the work.
+# Graphs are dropped to meet the limit on work, down to the first number. They go down to the second
+# only if the work still exceeds twice the limit, because so few give a rough answer.
 _FEW_GRAPHS, _FEWEST_GRAPHS = 16, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """Graphs that differ in a `needed` parent set, [graphs, nodes], with alike ones side by side.
+    """The graphs that answer a request, merged where they agree in every parent set it needs.
 
-    Unless it `weighs_graphs`, evidence that is no news about the targets is left out. What is left
-    differs between graphs, and so must not weigh them. With a
-    `background`, the causes that nothing in the request reaches take the values of its rows.
-    `pinned` has the graph of each world, where the caller chose them.
+    Similar graphs are neighbours, so that an even sample of them is a stratified one.
+
+    Attributes:
+        graphs, shares: the graphs, and their probabilities.
+        needed: the [graphs, nodes] mask of the parent sets that must be fitted.
+        weighs_graphs: whether the evidence reweights the graphs. If not, the evidence that says
+            nothing about the targets is left out. What remains differs between graphs, so its
+            probabilities cannot be compared across them.
+        background: rows of the data, if they supply the causes that do not descend from any node
+            of the request.
+        pinned: the index in `graphs` of each world's graph, if the caller chose them.
     """
 
     ensemble: Ensemble
@@ -45,11 +54,12 @@ class Scope:
 
     @property
     def parent_sets(self) -> torch.Tensor:
-        """[graphs, nodes], with -1 for those that are not needed."""
+        """The [graphs, nodes] indices of the parent sets, with -1 for those that are not needed."""
         return self.ensemble.draws.set_indices(self.graphs).where(self.needed, -1)
 
     @property
     def used(self) -> list[int]:
+        """The indices of the parent sets that any graph needs."""
         return [parent_set for parent_set in self.parent_sets.unique().tolist() if parent_set >= 0]
 
     @property
@@ -60,13 +70,17 @@ class Scope:
         return nodes[nodes < draws.nodes].tolist()
 
     def worlds(self, count: int) -> torch.Tensor:
-        """The places of so many graphs, each as often as its share says."""
+        """Pick the graphs of `count` worlds by systematic sampling, as indices into `graphs`.
+
+        A pinned scope returns its own worlds, whatever the count.
+        """
         if self.pinned is not None:
             return self.pinned
         steps = (torch.arange(count, dtype=torch.float64) + 0.5) / count
         return torch.bucketize(steps, self.shares.cumsum(0)[:-1])
 
     def thinned(self, count: int) -> Scope:
+        """Keep a systematic sample of at most `count` graphs, unless the scope is pinned."""
         if count >= len(self) or self.pinned is not None:
             return self
         kept, times = self.worlds(count).unique(return_counts=True)
@@ -74,7 +88,11 @@ class Scope:
         return replace(self, graphs=graphs, shares=times.double() / count, needed=needed)
 
     def within(self, work: float, fewest: int, chosen: bool = False) -> tuple[Scope, bool]:
-        """As many of its graphs as can be fitted with that work, and whether these can."""
+        """Thin the graphs until they can be fitted with this work, but not below `fewest`.
+
+        It returns the thinned scope, and whether that meets the limit. With `chosen`, the
+        mechanisms are chosen first, which gives a better estimate of the work.
+        """
         scope, count = self, len(self)
         while not (fits := self.ensemble.work(scope.used, chosen) <= work) and count > fewest:
             count = max(fewest, count * 3 // 4)
@@ -82,7 +100,11 @@ class Scope:
         return scope, fits
 
     def affordable(self, work: float) -> Scope:
-        """The same for good. Once its mechanisms are chosen, a slow one may cost further graphs."""
+        """Thin the graphs to the limit on work, record that, and warn if very few remain.
+
+        The work is estimated again once the mechanisms are chosen, so a slow mechanism may cost
+        further graphs.
+        """
         scope = self.within(work, _FEW_GRAPHS)[0].within(2 * work, _FEWEST_GRAPHS)[0]
         scope = scope.within(work, _FEW_GRAPHS, chosen=True)[0]
         if len(scope) < len(self):
@@ -97,19 +119,22 @@ class Scope:
         return scope
 
     def _likeliest_share(self) -> float:
-        """Of one graph. With missing cells, several of its `graphs` differ in their cells alone."""
+        """Compute the probability of the likeliest structure.
+
+        With missing cells, several of the `graphs` may differ in their imputed cells alone.
+        """
         parents = self.ensemble.draws.parents[self.parent_sets].where(self.needed[..., None], -1)
         return float(torch.bincount(distinct_rows(parents.flatten(1))[1], self.shares).max())
 
     def parameters(self) -> int:
-        """The most that one world has."""
+        """Count the parameters of the graph that needs the most."""
         sizes = torch.zeros(len(self.ensemble.draws.parents) + 1, dtype=torch.int64)
         sizes[self.used] = sizes.new_tensor([self.ensemble.cpd(f).size for f in self.used])
         return max(1, int(sizes[self.parent_sets].sum(1).max()))
 
 
 def given_the_world(log_weights: torch.Tensor, axis: int) -> torch.Tensor:
-    """Summing to 1 along a world's own axis, so that the evidence does not weigh the worlds."""
+    """Normalise log weights within each world, so that the evidence does not weigh the worlds."""
     return log_weights.log_softmax(axis).nan_to_num(-torch.inf, neginf=-torch.inf)
 
 
@@ -121,9 +146,14 @@ def scope_of(
     worlds: torch.Tensor | None = None,
     with_background: bool = False,
 ) -> Scope:
-    """All graphs and all ancestors of the request's nodes, if they can be fitted with that `work`.
+    """Choose the graphs and the parent sets that answer a request within this `work`.
 
-    `among` picks from `draws.distinct`. Or else `worlds` lists the graph of each world.
+    If the work allows, these are all graphs and all ancestors of the request's nodes. Otherwise it
+    first leaves out the evidence that only weighs the graphs. Next, if `with_background`, it takes
+    the causes that the request leaves alone from the data. Last, it thins the graphs.
+
+    `among` restricts the graphs to some of `draws.distinct`. Alternatively, `worlds` lists the
+    graph of each world.
     """
     graphs, counts = ensemble.draws.distinct
     pinned, work = None, allowed(work)
@@ -163,7 +193,7 @@ def scope_of(
 
 
 def _sorted(scope: Scope, request: Request, causes: torch.Tensor) -> Scope:
-    """With equal graphs as one, by which actions reach the targets, and then by parent sets."""
+    """Merge equal graphs, and sort by which actions reach the targets, then by parent sets."""
     if scope.pinned is not None:
         return scope
     parent_sets = scope.parent_sets
@@ -180,8 +210,10 @@ def _connected(
     sources: torch.Tensor,
     known: list[int],
 ) -> torch.Tensor:
-    """The needed parent sets that hidden nodes chain to the `sources`. Given the graph, the others
-    cancel from the answer. They would only weigh the graphs, by one row against all of the data's.
+    """Mark the needed parent sets that a chain of hidden nodes connects to the `sources`.
+
+    Given the graph, the others cancel from the answer. They would only reweight the graphs, by one
+    row of evidence against all the rows of the data.
     """
     graphs, nodes = parent_sets.shape
     own = torch.arange(nodes).expand(graphs, nodes)[..., None]

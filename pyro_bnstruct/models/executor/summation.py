@@ -1,4 +1,4 @@
-"""Exact probabilities where every needed parent set is labelled."""
+"""Exact probabilities by variable elimination, where every needed variable is a label."""
 
 from __future__ import annotations
 
@@ -18,20 +18,30 @@ from .elimination import Elimination, Factor
 from .request import Request
 from .scope import Scope, given_the_world
 
+# If elimination would make a table of more cells than this, rows are simulated, to bound memory.
 _LARGEST_TABLE = 1 << 25
-# A regression among labels is spelt out as a table up to this size, and simulated beyond.
+# A regression among labels is expanded into a table of up to this many cells. Beyond that, rows are
+# simulated, because the table grows exponentially with the parents.
 _MOST_TABULATED = 1 << 12
+# About this many values are held at once, to bound memory.
 _CHUNK = 1 << 22
-# A step of elimination counts as at least so many values, and each of its cells as two.
+# The work of an elimination step is counted as this many values of overhead, plus two for each
+# cell.
 _VALUES_PER_STEP, _VALUES_PER_CELL = 20_000, 2
-# Drawn tables may take so many times the work of the mean ones, before rows are simulated instead.
+# Sums over drawn tables may take this many times the work allowed for the mean tables. Beyond that,
+# rows are simulated instead.
 _PATIENCE = 10
+# The limit on work never thins the graphs below this many, so that the answer still averages over
+# structures.
 _FEWEST_SUMMED = 16
 
 
 @dataclass(frozen=True)
 class _Kind:
-    """The graphs at some `places` of a scope, alike in the `parent_sets` with a hidden node."""
+    """The graphs at some `places` of a scope that share all their parent sets with a hidden node.
+
+    One `elimination` over those `parent_sets` serves them all.
+    """
 
     places: torch.Tensor
     parent_sets: list[int]
@@ -39,9 +49,11 @@ class _Kind:
 
 
 class Summation:
-    """A row meets each table once, so the posterior mean tables give its predictive probability.
+    """Variable elimination in each of a scope's graphs.
 
-    A parent set whose nodes are all known is looked up once, whichever graphs have it.
+    A row uses one entry of each table, so the posterior mean tables give its exact posterior
+    predictive probability. A parent set whose nodes are all known is called settled. It is looked
+    up once, however many graphs have it.
     """
 
     def __init__(self, scope: Scope, request: Request) -> None:
@@ -60,8 +72,10 @@ class Summation:
 
     @classmethod
     def of(cls, scope: Scope, request: Request, units: float, worlds: int = 0) -> Summation | None:
-        """With as many graphs as can be summed with so many units of work. None where sums do not
-        serve.
+        """Plan the sums over as many graphs as these `units` of work allow.
+
+        `worlds` is the number of worlds that `by_world` will be asked for. The result is None if
+        the request cannot be answered by sums, or if they would be too large.
         """
         ensemble = scope.ensemble
         if request.needs_noise or scope.background or request.leaves_states(ensemble.variables):
@@ -103,7 +117,10 @@ class Summation:
         )
 
     def log_joints(self) -> torch.Tensor:
-        """[dos, rows, joint states of the targets]: log P(targets, seen | do), over all graphs."""
+        """Compute log P(targets, seen | do), averaged over the graphs.
+
+        The result is [dos, rows, joint states of the targets].
+        """
         kinds, request = [self._kind(k) for k in range(len(self._groups))], self._request
         width = max(len(self.scope), len(self._settled), *(max(k.elimination.cells) for k in kinds))
         parts = []
@@ -122,7 +139,10 @@ class Summation:
         return torch.cat(parts, 1)
 
     def by_world(self, places: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-        """[dos, worlds, joint states]: the same for one row, in these graphs with drawn tables."""
+        """Compute log P(targets, seen | do) for one row, in worlds with drawn tables.
+
+        `places` has the index of each world's graph. The result is [dos, worlds, joint states].
+        """
         row, dos = self._request.seen.values, self._request.dos
         states = math.prod(self._states[target] for target in self._request.targets)
         found = torch.empty(len(dos), len(places), states, dtype=torch.float64)
@@ -150,7 +170,7 @@ class Summation:
         return found
 
     def _settled_logs(self, factor: Callable[[int], Factor], rows: int) -> torch.Tensor:
-        """[graphs, rows]."""
+        """Sum the log probabilities of each graph's settled parent sets, as [graphs, rows]."""
         logs = torch.zeros(len(self._settled), rows, dtype=torch.float64)
         for place, parent_set in enumerate(self._settled.tolist()):
             if parent_set >= 0 and self.scope.weighs_graphs:
@@ -158,7 +178,7 @@ class Summation:
         return torch.nn.functional.embedding_bag(self._bags, logs, mode="sum")
 
     def _factor(self, parent_set: int, logs: torch.Tensor, rows: torch.Tensor, do: Codes) -> Factor:
-        """From [worlds, parents..., node] logarithms, at the codes of the known nodes."""
+        """Make a factor of a [worlds, parents..., node] log table, at the known nodes' codes."""
         cpd = self._ensemble.cpd(parent_set)
         if cpd.node in do:
             logs = torch.zeros_like(logs[:1])
@@ -175,7 +195,7 @@ class Summation:
     def _joint(
         self, kind: _Kind, factor: Callable[[int], Factor], rows: torch.Tensor, do: Codes
     ) -> torch.Tensor:
-        """[worlds or 1, rows, joint states]."""
+        """Eliminate one kind's hidden nodes, giving [worlds or 1, rows, joint states] logs."""
         targets, seen = self._request.targets, self._request.seen.somewhere
         factors = [factor(parent_set) for parent_set in kind.parent_sets]
         factors.append(((), rows.new_zeros(1, len(rows))))
@@ -188,7 +208,10 @@ class Summation:
         return logs if self.scope.weighs_graphs else given_the_world(logs, 2)
 
     def _allowed(self, node: int, rows: torch.Tensor, action: object) -> torch.Tensor:
-        """[states, 1, rows or 1]: the log of what an action or the rows leave of each state."""
+        """Compute the log weight that an action, or else the evidence, gives each state of a node.
+
+        The result is [states, 1, rows or 1].
+        """
         states = self._states[node]
         if isinstance(action, Drawn):
             codes, chances = action.support
@@ -198,7 +221,7 @@ class Summation:
 
 
 class _Supply:
-    """Logarithms of drawn tables, each used once. Small ones are drawn for many worlds at once."""
+    """A stock of drawn log tables, each used once. Small ones are drawn for many worlds at once."""
 
     def __init__(self, scope: Scope, places: torch.Tensor, generator: torch.Generator) -> None:
         self._ensemble, self._generator = scope.ensemble, generator

@@ -1,4 +1,4 @@
-"""When an answer from draws cannot stand."""
+"""Warnings and errors for answers that the weighted draws cannot support."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import torch
 
 from ...checks import ConvergenceWarning, warn_caller
 
-# Evidence that leaves less than this share of the draws has few in the tails of an interval.
+# A warning is given if the effective sample size is less than this share of the draws, because few
+# then lie in the tails of an interval.
 _FEW_SHARE = 0.05
 
 
 def effective_count(weights: torch.Tensor) -> float:
-    """How many equal draws these weighted ones are worth."""
+    """Compute Kish's effective sample size of weighted draws."""
     return float(1 / (weights / weights.sum()).square().sum())
 
 

@@ -18,24 +18,29 @@ from .particles import Particles, Weigher, Windows
 from .request import Request
 from .scope import Scope, given_the_world
 
-# The values, and the parameters, that are held at once.
+# About this many simulated values, and this many parameters, are held at once, to bound memory.
 _CHUNK, _PARAMETERS = 1 << 21, 1 << 23
-# Windows are found with so many worlds, and particles in each.
+# The pilot run that finds the proposal's `Windows` has this many worlds, and particles in each.
 _PILOT_WORLDS, _PILOT_SIZE = 64, 64
-# A world that is weighed by itself needs so many particles, and an answer so many such worlds.
+# A world whose weights are normalised by themselves needs this many particles, because that
+# estimate is biased with few. An answer needs this many such worlds.
 _FEWEST_PARTICLES, _FEWEST_WORLDS = 64, 32
-# Up to so many joint states of the targets are each tried, where they would else be drawn.
+# The targets' joint states are enumerated, in place of being drawn, if they are at most this many.
+# Each one takes a copy of the particles.
 _MOST_TRIED = 16
-# The values that are simulated for a table of rows, as far as these allow: the
-# worlds, and the particles of one row in all of them.
+# A table of rows may simulate this many values in all. The two ranges take precedence: they bound
+# the number of worlds, and the number of one row's particles over all worlds.
 _TABLE_VALUES, _WORLDS, _PARTICLES = 1 << 24, (256, 2048), (512, 1 << 15)
-# A twin takes a value back to its noise, and forth twice.
+# A counterfactual value counts as this many simulated ones, because it is inverted to its noise and
+# then computed forwards twice.
 _TWIN_COST = 8
 
 
 class Weighting:
-    """Noise comes from one evenly spread sequence. That leaves far less error in a world's average
-    than the doubt between worlds which an interval is meant to show.
+    """Likelihood weighting with randomised quasi-Monte Carlo noise.
+
+    The noise comes from one scrambled Sobol sequence. The error of a world's average is then far
+    smaller than the uncertainty between worlds, which an interval is meant to show.
     """
 
     def __init__(self, scope: Scope, request: Request, seed: int) -> None:
@@ -48,7 +53,10 @@ class Weighting:
         )
 
     def one_row(self, places: torch.Tensor, size: int) -> Iterator[list[Particles]]:
-        """For each chunk of these worlds, the particles under each `do`."""
+        """Yield the particles under each intervention, for one chunk of worlds after another.
+
+        `places` has the index of each world's graph, and each world gets about `size` particles.
+        """
         request, rows, weighs = self._request, self._scope.background, self._scope.weighs_graphs
         tried, states = self._worth_trying()
         size = max(_FEWEST_PARTICLES, 1 << (size // states).bit_length() - 1)
@@ -72,7 +80,7 @@ class Weighting:
             yield [found[0].twins(do, again) for do in request.dos] if request.twin else found
 
     def _childless_numbers(self) -> set[int]:
-        """The targets whose own values nothing needs."""
+        """Find the numeric targets that need not be drawn, because nothing uses their values."""
         request, ensemble = self._request, self._scope.ensemble
         parents = ensemble.draws.parents[self._scope.used].unique().tolist()
         numbers = {target for target in request.targets if not ensemble.variables[target].labelled}
@@ -80,7 +88,11 @@ class Weighting:
         return set() if request.twin else numbers - taken
 
     def _worth_trying(self) -> tuple[tuple[int, ...], int]:
-        """The targets, and their joint states, if draws alone would have to tell rare ones."""
+        """Choose the targets whose joint states are enumerated, and count those states.
+
+        Enumeration pays where rare states would otherwise have to be counted among the draws, which
+        is with evidence or with several targets. Elsewhere the result is `((), 1)`.
+        """
         request, variables = self._request, self._scope.ensemble.variables
         states = math.prod(len(variables[target].states) for target in request.targets)
         taken = {*request.acted_on, *request.seen.somewhere}
@@ -93,7 +105,7 @@ class Weighting:
     def _trying(
         self, labels: Sequence[int], points: dict[int, torch.Tensor]
     ) -> tuple[dict[int, torch.Tensor], dict[int, torch.Tensor]]:
-        """The points once for each joint state of some labels, and those labels' codes."""
+        """Repeat the points for each joint state of the labels, and give the labels' codes too."""
         like, variables = next(iter(points.values())), self._scope.ensemble.variables
         states = list(product(*(range(len(variables[label].states)) for label in labels)))
         codes = like.new_tensor(states).repeat_interleave(like.shape[1], 0).T
@@ -101,9 +113,10 @@ class Weighting:
         return points, dict(zip(labels, codes, strict=True))
 
     def many_rows(self, tried: int | None = None) -> Iterator[tuple[torch.Tensor, Particles]]:
-        """Some rows' places with their particles, until all are done.
+        """Yield batches of row indices with their particles, until every row is done.
 
-        The particles of a row take the states of the node that is `tried` in turn, slowest first.
+        If a node is `tried`, its states are enumerated: a row's particles in each world form one
+        block for each state, in order.
         """
         request, seen = self._request, self._request.seen
         if not request.twin:
@@ -133,8 +146,9 @@ class Weighting:
                 yield rows[places], found.twins(request.dos[0], again) if request.twin else found
 
     def rows_by_world(self) -> Iterator[tuple[torch.Tensor, list[Particles]]]:
-        """Some rows' places with their particles under each intervention, until all are done. Each
-        world has enough particles for an average of its own.
+        """Yield batches of row indices with their particles under each intervention.
+
+        Each world has enough particles for an average of its own.
         """
         request, seen = self._request, self._request.seen
         count = min(_WORLDS[0], _PARAMETERS // self._scope.parameters() + 1)
@@ -152,7 +166,11 @@ class Weighting:
         return Worlds(scope.ensemble, parent_sets, self._generator, scope.needed[places])
 
     def _next_points(self, worlds: int, size: int) -> tuple[dict[int, torch.Tensor], ...]:
-        """By node, [worlds, size]: for its mechanism, and for an action on its twin."""
+        """Draw uniform [worlds, size] points by node, in antithetic pairs where possible.
+
+        The first dictionary is for the mechanisms, and the second for the actions of a
+        counterfactual.
+        """
         mirrored = size % 2 == 0 and self._scope.background is None
         points = self._points.draw(worlds * size // (1 + mirrored), dtype=torch.float64)
         points = points.T.reshape(len(points.T), worlds, -1).to(self._device)
@@ -164,7 +182,11 @@ class Weighting:
     def _background(
         self, worlds: int, size: int
     ) -> tuple[Mapping[int, torch.Tensor], torch.Tensor]:
-        """Each world weighs the data's rows by a Bayesian bootstrap: [worlds, 1, size] logs."""
+        """Give the particles the values of the data's rows, weighed by a Bayesian bootstrap.
+
+        It returns the values by node, and [worlds, 1, size] log weights. Without a background there
+        are no values, and the log weight is 0.
+        """
         if (rows := self._scope.background) is None:
             return {}, torch.zeros(1, 1, 1, dtype=torch.float64, device=self._device)
         count = len(rows.counts)
@@ -174,6 +196,7 @@ class Weighting:
         return values, (logs.log_softmax(1) + np.log(size))[:, None]
 
     def _windows(self, do: Codes) -> Windows:
+        """Find by a pilot run where the evidence puts the hidden numeric nodes."""
         if not self._request.seen.somewhere:
             return {}
         count = min(_PILOT_WORLDS, _PARAMETERS // self._scope.parameters() + 1)
@@ -187,5 +210,8 @@ class Weighting:
 
 
 def _power_within(count: int, bounds: tuple[int, int]) -> int:
-    """Powers of two keep each stretch of the sequence even."""
+    """Clip a count to the bounds, and round it down to a power of two.
+
+    Stretches of a Sobol sequence are balanced at those lengths.
+    """
     return 1 << int(np.clip(count, *bounds)).bit_length() - 1
