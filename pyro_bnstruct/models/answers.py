@@ -25,23 +25,33 @@ from .queries import Labels
 from .simulation import simulate
 
 Given: TypeAlias = Labels | pd.Series | pd.DataFrame
-"""Evidence: a dict, or one row of a table."""
+"""Evidence, as a dict or as one row of a table."""
 
 
 @own_devices
 class Answers(ABC):
-    """Each answer is an average over graphs and parameters. `condition` asks under a condition's
-    own mechanisms, in place of the baseline's. `do` takes values, `Shift`, `Scale` and
-    distributions.
+    """The queries, effects and predictions of a posterior or of a compiled model.
+
+    Each answer accounts for the uncertainty about the graph and its parameters. `do` maps a
+    variable to a value, a `Shift`, a `Scale` or a Pyro distribution. What a question had to
+    approximate within its `effort` is listed in the result's `attrs["approximations"]`, or in
+    `.approximations` of an `Effect` or a distribution.
+
+    The examples of the methods use the `data` and the `posterior` of this one.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
     """
 
     _roles = RoleColumns()
 
     @abstractmethod
-    def _ensemble(self, condition: Hashable | None) -> Ensemble: ...
+    def _ensemble(self, condition: Hashable | None) -> Ensemble:
+        """Return the graphs and their CPDs under a condition, or for None under the baseline."""
 
     def _study(self, condition: Hashable | None) -> Study | None:
-        """The data behind the networks, where there are any."""
+        """Return the data that effects can be estimated from by adjustment, if there are any."""
         return None
 
     def query(
@@ -55,9 +65,31 @@ class Answers(ABC):
         effort: float = 1.0,
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """P(node | do, given): `mean`, `lower` and `upper` by state, or by joint state of a list.
+        """Compute P(node | do, given), with a credible interval.
 
-        A number has one row: its expected value, and the interval of that value.
+        Args:
+            node: the variable to ask about, or a list of variables that are all labelled or all
+                numeric.
+            do: the intervention, as `{variable: value}`.
+            given: the evidence, as `{variable: value}` or as one row of a table. A row's missing
+                cells are ignored, as are its cells of the variables in `node` and `do`.
+            condition: the condition whose mechanisms are used. The default is the condition that
+                `given` names, or else the baseline.
+            level: the probability of the interval.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame of `mean`, `lower` and `upper`, with a row for the probability of each
+            state, or of each joint state of a list. A numeric variable has one row, which holds its
+            expected value and the interval of that expectation.
+
+        Example:
+            >>> table = posterior.query("dysp", do={"bronc": "yes"}, given={"smoke": "no"}, seed=0)
+            >>> list(table.columns)
+            ['mean', 'lower', 'upper']
+            >>> bool(table.loc["yes", "mean"] > 0.5)
+            True
         """
         given, condition = self._evidence(given, condition, name_list(node), do)
         with spending(effort) as account:
@@ -98,27 +130,36 @@ class Answers(ABC):
         effort: float = 1.0,
         seed: int | None = None,
     ) -> Effect | pd.DataFrame:
-        """How `node` differs under `do` from under `versus`.
+        """Estimate the causal effect on `node` of the intervention `do`, compared with `versus`.
 
-        Each drawn graph says what to adjust for, and a flexible regression gives the size. Where
-        the network's mechanisms are the better estimator they are used, and the result says so.
+        Each drawn graph says what to adjust for, and a flexible regression estimates the size of
+        the effect. Where the network's mechanisms are the better estimator, they are used instead,
+        and the result says so.
 
         Args:
             node: the outcome.
             do, versus: the two interventions. By default, `versus` sets nothing.
-            given: picks the units that would show these values if left alone. With the treatment
-                in it, the effect is that on the treated.
+            given: restricts the effect to the units that would show these values without an
+                intervention. If it includes the treatment, the result is the effect on the treated.
             by: a variable whose states, or quartiles, each get an effect of their own.
-            state: the effect is on the probability of this state. Without one it is on the mean
-                of a number, also of an ordinal one, or on the second of two states.
-            condition: the condition whose mechanisms are meant, in place of the baseline's.
+            state: the state of `node` whose probability is compared. By default the effect is on
+                the second of two states, or on the mean of a numeric variable or of ordinal
+                numbers.
+            condition: the condition whose mechanisms are used, in place of the baseline's.
             level: the probability of the interval.
-            effort: multiplies the work that may be spent.
-            seed: fixes the draws.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
 
         Returns:
-            An `Effect`. With `by`, a DataFrame of `mean`, `lower` and `upper`, which has a row for
-            each group and then rows for their differences.
+            An `Effect`. With `by`, it is a DataFrame of `mean`, `lower` and `upper`, which has a
+            row for each group and then rows for their differences.
+
+        Example:
+            >>> effect = posterior.effect(
+            ...     "dysp", state="yes", do={"bronc": "yes"}, versus={"bronc": "no"}, seed=0
+            ... )
+            >>> effect.quantity
+            'P(dysp = yes)'
         """
         if by is not None and by == self._roles.conditions:
             raise ValueError(f"{by!r} names the conditions. Ask about each with condition=.")
@@ -142,12 +183,29 @@ class Answers(ABC):
         effort: float = 1.0,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """The effect among the units that are like each row: its `mean`, `lower` and `upper`.
+        """Estimate the conditional average treatment effect among the units like each row.
 
-        A row counts by the cells that come before the treatment, any of which may be missing. Its
-        outcome and its mediators play no part; `counterfactual` is the call that uses those. A
-        row is judged under its own condition, unless you name one. The other arguments are those of
-        `effect`.
+        Only a row's pre-treatment cells are used, and any of them may be missing. Its outcome and
+        its mediators play no part; `counterfactual` is the call that uses those.
+
+        Args:
+            rows: the units to estimate the effect for.
+            node: the outcome.
+            do, versus: the two interventions. By default, `versus` sets nothing.
+            state: the state of `node` whose probability is compared, as in `effect`.
+            condition: the condition whose mechanisms are used for all rows. By default, each row is
+                judged under its own condition.
+            level: the probability of the interval.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame of the effect's `mean`, `lower` and `upper`, on the index of `rows`.
+
+        Example:
+            >>> arms = {"do": {"bronc": "yes"}, "versus": {"bronc": "no"}}
+            >>> posterior.row_effects(data.head(5), "dysp", state="yes", **arms).shape
+            (5, 3)
         """
         about = partial(self._about_effect, node, do, versus, state)
         frame = asked_frame(rows, about(None).variables, roles := self._roles)
@@ -182,7 +240,25 @@ class Answers(ABC):
         effort: float = 1.0,
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """One possible experiment: one draw of graph and parameters, and rows from them."""
+        """Simulate one possible experiment, whose rows share one draw of graph and parameters.
+
+        Args:
+            rows: the number of rows.
+            do: the intervention, as `{variable: value}`.
+            given: the evidence, as `{variable: value}` or as one row of a table. Both the draw of
+                graph and parameters and every row are conditioned on it.
+            condition: the condition whose mechanisms are used, in place of the baseline's.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame with a column for each variable, in the labels and units of the data.
+
+        Example:
+            >>> rows = posterior.simulate(100, do={"smoke": "no"}, seed=0)
+            >>> rows.shape, set(rows["smoke"])
+            ((100, 4), {'no'})
+        """
         given, condition = self._evidence(given, condition, do)
         with spending(effort) as account:
             return account.noted(simulate(self._ensemble(condition), rows, do, given, seed))
@@ -196,8 +272,24 @@ class Answers(ABC):
         effort: float = 1.0,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """`node` in each row, from the row's other cells: a column for each state, or the `mean`,
-        `lower` and `upper` of a new value. Cells and columns may be missing.
+        """Predict `node` in each row from the row's other cells.
+
+        Args:
+            rows: the rows to predict for. Cells and whole columns may be missing. Their own values
+                of `node` are ignored, unless an intervention set them.
+            node: the variable to predict.
+            level: the probability of a numeric variable's prediction interval.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame on the index of `rows`. It has a column for the probability of each state,
+            or for a numeric variable the `mean`, `lower` and `upper` of a new value.
+
+        Example:
+            >>> probs = posterior.predict(data[["smoke", "dysp"]].head(5), "bronc")
+            >>> probs.shape, sorted(probs.columns)
+            ((5, 2), ['no', 'yes'])
         """
         with spending(effort) as account:
             return account.noted(
@@ -214,7 +306,28 @@ class Answers(ABC):
         effort: float = 1.0,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """What `node` would have been in these same units under `do`, laid out as by `predict`."""
+        """Infer what `node` would have been in these same units under an intervention.
+
+        It follows Pearl's three steps of abduction, action and prediction. It assumes rank
+        preservation: a unit keeps its quantile in each variable's conditional distribution.
+
+        Args:
+            rows: the units as they were observed. Cells and whole columns may be missing.
+            node: the variable to ask about.
+            do: the intervention, as `{variable: value}`.
+            level: the probability of a numeric variable's interval.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame on the index of `rows`. It has a column for the probability of each state,
+            or for a numeric variable its `mean`, `lower` and `upper`.
+
+        Example:
+            >>> smokers = data[data["smoke"] == "yes"].head(3)
+            >>> posterior.counterfactual(smokers, "bronc", do={"smoke": "no"}).shape
+            (3, 2)
+        """
         do = {} if do is None else do
         with spending(effort) as account:
             return account.noted(
@@ -222,7 +335,22 @@ class Answers(ABC):
             )
 
     def log_prob(self, rows: pd.DataFrame, *, effort: float = 1.0, seed: int = 0) -> pd.Series:
-        """The log predictive probability of each row's observed cells, apart from set ones."""
+        """Compute the log predictive probability of each row's observed cells.
+
+        Args:
+            rows: the rows to evaluate. Missing cells and columns are integrated out. A cell that an
+                intervention set informs its descendants, but adds no term of its own.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A Series on the index of `rows`.
+
+        Example:
+            >>> log_probs = posterior.log_prob(data.head(5))
+            >>> bool((log_probs < 0).all())
+            True
+        """
         with spending(effort) as account:
             return account.noted(prediction.log_probs(self._ensemble, self._roles, rows, seed))
 
@@ -234,16 +362,34 @@ class Answers(ABC):
         condition: Hashable | None = None,
         effort: float = 1.0,
     ) -> TableDistribution:
-        """The Pyro distribution of a table of codes, [rows, variables], that one draw of graph and
-        parameters produces. Tensors in `do` keep their gradients, and their shape is the batch.
+        """Build the Pyro distribution of a table whose rows share one graph and its parameters.
+
+        Args:
+            rows: the number of rows in a table.
+            do: the intervention, as `{variable: value}`. Tensors in it keep their gradients, and
+                their broadcast shape is the distribution's batch shape.
+            condition: the condition whose mechanisms are used, in place of the baseline's.
+            effort: multiplies the work that the call may spend.
+
+        Returns:
+            A distribution with the event shape [rows, variables]. Its `variables` name the columns,
+            and a labelled column holds integer codes that index its `states`.
+
+        Example:
+            >>> tables = posterior.distribution(10, do={"smoke": torch.tensor([0, 1])})
+            >>> sample = tables.sample()
+            >>> sample.shape, tables.log_prob(sample).shape
+            (torch.Size([2, 10, 4]), torch.Size([2]))
         """
         return TableDistribution.of(self._ensemble(condition), rows, do, effort)
 
     def _evidence(
         self, given: Given, condition: Hashable | None, *asked: Any
     ) -> tuple[Labels, Hashable | None]:
-        """A row stands for its seen cells, without those of the variables asked about or set. Its
-        condition is the question's, unless the caller names one.
+        """Turn `given` into a dict of evidence, and find the condition of the question.
+
+        A row stands for its observed cells, apart from those of the `asked` variables, which the
+        question is about or sets. The row's own condition is used unless the caller names one.
         """
         roles = self._roles
         if isinstance(given, pd.Series | pd.DataFrame):

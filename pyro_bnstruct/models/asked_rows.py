@@ -1,4 +1,4 @@
-"""Rows that a user asks about, as codes, by the experiment that they come from."""
+"""The rows that a user asks about, checked, encoded and grouped by their experiment."""
 
 from __future__ import annotations
 
@@ -18,12 +18,16 @@ from ..tensors import distinct_rows, groups
 from ..variables.base import Variable, plain
 from .executor.request import Seen
 
+# This limits the memory of one question: so many doubles take 512 MB.
 MAX_ASKED_VALUES = 1 << 26
 
 
 @dataclass(frozen=True)
 class RoleColumns:
-    """The columns of the data that were no variables, and the conditions that the data hold."""
+    """The names of the data's columns of targets, conditions and weights, which are not variables.
+
+    `labels` lists the conditions that occur in the data.
+    """
 
     targets: str | None = None
     conditions: str | None = None
@@ -35,13 +39,13 @@ class RoleColumns:
         return [name for name in (self.targets, self.conditions, self.weights) if name is not None]
 
     def were_set(self, frame: pd.DataFrame, variables: Sequence[Variable]) -> np.ndarray:
-        """[rows, nodes]."""
+        """Mark the cells that an intervention set, in a [rows, variables] mask."""
         column = self.targets if self.targets in frame else None
         return intervention_mask(frame, column, [variable.name for variable in variables])
 
 
 def asked_frame(rows: Any, variables: Sequence[Variable], roles: RoleColumns) -> pd.DataFrame:
-    """Checked for its columns and its size. A Series is one row."""
+    """Convert the rows to a DataFrame, and check its columns and size. A Series is one row."""
     frame = as_frame(rows.to_frame().T if isinstance(rows, pd.Series) else rows)
     names = [variable.name for variable in variables]
     if len(frame) * len(names) > MAX_ASKED_VALUES:
@@ -49,15 +53,15 @@ def asked_frame(rows: Any, variables: Sequence[Variable], roles: RoleColumns) ->
             f"{len(frame):,} rows are too many at once: the limit for {len(names)} variables is "
             f"{MAX_ASKED_VALUES // len(names):,}. Ask in parts."
         )
-    for name in (name for name in frame.columns if name not in (*names, *roles.names)):
-        raise unknown("column", name, names, "the rows")
+    if strangers := [name for name in frame.columns if name not in (*names, *roles.names)]:
+        raise unknown("column", strangers[0], names, "the rows")
     return frame
 
 
 def asked_codes(
     frame: pd.DataFrame, variables: Sequence[Variable], roles: RoleColumns
 ) -> np.ndarray:
-    """[rows, variables], with NaN where a cell or its whole column is missing."""
+    """Encode the rows as [rows, variables], with NaN where a cell or its column is missing."""
     names, values = [v.name for v in variables], np.full((len(frame), len(variables)), np.nan)
     present = frame.drop(columns=roles.names, errors="ignore")
     for name, column in () if present.empty else checked_columns(present).items():
@@ -70,10 +74,16 @@ def asked_codes(
 def by_experiment(
     frame: pd.DataFrame, variables: Sequence[Variable], roles: RoleColumns
 ) -> Iterator[tuple[Hashable | None, torch.Tensor, Seen]]:
-    """Each condition and set of targets, with the places of its rows and what they show."""
+    """Group the rows by their condition and their intervention targets.
+
+    Each group yields its condition, the positions of its rows, and their evidence. Rows that name
+    no condition take the data's condition that is named after their targets, or else None, which
+    stands for the baseline.
+    """
     names, values = [v.name for v in variables], asked_codes(frame, variables, roles)
     mask = roles.were_set(frame, variables)
-    for row, node in np.argwhere(mask & np.isnan(values))[:1]:
+    if len(set_but_missing := np.argwhere(mask & np.isnan(values))):
+        row, node = set_but_missing[0]
         raise ValueError(
             f"{listing([names[node]])} was set in row {plain(frame.index[row])!r}, but is missing "
             "there. Fill in the value that was set."

@@ -1,4 +1,4 @@
-"""One mechanism's fits on completed tables, whose cells come from a model that contains it."""
+"""The fits of one mechanism on imputed tables, with imputations that are compatible with it."""
 
 from __future__ import annotations
 
@@ -24,26 +24,31 @@ from ..seeds import torch_generator
 from .fitting import Fit, fit_local_model
 from .redraw import Gaps, MechanismLaw, redrawn, steps_to_forget
 
-# Drawing the cells again takes as long as so many plain regressions.
+# Redrawing the missing cells counts as the work of this many plain regressions.
 _REDRAWING = 1.0
-# Fewer complete rows show no shape and no product.
+# Fewer complete rows cannot reveal a curve or an interaction, so the first choice uses all rows.
 _FEWEST_COMPLETE = 50
-# For each so many steps that the cells need, the mechanism is chosen once more.
+# The mechanism is chosen once more for every so many steps that the imputation chain needs, because
+# the more cells are missing, the more they can sway the choice.
 _STEPS_PER_CHOICE = 3
-# Parents with a smaller share of the graphs add little to an answer, and get one choice only.
+# A parent set in a smaller share of the graphs adds little to an answer, so its chain is kept short
+# and its mechanism is chosen only once.
 _LIKELY = 0.2
-# A mechanism keeps the table that it was chosen on, and each local model has its own. This is 8 MB.
+# Each local model's mechanism keeps the table that it was chosen on, so a larger table is
+# subsampled to save memory. So many cells take 8 MB.
 _CELLS_TO_CHOOSE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class CompatibleFits:
-    """The mechanism of a `local_model` is chosen once, on the table with the number `first`. So its
-    parameters mean the same on every table.
+    """The fits of one local model on each of the completed tables.
 
-    The sampler draws cells under the score. They serve a table of labels and a linear regression of
-    normal columns as they are. Under any other mechanism they are drawn again. `share` is that of
-    the graphs with these parents.
+    The mechanism is chosen on one table, whose number is `first`, so that its parameters mean the
+    same on every table. `share` is the share of the graphs that have this parent set.
+
+    The sampler imputes cells under the score's model. Those imputations suit a probability table of
+    labels, and a linear regression of normal columns. For any other mechanism, the cells are
+    redrawn under that mechanism (see `redraw`).
     """
 
     tables: CompletedTables
@@ -54,6 +59,7 @@ class CompatibleFits:
 
     @cached_property
     def _as_sampled(self) -> CPD:
+        """The fit on the first table, with the cells that the sampler imputed."""
         return fit_local_model(self.local_model, self.tables[self.first], self.fit)
 
     @cached_property
@@ -68,12 +74,13 @@ class CompatibleFits:
 
     @cached_property
     def _readings(self) -> set[int]:
-        """How the sampler draws the cells of the node and its parents."""
+        """The ways in which the sampler imputes the node and its parents."""
         local_model, readings = self.local_model, self.tables.model.layout.readings
         return {readings[v] for v in (local_model.node, *local_model.parents) if v < len(readings)}
 
     @cached_property
     def _is_in_the_score(self) -> bool:
+        """Whether the score's model contains the mechanism, so that its imputations can be kept."""
         if not self._readings <= {STATE, LINEAR}:
             return False
         if isinstance(cpd := self._as_sampled, TableCPD):
@@ -91,10 +98,11 @@ class CompatibleFits:
 
     @cached_property
     def _chain(self) -> list[_State]:
-        """Some late states of a chain that draws cells and parameters in turn, on the first table.
+        """The last states of a data augmentation chain on the first table.
 
-        Cells that were drawn under a curve confirm that curve. So the mechanism is first chosen on
-        the complete rows, and chosen again as the chain forgets the score's cells.
+        The chain draws missing cells and parameters in turn. Cells that were imputed under a curve
+        confirm that curve. So the mechanism is first chosen on the complete rows, if there are
+        enough, and is chosen again as the chain forgets the sampler's imputations.
         """
         table, generator = _Table(self.tables, self.local_model, self.first), torch_generator(0)
         rows, steps = table.rows, self._steps(table.incomplete_share)
@@ -120,7 +128,7 @@ class CompatibleFits:
 
     @cached_property
     def first_fits(self) -> tuple[int, float]:
-        """About how many choices of a mechanism the first table takes, and how many refits."""
+        """The approximate numbers of mechanism choices and of refits that the first table takes."""
         if not self._has_gaps or self._readings == {STATE}:
             return 1, 0.0
         steps = self._steps(self._incomplete_share)
@@ -129,11 +137,11 @@ class CompatibleFits:
 
     @property
     def refit_factor(self) -> float:
-        """As `CPD.refit_factor`."""
+        """The work of a fit on one more table, as a multiple of that of a plain regression."""
         return self.on(self.first).refit_factor + _REDRAWING * self._redraws
 
     def on(self, number: int) -> CPD:
-        """The fit on one of the tables."""
+        """Fit the mechanism on the completed table with this number."""
         local_model = self.local_model
         if not self._redraws:
             if number == self.first or not self._has_gaps:
@@ -150,7 +158,7 @@ class CompatibleFits:
         return cpd.refitted(table.redrawn(rows, cpd, torch_generator(1 + number)))
 
     def pooled(self, numbers: list[int]) -> CPD:
-        """One CPD with the mean and the spread of the fits on these tables."""
+        """Pool the fits on these tables into one CPD with the mean and spread of their mixture."""
         if not self._has_gaps:
             return self._as_sampled
         fits = list(map(self.on, numbers))
@@ -158,7 +166,7 @@ class CompatibleFits:
 
 
 class _State(NamedTuple):
-    """A fit, with the columns of its node and its parents, and the weights of the rows."""
+    """One state of the chain: a fit, the columns of its node and parents, and the row weights."""
 
     cpd: CPD
     columns: torch.Tensor
@@ -166,9 +174,10 @@ class _State(NamedTuple):
 
 
 class _Table:
-    """The `rows` of one completed table that tell about a local model's mechanism.
+    """One completed table, whose `rows` are those that inform a local model's mechanism.
 
-    A row without the node's value tells nothing, unless it shows a descendant in the table's graph.
+    A row that lacks the node's value carries no information about the mechanism, unless one of the
+    node's descendants in the table's graph is observed in it.
     """
 
     def __init__(self, tables: CompletedTables, local_model: LocalModel, number: int) -> None:
@@ -183,14 +192,15 @@ class _Table:
         later = descendants(draws.parents[draws.set_indices(graph)], [node], parents)[0]
         silent = missing[:, : draws.nodes][:, later].all(1)
         weights = self._data.counts * (local_model.mask(self._data) & ~silent)
-        # The experimenter's own way of setting a node follows a mechanism too, in its rows.
+        # A local model may describe how the experimenter set the node. The weights already select
+        # its rows, so none is left out for being an intervention on the node.
         intervened = self._data.intervened.index_fill(1, torch.tensor(node), False)
         self.rows = Rows(self._data.variables, self._data.values, intervened, weights)
         self._members = [node, *local_model.parents]
         self.incomplete = missing[:, self._members].any(1)
         self.incomplete_share = float(weights @ self.incomplete.double()) / max(1, self.rows.total)
 
-        # The Markov blankets of the node and of its parents tell about their cells.
+        # The missing cells of the node and its parents are informed by their Markov blankets.
         members = torch.zeros(draws.nodes, dtype=torch.bool)
         members[[node, *parents]] = True
         members &= missing[:, : draws.nodes].any(0)
@@ -204,13 +214,13 @@ class _Table:
         return _State(cpd, rows.values[:, self._members], rows.weights)
 
     def with_columns(self, columns: torch.Tensor) -> Rows:
-        """Its rows, with another completion of the node and its parents."""
+        """Return the table's rows with other completed columns for the node and its parents."""
         values = self.rows.values.clone()
         values[:, self._members] = columns
         return replace(self.rows, values=values)
 
     def redrawn(self, rows: Rows, cpd: CPD, generator: torch.Generator) -> Rows:
-        """With new cells, under one draw of the CPD's parameters."""
+        """Redraw the missing cells of these rows under one draw of the CPD's parameters."""
         if not self.incomplete_share:
             return rows
         node, parents, law = cpd.node, cpd.parents, MechanismLaw(cpd, generator)
@@ -219,7 +229,7 @@ class _Table:
         )
 
     def as_dataset(self, rows: Rows) -> Dataset:
-        """The rows that a mechanism is chosen on: all of these, or of very many a sample."""
+        """Make the dataset that a mechanism is chosen on, subsampling a very large one."""
         most = max(2 * ROWS_TO_CHOOSE, _CELLS_TO_CHOOSE // rows.values.shape[1])
         weights = rows.sample(most).weights if len(rows.kept) > most else rows.weights
         data = replace(self._data, values=rows.values, intervened=rows.intervened)

@@ -1,4 +1,4 @@
-"""CPDs that carry the doubt about missing cells."""
+"""CPDs that carry the uncertainty about missing cells, by multiple imputation."""
 
 from __future__ import annotations
 
@@ -24,18 +24,22 @@ from ..tensors import distinct_rows
 from .compatible import CompatibleFits
 from .fitting import FitKey, Fits, TableFits
 
-# As many tables are used as make this many fits of a table, where a regression counts for more. The
-# fewest leave a mean an error of a tenth of its posterior deviation.
+# The number of imputed tables is set so that they need about `_FITS` fits in all, where counting a
+# probability table is one fit and a regression is `_REGRESSION`. With `_FEWEST` tables, the Monte
+# Carlo error of a mean is under a tenth of its posterior standard deviation. `_MOST` caps the
+# number where fits are cheap.
 _FITS, _REGRESSION, _FEWEST, _MOST = 6000, 6, 128, 1000
-# The cells that those tables may have in all, unless that leaves fewer than a handful.
+# To limit memory, the tables have at most `_CELLS` cells in all. Yet `_HANDFUL` tables are always
+# allowed, so that the variation between imputations shows.
 _CELLS, _HANDFUL = 1 << 25, 8
-# Up to so many nodes, a graph's paths are cheap to find.
+# Up to this many nodes, a graph's paths are cheap to find, so they are balanced as its edges are.
 _PATH_NODES = 100
+# To limit memory, at most this many entries of adjacency matrices are built at once.
 _CHUNK = 1 << 22
 
 
 class CompletedFits(Fits):
-    """Fits on some of the completed `tables`."""
+    """Fits on a subsample of the completed `tables`, balanced to represent their graphs."""
 
     def __init__(self, tables: CompletedTables, settings: Settings) -> None:
         super().__init__(tables.arranged, settings)
@@ -46,6 +50,7 @@ class CompletedFits(Fits):
         self._local_models: dict[LocalModel, CompatibleFits] = {}
 
     def _affordable(self, draws: GraphDraws) -> int:
+        """Count the tables that the limits on fits and on memory allow."""
         members = torch.cat([draws.children[:, None], draws.parents], 1)
         ordered = torch.tensor([*(v.ordered for v in self._data.node_variables), False])[
             members
@@ -56,16 +61,17 @@ class CompletedFits(Fits):
         return int(min(count, max(_HANDFUL, _CELLS / self._data.values.numel())))
 
     def spread_table(self, place: int) -> Dataset:
-        """The table at this place among the chosen ones, which are in random order."""
+        """Return the chosen table at this position, wrapping around. Their order is random."""
         return self._tables[int(self._chosen[place % len(self._chosen)])]
 
     def on(self, model: LocalModel, table: int) -> CPD:
         return self.of(model).on(table)
 
     def work(self, keys: Sequence[FitKey], chosen: bool) -> float:
-        """The first fit of a local model chooses its mechanism, and others only follow new cells.
+        """Count the work of these fits, and of building the tables that they need.
 
-        Reading out a table takes a regression for each of its columns.
+        The first fit of a local model chooses its mechanism, and later ones only refit it to other
+        imputations. Building a table counts as one regression for each of its columns.
         """
         total = work(fitted_rows=len({table for _, table in keys}) * self._data.values.numel())
         for model, count in Counter(model for model, _ in keys).items():
@@ -76,8 +82,10 @@ class CompletedFits(Fits):
         return total
 
     def of(self, local_model: LocalModel) -> CompatibleFits:
-        """A local model's fits. Its mechanism is chosen on a table that was drawn with its
-        parents.
+        """Return the fits of a local model.
+
+        Its mechanism is chosen on the first table whose graph has its parent set, or on the first
+        of all if no graph has it.
         """
         if local_model not in self._local_models:
             draws, parent_sets = self._tables.draws, self._parent_sets
@@ -87,7 +95,7 @@ class CompletedFits(Fits):
             )
             matches = np.array([draws.parent_tuples[parent_set] == parents for parent_set in own])
             first = int(self._chosen[matches.argmax()])
-            # Parents that no graph has were asked for by name, and so are all that counts.
+            # A parent set that no graph has was asked for explicitly, so it gets a full share.
             share = float(matches.mean()) or 1.0
             self._local_models[local_model] = CompatibleFits(
                 self._tables, local_model, first, share, self._settings.fit
@@ -98,11 +106,11 @@ class CompletedFits(Fits):
         return self.of(model).pooled(self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)])
 
     def pairs(self) -> list[tuple[Dataset, GraphDraws]]:
-        """Some of the tables, each with its graph."""
+        """List the first `_FEWEST` of the chosen tables, each with its graph."""
         return [(self._tables[i], self._tables.graph(i)) for i in self._chosen[:_FEWEST].tolist()]
 
     def tables_near(self, local_models: Sequence[LocalModel]) -> list[int]:
-        """The tables whose graphs share the most parent sets with this one."""
+        """List the tables whose graphs share the most parent sets with these local models."""
         draws = self._tables.draws
         wanted = [
             tuple(p for p in local_model.parents if p < draws.nodes) for local_model in local_models
@@ -117,8 +125,12 @@ class CompletedFits(Fits):
         return self._chosen[shared == shared.max()].tolist()
 
     def paired(self) -> tuple[GraphDraws, list[int]]:
-        """Each table's graph, in which a parent set is another one wherever its cells differ; and
-        each parent set's table.
+        """Pair the parent sets of the chosen graphs with the tables that they are fitted on.
+
+        Returns:
+            The graph of each chosen table, and the number of each parent set's table. In these
+            graphs, a parent set has a separate entry for each different imputation of the node and
+            its parents.
         """
         draws, count = self._tables.draws, len(self._chosen)
         members = torch.cat([draws.children[:, None], draws.parents], 1)[self._parent_sets]
@@ -128,7 +140,7 @@ class CompletedFits(Fits):
             2,
         )
         first, kinds, _ = distinct_rows(keys.transpose(0, 1).flatten(0, 1))
-        # In the order of their first use they come node by node, as `GraphDraws` has them.
+        # Sorting the entries by their first use groups them by node, as `GraphDraws` requires.
         first, order = first.sort()
         rows = order.argsort()[kinds].view(-1, count).T
         paired = GraphDraws.from_rows(
@@ -138,9 +150,11 @@ class CompletedFits(Fits):
 
     @cached_property
     def averaged(self) -> Dataset:
-        """One table that stands for all: a few of them with a share each in the incomplete rows.
+        """One weighted table that stands for all the completed ones.
 
-        Every row counts only as much as a pair of its cells is likely to have been seen.
+        It stacks the complete rows and a few imputations of the incomplete rows, which share those
+        rows' weights. All weights are then multiplied by the squared share of observed cells, which
+        is about the probability that a pair of cells was observed.
         """
         data, tables = self._data, self._chosen[:_HANDFUL].tolist()
         incomplete = data.missing.any(1)
@@ -154,17 +168,18 @@ class CompletedFits(Fits):
 
 
 def fits_for(problem: Problem, settings: Settings, graph: GraphDraws) -> Fits:
-    """Give the fits on a problem's table. Any missing cells are drawn under this graph."""
+    """Return the fits on a problem's table. Any missing cells are imputed under this graph."""
     if problem.joint is None:
         return TableFits(problem.data, settings)
     return CompletedFits(CompletedTables.under(problem.given, problem.joint, graph), settings)
 
 
 def _balanced_sample(draws: GraphDraws, most: int) -> torch.Tensor:
-    """The numbers of at most so many graphs, with nearly the same shares of edges and paths.
+    """Pick the numbers of at most `most` graphs, with nearly the edge and path frequencies of all.
 
-    A random choice would be off by several hundredths. So the graphs are halved again and again:
-    each random pair is dealt so as to even out the two halves, and a coin picks the half.
+    The frequencies in a simple random sample would be off by several hundredths. So the graphs are
+    halved repeatedly: each random pair is split between two halves so as to balance them, and a
+    coin picks the half to keep.
     """
     parts = []
     for graphs in torch.arange(len(draws)).split(max(1, _CHUNK // draws.nodes**2)):

@@ -24,15 +24,20 @@ from .queries import Labels, as_asked
 from .simulation import MAX_SIMULATED_VALUES
 from .worlds import Codes, Worlds
 
+# To limit memory, tables are handled in chunks of about this many parameters or log probabilities.
 _CHUNK = 1 << 22
 
 
 @own_devices
 class TableDistribution(TorchDistribution):
-    """An event is [rows, variables]: numbers, and the codes of labels, in the order of `variables`.
+    """The distribution of a table whose rows share one draw of graph and parameters.
 
-    Its rows share a graph and parameters, which `log_prob` integrates out. That takes the column of
-    a set variable from `do`, whatever the table holds there.
+    An event has the shape [rows, variables], and holds numbers and the integer codes of labels.
+
+    Attributes:
+        variables: the names of the columns, in order.
+        states: the labels of each labelled variable, in the order of their codes.
+        approximations: what had to be approximated within the `effort`, a sentence for each.
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
@@ -55,6 +60,7 @@ class TableDistribution(TorchDistribution):
 
     @classmethod
     def of(cls, ensemble: Ensemble, rows: int, do: Labels, effort: float) -> TableDistribution:
+        """Build the distribution of `rows` rows under `do`, from the graphs `effort` allows."""
         nodes = len(ensemble.variables)
         rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // nodes)
         actions = encode_actions(as_asked(ensemble, range(nodes)), do, "do", keep_tensors=True)
@@ -76,7 +82,11 @@ class TableDistribution(TorchDistribution):
 
     @property
     def has_rsample(self) -> bool:
-        """Whether the values that `do` moves all change smoothly. If not, SVI uses `log_prob`."""
+        """Whether samples are differentiable in the tensors of `do`.
+
+        They are if every variable that those tensors affect changes smoothly, and no distribution
+        in `do` needs gradients. Otherwise SVI takes its gradients from `log_prob`.
+        """
         ensemble, parent_sets = self._scope.ensemble, self._scope.parent_sets
         laws = (action for action in self._do.values() if isinstance(action, Drawn))
         if any(law.log_prob(law.support[0][:1]).requires_grad for law in laws):
@@ -90,7 +100,10 @@ class TableDistribution(TorchDistribution):
         )
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
-        """Its seed comes from torch's global generator, as every Pyro distribution's does."""
+        """Draw tables, each from its own graph and parameters.
+
+        The seed comes from torch's global generator, as it does for every Pyro distribution.
+        """
         shape, scope = self._extended_shape(torch.Size(sample_shape)), self._scope
         count, (rows, nodes) = math.prod(shape[:-2]), self.event_shape
         if count * rows * nodes > MAX_SIMULATED_VALUES:
@@ -108,6 +121,10 @@ class TableDistribution(TorchDistribution):
         return torch.cat(parts, 1).permute(1, 2, 0).reshape(shape)
 
     def log_prob(self, value: torch.Tensor) -> torch.Tensor:
+        """Compute the log probability of each table, with graph and parameters integrated out.
+
+        A variable that `do` sets to a value takes that value, whatever the table holds there.
+        """
         scope, ensemble = self._scope, self._scope.ensemble
         if not isinstance(value, torch.Tensor) or value.shape[-2:] != self.event_shape:
             raise ValueError(
@@ -145,7 +162,11 @@ class TableDistribution(TorchDistribution):
         return (total + torch.cat(averages)).view(batch)
 
     def _undone(self, node: int, moved: Moved, column: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """The natural values, and the log of how the action stretches them."""
+        """Invert a `Shift` or `Scale`, and return the natural values and the log Jacobian.
+
+        Whole numbers with a discrete distribution need no Jacobian. Their term is 0, or infinite
+        where the natural value would not be whole, which makes the table impossible.
+        """
         variable = self._scope.ensemble.variables[node]
         if not moved.reversible:
             raise ValueError(
@@ -179,7 +200,7 @@ class TableDistribution(TorchDistribution):
 
 
 def _by_table(action: Action, batch: Sequence[int], tables: torch.Tensor | slice) -> Action:
-    """With its tensors as [tables, 1]."""
+    """Broadcast an action's tensors to the batch, and select some tables, as [tables, 1]."""
 
     def flat(value: Any) -> Any:
         is_tensor = isinstance(value, torch.Tensor)

@@ -18,18 +18,22 @@ from ..seeds import torch_generator
 from ..variables.base import Variable
 
 T = TypeVar("T")
+# Each world is simulated on every background row, so their number is capped to limit the work.
 _MOST_BACKGROUND_ROWS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """Distinct rows of the data that the networks stand for: [rows, nodes], and their counts."""
+    """The distinct rows of the data, as [rows, nodes] `values`, and their `counts`.
+
+    To save fitting, a query may take the causes that it does not affect from these rows.
+    """
 
     values: torch.Tensor
     counts: torch.Tensor
 
     def thinned(self) -> Background:
-        """Of very many rows a random part, whose greater doubt then shows in the answer."""
+        """Subsample very many rows. The added uncertainty then shows in the answer's interval."""
         if len(self.counts) <= _MOST_BACKGROUND_ROWS:
             return self
         order = torch.randperm(len(self.counts), generator=torch_generator(0))
@@ -47,11 +51,18 @@ def _no_rows() -> None:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`make(parent_set)` gives a parent set's CPD on `device`, and is asked once for each.
+    """Drawn graphs, with CPDs that are fitted when they are first needed.
 
-    `work(parent_sets, chosen)` is the units of work of making those, whether or not they have
-    been made. With `chosen`, it first chooses their mechanisms, to know better. The nodes in `own`
-    have mechanisms of the user's.
+    Attributes:
+        variables: the variables, in the order of the graphs' nodes.
+        draws: the graphs. A parent set is referred to by its index in them.
+        make: fits the CPD of a parent set, and is called once for each.
+        device: the device of the CPDs.
+        work: `work(parent_sets, chosen)` counts the units of work of fitting those parent sets,
+            whether or not they have been fitted. With `chosen`, it may first choose their
+            mechanisms, which makes the count more accurate.
+        background: returns the data's rows, if they can stand in for unmodelled causes.
+        own: the nodes whose mechanisms the user wrote.
     """
 
     variables: tuple[Variable, ...]
@@ -65,24 +76,28 @@ class Ensemble:
 
     @classmethod
     def of_network(cls, variables: Sequence[Variable], cpds: Sequence[CPD]) -> Ensemble:
-        """One graph, with a CPD for each variable."""
+        """Build the ensemble of a single graph, from a CPD for each variable."""
         parents = pad_sets([cpd.parents for cpd in cpds], len(cpds))
         draws = GraphDraws.from_rows(torch.arange(len(cpds))[None, None], parents)
         own = [cpd.node for cpd in cpds if cpd.kind == OWN]
         return cls(tuple(variables), draws, cpds.__getitem__, cpds[0].mean().device, own=own)
 
     def cpd(self, parent_set: int) -> CPD:
-        """The CPD of a parent set of `draws`."""
+        """Return the CPD of the parent set with this index in `draws`."""
         return self.once(parent_set, partial(self.make, parent_set))
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """What `compute` derives from it, kept under `key`."""
+        """Return the result of `compute`, which is cached on this ensemble under `key`."""
         if key not in self._known:
             self._known[key] = compute()
         return self._known[key]
 
     def for_single_rows(self) -> Ensemble:
-        """A row meets a table once, so its mean gives the predictive probability without draws."""
+        """Return a copy whose probability tables are fixed at their means.
+
+        One row's probability is linear in each table, so the mean table gives its predictive
+        probability exactly, without draws.
+        """
 
         def make(parent_set: int) -> CPD:
             cpd = self.cpd(parent_set)
@@ -93,15 +108,15 @@ class Ensemble:
     def ancestors(
         self, parent_sets: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
-        """[graphs, nodes]: `nodes` and their ancestors, once the edges into `cut` are gone."""
+        """Mark `nodes` and their ancestors, as [graphs, nodes], without the edges into `cut`."""
         return ancestors(self.draws.parents[parent_sets], nodes, cut)
 
     def descendants(
         self, parent_sets: torch.Tensor, nodes: Iterable[int], cut: Collection[int]
     ) -> torch.Tensor:
-        """The same, for their descendants."""
+        """Mark `nodes` and their descendants, as [graphs, nodes], without the edges into `cut`."""
         return descendants(self.draws.parents[parent_sets], nodes, cut)
 
     def depths(self, parent_sets: torch.Tensor) -> torch.Tensor:
-        """[graphs, nodes]: the nodes on the longest path that ends at each node."""
+        """Count the nodes on the longest path that ends at each node, as [graphs, nodes]."""
         return longest_paths(self.draws.parents[parent_sets], torch.ones_like(parent_sets))

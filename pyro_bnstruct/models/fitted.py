@@ -1,4 +1,4 @@
-"""A result's graphs with their CPDs, which are fitted as far as questions ask for them."""
+"""A posterior's graphs with their CPDs, which are fitted only when a question needs them."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ from .redraw import Gaps
 
 
 def fitted(data: Dataset, settings: Settings, result: Result) -> Fitted:
-    """Choose the kind of `Fitted` that a table needs. No caller has to know which it is."""
+    """Build the kind of `Fitted` that suits the data, with or without missing cells."""
     return (Fitted if data.complete else FittedWithGaps)(data, settings, result)
 
 
 class Fitted:
-    """All that answers questions about a posterior whose table is complete."""
+    """The networks, programs and data that answer a posterior's questions, for complete data."""
 
     def __init__(self, data: Dataset, settings: Settings, result: Result) -> None:
         self._data, self._settings, self._result = data, settings, result
@@ -53,7 +53,7 @@ class Fitted:
 
     @cached_property
     def averaged(self) -> Networks:
-        """All the graphs, with their CPDs on one complete table that stands for the data."""
+        """All the graphs, with their CPDs fitted on one complete table that stands for the data."""
         draws, chances = self._result.draws, self._result.shift_chances
         if chances is None:
             chances = self.shifts.chances(draws.children, draws.parents)
@@ -74,7 +74,7 @@ class Fitted:
         return shift_probs(self._result.draws, self.averaged.chances)
 
     def imputed(self, seed: int) -> Dataset:
-        """Give the data with one joint draw from the posterior in any missing cells."""
+        """Return the data with any missing cells filled by one joint draw from the posterior."""
         return self._data
 
     def complete_tables(self) -> list[tuple[Dataset, GraphDraws]]:
@@ -90,7 +90,7 @@ class Fitted:
         return TableFits(self.shifts.data, self._settings)
 
     def study(self, condition: int | None) -> Study:
-        """Gather what effects by adjustment are estimated from. Its graphs are those of queries."""
+        """Gather the data and the graphs for effects by adjustment. Queries use the same graphs."""
         settings, nodes, (data, gaps) = self._settings, self._data.nodes, self._rows_to_study()
         labelled = all(variable.labelled for variable in data.node_variables)
         return Study(
@@ -111,11 +111,14 @@ class Fitted:
         return data, Gaps(data.missing, ())
 
     def _completion(self, number: int) -> torch.Tensor:
-        """Give the values of the rows to study, with that draw of any missing cells."""
+        """Return the values of the rows to study, with this imputation of any missing cells."""
         return self._rows_to_study()[0].values
 
     def fit_own_mechanisms(self) -> None:
-        """Fit each on its node's commonest parent set, so that a file holds those fits."""
+        """Fit each of the user's mechanisms on its node's most frequent parent set.
+
+        A saved file then holds those fits.
+        """
         for name in self._settings.mechanisms.models:
             ensemble = self.networks.ensemble()
             parent_sets = ensemble.draws.set_indices()[:, self._data.nodes.index(name)]
@@ -127,8 +130,9 @@ class Fitted:
 
 
 class FittedWithGaps(Fitted):
-    """The same for a table with missing cells. Each graph's CPDs are fitted on its own
-    completion.
+    """The counterpart of `Fitted` for data with missing cells.
+
+    Each graph's CPDs are fitted on the completed table that was drawn with that graph.
     """
 
     @cached_property
@@ -139,7 +143,7 @@ class FittedWithGaps(Fitted):
 
     @cached_property
     def tables(self) -> CompletedTables:
-        """The tables that the chains completed, or else ones that are drawn under the graphs."""
+        """The tables that the MCMC chains completed, or else tables imputed under the graphs."""
         checkpoint = self._result.checkpoint if isinstance(self._result, ChainResult) else None
         if checkpoint and isinstance(checkpoint.target, GapTarget):
             return checkpoint.target.tables(checkpoint.runs, self._data)

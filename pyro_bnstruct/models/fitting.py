@@ -1,4 +1,4 @@
-"""From a local model, which is a node with its parents and its rows, to a CPD."""
+"""Fitting a CPD to a local model, which is a node with its parents and the rows that count."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..mechanisms.work import choice_work, refit_work
 from ..scores.shifts.local_models import LocalModel
 
 Fit = Callable[[Dataset, int, tuple[int, ...]], CPD]
-"""A function that gives the CPD of a node with these parents."""
+"""A function that fits the CPD of a node to a dataset, given its parents."""
 FitKey = tuple[LocalModel, int]
 """A local model, and the number of the complete table that it is fitted on."""
 
@@ -30,13 +30,13 @@ class Fits(ABC):
 
     @abstractmethod
     def pooled(self, model: LocalModel) -> CPD:
-        """Give one CPD with the mean and the spread of its fits on all the tables."""
+        """Pool a local model's fits on the tables into one CPD with their mean and spread."""
 
     @abstractmethod
     def work(self, keys: Sequence[FitKey], chosen: bool) -> float:
         """Count the work of these fits, whether or not they have been made.
 
-        With `chosen`, the mechanisms may be chosen first, so that the count is closer.
+        With `chosen`, the mechanisms may be chosen first, which makes the count more accurate.
         """
 
     def _choice_and_refit_work(self, model: LocalModel) -> tuple[float, float]:
@@ -48,7 +48,7 @@ class Fits(ABC):
 
 
 class TableFits(Fits):
-    """The fits on a table that is complete."""
+    """The fits on a single table without missing cells."""
 
     def on(self, model: LocalModel, table: int) -> CPD:
         return self.pooled(model)
@@ -61,7 +61,11 @@ class TableFits(Fits):
 
 
 def fit_local_model(model: LocalModel, data: Dataset, fit: Fit) -> CPD:
-    """Fit its CPD. A label that was set takes just the states that it was set to, as often."""
+    """Fit the CPD of a local model.
+
+    If the model describes how an experimenter set a labelled variable, its CPD is fixed at the
+    observed frequencies of the states that were set.
+    """
     rows, node = model.rows(data), model.node
     if not (model.is_cut and (variable := rows.variables[node]).labelled):
         return fit(rows, node, model.parents)

@@ -14,8 +14,11 @@ from ..variables.actions import Drawn, Moved
 
 
 class Acting(Messenger):
-    """Each of these sites holds its value after the action. What was drawn for it, the natural
-    value or the one from the given distribution, has a site of its own, with the `prefix`.
+    """A handler that shifts or scales sites, or draws them from a distribution of the user's.
+
+    Each site in `actions` holds its value after the action. The underlying draw, which is the
+    natural value or the one from the user's distribution, has a site of its own, whose name starts
+    with `prefix`.
     """
 
     def __init__(self, actions: Mapping[str, Moved | Drawn], prefix: str) -> None:

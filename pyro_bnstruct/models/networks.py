@@ -21,14 +21,16 @@ from ..seeds import torch_generator, uniform
 from .ensemble import Background, Ensemble
 from .fitting import FitKey, Fits, TableFits
 
-# Fewer rows of a condition say too little about the causes that they would stand in for.
+# Fewer rows than this say too little about the distribution of the causes to stand in for it.
 _FEWEST_BACKGROUND_ROWS = 100
 
 
 class Networks:
-    """Each graph gets one pattern of shifts, drawn by the [parent sets, conditions] `chances`, and
-    the covariates as causes of all its nodes. A condition of None leaves every variable to itself,
-    as in the baseline.
+    """Drawn graphs, from which an `Ensemble` is built for each condition.
+
+    Each graph gets one pattern of shifts, drawn with the probabilities in `chances`, which is
+    [parent sets, conditions]. The covariates become parents of all its nodes. The condition None
+    stands for the baseline's mechanisms, with no variable set.
 
     Each parent set takes its CPD from `fits`, on the complete table that `tables` names for it.
     """
@@ -57,12 +59,13 @@ class Networks:
         chances: torch.Tensor,
         shifts: Callable[[], ShiftModel],
     ) -> Networks:
-        """Fit every parent set on one complete table."""
+        """Build networks whose parent sets are all fitted on one complete table."""
         fits, tables = TableFits(data, settings), [0] * len(draws.parents)
         return cls(data, settings, draws, chances, shifts, fits, tables)
 
     @classmethod
     def of(cls, shifts: ShiftModel, settings: Settings, draws: GraphDraws) -> Networks:
+        """Build networks on a shift model's data, with the shift probabilities that it gives."""
         chances = shifts.chances(draws.children, draws.parents)
         return cls.on(shifts.data, settings, draws, chances, lambda: shifts)
 
@@ -87,7 +90,10 @@ class Networks:
         return self.expanded(condition)[0]
 
     def expanded(self, condition: int | None) -> tuple[Ensemble, list[FitKey]]:
-        """The ensemble, with the graphs of `draws` in order, and each local model and table."""
+        """Return a condition's ensemble, and the local model and table of each of its parent sets.
+
+        The ensemble's graphs are in the order of `draws`.
+        """
         if condition not in self._expanded:
             draws, keys = self._with_local_models(condition)
             ensemble = Ensemble(
@@ -106,7 +112,10 @@ class Networks:
         return self._fits.work([keys[parent_set] for parent_set in parent_sets], chosen)
 
     def _background(self, condition: int | None) -> Background | None:
-        """The rows that were made by the mechanisms of that condition, if there are enough."""
+        """Return the rows that the condition's mechanisms generated, or None if there are too few.
+
+        Data with both covariates and several conditions have no background either.
+        """
         rows = self.data.merged
         codes, kept = rows.conditions.codes, ~rows.intervened.any(1)
         if self.data.covariates and len(rows.conditions) > 1:
@@ -119,6 +128,7 @@ class Networks:
         return Background(rows.values[kept], rows.counts[kept]).thinned() if enough else None
 
     def _with_local_models(self, condition: int | None) -> tuple[GraphDraws, list[FitKey]]:
+        """Replace each graph's parent sets by drawn local models, and add those of covariates."""
         draws, extra = self.draws, covariate_models(self.data)
         if condition is None and not extra and not self.chances.any():
             parent_sets = zip(
@@ -127,7 +137,8 @@ class Networks:
             return draws, [
                 (LocalModel(node, parents), table) for node, parents, table in parent_sets
             ]
-        # Parent set f's patterns part the stretch from f to f + 1 by their weights.
+        # The shift patterns of parent set f divide the interval from f to f + 1 by their weights,
+        # so that one uniform draw in that interval picks a pattern.
         numbers: dict[FitKey, int] = {}
         places, ends = [], []
         for parent_set, table in enumerate(self._tables):
@@ -154,7 +165,7 @@ class Networks:
         return GraphDraws.from_rows(rows, parents, len(draws)), [keys[place] for place in used]
 
     def changes(self, parent_sets: list[int], condition: int | None) -> ScoreChanges:
-        """How new rows of a condition would change the scores of some of the drawn parent sets."""
+        """Prepare to compute how new rows of a condition change the scores of these parent sets."""
         local_models = [
             merged(iter(self._local_models(parent_set, condition))) for parent_set in parent_sets
         ]

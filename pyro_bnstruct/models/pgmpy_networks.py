@@ -1,4 +1,4 @@
-"""Networks of tables, to and from pgmpy."""
+"""Conversion of discrete networks to and from pgmpy and the BIF format."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _BIF_KEYWORDS = ("variable", "probability", "property", "table", "default", "net
 
 
 def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
-    """The variables and fixed tables of a `DiscreteBayesianNetwork`."""
+    """Read the variables of a `DiscreteBayesianNetwork`, and its tables as fixed CPDs."""
     from pgmpy.models import DiscreteBayesianNetwork
 
     # pgmpy's BIF reader answers a file that it cannot read with an empty network.
@@ -47,7 +47,7 @@ def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
 
 
 def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) -> Any:
-    """A `DiscreteBayesianNetwork` with the mean tables."""
+    """Build a `DiscreteBayesianNetwork` from the mean tables of the CPDs."""
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
@@ -74,6 +74,7 @@ def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) 
 
 
 def from_bif(text: str) -> Any:
+    """Parse the text of a BIF file into a pgmpy network."""
     from pgmpy.readwrite import BIFReader
 
     # Without a final line break, pgmpy drops the last table.
@@ -81,7 +82,10 @@ def from_bif(text: str) -> Any:
 
 
 def to_bif(network: Any) -> str:
-    """BIF has no quoting, and pgmpy writes labels that it then reads as others."""
+    """Write a pgmpy network as BIF text, and refuse labels that would not be read back.
+
+    BIF has no quoting, so pgmpy would write such labels and then read them as different ones.
+    """
     from pgmpy.readwrite import BIFWriter
 
     for name, states in network.states.items():

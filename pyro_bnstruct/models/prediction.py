@@ -1,4 +1,4 @@
-"""Labelled answers for each row of a table."""
+"""Predictions, counterfactuals and log probabilities for each row of a table."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ from .executor.trust import check_finite, check_possible
 from .queries import Labels, as_asked, position_of
 
 Ensembles = Callable[[Hashable | None], Ensemble]
-"""By condition."""
+"""A function that returns the ensemble of a condition."""
 
-# A real table has a few rows that no world expects. Beyond this share, the draws are at fault.
+# A row's answer is rough if its effective sample size is under `_FEW_DRAWS`. Real data have a few
+# outlying rows, so a warning is given only if the share of rough rows exceeds `_ODD_ROWS`.
 _FEW_DRAWS, _ODD_ROWS = 5, 0.05
 
 
@@ -36,7 +37,7 @@ def predicted(
     level: float,
     seed: int,
 ) -> pd.DataFrame:
-    """The node from the other cells; or with `do`, in the same units under it."""
+    """Predict a node from each row's other cells, or with `do` infer its counterfactual value."""
     level, ensemble = real_number("level", level, below=1), ensembles(None)
     variable = ensemble.variables[target := position_of(ensemble, node)]
     frame = asked_frame(rows, ensemble.variables, roles)
@@ -54,8 +55,8 @@ def predicted(
     found = _answers(
         ensembles, roles, frame, (target,), None if do is None else setting, level, seed
     )
-    for row in (found.log_evidence == -torch.inf).nonzero()[:1, 0].tolist():
-        check_possible(False, f"Row {plain(frame.index[row])!r}")
+    if impossible := (found.log_evidence == -torch.inf).nonzero()[:, 0].tolist():
+        check_possible(False, f"Row {plain(frame.index[impossible[0]])!r}")
     check_finite(found.values)
     if variable.labelled:
         return pd.DataFrame(found.values.numpy(), frame.index, variable.state_index().rename(node))
@@ -64,6 +65,7 @@ def predicted(
 
 
 def log_probs(ensembles: Ensembles, roles: RoleColumns, rows: Any, seed: int) -> pd.Series:
+    """Compute the log predictive probability of each row's observed cells."""
     frame = asked_frame(rows, ensembles(None).variables, roles)
     found = _answers(ensembles, roles, frame, (), None, 0.5, seed)
     return pd.Series(found.log_evidence.numpy(), frame.index, name="log_prob")
@@ -78,7 +80,10 @@ def _answers(
     level: float,
     seed: int,
 ) -> RowAnswers:
-    """Equal rows are answered once."""
+    """Answer each row under its own experiment, and warn if many answers rest on few draws.
+
+    Equal rows are answered once.
+    """
     ensemble, seed = ensembles(None), resolve_seed(seed)
     width = max((len(ensemble.variables[v].states) or 3 for v in targets), default=1)
     values, log_evidence, effective = (

@@ -1,4 +1,4 @@
-"""The Pyro programs: of one network, and of a mixture of networks."""
+"""The Pyro programs of one network and of a mixture of networks."""
 
 from __future__ import annotations
 
@@ -34,7 +34,21 @@ Values = dict[str, torch.Tensor]
 
 @own_devices
 class LabelledModel(ABC):
-    """A Pyro model over `variables`, with the names of its sites and the codes of its labels."""
+    """A Pyro model over `variables`, with the names of its sites and the codes of its labels.
+
+    The examples of the methods use the `data` and the `model` of this one.
+
+    Attributes:
+        states: the labels of each labelled variable, in the order of their codes.
+        sites: the name of each variable's sample site.
+        cpd_sites: the name of the site of each variable's parameters.
+        plate_name: the name of the plate of rows.
+        graph_site: the name of the site at which a mixture of networks draws its graph.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc"]]
+        >>> model = bns.compile_model(bns.DAG.from_modelstring("[smoke][bronc|smoke]"), data)
+    """
 
     def __init__(self, variables: Sequence[Variable], device: torch.device) -> None:
         self.variables, self.device = tuple(variables), device
@@ -56,7 +70,22 @@ class LabelledModel(ABC):
         """Sample `rows` rows, and return each variable's values."""
 
     def encode(self, labels: Labels | pd.DataFrame) -> Values:
-        """Data for `poutine.do` or `poutine.condition`, from `{variable: value}` or from rows."""
+        """Encode labelled values as the `data` of `poutine.do` or `poutine.condition`.
+
+        Those handlers ignore a misspelt name, whereas this raises `ValueError`.
+
+        Args:
+            labels: `{variable: value}`, or a DataFrame of rows, in the data's labels and units.
+
+        Returns:
+            A dict from the name of each site to a tensor of its codes or numbers.
+
+        Example:
+            >>> import pyro
+            >>> observed = pyro.poutine.condition(model, data=model.encode(data.head(5)))
+            >>> observed(5)["bronc"].shape
+            torch.Size([5])
+        """
         codes: Mapping[int, Any]
         if isinstance(labels, pd.DataFrame):
             nodes = {node_index(list(self.sites), name, "the rows"): name for name in labels}
@@ -68,7 +97,7 @@ class LabelledModel(ABC):
         return self.at_sites(codes)
 
     def at_sites(self, codes: Mapping[int, Any]) -> Values:
-        """Codes by position, as tensors by site."""
+        """Convert codes that are keyed by a variable's position to tensors keyed by its site."""
         encoded = {}
         for node, code in codes.items():
             variable = self.variables[node]
@@ -83,12 +112,22 @@ class LabelledModel(ABC):
         return encoded
 
     def intervened(self, do: Labels) -> Callable[[int], Values]:
-        """This model under `poutine.do`, with each set variable recorded at its set value.
+        """Return this model under an intervention, with the set values recorded at their sites.
 
-        Plain `poutine.do` hands the set value to the children, but leaves a natural draw under the
-        variable's name in traces and in `Predictive`. Nor does it take a `Shift`, a `Scale` or a
-        distribution, as this does. A tensor holds codes, one for all rows or one for each, and
-        keeps its gradient.
+        Plain `poutine.do` hands a set value to the children, but leaves a natural draw under the
+        variable's name in traces and in `Predictive`. It also takes nothing but values.
+
+        Args:
+            do: maps each variable to a value, a `Shift`, a `Scale` or a Pyro distribution. A tensor
+                holds codes, one for all rows or one for each, and keeps its gradient.
+
+        Returns:
+            A Pyro model that takes the number of rows, as this one does.
+
+        Example:
+            >>> values = model.intervened({"smoke": "no"})(3)
+            >>> [model.states["smoke"][code] for code in values["smoke"]]
+            ['no', 'no', 'no']
         """
         return self._with_codes_set(encode_actions(self.variables, do, "do", keep_tensors=True))
 
@@ -120,7 +159,7 @@ class LabelledModel(ABC):
 
 @own_devices
 class Program(LabelledModel):
-    """The model of one network: `cpds` has one CPD for each variable."""
+    """The Pyro model of one network, with one CPD in `cpds` for each variable."""
 
     def __init__(self, variables: Sequence[Variable], cpds: Sequence[CPD]) -> None:
         super().__init__(variables, cpds[0].mean().device)
@@ -155,9 +194,10 @@ class Program(LabelledModel):
 
 @own_devices
 class MixtureProgram(LabelledModel):
-    """Draws the site `graph_site`, an index into the ensemble's graphs, and runs that graph.
+    """The Pyro model of a mixture of networks, which draws a graph and then runs it.
 
-    The parameter sites are hidden from outside handlers, because their shapes differ by graph.
+    The site `graph_site` holds an index into the ensemble's graphs. The parameter sites are hidden
+    from outside handlers, because their shapes differ by graph.
     """
 
     def __init__(self, ensemble: Ensemble) -> None:
@@ -190,7 +230,11 @@ class MixtureProgram(LabelledModel):
 
 
 class CompletedMixtureProgram(MixtureProgram):
-    """It also draws one of the completed tables whose graphs are most alike."""
+    """A mixture of networks for data with missing cells.
+
+    Each run fits its CPDs on one completed table, drawn from those whose graphs are most like the
+    graph of the run.
+    """
 
     def __init__(
         self, ensemble: Ensemble, local_models: Sequence[LocalModel], fits: CompletedFits

@@ -1,4 +1,4 @@
-"""Labelled answers to questions about one intervention."""
+"""Queries of the form P(nodes | do, given), from the user's labels to a labelled table."""
 
 from __future__ import annotations
 
@@ -24,15 +24,20 @@ from .worlds import Codes
 Labels = Mapping[str, Any] | None
 """The values of some variables, by name, as users write `do` and `given`."""
 
+# Every world holds a probability for each joint state, so this limits a query's memory.
 MAX_JOINT_STATES = 10_000
-# A mechanism that so few graphs have changes no answer visibly.
+# A built-in mechanism in less than the share `_RARE` of the graphs hardly changes an answer, so its
+# extrapolation needs no warning. To save work, the share is estimated from `_GRAPHS` graphs.
 _RARE, _GRAPHS = 0.05, 500
 
 
 def encode_question(
     variables: Sequence[Variable], dos: Mapping[str, Labels], given: Labels
 ) -> tuple[list[Codes], Seen]:
-    """The codes of interventions, which go by their argument's name, and of evidence."""
+    """Encode the interventions and the evidence, and refuse a variable that is in both.
+
+    `dos` is keyed by the name of each intervention's argument, for error messages.
+    """
     settings: list[Codes] = [encode_actions(variables, do, where) for where, do in dos.items()]
     seen = encode_settings(variables, given, "given")
     if both := [variables[v].name for v in seen if any(v in setting for setting in settings)]:
@@ -41,8 +46,10 @@ def encode_question(
 
 
 def as_asked(ensemble: Ensemble, nodes: Collection[int]) -> tuple[Variable, ...]:
-    """The variables, for a question about these nodes. A number that reaches them only through the
-    user's own mechanisms has no value that is too far: the user has said how those go on.
+    """Return the variables, with the ranges that apply to a question about these nodes.
+
+    A numeric variable that affects the nodes only through the user's own mechanisms gets an
+    unbounded range. None of its values then warns, since the user has said how those extrapolate.
     """
     if not ensemble.own:
         return ensemble.variables
@@ -67,7 +74,7 @@ def query(
     level: float,
     seed: int | None,
 ) -> pd.DataFrame:
-    """The probability of each joint state, or the mean of each number, with intervals."""
+    """Tabulate each joint state's probability, or each numeric node's mean, with intervals."""
     level = real_number("level", level, below=1)
     targets = tuple(position_of(ensemble, node) for node in name_list(nodes))
     variables = [ensemble.variables[target] for target in targets]
@@ -107,7 +114,12 @@ def position_of(ensemble: Ensemble, node: str) -> int:
 
 
 def quantity_of(variable: Variable, state: Hashable | None) -> tuple[torch.Tensor, str]:
-    """What each column of an outcome adds to the quantity that an effect is about, and its name."""
+    """Define the quantity that an effect is about, such as `P(sick = yes)` or `E[weight]`.
+
+    Returns:
+        The weights that turn the variable's state probabilities, or its mean, into that quantity,
+        and the quantity's name.
+    """
     if not variable.labelled:
         if state is not None:
             raise ValueError(f"{variable.name!r} is a number and has no states. Leave out `state`.")
@@ -127,6 +139,6 @@ def quantity_of(variable: Variable, state: Hashable | None) -> tuple[torch.Tenso
 
 
 def interval(values: torch.Tensor, weights: torch.Tensor, level: float) -> np.ndarray:
-    """The central interval of each column of weighted [worlds, columns] values."""
+    """Compute the central interval of each column of weighted [worlds, columns] values."""
     tails = [(1 - level) / 2, (1 + level) / 2]
     return np.quantile(values.numpy(), tails, 0, weights=weights.numpy(), method="inverted_cdf")

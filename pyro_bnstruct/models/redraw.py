@@ -1,9 +1,10 @@
-"""Missing cells, drawn again under the regression that is fitted to them.
+"""Redrawing missing cells under the regression that is fitted to them.
 
-The sampler draws cells under the score, which is additive. A regression with a product or a log
-link would be pulled towards that simpler model by them. So the cells of its node and of its parents
-are drawn again under the regression itself, times a linear-normal working model of all the rest.
-That is Bartlett's substantive-model-compatible imputation, by iterated importance resampling.
+The sampler imputes cells under the score's model, which is additive. Those cells would bias a
+regression with an interaction or a log link towards that simpler model. So the cells of its node
+and of its parents are redrawn under the regression itself, times a linear-normal working model of
+the other variables. This is Bartlett's substantive-model-compatible imputation, carried out by
+iterated importance resampling.
 """
 
 from __future__ import annotations
@@ -24,18 +25,24 @@ from ..mechanisms.terms import Factor
 from ..seeds import normal, pick, uniform
 from ..variables.numbers import Numbers
 
-# The information that is missing can be a few times the share of the incomplete rows, where the
-# gaps lie in a tail. That share, times this, is the number of steps, up to a limit.
+# The chain takes `_STEPS_PER_SHARE` times the share of incomplete rows in steps, and `_MOST_STEPS`
+# at most, to limit the work. The factor is large because the fraction of missing information can be
+# a few times that share, if the missing cells lie in a tail.
 _STEPS_PER_SHARE, _MOST_STEPS = 25, 8
-# A cell chooses between its present value and so many candidates.
+# A cell is resampled from its present value and this many candidates. More would mix faster, at
+# proportionally more work.
 _CANDIDATES = 24
-# The working model is fitted on about so many rows at most.
+# To limit the work, a working model with over twice this many rows is fitted on about this many.
 _ROWS = 20_000
+# The working model's variances are inflated by a ridge. `_RIDGE` keeps the covariance invertible,
+# although a label's indicators sum to 1. `_RIDGE_PER_COLUMN`, times the ratio of columns to rows,
+# shrinks the correlations of a wide table, which has few rows for each column.
+_RIDGE, _RIDGE_PER_COLUMN = 1e-3, 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """Which [rows, variables] cells are `missing`, and the variables that count as `normal`."""
+    """The [rows, variables] mask of `missing` cells, and the variables imputed as `normal`."""
 
     missing: torch.Tensor
     normal: Collection[int]
@@ -52,34 +59,38 @@ class Gaps:
 
 
 def steps_to_forget(incomplete_share: float) -> int:
-    """How often cells and parameters are drawn in turn. Each step leaves of the score's bias only
-    the share of the information that is missing.
+    """Count the steps of data augmentation that it takes to forget the sampler's imputations.
+
+    A step draws cells and parameters in turn. It multiplies the bias from the score's model by the
+    fraction of missing information.
     """
     return min(math.ceil(_STEPS_PER_SHARE * incomplete_share), _MOST_STEPS)
 
 
 class Law(Protocol):
-    """A node's distribution given its parents, at one draw of its parameters. `values` are the
-    [rows, variables] codes as they stand, and `places` are some of their rows.
+    """A node's conditional distribution given its parents, at one draw of its parameters.
+
+    In its methods, `values` are the current [rows, variables] codes, and `places` are the positions
+    of the rows that are being redrawn.
     """
 
     explained: Sequence[int]
-    """The labelled parents whose chances, given the other parents, are part of its likelihood."""
+    """The labelled parents whose probabilities, given the other parents, it also models."""
 
     def weigh(
         self, values: torch.Tensor, places: torch.Tensor, parent: int, candidates: torch.Tensor
     ) -> torch.Tensor:
-        """The log-likelihood of the node's values, at [candidates, places] codes of one parent."""
+        """Compute the node's log-likelihood at [candidates, places] codes of one parent."""
 
     def take(self, places: torch.Tensor, choices: torch.Tensor) -> None:
-        """Hear which of the candidates that were last weighed each row has taken."""
+        """Record which of the candidates from the last call of `weigh` each row has taken."""
 
     def draw(self, values: torch.Tensor, places: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-        """The node's values at [candidates, places] uniform noise."""
+        """Turn uniform noise of the shape [candidates, places] into values of the node."""
 
 
 class MechanismLaw:
-    """The `Law` of a fitted mechanism."""
+    """The conditional distribution of a fitted CPD, at one draw of its parameters."""
 
     explained: Sequence[int] = ()
 
@@ -87,7 +98,7 @@ class MechanismLaw:
         self._cpd, self._parameters = cpd, cpd.draw(1, generator)
 
     def _tiled(self, values: torch.Tensor, places: torch.Tensor, times: int) -> torch.Tensor:
-        """[parents and node, 1, times * places]."""
+        """Repeat these rows' codes `times` times, as [parents and node, 1, times * places]."""
         return values[places][:, [*self._cpd.parents, self._cpd.node]].T.repeat(1, times)[:, None]
 
     def weigh(
@@ -116,15 +127,16 @@ def redrawn(
     law: Law,
     generator: torch.Generator,
 ) -> Rows:
-    """The completed `rows`, with new draws in the missing cells of a node and its parents.
+    """Return the completed `rows` with new draws in the missing cells of a node and its parents.
 
-    A normal parent's candidates lie around its present value (Tjelmeland's multiple proposals).
-    Any other's come from the table as it was `sampled`: among the chain's own cells, a value in a
-    tail that is once given up could never come back.
+    The node's candidates come from `law`, and those of a parent that `law` explains are uniform
+    over its states. A normal parent's candidates lie around its present value (Tjelmeland's
+    multiple proposals). Any other parent's come from its column as it was `sampled`, because among
+    the chain's own cells a value in a tail could never come back once it was given up.
 
-    The working model has the further variables that come `before` the node and tell about its
-    parents, and those that come `after` it and tell about the node too. A value that was set by
-    an intervention follows no such model, and stays.
+    The working model also covers the variables that come `before` the node, which inform its
+    parents, and those that come `after` it, which inform the node too. A value that an intervention
+    set follows no such model, and is not redrawn.
     """
     missing = gaps.missing & ~rows.intervened & (rows.weights > 0)[:, None]
     values = rows.values.clone()
@@ -161,10 +173,10 @@ def redrawn(
 
 
 class _WorkingModel:
-    """p(before) p(after | lawful, before), with linear regressions and normal noise throughout.
-    The `lawful` variables are those whose distribution a `Law` gives.
+    """A linear-normal model of the variables whose distribution no `Law` gives.
 
-    That is one quadratic form in the variables' centred columns.
+    Its density is p(before) p(after | lawful, before), where the `lawful` variables are those that
+    the `Law` models. Its logarithm is one quadratic form in the variables' centred columns.
     """
 
     def __init__(
@@ -183,8 +195,7 @@ class _WorkingModel:
         raw = torch.cat([self._raw(v, some.column(v)) for v in self._factors], 1)
         self._center = some.counts @ raw / some.total
         covariance = (raw - self._center).T * some.counts @ (raw - self._center) / some.total
-        # A label's indicators sum to 1, and a wide table has few rows for each column.
-        ridge = 1e-3 + 0.1 * end / some.total
+        ridge = _RIDGE + _RIDGE_PER_COLUMN * end / some.total
         self._covariance = covariance + ridge * torch.diag(covariance.diagonal() + 1e-9)
         self._form, spans = self._covariance.inverse(), [self._spans[v] for v in lawful]
         for sign, size in ((-1, spans[-1].stop), (1, spans[0].start)):
@@ -200,7 +211,11 @@ class _WorkingModel:
     def weigh(
         self, places: torch.Tensor, member: int, candidates: torch.Tensor, from_marginal: bool
     ) -> torch.Tensor:
-        """Candidates that come `from_marginal` are weighed by the other variables alone."""
+        """Compute the log weights of [candidates, places] codes of one variable.
+
+        If the candidates were proposed `from_marginal`, the variable's own marginal density is
+        divided out, so that only the other variables weigh them.
+        """
         span, present = self._spans[member], self._columns[self._places[places]]
         form = self._form[span, span]
         pull = present @ self._form[:, span] - present[:, span] @ form
@@ -215,6 +230,9 @@ class _WorkingModel:
 
 
 def _factors(rows: Rows, node: int) -> list[Factor]:
-    """A label with very many states has no columns, and is drawn by its regression alone."""
+    """List the factors that give a variable's columns in the working model.
+
+    A label with very many states gets none, so only the node's regression weighs its candidates.
+    """
     factors = straight_factors(rows, node)
     return factors if len(factors) <= 2 * MANY_STATES else []

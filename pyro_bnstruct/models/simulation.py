@@ -1,4 +1,4 @@
-"""One possible experiment: one graph, one draw of its parameters, and rows from them."""
+"""Simulation of one possible experiment, from one graph and one draw of its parameters."""
 
 from __future__ import annotations
 
@@ -17,18 +17,23 @@ from .executor.trust import check_finite, check_possible, effective_count, warn_
 from .queries import Labels, as_asked, encode_question
 from .worlds import Codes, Worlds
 
+# This limits the memory of a simulated table: so many doubles take 1 GB.
 MAX_SIMULATED_VALUES = 1 << 27
+# Given evidence, the world is resampled from at most this many candidates, each weighted by a
+# likelihood that is estimated from this many rows. More would be more exact, and slower.
 _CANDIDATE_WORLDS, _ROWS_PER_CANDIDATE = 256, 128
-# The values and the parameters that are held at once, and those of a pool to resample from.
+# To limit memory, `_CHUNK` values are simulated at once, and a pool to resample from holds about
+# `_POOL` values or parameters at most.
 _CHUNK, _POOL = 1 << 22, 1 << 24
-# A pool is worth so many times the rows that are taken from it, so that few come twice.
+# A pool aims at an effective size of `_SPARE` times the rows that are taken from it, so that few
+# are taken twice. It starts with at least `_SMALLEST_POOL` rows, to estimate that size from.
 _SPARE, _SMALLEST_POOL = 20, 4096
 
 
 def simulate(
     ensemble: Ensemble, rows: int, do: Labels, given: Labels, seed: int | None
 ) -> pd.DataFrame:
-    """Labelled rows. With evidence, both the world and the rows are conditioned on it."""
+    """Simulate labelled rows from one world. Evidence conditions both the world and the rows."""
     nodes = len(ensemble.variables)
     rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // nodes)
     (setting,), seen = encode_question(as_asked(ensemble, range(nodes)), {"do": do}, given)
@@ -50,13 +55,14 @@ def simulate(
 def _weighed(
     worlds: Worlds, size: int, do: Codes, seen: Seen, generator: torch.Generator
 ) -> Particles:
+    """Draw `size` rows in each world, with importance weights for the evidence."""
     points = dict(enumerate(uniform(generator, worlds.nodes, worlds.count, size)))
     ((_, found, _),) = Weigher(worlds, points, do).adapted(seen)
     return found
 
 
 def _world_given(ensemble: Ensemble, request: Request, generator: torch.Generator) -> Worlds:
-    """One world, drawn in proportion to its probability of the evidence."""
+    """Draw one world in proportion to the probability that it gives the evidence."""
     scope, draws = scope_of(ensemble, request, QUESTION_WORK), ensemble.draws
     room = min(_POOL // scope.parameters(), _POOL // (draws.nodes * _ROWS_PER_CANDIDATE))
     graphs = (uniform(generator, max(1, min(_CANDIDATE_WORLDS, room))) * len(draws)).long().cpu()
@@ -77,7 +83,10 @@ def _world_given(ensemble: Ensemble, request: Request, generator: torch.Generato
 def _rows_given(
     world: Worlds, rows: int, do: Codes, seen: Seen, generator: torch.Generator
 ) -> torch.Tensor:
-    """[nodes, rows], resampled from a pool of weighted rows."""
+    """Draw [nodes, rows] values given the evidence, by sampling importance resampling.
+
+    The pool of weighted rows grows until its effective size suffices or it reaches its limit.
+    """
     most = max(rows, _POOL // world.nodes)
     size = min(most, max(_SPARE * rows, _SMALLEST_POOL))
     while True:

@@ -1,4 +1,4 @@
-"""Under ChiRho's counterfactual handlers, a unit has the same noise in every world."""
+"""Support for ChiRho's counterfactual handlers: a unit keeps its noise in every world."""
 
 from __future__ import annotations
 
@@ -15,14 +15,18 @@ from ..mechanisms.cpd import CPD, Parents
 
 
 def shared_between_worlds(cpd: CPD, parameters: torch.Tensor, parents: Parents) -> Any:
-    """The node's distribution. Once ChiRho has split worlds, it draws one noise for all of them."""
+    """Return the node's distribution, which shares its noise between any worlds of ChiRho's."""
     site, indexed = cpd.distribution(parameters, parents), sys.modules.get("chirho.indexed.ops")
     axes = [frame.dim for frame in indexed.get_index_plates().values()] if indexed else []
     return _SharedNoise(site, cpd, parameters, parents, axes, []) if axes else site
 
 
 class _SharedNoise(TorchDistribution):
-    """`observed` holds any values that the first world, the factual one, was seen to have."""
+    """A site's distribution that uses one uniform noise along all the `axes` of ChiRho's worlds.
+
+    `observed` holds any values that were observed in the first world, the factual one. The noise is
+    then drawn from the range that leads to the last of them.
+    """
 
     # ChiRho learns the device from a tensor that is listed here.
     arg_constraints: ClassVar[dict[str, Any]] = {"parameters": constraints.real}
@@ -67,7 +71,10 @@ class _SharedNoise(TorchDistribution):
 
 
 class Abduction(Messenger):
-    """Tells a site what ChiRho's `condition` saw, so that its other worlds keep that noise."""
+    """A handler that passes what ChiRho's `condition` observes to the site's distribution.
+
+    The counterfactual worlds then keep the noise of the observed value.
+    """
 
     def _pyro_observe(self, msg: Any) -> None:
         site, value = msg["args"][:2]

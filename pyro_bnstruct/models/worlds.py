@@ -17,13 +17,13 @@ from ..variables.actions import Action, Drawn, Moved, cut_nodes
 from .ensemble import Ensemble
 
 Codes = Mapping[int, Action]
-"""The values of some nodes, by position, as in `do` and `given`. Only `do` has other actions."""
+"""An encoded `do` or `given`, keyed by node position. Only `do` has actions other than values."""
 Values = torch.Tensor | Mapping[int, torch.Tensor]
-"""By node, [worlds, rows]."""
+"""The [worlds, rows] values of each node, indexed by its position."""
 
 
 def acted(action: Action, natural: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-    """A node's values after an action on it. A set value's own axes are those of the worlds."""
+    """Apply an action to a node's natural values. A tensor's leading axis is that of the worlds."""
     if isinstance(action, Moved):
         return action.applied(natural)
     if isinstance(action, Drawn):
@@ -33,7 +33,7 @@ def acted(action: Action, natural: torch.Tensor, noise: torch.Tensor) -> torch.T
 
 @dataclass(frozen=True)
 class Group:
-    """Worlds in which one parent set stands at one depth."""
+    """The worlds that have the same parent set at the same depth, and so are simulated together."""
 
     cpd: CPD
     worlds: torch.Tensor
@@ -44,7 +44,7 @@ class Group:
         return self.worlds.cpu().numpy()
 
     def among(self, wanted: np.ndarray) -> Group | None:
-        """Only its worlds in a mask of all, if there are any."""
+        """Keep the worlds that `wanted`, a mask over all worlds, marks. Return None for none."""
         if not len(places := np.flatnonzero(wanted[self.on_host])):
             return None
         kept = torch.from_numpy(places).to(self.worlds.device)
@@ -55,9 +55,11 @@ class Group:
 
 
 class Worlds:
-    """Values are [nodes, worlds, rows]. Only the nodes marked `needed`, [worlds, nodes], exist.
+    """A batch of worlds, each of which is one graph with one draw of its parameters.
 
-    Where a world has the same CPD as in the worlds that these are `like`, it shares parameters.
+    Values have the shape [nodes, worlds, rows]. If the [worlds, nodes] mask `needed` is given, only
+    the nodes that it marks are fitted and simulated. A world reuses the parameters of the
+    corresponding world of `like` wherever the two have the same CPD.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class Worlds:
             self.groups = [like._lent_to(group) for group in self.groups]
 
     def _lent_to(self, group: Group) -> Group:
+        """Copy these worlds' parameters into another batch's group, where world and CPD agree."""
         parameters = group.parameters.clone()
         for own in (own for own in self.groups if own.cpd is group.cpd):
             _, here, there = np.intersect1d(own.on_host, group.on_host, return_indices=True)
@@ -91,28 +94,32 @@ class Worlds:
         return Group(group.cpd, group.worlds, parameters)
 
     def parameters(self, world: int) -> dict[int, torch.Tensor]:
-        """One world's parameters, by node."""
+        """Return one world's parameters, by node."""
         held = ((group, (group.worlds == world).nonzero()) for group in self.groups)
         return {group.cpd.node: group.parameters[at[0, 0]] for group, at in held if len(at)}
 
     def simulate(self, noise: torch.Tensor, fixed: Codes) -> torch.Tensor:
-        """Values from uniform noise of the same shape, with the `fixed` nodes held."""
+        """Turn uniform noise into values of the same shape, under the interventions in `fixed`."""
         values = torch.zeros_like(noise)
         return self._filled(values, noise, fixed, self.groups)
 
     def resimulate(
         self, natural: torch.Tensor, noise: torch.Tensor, fixed: Codes, reached: np.ndarray
     ) -> torch.Tensor:
-        """The same, given the `natural` values of that noise, and what the fixed nodes reach."""
+        """Simulate under `fixed`, recomputing only the nodes that the interventions reach.
+
+        `natural` holds the values of the same noise without the interventions, and `reached` is the
+        [nodes, worlds] mask from `reach`.
+        """
         parts = (group.among(reached[group.cpd.node]) for group in self.groups)
         return self._filled(natural.clone(), noise, fixed, filter(None, parts))
 
     def reach(self, nodes: Iterable[int], cut: Collection[int] = ()) -> np.ndarray:
-        """[nodes, worlds]: these nodes and their descendants, without the edges into `cut`."""
+        """Mark `nodes` and their descendants, as [nodes, worlds], without the edges into `cut`."""
         return descendants(self._parents, nodes, cut).numpy().T
 
     def causes_of(self, nodes: Iterable[int]) -> np.ndarray:
-        """[nodes, worlds]: these nodes and their ancestors."""
+        """Mark `nodes` and their ancestors, as [nodes, worlds]."""
         return ancestors(self._parents, nodes).numpy().T
 
     @staticmethod
@@ -131,7 +138,10 @@ class Worlds:
         return values
 
     def warn_if_unlearned(self, known: Container[int]) -> None:
-        """A label's prior keeps to its states, but nothing holds a number's near the data."""
+        """Warn if a numeric node that is not `known` has a CPD that was fitted on no rows.
+
+        A label's prior keeps to its states, but nothing holds a number's prior near the data.
+        """
         cpds = (group.cpd for group in self.groups if group.cpd.node not in known)
         free = (cpd.variables[cpd.node] for cpd in cpds if not cpd.has_rows)
         if names := sorted({variable.name for variable in free if not variable.labelled}):
@@ -142,8 +152,10 @@ class Worlds:
             warn_caller(ExtrapolationWarning(message))
 
     def expectations(self, values: Values, node: int, states: int) -> torch.Tensor:
-        """[worlds, rows, columns]: given its parents' values, the node's chance of each of its
-        `states`, or its mean if it has none.
+        """Compute a node's state probabilities, or its mean, given its parents' values.
+
+        The result is [worlds, rows, columns], with a column for each of the `states`, or with one
+        for the mean if the node has none.
         """
         expected = values[node].new_zeros(*values[node].shape, max(1, states))
         for group in (group for group in self.groups if group.cpd.node == node):
