@@ -1,1 +1,1 @@
-"""Ways from scored parent sets to graphs. They see positions, never labels."""
+"""Methods that infer graphs from scored parent sets. They know nodes by position, not by name."""

@@ -1,4 +1,4 @@
-"""The pooled posteriors of random halves of the rows."""
+"""Bagging: the pooled posteriors of random halves of the rows."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ from .mcmc.method import HeatedMCMC
 from .resampling import Resampling, finished, scores_on_all_rows
 from .result import Result
 
-# Halves differ from each other by far more than this precision, and these draws, lose.
+# Halves differ by far more than the Monte Carlo error of this precision and these draws.
 _EACH, _DRAWS = HeatedMCMC(precision=0.03), 256
+# Fewer halves give too rough a standard error, and fewer rows leave a half with a single row.
 _FEWEST_HALVES, _FEWEST_ROWS = 4, 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BaggedResult(Result):
-    """Each half is a ladder of the draws, and the scores are on all rows.
+    """The pooled draws, with one ladder for each half, and their scores on all rows.
 
     `failures` has the first doubt of each half that did not converge.
     """
@@ -47,10 +48,20 @@ class BaggedResult(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Bagged(Resampling):
-    """MCMC on each of `resamples` random halves of the rows, over `n_jobs` workers.
+    """A method for `learn` that runs MCMC on random halves of the rows and pools the draws.
 
-    What holds only by a small misfit of the model seldom holds in every half. So less is sure than
-    in one posterior of all rows.
+    An edge that rests on a small misfit of the model seldom appears in every half. So the
+    probabilities are less extreme than those of one posterior on all rows.
+
+    Args:
+        resamples: the number of halves. They come in complementary pairs.
+        n_jobs: the number of joblib workers that share the halves.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc"]]
+        >>> posterior = bns.learn(data, method=bns.Bagged(resamples=4), seed=0)
+        >>> posterior.edge_probs().shape
+        (3, 3)
     """
 
     name = "bagged"
@@ -84,9 +95,10 @@ class Bagged(Resampling):
 
 
 def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
-    """Without end: a half of each experiment's rows, and then the other half.
+    """Yield a random half of each experiment's rows, then the other half, and so on without end.
 
-    A half keeps every experiment, and a row for each variable that would else show none.
+    A half keeps at least one row of every experiment. It also keeps at least one observed and one
+    set value of each variable, where the data have them.
     """
     counts = data.counts.cpu().numpy().astype(np.int64)
     shown = (

@@ -1,4 +1,4 @@
-"""Hill climbs on resampled rows. Their graphs measure stability; they are no posterior draws."""
+"""Hill climbs on resampled rows. Their graphs measure stability, and are not posterior draws."""
 
 from __future__ import annotations
 
@@ -20,14 +20,29 @@ from .imputation import imputed
 from .resampling import Resampling, finished, scores_on_all_rows
 from .result import Result
 
+# With fewer replicates, a single one moves an edge's frequency by more than 0.1.
 _FEWEST_REPLICATES = 10
-# With missing cells, the replicates take turns on so many completed tables.
+# With missing cells, the replicates cycle through at most this many imputed tables.
 _IMPUTATIONS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bootstrap(Resampling):
-    """One climb from a random DAG on each of `replicates` resamples, over `n_jobs` workers."""
+    """A method for `learn` that hill-climbs from a random DAG on each bootstrap resample.
+
+    An edge's frequency measures its stability, and is not a posterior probability. Missing cells
+    are handled by multiple imputation.
+
+    Args:
+        replicates: the number of resamples, each of which gives one graph.
+        n_jobs: the number of joblib workers that share the replicates.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc"]]
+        >>> posterior = bns.learn(data, method=bns.Bootstrap(replicates=10), seed=0)
+        >>> len(posterior.dags)
+        10
+    """
 
     name = "bootstrap"
     title = "Bootstrap of hill climbs (stability, not posterior probability)"
@@ -45,7 +60,7 @@ class Bootstrap(Resampling):
         return replace(self, replicates=count)
 
     def continued(self, problem: Problem, seed: int, earlier: Result | None) -> Result:
-        """The result's scores are those of its graphs on the original rows."""
+        """Run the replicates that `earlier` lacks, and score all graphs on the original rows."""
         tables, doubts = imputed(problem, _IMPUTATIONS, seed)
         graphs = []
         if earlier is not None:
@@ -66,7 +81,7 @@ class Bootstrap(Resampling):
 
 
 def resample(data: Dataset, seed: int) -> Dataset:
-    """Rows drawn with replacement within each experimental condition."""
+    """Draw rows with replacement within each experimental condition."""
     rng, counts = np.random.default_rng(seed), data.counts.cpu().numpy().copy()
     for rows in (stratum.cpu().numpy() for _, stratum in groups(data.experiments())):
         if (total := counts[rows].sum()) > len(rows):
@@ -77,7 +92,7 @@ def resample(data: Dataset, seed: int) -> Dataset:
 
 
 def climb_on_resample(problem: Problem, seed: int) -> np.ndarray:
-    """The adjacency matrix of one replicate."""
+    """Climb on one resample, and return the adjacency matrix of the graph that is found."""
     with progress.shown(False):
         resampled = problem.on(resample(problem.data, child_seed(seed, 0)))
         return Climber(resampled).climb(child_seed(seed, 1))[0]

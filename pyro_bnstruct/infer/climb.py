@@ -19,12 +19,14 @@ from ..space.problem import Problem
 
 # pgmpy misbehaves on minus infinity.
 _RULED_OUT = -1e15
-# A climb scores a few hundred sets anyway, so this many units of work at once save it time.
+# A climb scores a few hundred sets anyway, so a first batch of up to this much work saves time.
 _PREFETCH_WORK = 0.004
+# A random start gives each node up to this many optional parents, so that restarts differ.
+_START_PARENTS = 2
 
 
 class Climber:
-    """Climbs on one problem. Scores are fetched in batches and kept between climbs."""
+    """Hill climbing on one problem. Scores are computed in batches and kept between climbs."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._constraints = problem, problem.constraints
@@ -54,7 +56,7 @@ class Climber:
         self._weights[child].update(zip(keys, weights.clamp(min=_RULED_OUT).tolist(), strict=True))
 
     def log_weight(self, child: int, parents: Sequence[int]) -> float:
-        """A parent set's score plus log prior."""
+        """Give a parent set's score plus its log prior."""
         key = sum(self._bits[parent] for parent in parents)
         if key not in self._weights[child]:
             if len(parents) > self._constraints.limits[child]:
@@ -63,7 +65,10 @@ class Climber:
         return self._weights[child][key]
 
     def _score_around(self, child: int, parents: list[int]) -> None:
-        """Score this set and those that pgmpy asks about next. It lists an added parent last."""
+        """Score this set and its neighbours, which pgmpy will ask about next.
+
+        pgmpy lists an added parent last, so the neighbours drop any parent or replace the last one.
+        """
         near = [parents, *(parents[:i] + parents[i + 1 :] for i in range(len(parents)))]
         if parents:
             others = np.setdiff1d(self._constraints.optional(child), parents).tolist()
@@ -72,7 +77,7 @@ class Climber:
         self._remember(child, sets, self._problem.local(torch.full((len(near),), child), sets))
 
     def climb(self, seed: int) -> tuple[np.ndarray, float]:
-        """Climb from a random DAG to a local optimum: its adjacency matrix and log weight."""
+        """Climb from a random DAG to a local optimum. Return its adjacency and log weight."""
         from pgmpy.base import DAG
         from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
 
@@ -113,7 +118,7 @@ class Climber:
 
 
 def best_graph(problem: Problem, restarts: int, seed: int) -> np.ndarray:
-    """The adjacency matrix of the best of several climbs."""
+    """Climb `restarts` times, and return the adjacency matrix of the best graph."""
     climber, climbs = Climber(problem), []
     progress.stage("Climbing", restarts)
     for restart in range(restarts):
@@ -143,12 +148,12 @@ def _pgmpy_score(climber: Climber, node_of: list[int]) -> Any:
 
 
 def _random_dag(rules: Constraints, rng: np.random.Generator) -> np.ndarray:
-    """The required edges, and up to two more parents per node along a random order."""
+    """Draw a DAG with the required edges and up to two more parents for each node."""
     keys = rng.random(len(rules.limits))
     required = nx.from_numpy_array(rules.required, create_using=nx.DiGraph)
     order = np.array(list(nx.lexicographical_topological_sort(required, keys.__getitem__)))
     adjacency = rules.required.copy()
     for position, child in enumerate(order):
         options = rng.permutation(np.intersect1d(order[:position], rules.optional(child)))
-        adjacency[options[: min(rng.integers(3), rules.room(child))], child] = True
+        adjacency[options[: min(rng.integers(_START_PARENTS + 1), rules.room(child))], child] = True
     return adjacency

@@ -1,4 +1,4 @@
-"""With missing cells, the shifts are chosen before the cells are sampled."""
+"""The choice of shifts for data with missing cells, which is made before the cells are sampled."""
 
 from __future__ import annotations
 
@@ -14,16 +14,18 @@ from ..scores.shifts.model import shift_probs
 from .mcmc.method import HeatedMCMC
 from .settings import Settings
 
-# Chances good to a few hundredths decide well enough.
+# Probabilities that are good to a few hundredths are enough to choose the shifts.
 _PILOT = HeatedMCMC(precision=0.03)
-# A smaller chance is not worth reporting.
+# A shift with a smaller probability is not worth reporting.
 _REPORTED = 0.005
 
 
 def with_shifts_held(data: Dataset, settings: Settings) -> tuple[Dataset, Settings]:
-    """From a run on the provisional table. Its seed is fixed: the choice is part of the model.
+    """Fix the shifts by a pilot run on provisionally filled data, if any cells are missing.
 
-    A variable that followed its parents although declared as set then counts as not set there.
+    The pilot's seed is fixed, because the choice is part of the model. If a variable was declared
+    as set in a condition but still followed its parents, the returned data mark it as not set
+    there.
     """
     rules = settings.shifts
     if data.complete or not (rules.search and rules.apply_to(data)):

@@ -13,10 +13,10 @@ _IMPUTATION_SEED = 1 << 21
 
 
 def imputed(problem: Problem, count: int, seed: int) -> tuple[list[Problem], tuple[str, ...]]:
-    """Give the problem on at most so many completed tables, and any doubts about those.
+    """Restate the problem on at most `count` imputed tables, and give any doubts about those.
 
     This is multiple imputation: each table is a draw from the joint posterior of the graph and the
-    missing cells. A problem without missing cells is its own only one.
+    missing cells. A problem without missing cells is returned alone and unchanged.
     """
     if (sampled := problem.for_imputation()) is None:
         return [problem], ()

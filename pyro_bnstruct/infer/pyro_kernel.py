@@ -30,11 +30,26 @@ from .settings import Settings
 
 @own_devices
 class DAGKernel(MCMCKernel):
-    """Samples the site "graph": a float adjacency matrix, row = parent, in the order of `nodes`.
+    """A kernel for `pyro.infer.MCMC` that samples DAGs from their posterior.
 
-    It takes the arguments of `learn`. `setup` tunes the ladders. Each sample then sweeps all of
-    them and reports the next ladder's cold graph, so successive samples are nearly independent.
-    Without a `seed`, runs follow `pyro.set_rng_seed`.
+    Its one site, "graph", is a float adjacency matrix with row = parent, in the order of `nodes`.
+    The kernel warms itself up in `setup`, so Pyro needs no warm-up steps. Each sample sweeps all
+    ladders and reports the next ladder's cold graph, so successive samples are nearly independent.
+
+    The examples of the methods use the `kernel` and `mcmc` that are made below.
+
+    Args:
+        data: a DataFrame with one column for each variable.
+        targets, families, weights, conditions, adjust: the description of the data, as in `learn`.
+        seed: fixes the samples. Without it, they follow `pyro.set_rng_seed`.
+        **model: further arguments of `learn`. A `method` must be a `HeatedMCMC` of one run.
+
+    Example:
+        >>> from pyro.infer import MCMC
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc"]]
+        >>> kernel = bns.DAGKernel(data, seed=0)
+        >>> mcmc = MCMC(kernel, num_samples=100, warmup_steps=0, disable_progbar=True)
+        >>> mcmc.run()
     """
 
     model = None
@@ -58,7 +73,7 @@ class DAGKernel(MCMCKernel):
             raise ValueError("A DAGKernel's method is a HeatedMCMC of one run. Use num_chains.")
         self.nodes = dataset.nodes
         self.transforms: dict[str, Any] = {}
-        # Pyro ends the run, so no exact draws can.
+        # Pyro decides when the run ends. Setting a limit keeps exact draws from taking over.
         sweeps = settings.method.max_sweeps or MOST_SWEEPS
         self._method = replace(settings.method, max_sweeps=sweeps)
         self._seed, self._chains_started = seed, 0
@@ -103,7 +118,7 @@ class DAGKernel(MCMCKernel):
         return {"levels": len(self._run.tuning.betas)}
 
     def diagnostics(self) -> dict[str, Any]:
-        """The verdict on all ladders. Pyro asks for it at the end of each chain."""
+        """Judge the convergence of all ladders. Pyro calls this at the end of each chain."""
         checkpoint = replace(self._prepared, runs=(self._run,))
         found = assessed(checkpoint, replace(self._method, draws=None))
         doubts = self._method.judged(found, self._problem).doubts + self._problem.doubts
@@ -113,11 +128,28 @@ class DAGKernel(MCMCKernel):
         return {"converged": not doubts, "divergences": []}
 
     def dags(self, samples: Mapping[str, torch.Tensor]) -> list[DAG]:
-        """The graphs of `MCMC.get_samples()`."""
+        """Convert sampled adjacency matrices to a list of DAGs.
+
+        Args:
+            samples: the result of `MCMC.get_samples()`.
+
+        Example:
+            >>> dags = kernel.dags(mcmc.get_samples())
+            >>> len(dags)
+            100
+        """
         matrices = samples["graph"].flatten(0, -3).numpy()
         return [dag_from_matrix(self.nodes, matrix > 0.5) for matrix in matrices]
 
     def edge_probs(self, samples: Mapping[str, torch.Tensor]) -> pd.DataFrame:
-        """P(row -> column) in `MCMC.get_samples()`."""
+        """Estimate the probability of each edge, as a DataFrame with row = parent.
+
+        Args:
+            samples: the result of `MCMC.get_samples()`.
+
+        Example:
+            >>> kernel.edge_probs(mcmc.get_samples()).shape
+            (3, 3)
+        """
         means = samples["graph"].flatten(0, -3).double().mean(0).numpy()
         return pd.DataFrame(means, list(self.nodes), list(self.nodes))

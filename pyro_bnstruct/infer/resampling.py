@@ -18,9 +18,10 @@ from .result import Extension, Method, Result
 
 
 class Resampling(Method):
-    """Resample i depends only on the seed and on i, and is ladder i of the draws.
+    """A method that pools the graphs of many resamples.
 
-    So a result that is extended equals one that had all its resamples from the start.
+    Resample i depends only on the seed and on i, and is ladder i of the draws. So an extended
+    result equals one that had all its resamples from the start.
     """
 
     most_resamples: ClassVar[int]
@@ -40,7 +41,7 @@ class Resampling(Method):
     def extended(
         self, problem: Problem, seed: int, result: Result, more: Extension
     ) -> tuple[Self, Result]:
-        """Add resamples for the draws or the precision that is asked for, or else as many again."""
+        """Add resamples to reach the requested draws or precision, or else double their number."""
         if more.max_sweeps is not None or more.time_limit is not None:
             raise ValueError(
                 f"method={self.name!r} grows by whole resamples, and has no sweeps to limit. "
@@ -65,7 +66,7 @@ class Resampling(Method):
 
 
 def finished(tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:
-    """Run joblib's tasks, and list their results in order. An interrupt keeps any so far."""
+    """Run joblib's tasks, and list their results in order. An interrupt keeps those finished."""
     results = []
     try:
         for result in Parallel(n_jobs, return_as="generator")(tasks):

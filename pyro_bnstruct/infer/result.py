@@ -1,4 +1,4 @@
-"""What every method of inference is, and what it returns."""
+"""The base classes of the methods of inference and of their results."""
 
 from __future__ import annotations
 
@@ -17,8 +17,10 @@ from ..space.problem import Problem
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
-    """Graphs with their `scores`, the `space` of parent sets that they are from, and the `doubts`
-    that keep them from counting as converged. A method's own kind of result adds its report.
+    """The graphs that a method drew, with their `scores`.
+
+    `space` has the parent sets that they were drawn from, and `doubts` the reasons why the run has
+    not converged. A method's own subclass adds its diagnostics.
     """
 
     draws: GraphDraws
@@ -30,18 +32,19 @@ class Result:
     shift_chances: torch.Tensor | None = None
 
     def concluded(self, problem: Problem) -> Self:
-        """With the problem's own doubts, and with the [parent sets, conditions] chances of shifts
-        while it has them at hand.
+        """Add the problem's own doubts, and the probabilities of shifts.
+
+        Those are [parent sets, conditions], and are read here while the problem has them at hand.
         """
         chances = problem.shift_chances(self.draws)
         return replace(self.doubting(*problem.doubts), shift_chances=chances)
 
     def edge_probs(self) -> torch.Tensor:
-        """[parent, child]."""
+        """Give the probability of each edge, as [parent, child]."""
         return self.draws.edge_probs()
 
     def edge_errors(self) -> torch.Tensor:
-        """The standard errors of `edge_probs`."""
+        """Give the standard errors of `edge_probs`."""
         probs = self.edge_probs()
         return (probs * (1 - probs) / len(self.draws)).sqrt()
 
@@ -51,14 +54,14 @@ class Result:
         return 1
 
     def notes(self) -> list[str]:
-        """What a reader of the posterior should know about how it was made."""
+        """List what a reader of the posterior should know about how it was made."""
         return []
 
     def verdict(self) -> list[str]:
         return ["NOT CONVERGED: " + "; ".join(self.doubts) + "."] if self.doubts else []
 
     def details(self) -> list[str]:
-        """The diagnostics that matter."""
+        """Give the lines of diagnostics for a summary."""
         quantiles = np.quantile(self.scores.numpy(), [0, 0.05, 0.5, 0.95, 1])
         lines = ["Score (min, 5%, median, 95%, max): " + ", ".join(f"{q:.1f}" for q in quantiles)]
         if self.pruning_bound:
@@ -83,7 +86,7 @@ class Extension:
 
 
 class Method(ABC):
-    """A way from a problem to graphs. `name` stands for it in `learn` and in files."""
+    """A method that infers graphs for a problem. `name` stands for it in `learn` and in files."""
 
     name: ClassVar[str]
     title: ClassVar[str]
@@ -101,12 +104,12 @@ class Method(ABC):
         )
 
     def drawing(self, count: int) -> Method | None:
-        """This method, set to make `count` draws from the posterior. None if it makes none."""
+        """Set this method to make `count` posterior draws, or return None if it cannot."""
         return None
 
 
 def not_converged(doubts: tuple[str, ...]) -> ConvergenceWarning:
-    """The warning for a result with doubts."""
+    """Build the warning for a result that has doubts."""
     return ConvergenceWarning(
         f"The run has not converged, so its edge probabilities may be wrong: {'; '.join(doubts)}. "
         "Leave the ladder, warm-up and draws to the defaults, raise `effort`, go on with "

@@ -38,9 +38,9 @@ METHODS: dict[str, type[Method]] = {
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """Checked, and copied from the caller's containers.
+    """The arguments of `learn`, checked and copied from the caller's containers.
 
-    With `stored` scores, `score` is the one that made them.
+    If there are `stored` scores, `score` is the one that made them.
     """
 
     score: Score
@@ -129,12 +129,12 @@ class Settings:
         return self.method.run(problem, self.seed).concluded(problem)
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
-        """The CPD that answers queries about a parent set."""
+        """Fit the CPD of a node given these parents, by the user's mechanism or else the score."""
         own = self.mechanisms.fit(data.own_rows(node), node, parents)
         return own or self.score.fit(data, node, parents)
 
     def for_new_rows(self, seed: int | None = None) -> Settings:
-        """These settings for other rows: stored scores give way to the score that made them."""
+        """Adapt these settings to other rows, dropping stored scores, fits and held shifts."""
         if isinstance(self.score, AbsentScore):
             raise ValueError(self.score.why)
         seed = self.seed if seed is None else resolve_seed(seed)
@@ -156,11 +156,11 @@ class Settings:
         )
 
     def constraints_on(self, data: Dataset) -> Constraints:
-        """The user's constraints, with those that the table itself brings."""
+        """Combine the user's constraints with those that the data imply."""
         return self.constraints(data.nodes).on(data)
 
     def problem(self, data: Dataset) -> Problem:
-        """Put these settings to a table. Missing cells are sampled on the CPU."""
+        """Build the problem for these settings and data. Missing cells are sampled on the CPU."""
         constraints = self.constraints(data.nodes)
         if self.stored is not None:
             on_device = data.to(self.device)
@@ -176,7 +176,7 @@ class Settings:
 
 
 def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:
-    """The candidates that both allow. A required parent stays, to be refused as unscored."""
+    """Keep the candidates that both allow. A required parent stays, to be refused as unscored."""
     both = dict(given)
     for child, parents in listed.items():
         kept = [parent for parent in parents if parent in given.get(child, parents)]
@@ -185,7 +185,7 @@ def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates
 
 
 def checked_device(device: str | torch.device | None) -> str:
-    """The name of a device that is there."""
+    """Give the name of a device, or raise an error if it is not available."""
     name = str(device or "cpu")
     count = torch.cuda.device_count() if name.startswith("cuda") else 0
     present = ["cpu", *(["cuda"] if count else []), *(f"cuda:{i}" for i in range(count))]

@@ -19,21 +19,29 @@ from ..space.restriction import Restriction
 from .mcmc.pilot import pilot
 from .result import Result
 
+# Each widening costs a pilot run, so there are at most this many at the default effort.
 _MOST_WIDENINGS = 6
-# All pilots together may have this many parent sets, or so many for each node.
+# All pilot runs together may score this many parent sets, or so many for each node if that is more.
+# This bounds their work.
 _PILOT_SETS, _PILOT_SETS_PER_NODE = 6_000_000, 25_000
-# A pilot shows only where the posterior leans, so its table may be pruned harder.
+# A pilot run needs only rough probabilities, so its table may be pruned harder.
 _PILOT_TOLERANCE = 0.05
-# The error in an edge probability that a converged run stays within.
+# A restriction binds if lifting it would add this much to an edge's probability. A converged run
+# stays within this error.
 _BINDS_AT = 0.04
-# Among so many completed tables, one stray stays below that.
+# With missing cells, the check averages over this many imputed tables, so that a single outlier
+# stays below `_BINDS_AT`.
 JUDGED_TABLES = 32
 
 Found = TypeVar("Found", bound=Result)
 
 
 def settled_space(problem: Problem, seed: int) -> tuple[Constraints, bool]:
-    """A space on which short pilot runs press no more, and whether it leaves anything out."""
+    """Widen the space of parent sets until pilot runs ask for no more, or the budget is spent.
+
+    Returns:
+        The space, and whether it leaves out any parent sets that the user allows.
+    """
     if (listed := problem.listed_space()) is not None:
         return listed, False
     restriction = Restriction(problem)
@@ -50,7 +58,7 @@ def settled_space(problem: Problem, seed: int) -> tuple[Constraints, bool]:
 
 
 def with_space_doubts(found: Found, parts: Iterable[tuple[Problem, GraphDraws]]) -> Found:
-    """Add a doubt if the draws press on an automatic space.
+    """Add a doubt if lifting the automatic restriction would change an edge's probability.
 
     `parts` has problems on complete tables, each with its graphs. A user who interrupted is not
     kept waiting for this check.

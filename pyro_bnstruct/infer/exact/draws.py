@@ -1,4 +1,4 @@
-"""Independent draws from the subset sums, by taking off one sink at a time."""
+"""Independent draws of DAGs from the subset sums, made by removing one sink at a time."""
 
 from __future__ import annotations
 
@@ -11,20 +11,21 @@ from ...tensors import distinct, groups
 from .sums import SubsetSums
 
 _CHUNK = 1 << 21
+# An event of this probability does not occur in a sample of any feasible size.
 _NEGLIGIBLE = 1e-9
 
 
 def draw_graphs(
     sums: SubsetSums, row_probs: torch.Tensor, count: int, generator: torch.Generator
 ) -> torch.Tensor:
-    """[count, nodes] table rows.
+    """Draw independent graphs from the posterior, as [count, nodes] rows of the score table.
 
     A draw's state is the set of nodes `left`, and those among them that are `owed` a child. Each
-    step draws the lowest-numbered sink, which leaves the nodes below it owed a child, and then
-    that sink's parents, which have thereby got one.
+    step draws the lowest-numbered sink, so the nodes with lower numbers are owed a child. It then
+    draws that sink's parents, which thereby have their child.
     """
     table, bits, device = sums.table, sums.bits, sums.bits.device
-    # Rows this unlikely change no sample of any feasible size, and most rows are.
+    # Most rows are too unlikely to appear in any sample, and skipping them saves time.
     likely = (row_probs > _NEGLIGIBLE / len(row_probs)).nonzero()[:, 0]
     options = {node: likely[places] for node, places in groups(table.children[likely])}
     graphs = torch.empty(count, table.nodes, dtype=torch.int64, device=device)
@@ -58,7 +59,10 @@ def draw_graphs(
 
 
 def _pick_in_rows(weights: torch.Tensor, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-    """A column for each of `rows`, by its weights. The rows lie end to end, each of length 1."""
+    """Draw a column for each of `rows`, in proportion to that row of `weights`.
+
+    The rows' cumulative distributions are laid end to end, so that one search serves them all.
+    """
     cumulative = weights.cumsum(1)
     ends = cumulative / cumulative[:, -1:] + torch.arange(len(weights)).to(weights)[:, None]
     places = torch.searchsorted(ends.flatten(), rows + (1 - noise).clamp(min=_NEGLIGIBLE))
@@ -66,7 +70,10 @@ def _pick_in_rows(weights: torch.Tensor, rows: torch.Tensor, noise: torch.Tensor
 
 
 class _NoSinkShares:
-    """For sets S of one size: the share of the weight of the DAGs on S that have no sink in F."""
+    """The weight of the DAGs on a node set S with no sink in F, as a share of all DAGs on S.
+
+    It is tabulated for some `sets` S of one size, and for every subset F of each.
+    """
 
     def __init__(self, sums: SubsetSums, sets: torch.Tensor, size: int) -> None:
         members = sums.members(sets) if size else sets.new_empty(len(sets), 0)
@@ -98,7 +105,7 @@ class _NoSinkShares:
 def _batches(
     sums: SubsetSums, left: torch.Tensor, size: int
 ) -> Iterator[tuple[torch.Tensor, _NoSinkShares, torch.Tensor]]:
-    """Batches of draws, the shares for their sets of nodes, and each draw's set among those."""
+    """Yield batches of draws, the shares for their node sets, and each draw's index into those."""
     sets, which = torch.unique(left, return_inverse=True)
     step = max(1, _CHUNK >> size)
     for batch, draws in groups(which // step):

@@ -23,7 +23,11 @@ _GROUPS = 100
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ExactResult(Result):
-    """`log_evidence` is under the prior weights divided by exp(`log_prior_total`)."""
+    """Exact edge probabilities and the log evidence, beside independent draws.
+
+    `log_evidence` is under the normalised prior: the prior weights divided by
+    exp(`log_prior_total`).
+    """
 
     exact_edge_probs: torch.Tensor
     log_evidence: float
@@ -41,10 +45,21 @@ class ExactResult(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Exact(Method):
-    """Sums over all DAGs on up to 20 variables. Each further variable triples the time.
+    """A method for `learn` that sums over all DAGs, on up to 20 variables without missing cells.
 
-    draws: how many independent graphs to draw, for queries and joint probabilities.
-    tolerance: the total variation that pruning the score table may cost.
+    It uses dynamic programming over subsets of the nodes (Tian and He, 2009), so each further
+    variable triples the time.
+
+    Args:
+        draws: the number of independent graphs to draw, for queries and joint probabilities.
+        tolerance: the largest error, in total variation, that pruning unlikely parent sets may
+            cause.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc"]]
+        >>> posterior = bns.learn(data, method=bns.Exact(draws=1000), seed=0)
+        >>> len(posterior.dags)
+        1000
     """
 
     name = "exact"

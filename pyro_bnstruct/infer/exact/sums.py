@@ -17,14 +17,17 @@ from ... import progress
 from ...space.table import ScoreTable
 from ...tensors import log_sums_over_subsets
 
+# Time grows as 3 ** nodes and memory as nodes * 2 ** nodes, which soon becomes impractical.
 MAX_VARIABLES = 20
 _CHUNK = 1 << 18
 
 
 class SubsetSums:
-    """H(S) is kept as `scaled[S] * exp(scale[S])`, where `scale[S]` belongs to the best order of S.
+    """The summed weight H(S) of the DAGs on every subset S of the nodes.
 
-    Then `scaled` lies between 1 and |S|!, and so does every term, however many rows the data have.
+    H(S) is kept as `scaled[S] * exp(scale[S])`, where `scale[S]` is the log weight of the best
+    order of S. Then `scaled` lies between 1 and |S|!, and no term exceeds that, however many rows
+    the data have.
     """
 
     def __init__(self, table: ScoreTable) -> None:
@@ -48,7 +51,7 @@ class SubsetSums:
         self.log_total = float(self.scaled[-1].log() + self.scale[-1] + best.sum())
 
     def members(self, sets: torch.Tensor) -> torch.Tensor:
-        """[sets, size]: the nodes in sets of one size, ascending."""
+        """List the nodes of equally large sets in ascending order, as [sets, size]."""
         return ((sets[:, None] & self.bits) > 0).nonzero()[:, 1].view(len(sets), -1)
 
     def _best_orders(self) -> torch.Tensor:
@@ -60,8 +63,11 @@ class SubsetSums:
         return scale
 
     def _terms(self, sizes: range) -> Iterator[tuple[torch.Tensor, ...]]:
-        """For batches of sets U: U, the nodes outside U, and for every set T of those nodes
-        ([2^outside, batch]) the union with U and the signed factor from U's scale to the union's.
+        """Yield the terms of the recursion, for batches of the sets U that have these sizes.
+
+        A batch has the sets U, the nodes outside each, and two [2^outside, batch] tensors over the
+        sets T of those nodes: the union of T and U, and the signed factor that leads from U's scale
+        to the union's.
         """
         for size in sizes:
             free = self.nodes - size
@@ -84,7 +90,7 @@ class SubsetSums:
                 yield rest, outside, unions, logs.exp_().mul_(signs[:, None])
 
     def row_probs(self) -> torch.Tensor:
-        """The posterior probability of each table row.
+        """Compute the posterior probability of each parent set in the table.
 
         The derivative of log H(everything) by log A_v(U) is the probability that the
         non-descendants of v are exactly U. Given that, v draws its parents within U by weight.

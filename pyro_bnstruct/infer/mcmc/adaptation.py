@@ -1,4 +1,4 @@
-"""From a tuning and what the chains did under it to a better tuning. No chain moves here."""
+"""Rules that improve a tuning, given what the chains did under it. No chain moves here."""
 
 from __future__ import annotations
 
@@ -24,22 +24,22 @@ from .tuning import JUMP, Tuning
 
 
 def first_tuning(table: ScoreTable, moves: Mapping[str, tuple[Move, float]]) -> Tuning:
-    """Along the parents that each node would choose if there were no cycles to avoid."""
+    """Tune to the parents that each node would choose if there were no cycles to avoid."""
     shares = torch.cat([table.log_weights[table.rows(v)].softmax(0) for v in range(table.nodes)])
     shortlists = Shortlists.of(table, shares.float(), thresholds.SHORTLIST_LENGTH)
     return Tuning(moves, np.ones(1), Scan.along(table.edge_sums(shares)), shortlists)
 
 
 def boiling_point(table: ScoreTable) -> float:
-    """An inverse temperature at which the strongest parent sets gain only a few nats."""
+    """Find an inverse temperature at which even strong parent sets gain only a few nats."""
     best = table.log_weights[list(table.starts[:-1])]
     gains = best - table.log_weights[table.sparsest_graph()]
-    strong = 1e-9 + float(gains.quantile(0.75))
+    strong = 1e-9 + float(gains.quantile(thresholds.STRONG_QUANTILE))
     return min(thresholds.COLDEST_START, thresholds.BOILING_NATS / strong)
 
 
 def with_shortlists_for(tuning: Tuning, table: ScoreTable, chains: Chains, beta: float) -> Tuning:
-    """With shortlists of the rows that these chains are likely to take at `beta`."""
+    """Refill the shortlists with the parent sets that these chains are likely to take at `beta`."""
     if tuning.shortlists.complete:
         return tuning
     chances = row_chances(table, chains, beta).lerp_(
@@ -49,14 +49,14 @@ def with_shortlists_for(tuning: Tuning, table: ScoreTable, chains: Chains, beta:
 
 
 def looking_at_edges(tuning: Tuning, table: ScoreTable, chains: Chains) -> Tuning:
-    """With the scan turned to the edges that the chains have now."""
+    """Turn the scan towards the edges that the chains have at present."""
     return replace(tuning, scan=tuning.scan.turned(_edges(table, chains), thresholds.SCAN_MEMORY))
 
 
 def looking_at_imprecise_edges(
     tuning: Tuning, table: ScoreTable, chains: Chains, found: EdgePrecision
 ) -> Tuning:
-    """With the scan turned to the edges on which the ladders disagree."""
+    """Turn the scan towards the edges on which the ladders disagree."""
     variance = found.se.nan_to_num(0) ** 2
     need = variance / (variance.max() + 1e-12)
     heated = len(tuning.betas) > 1 and tuning.order_sums is None
@@ -66,7 +66,7 @@ def looking_at_imprecise_edges(
 
 
 def retuned(tuning: Tuning, chains: Chains, found: EdgePrecision) -> Tuning:
-    """After a round that ended at these chains."""
+    """Update the scan and the shortlists after a round that ended at these chains."""
     tuning = looking_at_imprecise_edges(tuning, chains.table, chains, found)
     return with_shortlists_for(tuning, chains.table, chains, 1)
 
@@ -78,7 +78,7 @@ def _edges(table: ScoreTable, chains: Chains) -> torch.Tensor:
 def with_jumps(
     tuning: Tuning, table: ScoreTable, graphs: torch.Tensor, found: EdgePrecision
 ) -> Tuning:
-    """With jumps between these graphs, across the edges that the chains do not change."""
+    """Add jumps between these graphs, across the edges on which the chains are stuck."""
     if table.nodes <= thresholds.CHEAP_ORDER_NODES or "block" not in tuning.moves:
         return tuning
     stuck = (found.r_hat > thresholds.TRAPPED_R_HAT) | (found.dissent >= thresholds.LONE_DISSENT)
@@ -89,7 +89,10 @@ def with_jumps(
 
 
 def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
-    """With a first ladder of orders, among each node's likeliest parents, if one fits."""
+    """Add a first ladder of orders, which sums over each node's likeliest parents.
+
+    The result is None if there are too many nodes, or no room for the required parents.
+    """
     nodes, required = table.nodes, table.sparsest_graph()
     if nodes > thresholds.MOST_ORDER_NODES:
         return None
@@ -97,8 +100,9 @@ def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
     size = min(int((merit > 0).sum(1).max()), (thresholds.ORDER_CELLS // nodes).bit_length() - 1)
     if size < max(1, int(table.sizes[required].max())):
         return None
-    # A child may have to become a parent.
-    merit = (merit + merit.T).where(merit > 0, 0) + 4 * table.edge_shares(required[None]).T
+    # A child may have to become a parent, so an edge counts in both directions.
+    merit = (merit + merit.T).where(merit > 0, 0)
+    merit = merit + thresholds.REQUIRED_MERIT * table.edge_shares(required[None]).T
     merits, candidates = merit.topk(size)
     sums = OrderSums(table, candidates.where(merits > 0, nodes))
     betas = np.geomspace(1, boiling_point(table), thresholds.FIRST_LEVELS)
@@ -106,8 +110,8 @@ def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
 
 
 def respaced(tuning: Tuning, swap_rates: np.ndarray) -> Tuning:
-    """With as many levels, so placed, that all neighbours reject the right share of swaps."""
+    """Choose the number and spacing of the levels so that swaps are rejected at the target rate."""
     rejections = 1 - swap_rates
     levels = 1 + math.ceil(rejections.sum() / thresholds.SWAP_REJECTION)
-    levels = min(max(levels, 3), thresholds.MOST_LEVELS)
+    levels = min(max(levels, thresholds.FEWEST_LEVELS), thresholds.MOST_LEVELS)
     return replace(tuning, betas=evenly_spaced(tuning.betas, rejections, levels))

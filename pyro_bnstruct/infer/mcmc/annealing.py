@@ -1,4 +1,4 @@
-"""The first part of every warm-up: chains cool down slowly, and so spread over the modes."""
+"""Annealing, with which every warm-up begins: chains cool slowly, and so spread over the modes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...space.table import ScoreTable
-from . import adaptation
+from . import adaptation, thresholds
 from .run import ChainRun, Limits, advance
 from .state import State
 from .target import Target
@@ -24,10 +24,10 @@ def at_random_graphs(run: ChainRun, table: ScoreTable, ladders: int, betas: np.n
 def annealed(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
     """Heat the chains, and cool them down again to the inverse temperatures of their tuning."""
     table, betas, cooling = target.table, run.tuning.betas, target.cooling()
-    sweeps = math.ceil(min(cooling.sweeps, limits.sweeps / 3))
+    sweeps = math.ceil(min(cooling.sweeps, limits.sweeps / thresholds.ANNEALING_DIVISOR))
     for number in range(sweeps):
-        # Chains choose their modes late, so most of the time goes to the cool end.
-        beta, tuning = cooling.hottest ** ((1 - number / sweeps) ** 1.5), run.tuning
+        beta = cooling.hottest ** ((1 - number / sweeps) ** thresholds.COOLING_POWER)
+        tuning = run.tuning
         if number % cooling.interval == 0:
             tuning = adaptation.with_shortlists_for(tuning, table, run.state.chains, beta)
         tuning = replace(tuning, betas=betas.clip(max=beta))

@@ -1,4 +1,4 @@
-"""How likely each table row is, judged from where some chains are."""
+"""Rough probabilities of the parent sets, from the chains' graphs. They fill the shortlists."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ from .thresholds import CHANCE_ROWS, CO_PARENT_SHARE, LEAST_CHANCE_CHAINS, LONG_
 
 
 def row_chances(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
-    """A mix of each row's share of the chains, its probability given the rest of their graphs, and
-    its nearness. The last two reach rows that no chain has visited.
+    """Estimate how likely the chains are to need each parent set of the table.
+
+    The estimate mixes the share of the chains that have the set, its `_nearness` and, in a long
+    table, its probability given the rest of their graphs. The last two reach sets that no chain has
+    visited.
     """
     visits = torch.bincount(chains.rows.flatten(), minlength=len(table.scores)) / len(chains)
     if len(visits) > LONG_LISTS * table.nodes:
@@ -25,7 +28,10 @@ def row_chances(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
 
 
 def _nearness(table: ScoreTable, chains: Chains) -> torch.Tensor:
-    """Sets of a node's neighbours and co-parents lead to other modes, however little they weigh."""
+    """Favour the sets that consist of a node's neighbours and co-parents in the chains' graphs.
+
+    Such sets lead to other modes, however little they weigh.
+    """
     edges = table.edge_shares(chains.rows).float()
     near = (edges + edges.T + CO_PARENT_SHARE * (edges @ edges.T)).clamp_(max=1)
     near = torch.nn.functional.pad(near, (0, 1), value=1).flatten()
@@ -36,6 +42,7 @@ def _nearness(table: ScoreTable, chains: Chains) -> torch.Tensor:
 
 
 def _conditional(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
+    """Average each parent set's probability given the rest of the graph, over some chains."""
     count = min(len(chains), max(LEAST_CHANCE_CHAINS, CHANCE_ROWS // len(table.scores)))
     some = torch.linspace(0, len(chains) - 1, count).long()
     above = _ancestors(chains.parents.cpu()[:, some])

@@ -1,4 +1,4 @@
-"""The DAGs on a block of nodes, sorted for summing over them."""
+"""The DAGs on a block of nodes, grouped so that they are quick to sum over."""
 
 from __future__ import annotations
 
@@ -9,19 +9,22 @@ from itertools import product
 import torch
 
 BLOCK_SIZE = 4
-"""The nodes whose parents are drawn together. Five would have 29,281 DAGs in place of 543."""
+"""How many nodes draw their parents together. Five would have 29,281 DAGs in place of 543."""
 GROUP_TERMS = 64 * BLOCK_SIZE
 """The terms in the sum over a block's DAGs: one for each node in each of the 64 groups."""
 
 
 @dataclass(frozen=True)
 class DagGroups:
-    """The DAGs on a block, in groups within which the nodes choose their signatures independently.
+    """The DAGs on a block, in groups within which the nodes choose signatures independently.
 
-    A group fixes, for each node, the later block nodes that it descends from by way of earlier
-    ones. That sorts the 543 DAGs on four nodes into 64 groups. `signatures[group, node]` marks
-    the signatures left to a node; each different such mark is an option, numbered in `options`.
-    The other fields are the same facts, laid out for matrix products, and as each option's bits.
+    A parent set's signature has a bit for each block node that is a member or an ancestor of one. A
+    group fixes, for each node, the later block nodes that it descends from by way of earlier ones.
+    That sorts the 543 DAGs on four nodes into 64 groups.
+
+    `signatures[group, node]` is a mask of the signatures that the group allows the node. Each
+    distinct mask of a node is an option, and `options[group, node]` is its number. The other fields
+    hold the same facts, laid out for matrix products and as each option's bits.
     """
 
     signatures: torch.Tensor

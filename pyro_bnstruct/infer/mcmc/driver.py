@@ -25,6 +25,7 @@ from .thresholds import LEAST_DRAWS_PER_LADDER
 from .verdict import more_draws_help
 from .warmup import first_run, tuned_again, warm_up
 
+# Draws times variables may not exceed this, which bounds the memory of the stored graphs.
 MAX_STORED_CELLS = 1 << 27
 
 
@@ -84,7 +85,7 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
 
 
 def _vouched(found: ChainResult, checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
-    """Chains that fail the exact check give way to exact draws, if they may."""
+    """Check the chains against exact sums. If they fail, use exact draws where that is allowed."""
     judged = checked(found, checkpoint.target.table) if checkpoint.target.is_tabulated else found
     if judged is not found and stopping.may_finish_exactly(checkpoint, settings):
         return finish_exactly(checkpoint, settings)
@@ -92,7 +93,7 @@ def _vouched(found: ChainResult, checkpoint: Checkpoint, settings: ChainSettings
 
 
 def warmed(checkpoint: Checkpoint, settings: ChainSettings) -> Checkpoint:
-    """A warm-up that was cut short begins again, so that it ends as it would have."""
+    """Warm up every run. One that was cut short starts again, so that it ends as it would have."""
     progress.stage("Warming up", settings.warmup)
     table = checkpoint.target.table
     runs = tuple(
@@ -116,7 +117,10 @@ def _flagged(checkpoint: Checkpoint, interrupted: bool) -> Checkpoint:
 def _advanced(
     checkpoint: Checkpoint, length: int, limits: Limits, n_jobs: int | None
 ) -> Checkpoint:
-    """An interrupt loses what several runs drew in the present leg, so they go in short ones."""
+    """Advance every run until its ladders have `length` draws, or a limit is reached.
+
+    The runs go in short legs, because an interrupt loses what several runs drew in the present one.
+    """
     while len((slowest := _slowest(checkpoint)).draws) < length and not limits.reached(slowest):
         leg = min(length, LEAST_DRAWS_PER_LADDER + len(slowest.draws) * 5 // 4)
         work = partial(advance, target=checkpoint.target, length=leg)
@@ -128,7 +132,7 @@ def _advanced(
 
 
 def assessed(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
-    """The result so far."""
+    """Pool and judge the draws that the runs have made so far."""
     length = len(_slowest(checkpoint).draws)
     if settings.draws is not None:
         length = min(length, stopping.first_length(checkpoint, settings))
@@ -139,7 +143,7 @@ def assessed(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
 def _for_each_run(
     work: Callable[..., ChainRun], checkpoint: Checkpoint, limits: Limits, n_jobs: int | None
 ) -> Checkpoint:
-    """Runs that take turns get equal shares of the time that is left."""
+    """Apply `work` to each run. Runs that take turns get equal shares of the time that is left."""
     runs: Sequence[ChainRun] = checkpoint.runs
     seconds = (limits.deadline - time.monotonic()) / math.ceil(len(runs) / effective_n_jobs(n_jobs))
     if len(runs) == 1:

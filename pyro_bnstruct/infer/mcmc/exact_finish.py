@@ -1,4 +1,4 @@
-"""Exact sums as a check of chains, and exact draws in the place of those that fail or are slow."""
+"""Exact sums to check the chains, and exact draws to replace chains that fail or are slow."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _EXACT_SEED = 1 << 20
 
 @torch.inference_mode()
 def checked(found: ChainResult, table: ScoreTable) -> ChainResult:
-    """With a doubt, if chains that agree with each other have all missed a mode."""
+    """Compare a small, converged run with exact sums, and add a doubt if it missed a mode."""
     if found.doubts or table.nodes > thresholds.CHECKED_NODES:
         return found
     gaps = (table.edge_sums(SubsetSums(table).row_probs()).cpu() - found.precision.probs).abs()
@@ -35,13 +35,17 @@ def checked(found: ChainResult, table: ScoreTable) -> ChainResult:
 
 @torch.inference_mode()
 def finish_exactly(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
-    """Draws come in batches with a seed each, so a longer result begins with a shorter one."""
+    """Replace the chains' draws by exact, independent ones.
+
+    The draws come in batches with a seed each, so a longer result begins with a shorter one.
+    """
     table = checkpoint.target.table
     ladders, batch = (
         thresholds.CPU_CHAINS,
         thresholds.CPU_CHAINS * thresholds.LEAST_DRAWS_PER_LADDER,
     )
-    # An even edge has a variance of a quarter, and its estimated error needs a margin.
+    # An edge's variance is at most a quarter. Twice the draws leave a margin for its estimated
+    # error.
     precise = min(2 * 0.25 / settings.precision**2, ladders * thresholds.MOST_SWEEPS)
     wanted = settings.draws or max(precise, batch, checkpoint.exact_draws)
     ladders = max(1, min(ladders, int(wanted) // thresholds.LEAST_TO_JUDGE))

@@ -11,9 +11,10 @@ from ...seeds import pick, uniform
 
 
 class Generator:
-    """The stream that `seed` and `sweep` name, so that a run's state needs to hold no other.
+    """The random numbers of one sweep.
 
-    `shared` picks what all chains do alike, on the host. `own` draws for each chain.
+    They depend only on `seed` and `sweep`, so a run needs to store no other random state. `shared`
+    draws on the host what all chains do alike, and `own` draws on the device for each chain.
     """
 
     def __init__(self, seed: int, sweep: int, device: torch.device) -> None:
@@ -22,12 +23,12 @@ class Generator:
         self._offset, self._turns = self.shared.random(), count()
 
     def stratified(self, strata: int) -> float:
-        """A uniform number. So many in a row fall evenly from 0 to 1."""
+        """Draw a number in [0, 1). Any `strata` successive calls give evenly spaced numbers."""
         return (self._offset + next(self._turns) % strata) / strata
 
     def uniform(self, *shape: int) -> torch.Tensor:
         return uniform(self.own, *shape)
 
     def choose(self, log_probs: torch.Tensor) -> torch.Tensor:
-        """One column for each row, [chains, 1]. A row of NaN gets the first."""
+        """Draw one column for each row, as [chains, 1]. A row of NaN gets the first column."""
         return pick(log_probs.exp().nan_to_num(0), self.uniform(len(log_probs), 1))

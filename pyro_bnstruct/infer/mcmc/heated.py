@@ -18,12 +18,12 @@ BAND_NATS = 1200.0
 
 @dataclass(frozen=True, eq=False)
 class BandedTable:
-    """A table, laid out for summing weights without logarithms.
+    """A score table, laid out for summing weights without logarithms.
 
-    With thousands of rows of data, the weights of one node span more than float64 holds. So the
-    rows fall into bands: row r of node v has log weight `offsets[v, bands[r]] + relative[r]`, up
-    to a constant of the node. Node v has `band_counts[v]` bands.
-
+    With thousands of rows of data, the weights of one node span more than float64 holds. So its
+    parent sets fall into bands of similar weight: row r of node v has the log weight
+    `offsets[v, bands[r]] + relative[r]`, up to a constant of the node. Node v has `band_counts[v]`
+    bands.
     """
 
     table: ScoreTable
@@ -47,11 +47,12 @@ class BandedTable:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """The listed places of the shortlists, weighed. There is one list, or one for each level.
+    """The parent sets on the shortlists, with their heated weights.
 
-    `rows` and their `bands` are [lists, nodes, length], `members` is [lists, nodes, width, length],
-    and `offsets` is [lists, nodes, bands]. `weights`, [levels, nodes, length], are heated by
-    `betas`, and relative to their bands. The chains add places of their own if it `draws`.
+    There is one list for all chains, or one for each level. `rows` and their `bands` are
+    [lists, nodes, length], `members` is [lists, nodes, width, length], and `offsets` is
+    [lists, nodes, bands]. `weights` is [levels, nodes, length], heated by `betas` and relative to
+    the bands. If `draws` is true, each chain adds unlisted sets of its own.
     """
 
     rows: torch.Tensor
@@ -70,7 +71,7 @@ class Listing:
 class Heated:
     """The target as each chain sees it: chain c is at the inverse temperature `betas[levels[c]]`.
 
-    Moves read weights only here, one for each chain, so chains may differ in them in any way.
+    Moves read their weights here, chain by chain, so a subclass may give each chain its own.
     """
 
     banded: BandedTable
@@ -86,15 +87,15 @@ class Heated:
         return self.betas.take(self.levels)
 
     def log_weights(self, rows: torch.Tensor) -> torch.Tensor:
-        """Of each chain's own [chains, count] rows."""
+        """Give the heated log weights of each chain's own [chains, count] rows."""
         return self.chain_betas[:, None] * self.table.log_weights.take(rows)
 
     def in_band(self, rows: torch.Tensor) -> torch.Tensor:
-        """The weights of each chain's own [chains, size, count] rows, relative to their bands."""
+        """Give the weights of each chain's [chains, size, count] rows, relative to their bands."""
         return self.banded.relative.take(rows).mul_(self.chain_betas[:, None, None]).exp_()
 
     def node_log_weights(self, node: int) -> torch.Tensor:
-        """[chains, sets]: of all of a node's sets."""
+        """Give the heated log weights of all of a node's parent sets, as [chains, sets]."""
         return self.chain_betas[:, None] * self.table.log_weights[self.table.rows(node)]
 
     def listing(self, generator: Generator, chains: Chains, shortlists: Shortlists) -> Listing:
@@ -113,23 +114,23 @@ class Heated:
         )
 
     def log_conditional(self, node: int, valid: torch.Tensor) -> torch.Tensor:
-        """[chains, sets]: the log probability of each of the node's sets among the `valid`.
+        """Normalise a node's log weights over its `valid` parent sets, as [chains, sets].
 
         A chain without a valid set gets NaN.
         """
         return self.node_log_weights(node).masked_fill(~valid, -torch.inf).log_softmax(1)
 
     def signatures(self, node: int, codes: torch.Tensor) -> torch.Tensor:
-        """[chains, sets]: the OR of the members' codes, for each of the node's sets."""
+        """OR together the members' codes for each of a node's parent sets, as [chains, sets]."""
         return signatures(self.table.parents[self.table.rows(node)], codes).T
 
     def containing(self, node: int, parent: int) -> torch.Tensor:
-        """[sets]: which of the node's sets hold `parent`."""
+        """Mark which of the node's parent sets contain `parent`."""
         return (self.table.parents[self.table.rows(node)] == parent).any(1)
 
 
 def signatures(members: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-    """[sets, chains] from [sets, width] members and [chains, nodes + 1] codes."""
+    """OR together the [chains, nodes + 1] codes of [sets, width] members, as [sets, chains]."""
     by_node = codes.T.contiguous()
     first, *others = members.unbind(1)
     result = by_node.index_select(0, first)

@@ -1,4 +1,4 @@
-"""Warm-up on a ladder: of orders, which is tuned, or of graphs, as the user gave it."""
+"""Warm-up with parallel tempering, on a tuned ladder of orders or the user's ladder of graphs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .tuning import EXCHANGE
 def with_order_ladders(
     cold: ChainRun, target: Target, limits: Limits, settings: ChainSettings
 ) -> ChainRun:
-    """Put a ladder of orders beside each graph, unless the two would hardly ever trade."""
+    """Put a ladder of orders beside each graph, unless the two would hardly ever exchange."""
     table = target.table
     ladders = settings.ladders or thresholds.LEAST_LADDERS
     if limits.reached(cold) or settings.fixed_betas:
@@ -38,7 +38,10 @@ def with_order_ladders(
 
 
 def _unstranded(run: ChainRun, table: ScoreTable, orders: torch.Tensor) -> torch.Tensor:
-    """A graph with few orders seldom trades, however poor it is. Such give way to their orders'."""
+    """Replace each graph by one drawn under its cold order, if that one is much better.
+
+    A graph with few topological orders is seldom exchanged, however poor it is.
+    """
     assert run.tuning.order_sums is not None
     own = run.state.chains.rows
     offered = run.tuning.order_sums.draw_graphs(run.spare_generator(), orders)
@@ -47,7 +50,10 @@ def _unstranded(run: ChainRun, table: ScoreTable, orders: torch.Tensor) -> torch
 
 
 def _trades(run: ChainRun) -> bool:
-    """The first round does not tell, as its graphs may be stranded."""
+    """Say whether graphs and orders exchange often enough to keep the ladder.
+
+    The first round always passes, because it may hold graphs that `_unstranded` will replace.
+    """
     rate = run.tally.acceptance().get(EXCHANGE)
     return (
         rate is None
@@ -70,5 +76,5 @@ def settled_on_ladder(run: ChainRun, target: Target, limits: Limits) -> ChainRun
             nearest = np.abs(np.log(tuning.betas[:, None] / run.tuning.betas)).argmin(1)
             orders = state.orders[state.ladders.slots[:, nearest]]
             state = State.at(table, _unstranded(run, table, orders[:, 0]), orders)
-        run, sweeps = run.restarted(state, tuning), sweeps * 3 // 2
+        run, sweeps = run.restarted(state, tuning), int(sweeps * thresholds.ROUND_GROWTH)
     return run

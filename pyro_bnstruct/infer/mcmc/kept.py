@@ -15,13 +15,13 @@ KeptDraw = tuple[np.ndarray, ...]
 
 @dataclass(frozen=True, eq=False)
 class KeptDraws:
-    """The `draws` from `every` so many sweeps. Extra state is large, so they are thinned."""
+    """Draws with their extra state, which is so large that only one in `every` sweeps is kept."""
 
     draws: tuple[KeptDraw, ...] = ()
     every: int = 1
 
     def offered(self, sweep: int, rows: np.ndarray, extra: ExtraState) -> KeptDraws:
-        """Keep this draw if it is its turn. When the store is full, every second one goes."""
+        """Keep this draw if it is its turn. When the store is full, drop every second draw."""
         if sweep % self.every:
             return self
         kept = (*self.draws, (rows, *extra.to_keep()))

@@ -12,10 +12,11 @@ _NEW, _LEFT_COLD, _LEFT_HOT = 0, 1, 2
 
 @dataclass(frozen=True, eq=False)
 class Ladders:
-    """`slots[ladder, level]` is the chain at that level; level 0 is cold.
+    """The assignment of chains to temperatures.
 
-    `levels` is the inverse map, by chain, and `heading` the end that each chain saw last. The next
-    swap is between the neighbours of this `parity`.
+    `slots[ladder, level]` is the chain at that level, and level 0 is cold. `levels` gives each
+    chain's level, and `heading` the end of the ladder that it visited last. `parity` says whether
+    the even or the odd pairs of neighbours swap next.
     """
 
     slots: torch.Tensor
@@ -25,7 +26,7 @@ class Ladders:
 
     @classmethod
     def fresh(cls, count: int, levels: int, device: torch.device) -> Ladders:
-        """Chain c starts in ladder c // levels, at level c % levels."""
+        """Make `count` ladders, with chain c in ladder c // levels at level c % levels."""
         chains = torch.arange(count * levels, device=device)
         return cls(chains.view(count, -1), chains % levels, torch.full_like(chains, _NEW))
 
@@ -36,10 +37,13 @@ class Ladders:
     def swapped(
         self, betas: torch.Tensor, log_weights: torch.Tensor, noise: torch.Tensor
     ) -> tuple[Ladders, torch.Tensor, torch.Tensor]:
-        """Offer the even or the odd neighbours each other's temperature.
+        """Propose that the even or the odd pairs of neighbours swap their temperatures.
 
-        `log_weights` is [chains], unheated, and `noise` uniform [ladders, levels - 1]. Also returns
-        the acceptance probability of every pair, and which ladders completed a round trip.
+        `log_weights` is [chains] and unheated, and `noise` is uniform, [ladders, levels - 1].
+
+        Returns:
+            The new ladders, the acceptance probability of every pair, and a mask of the ladders
+            that completed a round trip.
         """
         chance = (-betas.diff() * log_weights.take(self.slots).diff(dim=1)).clamp(max=0).exp()
         taken = (noise < chance).long()
@@ -56,7 +60,7 @@ class Ladders:
 
 
 def evenly_spaced(betas: np.ndarray, rejections: np.ndarray, levels: int) -> np.ndarray:
-    """`levels` inverse temperatures with the same ends, whose pairs reject equally often.
+    """Place `levels` inverse temperatures between the same ends, with equal rejection rates.
 
     `rejections` holds the rate of each pair of neighbours in `betas`.
     """

@@ -28,31 +28,44 @@ from .target import Target
 from .thresholds import MOST_SWEEPS
 from .verdict import imprecise_edges
 
+# start="hill_climb" takes the best of this many climbs, since one may end at a poor local optimum.
 _CLIMBS = 8
 _SPACE_SEED, _START_SEED, _CHAIN_SEED = range(3)
 
 
 @dataclass(frozen=True, kw_only=True)
 class HeatedMCMC(ChainSettings, Method):
-    """MCMC over DAGs, heated where it must be. A sweep stirs every node about once.
+    """The default method of `learn`: MCMC over DAGs, with parallel tempering where it is needed.
 
-    moves: the weight in the mix of "edge", "rev", "mbr", "block", and of functions of your own.
-    temperatures: "auto" adds a tuned ladder of node orders where annealed chains stay trapped. A
-        list gives inverse temperatures of graphs, falling from 1. A count gives that many levels,
-        at 1 / (1 + heating * j); so 1 is unheated.
-    ladders: the number of independent ladders in a run.
-    draws: how many graphs to keep in all. By default, as many as reach `precision`.
-    thin: sweeps between a ladder's draws.
-    warmup: sweeps before the first draw. By default, as many as tuning needs.
-    start: "random", "hill_climb" (the best of several climbs) or a DAG.
-    precision: the largest standard error of an edge probability that counts as converged.
-    max_sweeps, time_limit: where to give up, in sweeps or in seconds of warm-up and sampling.
-    tolerance: the total variation that pruning the score table may cost.
-    runs, n_jobs: independently tuned runs to pool, and the joblib workers that they spread over.
-    record_steps: also keep the acceptance of every step.
+    A ladder is one chain for each temperature, and a sweep updates every node about once. On up to
+    20 variables without missing cells, exact draws replace chains that would cost more. Changing
+    any setting but `draws`, `thin`, `precision` and `tolerance` keeps the chains to the end.
 
-    Up to 20 variables, chains that would cost more than exact draws give way to those. Any setting
-    but draws, thin, precision and tolerance keeps the chains to the end.
+    Args:
+        moves: a dict of the moves to mix and their weights. The keys are "block" (Gibbs sampling of
+            several parent sets), "edge" (add, delete or reverse an edge), "rev" (new edge
+            reversal), "mbr" (Markov blanket resampling) or functions of your own.
+        temperatures, heating: "auto" adds a tuned ladder of node orders if annealed chains stay
+            trapped. A list gives inverse temperatures of graphs, falling from 1. A count gives that
+            many levels, with level j at 1 / (1 + heating * j), so 1 means no heating.
+        ladders: the number of independent ladders in a run.
+        draws: the number of graphs to keep in all. By default, as many as reach `precision`.
+        thin: the number of sweeps between a ladder's draws.
+        warmup: the number of sweeps before the first draw. By default, as many as tuning needs.
+        start: "random", "hill_climb" (the best of several climbs) or a DAG.
+        precision: the largest standard error of an edge probability that counts as converged.
+        max_sweeps, time_limit: where to give up, in sweeps or in seconds of warm-up and sampling.
+        tolerance: the largest error, in total variation, that pruning unlikely parent sets may
+            cause.
+        runs, n_jobs: the number of independently tuned runs to pool, and of joblib workers that
+            share them.
+        record_steps: whether to keep the acceptance rate of every step.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc"]]
+        >>> posterior = bns.learn(data, method=bns.HeatedMCMC(precision=0.02), seed=0)
+        >>> posterior.converged
+        True
     """
 
     name = "mcmc"
@@ -67,10 +80,10 @@ class HeatedMCMC(ChainSettings, Method):
     def extended(
         self, problem: Problem, seed: int, result: Result, more: Extension
     ) -> tuple[HeatedMCMC, ChainResult]:
-        """The chains go on where they stopped. A file without chains needs a new warm-up."""
+        """Continue the chains where they stopped. A file without chains needs a new warm-up."""
         max_sweeps = more.max_sweeps
         if max_sweeps is None and more.time_limit is None and (self.max_sweeps or self.time_limit):
-            # Chains that a limit kept from giving way to exact draws stay so.
+            # The user's limit ruled out exact draws. Keeping some limit continues to rule them out.
             max_sweeps = math.ceil(problem.effort * MOST_SWEEPS)
         method = replace(
             self,
@@ -83,13 +96,13 @@ class HeatedMCMC(ChainSettings, Method):
         return method, method.resumed(problem, result.checkpoint or method.prepared(problem, seed))
 
     def with_own_moves(self, functions: Iterable[MoveFunction]) -> HeatedMCMC:
-        """With these functions for its own moves of the same names."""
+        """Replace each of the user's own moves by the function of the same name."""
         given, own = (
             {name_of(f): f for f in functions},
             [name_of(move) for move in self.moves if callable(move)],
         )
-        for name in given.keys() - own:
-            raise unknown("move", name, own, "moves")
+        if strangers := given.keys() - own:
+            raise unknown("move", min(strangers), own, "moves")
         return replace(self, moves={given.get(name_of(m), m): w for m, w in self.moves.items()})
 
     def prepared(self, problem: Problem, seed: int) -> Checkpoint:
@@ -130,7 +143,7 @@ class HeatedMCMC(ChainSettings, Method):
         return partial(GapTarget.under, problem.joint)
 
     def resumed(self, problem: Problem, checkpoint: Checkpoint) -> ChainResult:
-        """Sample on under these stopping rules and moves. The checkpoint stays as it is."""
+        """Continue sampling under these stopping rules and moves. The checkpoint is not changed."""
         if checkpoint.narrowed:
             # The check of the space needs the score. If that is absent, say so before sampling.
             problem.local(torch.tensor([0]), torch.tensor([[problem.nodes]]))
@@ -152,7 +165,7 @@ class HeatedMCMC(ChainSettings, Method):
         return with_space_doubts(found, parts)
 
     def _fitted(self, checkpoint: Checkpoint) -> Checkpoint:
-        """With these moves, and without the sums of orders, which are large and soon made again."""
+        """Put these moves into a checkpoint, and drop its large, easily rebuilt order sums."""
         runs = []
         for run in checkpoint.runs:
             sums = run.tuning.order_sums and replace(run.tuning.order_sums)

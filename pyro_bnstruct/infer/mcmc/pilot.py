@@ -1,4 +1,4 @@
-"""A short run that shows where the posterior leans, before the space is settled."""
+"""A short run that shows which parents the posterior favours, before the space is settled."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .warmup import first_run
 
 @torch.inference_mode()
 def pilot(table: ScoreTable, seed: int) -> GraphDraws:
-    """Graphs from a few annealed chains."""
+    """Draw graphs from a few annealed chains."""
     target, run = Target.of(table), first_run(table, ChainSettings(), seed)
     run = annealed(at_random_graphs(run, table, LEAST_LADDERS, np.ones(1)), target, Limits())
     if (run := advance(run, target, PILOT_SWEEPS, Limits())).interrupted:

@@ -12,11 +12,14 @@ from .thresholds import RARE_EDGE
 
 @dataclass(frozen=True)
 class EdgePrecision:
-    """[parent, child] matrices. An edge that never varies has se 0, R-hat 1 and the full ess.
+    """The Monte Carlo error of each edge probability, in [parent, child] matrices.
 
-    `se` comes from the spread of the ladders' means, so it holds whatever the autocorrelation.
-    `r_hat` compares half ladders; it is infinite where they differ and none of them moves.
-    `dissent` is the furthest that one ladder's mean lies from the mean of all.
+    `se` is the standard error. It comes from the spread of the ladders' means, so it holds whatever
+    the autocorrelation. `ess` is the effective sample size. `r_hat` is split R-hat, which is
+    infinite where half ladders differ and none of them moves. `dissent` is the furthest that one
+    ladder's mean lies from the mean of all.
+
+    An edge that never varies has an `se` of 0, an `r_hat` of 1 and the full `ess`.
     """
 
     probs: torch.Tensor
@@ -53,7 +56,7 @@ class EdgePrecision:
 
     @property
     def telling_r_hat(self) -> torch.Tensor:
-        """R-hat, with 1 for a rare edge unless a ladder mostly stands against the rest."""
+        """R-hat, set to 1 for an edge near 0 or 1 unless some ladder mostly says the opposite."""
         rare = ((self.probs - 0.5).abs() > 0.5 - RARE_EDGE) & (self.dissent <= 0.5)
         return self.r_hat.masked_fill(rare, 1)
 

@@ -14,7 +14,7 @@ from .tuning import EXACT
 
 @dataclass(frozen=True)
 class RunRecord:
-    """Level 0 is the cold one.
+    """The diagnostics of one run. Level 0 is the cold one.
 
     `traces` is [draws, ladders, levels] and holds scores. `acceptance[move]` is, by level, the
     share of tries that changed the chain. `swap_rates` is by pair of neighbouring levels, and
@@ -38,9 +38,9 @@ class RunRecord:
 
 
 def recorded(run: ChainRun, target: Target, length: int) -> tuple[torch.Tensor, RunRecord]:
-    """The first `length` draws as [draws, ladders, nodes] table rows, with their record.
+    """Give the first `length` draws as [draws, ladders, nodes] table rows, and the run's record.
 
-    At length 0 the chains' present graphs stand in.
+    If `length` is 0, the chains' present graphs serve as the only draws.
     """
     rows, scores = zip(*(run.draws[:length] or [run.snapshot(target)]), strict=True)
     tally, betas, steps = run.tally, run.tuning.betas, run.tally.steps or ()

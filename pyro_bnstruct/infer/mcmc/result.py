@@ -11,6 +11,7 @@ import torch
 from ...graph.draws import GraphDraws
 from ...space.constraints import Constraints
 from ..result import Result
+from . import thresholds
 from .precision import EdgePrecision
 from .record import RunRecord
 from .run import ChainRun
@@ -22,9 +23,10 @@ from .verdict import doubts_about
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """Runs on the table of a `space`, which was chosen automatically if it is `narrowed`.
+    """The state from which MCMC can continue: the runs, and the target that they sample.
 
-    `start` has the table rows of a given start. Once the runs have given way to exact draws,
+    The target's table covers `space`, which was restricted automatically if `narrowed` is true.
+    `start` has the table rows of a given start. Once exact draws have replaced the runs,
     `exact_draws` counts those. `effort` multiplies the default limits on work and on sweeps.
     """
 
@@ -40,7 +42,7 @@ class Checkpoint:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ChainResult(Result):
-    """Files of format versions 1 and 2 have no `checkpoint`."""
+    """The draws and diagnostics of MCMC. Files of format 1 and 2 have no `checkpoint`."""
 
     precision: EdgePrecision
     records: tuple[RunRecord, ...]
@@ -77,7 +79,7 @@ class ChainResult(Result):
         return min(self.draws.ladders, len(self.draws))
 
     def autocorrelation(self, lags: int) -> np.ndarray:
-        """Of the cold score along a ladder, from lag 0. NaN if it never varies."""
+        """Compute the cold score's autocorrelation from lag 0, or NaN if the score is constant."""
         scores = np.concatenate([record.traces[..., 0] for record in self.records], 1)
         centred, steps = scores - scores.mean(), range(min(lags + 1, len(scores)))
         products = np.array([(centred[k:] * centred[: len(scores) - k]).mean() for k in steps])
@@ -94,7 +96,7 @@ class ChainResult(Result):
     def details(self) -> list[str]:
         precision, by_lag = self.precision, enumerate(self.autocorrelation(10))
         lags = [f"lag {lag} {value:.2f}" for lag, value in by_lag if lag in (1, 2, 5, 10)]
-        common = (precision.probs - 0.5).abs() < 0.45
+        common = (precision.probs - 0.5).abs() < thresholds.ESS_WITHIN
         return [
             *super().details(),
             f"Score autocorrelation: {', '.join(lags)}",

@@ -27,11 +27,13 @@ Draw = tuple[torch.Tensor, torch.Tensor]
 
 @dataclass(frozen=True, eq=False)
 class ChainRun:
-    """`seed` and `sweeps` fix all further randomness, so a run that goes on equals one that never
+    """A set of ladders that are tuned together, with their draws so far.
+
+    `seed` and `sweeps` fix all further randomness, so a continued run equals one that never
     stopped. `tally` and `draws` count from sweep `began`. `work` is in the units of `effort.py`.
 
-    After a given start, `scouts` is what chains from random starts found. A few draws are `kept`
-    with the chains' extra state.
+    If the user gave a start, `scouts` has the edge probabilities that chains from random starts
+    found. `kept` has a few draws together with the chains' extra state.
     """
 
     seed: int
@@ -51,7 +53,7 @@ class ChainRun:
     def restarted(
         self, state: State | None = None, tuning: Tuning | None = None, by_step: bool = False
     ) -> ChainRun:
-        """Without draws or tally, from another state or with another tuning if given."""
+        """Clear the draws and the tally, and take another state or tuning if one is given."""
         state, tuning = state or self.state, tuning or self.tuning
         tally = Tally.empty(state.ladders.slots, by_step)
         return replace(
@@ -65,11 +67,11 @@ class ChainRun:
         )
 
     def halved(self) -> ChainRun:
-        """With every second draw, and drawing half as often."""
+        """Keep every second draw, and double the thinning."""
         return replace(self, draws=self.draws[1::2], thin=2 * self.thin)
 
     def cold_graphs(self) -> torch.Tensor:
-        """The draws' table rows, [draws, ladders, nodes]."""
+        """Stack the draws' table rows, as [draws, ladders, nodes]."""
         return torch.stack([rows for rows, _ in self.draws])
 
     def precision(self) -> EdgePrecision:
@@ -77,11 +79,11 @@ class ChainRun:
         return EdgePrecision.of(GraphDraws.from_rows(self.cold_graphs(), parents))
 
     def spare_generator(self) -> Generator:
-        """For what is drawn between sweeps."""
+        """Make a generator for random choices between sweeps, separate from the sweeps' own."""
         return Generator(child_seed(self.seed), self.sweeps, self.state.chains.rows.device)
 
     def snapshot(self, target: Target) -> Draw:
-        """An order has no score but its log weight."""
+        """Record the cold graphs and every level's score. A heated order gives its log weight."""
         state, graphs = self.state, self.state.graphs
         scores = target.scores(state)
         if state.orders is not None and (sums := self.tuning.order_sums):
@@ -102,11 +104,12 @@ class Limits:
         return max(run.sweeps / self.sweeps, run.work / self.work)
 
     def halfway(self, run: ChainRun) -> Limits:
-        """These limits, with half of what the run has left."""
+        """Give the limits that leave the run half of what it has left under these."""
         now = (run.sweeps, run.work, time.monotonic())
         return Limits(*((start + end) / 2 for start, end in zip(now, astuple(self), strict=True)))
 
     def reached(self, run: ChainRun) -> str | None:
+        """Name the cause for which the run must stop, or return None if it may go on."""
         causes = {
             "an interrupt": run.interrupted,
             "the time limit": time.monotonic() >= self.deadline,
@@ -117,7 +120,7 @@ class Limits:
 
 
 def sweep(run: ChainRun, target: Target) -> ChainRun:
-    """As many steps as stir each node about once."""
+    """Make as many steps as update each node about once, and record a draw if one is due."""
     generator, state, infos = Generator(run.seed, run.sweeps, target.table.device), run.state, []
     for _ in range(run.tuning.steps_per_sweep):
         state, info = step(generator, state, target, run.tuning)

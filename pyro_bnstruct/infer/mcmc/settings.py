@@ -1,4 +1,4 @@
-"""What users can say about the heated sampler."""
+"""The user's settings of the heated sampler, and their checks."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .moves.base import Move
 from .moves.own import OwnMove, name_of
 from .tuning import ANNEALED_JUMP, CELLS, EXACT, EXCHANGE, JUMP, ORDER
 
+# These refuse, before any memory is allocated, far more temperatures or chains than a run needs.
 MAX_LEVELS = 256
 MAX_CHAINS = 1 << 16
 STARTS = ("random", "hill_climb")
@@ -66,7 +67,7 @@ class ChainSettings:
 
     @property
     def leaves_the_way_open(self) -> bool:
-        """Whether the user has said what result is wanted, and nothing of how to get it."""
+        """Whether the user set only what result is wanted, so that exact draws may provide it."""
         wanted = {name: getattr(self, name) for name in ("draws", "thin", "precision", "tolerance")}
         return self == type(self)(**wanted)
 
@@ -80,7 +81,7 @@ class ChainSettings:
 
     @property
     def fixed_betas(self) -> list[float] | None:
-        """The inverse temperatures, unless they tune themselves."""
+        """The inverse temperatures that the user gave, or None if they are tuned."""
         if isinstance(self.temperatures, str):
             return None
         if isinstance(self.temperatures, int):

@@ -13,14 +13,19 @@ from .thresholds import DRAWN_PLACES, LOTS_PER_ROW
 
 @dataclass(frozen=True, eq=False)
 class Shortlists:
-    """A node's shortlist lists its likeliest table rows by `chances`: the first `counts[node]` of
-    `listed[node]`, whose parents `members[node]` repeats as [width, length].
+    """The likeliest parent sets of each node, and a way to sample the rest.
 
-    Each chain adds `DRAWN_PLACES` of the other rows, from the node's `lot_counts` entries in `lots`
-    from `lot_starts` on. Such a row's weight is multiplied by its boost: one over the number of
-    places that it holds on average. A listed row's boost is 0. If a chain at an unlisted row puts
-    that in the first drawn place, a Gibbs draw from the shortlist keeps the posterior (iterated
-    importance resampling). Chains must not share these draws, or they would all jump at once.
+    The first `counts[node]` entries of `listed[node]` are the node's likeliest table rows by
+    `chances`. `members[node]` has their parents, as [width, length].
+
+    Each chain adds `DRAWN_PLACES` unlisted rows. It draws them uniformly from the node's
+    `lot_counts` entries of `lots`, which begin at `lot_starts` and repeat the likelier rows. A
+    drawn row's weight is multiplied by its importance weight in `boosts`: one over the number of
+    places that it holds on average. A listed row's boost is 0.
+
+    A chain that is at an unlisted row puts it in the first drawn place. A Gibbs draw from the
+    shortlist then leaves the posterior invariant (iterated sampling importance resampling). Chains
+    must not share these draws, or they would all jump at once.
     """
 
     chances: torch.Tensor
@@ -66,8 +71,9 @@ class Shortlists:
     def drawn(
         self, nodes: torch.Tensor, present: torch.Tensor, noise: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """[chains, size, drawn places] rows and their boosts, for [size] nodes that are at the
-        [chains, size] `present` rows, from noise of that shape.
+        """Draw unlisted rows for [size] nodes that are at the [chains, size] `present` rows.
+
+        The noise, the drawn rows and their boosts are all [chains, size, drawn places].
         """
         counts = self.lot_counts[nodes, None]
         rows = self.lots.take((noise * counts).long() + self.lot_starts[nodes, None]).long()

@@ -1,4 +1,4 @@
-"""Where a run's chains are."""
+"""The present state of a run's chains."""
 
 from __future__ import annotations
 
@@ -25,8 +25,10 @@ class ExtraState(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """The ladders heat either the graphs of `chains`, or else `orders`, [chains, nodes] as
-    `OrderSums` codes them. Then each ladder has one unheated graph beside it.
+    """The graphs, temperatures and any further state of all chains.
+
+    The ladders heat either the graphs of `chains`, or else `orders`, which are [chains, nodes] as
+    `OrderSums` codes them. A ladder of orders has one unheated graph beside it.
 
     `extra` is whatever else the target gives each chain. Such chains are not heated.
     """
@@ -40,7 +42,7 @@ class State:
     def at(
         cls, table: ScoreTable, graphs: torch.Tensor, orders: torch.Tensor | None = None
     ) -> State:
-        """From [ladders, levels, nodes] table rows, or from one level of them and such orders."""
+        """Start at [ladders, levels, nodes] graphs, or at one level of graphs and such orders."""
         count, levels, _ = (graphs if orders is None else orders).shape
         return cls(
             Chains(table, graphs.flatten(0, 1).contiguous()),

@@ -18,7 +18,9 @@ from .tuning import EXCHANGE, JUMP, ORDER, Tuning
 
 @dataclass(frozen=True)
 class Info:
-    """What a step did. `changed` is [ladders, levels that it moved]. After a swap, `swap_chance` is
+    """A record of what one step did.
+
+    `changed` is [ladders, levels that it moved]. After a swap, `swap_chance` is
     [ladders, levels - 1], and `returned` marks the ladders that completed a round trip.
     """
 
@@ -29,7 +31,7 @@ class Info:
 
 
 def step(generator: Generator, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
-    """Explore with one move in every chain, and swap the temperatures of what has moved."""
+    """Make one move in every chain, and then propose swaps of temperature among those moved."""
     move = tuning.next_step(generator)
     if own_step := target.own_steps.get(move):
         state, changed = own_step(generator, state, tuning)

@@ -1,4 +1,4 @@
-"""How far a run may go, when to look at it, and when to give up."""
+"""How far a run may go, when to check its convergence, and when to give up."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _most_sweeps(checkpoint: Checkpoint, settings: ChainSettings) -> int:
 
 
 def warmup_limits(checkpoint: Checkpoint, settings: ChainSettings) -> Limits:
-    """Half of everything, unless its length is given."""
+    """Allow warm-up half of the time and, unless its length is given, of the sweeps and work."""
     deadline = time.monotonic() + (settings.time_limit or math.inf) / 2
     if settings.warmup is not None:
         return Limits(settings.warmup, deadline=deadline)
@@ -45,13 +45,17 @@ def warmup_limits(checkpoint: Checkpoint, settings: ChainSettings) -> Limits:
 
 
 def needs_warmup(checkpoint: Checkpoint, settings: ChainSettings) -> bool:
-    """Also where a limit left a warm-up too short to count."""
+    """Say whether any run lacks a warm-up, or had one that a limit cut too short to count."""
     least = thresholds.LEAST_WARMUP if settings.warmup is None else 0
     return not all(run.warm and run.began >= least for run in checkpoint.runs)
 
 
 def sampling_limits(checkpoint: Checkpoint, settings: ChainSettings, is_new: bool) -> Limits:
-    """Those of a new run include its warm-up, unless only that has a given length."""
+    """Give the limits at which sampling stops.
+
+    A new run's warm-up counts towards them, unless `warmup` is given and `max_sweeps` is not. A
+    continued run gets the full limits again.
+    """
     work = _most_work(checkpoint, settings)
     if may_finish_exactly(checkpoint, settings):
         return Limits(math.inf if settings.draws else thresholds.MOST_SWEEPS, work)
@@ -70,7 +74,7 @@ def first_length(checkpoint: Checkpoint, settings: ChainSettings) -> int:
 
 
 def stalled(run: ChainRun, found: ChainResult, settings: ChainSettings, limits: Limits) -> bool:
-    """Whether the draws so far had better count as warm-up, while there is room for others."""
+    """Say whether the run mixes so slowly that it should be retuned, and has the budget for it."""
     free = settings.warmup is None and settings.start == "random"
     long = run.sweeps - run.began >= max(thresholds.STALLED_AFTER, run.began / 2)
     slow = found.precision.largest_r_hat > thresholds.STALLED_R_HAT
@@ -83,7 +87,12 @@ def stalled(run: ChainRun, found: ChainResult, settings: ChainSettings, limits: 
 def next_look(
     checkpoint: Checkpoint, found: ChainResult, settings: ChainSettings, limits: Limits
 ) -> tuple[Checkpoint, int | None]:
-    """The runs, thinned if need be, and the length at which to look again. None gives up."""
+    """Choose the number of draws per ladder at which to check convergence again.
+
+    Returns:
+        The checkpoint, thinned if it holds too many draws, and that number. The number is None if
+        the run should give up.
+    """
     run, precision = checkpoint.runs[0], found.precision
     factor, drawn = shortfall(precision, settings), run.sweeps - run.began
     used = limits.share_used(run)
@@ -92,7 +101,7 @@ def next_look(
     to_come = (factor - 1) * drawn * sweep_work(run.state, run.tuning)
     if may_finish_exactly(checkpoint, settings) and to_come > limits.work:
         return checkpoint, None
-    factor = 2 if math.isnan(factor) else max(1.15, factor)
+    factor = 2 if math.isnan(factor) else max(thresholds.LEAST_GROWTH, factor)
     progress.expect(
         math.ceil((factor - 1) * drawn),
         f"standard error {precision.largest_se:.3f} (goal {settings.precision:g}), "

@@ -11,14 +11,15 @@ from .state import State
 
 
 def contenders(table: ScoreTable, graphs: torch.Tensor) -> torch.Tensor:
-    """A mask of the chains of [draws, chains, nodes] whose mode is not far below the best."""
+    """Mark the chains of [draws, chains, nodes] graphs whose mode is not far below the best."""
     log_weights = table.log_weights[graphs[len(graphs) // 2 :]].sum(2)
-    heights, noise = log_weights.mean(0), 3 * log_weights.std(0).median()
+    heights = log_weights.mean(0)
+    noise = thresholds.OUTCLASSED_DEVIATIONS * log_weights.std(0).median()
     return heights >= heights.max() - thresholds.OUTCLASSED_NATS - noise
 
 
 def rugged(run: ChainRun, table: ScoreTable) -> bool:
-    """Whether so few chains found the best mode that orders should look for a better one."""
+    """Say whether so few chains found the best mode that orders should look for a better one."""
     share = float(contenders(table, run.cold_graphs()).double().mean())
     if table.nodes <= thresholds.CHEAP_ORDER_NODES:
         return share < 1
@@ -26,7 +27,10 @@ def rugged(run: ChainRun, table: ScoreTable) -> bool:
 
 
 def recalled(run: ChainRun, table: ScoreTable) -> State | None:
-    """The chains in modes of negligible weight restart from copies of the others."""
+    """Restart the chains in modes of negligible weight from copies of the others.
+
+    The result is None if there are no such chains, or if too few others found the best mode.
+    """
     contending = contenders(table, run.cold_graphs())
     if not thresholds.LEAST_CONTENDERS <= contending.double().mean() < 1:
         return None

@@ -13,7 +13,7 @@ from .step import Info
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The tensors stay on the device until they are read.
+    """Running counts of accepted moves and swaps, which stay on the device until they are read.
 
     `changed[move]` counts, by level, the chains that the move changed in `tried[move]` steps.
     `swap_chance` is summed over ladders and `swaps` steps. `steps`, unless it is None, has for each
@@ -29,7 +29,7 @@ class Tally:
 
     @classmethod
     def empty(cls, slots: torch.Tensor, by_step: bool = False) -> Tally:
-        """For ladders with these [ladders, levels] slots."""
+        """Start a tally for ladders with these [ladders, levels] slots."""
         chance = torch.zeros_like(slots[0, 1:], dtype=torch.float64)
         return cls(chance, torch.zeros_like(slots[:, 0]), steps=() if by_step else None)
 
@@ -49,7 +49,7 @@ class Tally:
         return Tally(chance, trips, self.swaps + len(chances), tried, changed, steps)
 
     def _by_level(self, counts: torch.Tensor) -> torch.Tensor:
-        """With NaN at the levels where the move is not made."""
+        """Pad the counts with NaN at the levels where the move is not made."""
         untouched = len(self.swap_chance) + 1 - len(counts)
         return torch.nn.functional.pad(counts, (0, untouched), value=torch.nan)
 

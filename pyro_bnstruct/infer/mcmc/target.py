@@ -30,9 +30,7 @@ if TYPE_CHECKING:
     from .run import ChainRun
 
 OwnStep = Callable[[Generator, State, Tuning], tuple[State, torch.Tensor]]
-"""A step of a target's own. It gives the new state, and the share of tries that changed each
-chain.
-"""
+"""A target's own step. It returns the new state, and each chain's share of accepted tries."""
 
 
 class Cooling(NamedTuple):
@@ -53,8 +51,10 @@ class Target:
     banded: BandedTable
 
     is_tabulated: ClassVar[bool] = True
-    """Whether the table holds the true weight of every parent set. Only then can chains be heated,
-    be ranked by their weights, or give way to sums over orders and over graphs."""
+    """Whether the table holds the true weight of every parent set.
+
+    Only then can chains be heated, ranked by weight, or replaced by sums over orders and graphs.
+    """
     rounds: ClassVar[Sequence[int]] = thresholds.COLD_ROUNDS
     """The lengths of the rounds of tuning, in sweeps."""
 
@@ -74,9 +74,7 @@ class Target:
 
     @property
     def own_steps(self) -> Mapping[str, OwnStep]:
-        """The steps that change the extra state, by name. The tuning says how often each is
-        made.
-        """
+        """The steps that change the extra state, by name. The tuning sets their frequency."""
         return {}
 
     def scores(self, state: State) -> torch.Tensor:
@@ -138,7 +136,5 @@ class Target:
     def complete_problems(
         self, runs: Sequence[ChainRun], draws: GraphDraws, problem: Problem, most: int
     ) -> Iterator[tuple[Problem, GraphDraws]]:
-        """Yield at most so many problems on complete tables, each with graphs that were drawn for
-        it.
-        """
+        """Yield at most `most` problems on complete data, each with the graphs drawn for it."""
         yield problem, draws

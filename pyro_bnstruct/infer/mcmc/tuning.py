@@ -28,11 +28,13 @@ class Tuning:
 
     `moves` maps each name to a move and its weight. `betas` are the inverse temperatures of a
     ladder: of orders if there are `order_sums`, and otherwise of graphs. `jumps` lead between known
-    modes. Where the table cannot tell, `jump_odds` has the log odds of each one's second end.
+    modes. Where the table's weights do not apply, `jump_odds` has the estimated log odds of each
+    jump's second end against its first.
 
-    Warm-up may add `own_steps`, each so many times in a sweep, which add `own_work` to each chain.
-    Where weighing the shortlists is dear, they serve `blocks_per_listing` times the usual blocks.
-    While the chains are `settling`, their extra state takes every proposal.
+    `own_steps` says how often a sweep makes each step that warm-up added, and `own_work` is the
+    work that they add to each chain. Where scoring the shortlists is costly, one scoring serves
+    `blocks_per_listing` times the usual number of blocks. While the chains are `settling`, every
+    proposal for their extra state is accepted.
     """
 
     moves: Mapping[str, tuple[Callable[..., Any], float]]
@@ -55,7 +57,7 @@ class Tuning:
 
     @property
     def blocks_per_step(self) -> int:
-        """All of a sweep's, unless something else is to happen between them."""
+        """The number of blocks in one step: a whole sweep's, unless other steps come between."""
         alone = list(self.moves) == ["block"] and (
             len(self.betas) == 1 or self.order_sums is not None
         )

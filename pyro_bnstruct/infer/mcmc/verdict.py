@@ -1,4 +1,4 @@
-"""The reasons why draws cannot vouch for their edge probabilities."""
+"""The convergence checks, which give reasons to distrust a run's edge probabilities."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ def doubts_about(
     scouts: Sequence[EdgePrecision | None],
     settings: ChainSettings,
 ) -> tuple[str, ...]:
-    """All of them. A short warm-up is named only where nothing else is wrong."""
+    """List the reasons why the run has not converged.
+
+    A short warm-up is named only where nothing else is wrong.
+    """
     least = thresholds.LEAST_TO_JUDGE
     if math.isnan(precision.largest_se) or _too_few_ladders(records):
         return (f"too few draws to judge: that takes {least} ladders with {least} draws each",)
@@ -81,6 +84,7 @@ def _scout_doubts(precision: EdgePrecision, scouts: Sequence[EdgePrecision | Non
 
 
 def shortfall(precision: EdgePrecision, settings: ChainSettings) -> float:
-    """How many times longer the runs probably have to be. R-hat foretells that only roughly."""
+    """Estimate how many times longer the runs must be to converge."""
     for_r_hat = (precision.largest_r_hat**2 - 1) / (thresholds.MAX_R_HAT**2 - 1)
-    return max((precision.largest_se / settings.precision) ** 2, min(for_r_hat, 1.4))
+    for_r_hat = min(for_r_hat, thresholds.MOST_GROWTH_FOR_R_HAT)
+    return max((precision.largest_se / settings.precision) ** 2, for_r_hat)

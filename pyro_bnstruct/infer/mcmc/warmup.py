@@ -23,7 +23,7 @@ from .target import Target
 
 
 def first_run(table: ScoreTable, settings: ChainSettings, seed: int) -> ChainRun:
-    """One chain at the sparsest graph."""
+    """Make a run of one chain at the sparsest graph, which warm-up will expand."""
     state = State.at(table, table.sparsest_graph()[None, None])
     tuning = adaptation.first_tuning(table, settings.mix)
     return ChainRun(seed, state, tuning, Tally.empty(state.ladders.slots))
@@ -37,7 +37,10 @@ def warm_up(
     settings: ChainSettings,
     start: torch.Tensor | None,
 ) -> ChainRun:
-    """A run that is ready to draw. Its last round stands as its first draws, where it can."""
+    """Anneal and tune a run until it is ready to draw.
+
+    Where possible, the draws of its last round of tuning count as its first draws.
+    """
     table, betas = target.table, np.array(settings.fixed_betas or [1.0])
     ladders = settings.ladders or max(thresholds.LEAST_LADDERS, target.chains() // len(betas))
     run = at_random_graphs(run, table, ladders, betas)
@@ -62,7 +65,7 @@ def warm_up(
 
 @torch.inference_mode()
 def tuned_again(run: ChainRun, target: Target, limits: Limits, settings: ChainSettings) -> ChainRun:
-    """Learn from draws that came too slowly, and try again. If that is not enough, add orders."""
+    """Retune a run that mixes too slowly, and try again. If that is not enough, add orders."""
     table, sweeps, before = target.table, run.sweeps - run.began, run
     cold = len(run.tuning.betas) == 1 and settings.fixed_betas is None and target.is_tabulated
     tuning = target.retuned(run, run.precision(), with_jumps=cold)
@@ -94,7 +97,10 @@ def _ready(run: ChainRun, settings: ChainSettings) -> ChainRun:
 
 
 def _ladders_worth_keeping(settings: ChainSettings) -> int | None:
-    """With few draws to make, fewer and longer ladders give an R-hat that means something."""
+    """Choose how many ladders to keep for a given number of draws, or None if none is given.
+
+    With few draws to make, fewer and longer ladders give a more reliable R-hat.
+    """
     per_ladder = settings.runs * thresholds.LEAST_DRAWS_PER_LADDER
     return settings.draws and max(2 * thresholds.LEAST_TO_JUDGE, settings.draws // per_ladder)
 
@@ -111,7 +117,7 @@ def _with_first_ladders(run: ChainRun, table: ScoreTable, count: int) -> ChainRu
 def _settled_cold(
     run: ChainRun, target: Target, limits: Limits, recall: bool
 ) -> tuple[ChainRun, bool]:
-    """Tune without heat until every chain moves between all the modes. Also says if some cannot."""
+    """Tune without heat until the chains mix. Return the run, and whether some are trapped."""
     table, trapped = target.table, False
     for number, sweeps in enumerate(target.rounds):
         run = advance(run, target, sweeps, limits)

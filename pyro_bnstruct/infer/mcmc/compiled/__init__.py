@@ -28,6 +28,7 @@ def required() -> Any:
 
 
 def serves(device: torch.device) -> bool:
+    """Say whether the compiled loops are installed and can run on this device."""
     return loops is not None and device.type == "cpu"
 
 

@@ -26,14 +26,15 @@ typedef struct {
     const int64_t *group_options, *option_masks, *option_nodes;
 } Job;
 
-/* What one chain weighs for one node: its listed places, and those that it drew. */
+/* The parent sets that one chain weighs for one node: the listed ones, and those that it drew. */
 typedef struct {
     int64_t node, index, count, drawn, band_count;
     const double *weights, *offsets;
     const int64_t *bands;
     uint8_t *signatures;
     struct { int64_t row, band; double weight; uint8_t signature; } extra[MOST_DRAWN];
-    /* By band: the weight of each signature, those that have any, and a scale for drawing. */
+    /* These hold, for each band, the summed weight of each signature, a scale for drawing, and a
+       mask of the signatures with any weight. */
     double *sums, *factors;
     uint64_t *occupied;
 } Shortlist;
@@ -112,7 +113,7 @@ static void note_occupied(Shortlist *list) {
     }
 }
 
-/* The log summed weight of the places whose signature is in `mask`. */
+/* Return the log summed weight of the parent sets whose signature is in `mask`. */
 static double log_total(const Shortlist *list, uint64_t mask, double beta) {
     double total = -INFINITY;
     for (int64_t band = 0; band < list->band_count; band++) {
@@ -163,7 +164,8 @@ static const int64_t *draw_group(const Job *job, Shortlist *shortlists, double b
     return options;
 }
 
-/* The same without logarithms, for a full block whose weights all fit. Otherwise NULL. */
+/* Draw a group without logarithms. Return NULL unless the block has the full size and all its
+   weights fit in a double. */
 static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, double noise) {
     double totals[MOST_OPTIONS] = {0}, cumulative[MOST_GROUPS], scales[MOST_SIZE], sum = 0;
     Shortlist *shortlists = scratch->shortlists;
@@ -192,7 +194,7 @@ static const int64_t *draw_group_quickly(const Job *job, Scratch *scratch, doubl
     return options;
 }
 
-/* A row among those whose signature is in `mask`. The factors make their weights sum to 1. */
+/* Draw a row among those whose signature is in `mask`. The factors make their weights sum to 1. */
 static int64_t draw_row(const Job *job, const Shortlist *list, uint64_t mask, double noise) {
     const int64_t *listed = job->listed + list->index * job->length;
     double left = 1 - noise;
@@ -210,7 +212,8 @@ static int64_t draw_row(const Job *job, const Shortlist *list, uint64_t mask, do
     return row;
 }
 
-/* Says whether the graph changed. A node's noise is for the group, its place, and its lots. */
+/* Resample one block, and say whether the graph changed. Each node's noise has one entry for the
+   group, one for its parent set, and the rest for its draws of unlisted sets. */
 static int resample(const Job *job, Scratch *scratch, Py_ssize_t chain, Py_ssize_t block) {
     Py_ssize_t size = job->size, noises = job->noises;
     int64_t *rows = job->rows + chain * job->nodes, level = job->levels[chain];
@@ -253,7 +256,7 @@ static void *take(char **memory, Py_ssize_t bytes) {
     return start;
 }
 
-/* Says whether there was memory for it. */
+/* Resample all blocks in all chains. Return 0 if memory ran out. */
 static int run(const Job *job) {
     Py_ssize_t nodes = job->nodes, words = (nodes + 63) / 64, bands = job->most_bands;
     Py_ssize_t per_list = job->length + 8 + 8 * bands * (SIGNATURES + 2);

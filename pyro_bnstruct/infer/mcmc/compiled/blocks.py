@@ -1,4 +1,4 @@
-"""The arrays of blocks.c."""
+"""The wrapper that lays out the arrays for blocks.c."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def resample(
     chosen: np.ndarray,
     noise: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """As `block.resample`."""
+    """Do the work of `block.resample` in C, with the same arguments and results."""
     banded, groups = heated.banded, dag_groups(chosen.shape[1], noise.device)
     rows, changes = chains.rows.numpy().copy(), np.zeros(len(chains))
     sizes = (*rows.shape, *listing.members.shape[2:], *chosen.shape, noise.shape[3])

@@ -2,10 +2,12 @@
 
 #include "cells.h"
 
-/* How a table counts on a bridge. One more is the same as a divisor. */
+/* During an annealed jump, a table belongs to both graphs, the old one or the new one. Adding 1
+   gives the same kind for a table whose evidence divides the density. */
 enum { STAYS = 0, LEAVES = 2, ARRIVES = 4, KINDS = 6 };
 
-/* A term of one chain, and how it counts under the two graphs. `index` has each row's cell. */
+/* A term of one chain, with its sign under each of the two graphs. `index` has each row's cell in
+   the term's table. */
 typedef struct {
     int64_t term;
     double before, after;
@@ -14,7 +16,8 @@ typedef struct {
     int32_t *index;
 } Live;
 
-/* G of some members in a view. It counts `level` times now, and `slope` more at the far end. */
+/* The log determinant G (see scores/sets.py) of some members in a view. Its coefficient is `level`
+   at present, and changes by `slope` over the whole annealed jump. */
 typedef struct {
     const int16_t *members;
     Py_ssize_t count, view;
@@ -31,7 +34,8 @@ typedef struct {
     Piece *pieces;
     int16_t *codes, *old_codes;
     double *columns, *moments;
-    /* The batch. Its `near` columns start with its `own`, and `places` is the inverse of that. */
+    /* The present batch. `near` lists the columns that bear on it, starting with its `own`, and
+       `places` gives each column's index in that list. */
     const int64_t *nodes, *rows;
     Py_ssize_t node_count, row_count, condition;
     int own, near_count, *near, *places, *listed;
@@ -80,7 +84,7 @@ static void add_piece(Chain *c, const Live *live, const int16_t *members, Py_ssi
     piece->level += live->before * coefficient + c->along * slope, piece->slope += slope;
 }
 
-/* The tables and the pieces that the batch has a part in. Says whether there was memory. */
+/* Find the tables and the pieces that involve the batch. Return 0 if memory ran out. */
 static int find_parts(Chain *c) {
     const Model *m = c->model;
     int label = m->states[c->nodes[0]] > 0;
@@ -124,7 +128,8 @@ static void find_near_columns(Chain *c) {
     }
 }
 
-/* Returns where the batch's own columns start. No earlier residual depends on them. */
+/* Move the batch's own columns to the end, so that no earlier residual depends on them. Return
+   where they start. */
 static int put_own_last(const Chain *c, int *listed, int size) {
     for (int i = size - 1; i > 0; i--)
         if (c->places[listed[i]] < c->own) {
@@ -134,7 +139,8 @@ static int put_own_last(const Chain *c, int *listed, int size) {
     return size;
 }
 
-/* `form`, [own, near]: those rows of the precision of a row, as the other rows have it. */
+/* Estimate a data row's precision matrix from the rows outside the batch, and store the part for
+   the batch's own columns in `form`, as [own, near]. */
 static void linearise(Chain *c) {
     const Model *m = c->model;
     int near = c->near_count;
@@ -181,7 +187,7 @@ static void linearise(Chain *c) {
     }
 }
 
-/* `pulls`, [own]: the form times the row's other columns. */
+/* Multiply `form` by the row's other columns, and store the [own] results in `pulls`. */
 static void find_pulls(Chain *c, const double *row) {
     for (int a = 0; a < c->own; a++) {
         double sum = 0;
@@ -191,7 +197,7 @@ static void find_pulls(Chain *c, const double *row) {
     }
 }
 
-/* Add to `shift`, [own, width], or take from it, the products of a row. */
+/* Add a row's products to the [own, width] `shift`, or subtract them. */
 static void note_products(Chain *c, const double *restrict row, double sign) {
     Py_ssize_t width = c->model->width;
     for (int a = 0; a < c->own; a++) {
@@ -244,7 +250,8 @@ static void set_label(Chain *c, int64_t row, int16_t state) {
     *code = state;
 }
 
-/* `products`, [kinds, states]: of the other rows' counts in each state's cells. */
+/* For each state, multiply the prior plus the other rows' count in its cell over the tables of each
+   kind. Store the results in `products`, as [kinds, states]. */
 static INLINED void multiply_counts(const Chain *c, int64_t row, int16_t old, Py_ssize_t states,
                                    int kinds, double *restrict products) {
     for (Py_ssize_t i = 0; i < kinds * states; i++) products[i] = 1;
@@ -262,7 +269,8 @@ static INLINED void multiply_counts(const Chain *c, int64_t row, int16_t old, Py
     }
 }
 
-/* Returns the log ratio of the proposal, and adds the tables' part of the change to `slope`. */
+/* Draw the batch's labels. Return the log Hastings ratio, and add the tables' part of the change to
+   `slope`. */
 static INLINED double draw_among(Chain *c, Py_ssize_t states, double *slope) {
     const Model *m = c->model;
     Py_ssize_t node = c->nodes[0];
@@ -313,14 +321,16 @@ static double draw_labels(Chain *c, double *slope) {
     return states == 4 ? draw_among(c, 4, slope) : draw_among(c, states, slope);
 }
 
-/* The log density of `deviate` as sinh(tail * z) / tail, for a standard normal z. */
+/* Return the log density of sinh(tail * z) / tail at `deviate`, up to a constant, where z is
+   standard normal. */
 static double log_heavy(double deviate, double tail) {
     if (tail == 0) return -deviate * deviate / 2;
     double scaled = tail * deviate, z = asinh(scaled) / tail;
     return -(z * z + log1p(scaled * scaled)) / 2;
 }
 
-/* Returns the log ratio of the proposal. `factor` is that of the form's own columns. */
+/* Propose the batch's numbers, and return the log Hastings ratio. `factor` must hold the Cholesky
+   factor of the form's own columns. */
 static double draw_numbers(Chain *c, double tail) {
     int own = c->own;
     double log_ratio = 0, *x = c->vector, *factor = c->factor;
@@ -348,7 +358,7 @@ static double draw_numbers(Chain *c, double tail) {
     return log_ratio;
 }
 
-/* Says whether the batch's draws were accepted. */
+/* Redraw the cells of one batch, and say whether the draws were accepted. */
 static int redraw_batch(Chain *c, double tail) {
     const Model *m = c->model;
     int label = m->states[c->nodes[0]] > 0;
@@ -375,7 +385,7 @@ static int redraw_batch(Chain *c, double tail) {
     return 0;
 }
 
-/* Between a chain's cells and the scratch table: into it, or back out of it. */
+/* Copy a chain's cells into the scratch table, or back out of it. */
 static void exchange_cells(Chain *c, int16_t *cells, double *latent, int into) {
     const Model *m = c->model;
     for (Py_ssize_t node = 0; node < m->nodes; node++) {
@@ -397,7 +407,8 @@ static void exchange_cells(Chain *c, int16_t *cells, double *latent, int into) {
     }
 }
 
-/* Fills in the work and the accepted share of the cells. Says whether there was memory. */
+/* Make one chain's sweeps between two graphs. `results` receives the annealing's log ratio and the
+   accepted share of the cells. Return 0 if memory ran out. */
 static int cross(Chain *c, const int64_t *terms, const double *signs, Py_ssize_t count,
                  int64_t sweeps, double *results) {
     const Model *m = c->model;

@@ -1,4 +1,4 @@
-/* The function of sets that scores/sets.py defines, under each chain's own cells. */
+/* Evaluates the function F of scores/sets.py on each chain's own values of the missing cells. */
 
 #include "cells.h"
 
@@ -99,7 +99,7 @@ int factorise(double *matrix, int size, double floor) {
     return positive;
 }
 
-/* A sum of logarithms, with few of them taken. */
+/* A sum of logarithms, kept partly as a product so that few logarithms are taken. */
 typedef struct { double sum, product; } Logs;
 
 static inline void multiply(Logs *logs, double factor) {
@@ -125,7 +125,8 @@ static inline double stirling(double x) {
     return (x - 0.5) * log(x) - x + r * (1. / 12 - s * (1. / 360 - s * (1. / 1260 - s / 1680)));
 }
 
-/* Adds lgamma(prior + count) - lgamma(prior). `known` has a prior and its Stirling term. */
+/* Add lgamma(prior + count) - lgamma(prior). `known` caches the last prior and its Stirling
+   term. */
 static inline void add_rising(Logs *logs, double prior, int32_t count, double *known) {
     double product = 1;
     for (int i = 0; i < count && i < 8; i++) product *= prior + i;
@@ -144,7 +145,7 @@ typedef struct {
     int *columns;
 } Job;
 
-/* Add each missing cell's part to the index of the row that has its place. */
+/* Add each missing cell's state, times its stride, to the entry of `index` that `places` names. */
 #define ADD_CELLS(index, places)                                                         \
     for (int i = 0; i < table->size; i++) {                                              \
         const int64_t *span = m->cell_starts + table->nodes[i];                          \
@@ -152,7 +153,8 @@ typedef struct {
         for (int64_t k = span[0], end = span[1]; k < end; k++) index[places[k]] += stride * cells[k]; \
     }
 
-/* The evidence of the cells that `listed` names, or of the first `count`. It empties them. */
+/* Return the Dirichlet evidence of the table cells that `listed` names, or else of the first
+   `count`, and reset their counts to 0. */
 static double evidence(const Model *m, Table *table, const int32_t *listed, Py_ssize_t count) {
     Logs logs = {0, 1};
     double known[2] = {0};
@@ -174,7 +176,8 @@ static double count_for_one(const Model *m, const Job *job, Table *table, const 
     return evidence(m, table, sparse ? index : NULL, sparse ? m->rows : table->cell_count);
 }
 
-/* For a small table: the rows that show all its labels are counted once for all the chains. */
+/* Evaluate a small table for all chains. The rows in which none of its labels is missing are
+   counted only once. */
 static void count_for_all(const Model *m, const Job *job, Table *table, const int32_t *counts,
                           Py_ssize_t chains, double *values) {
     int32_t *restrict own = job->own, *restrict sums = table->counts, *slots = job->slots;

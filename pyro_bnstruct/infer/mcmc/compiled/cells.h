@@ -1,5 +1,5 @@
-/* What the loops over missing cells share. gaps/layout.py, batches.py and terms.py describe the
-   arrays, and cells.py lists them in this order. */
+/* Declarations that the loops over missing cells share. gaps/layout.py, batches.py and terms.py
+   describe the arrays, and cells.py lists them in this order. */
 
 #include "loops.h"
 
@@ -26,18 +26,20 @@ typedef struct {
 
 enum { MODEL_SIZES = 11, MODEL_ARRAYS = 20, MOST_ARRAYS = 32, MOST_LABELS = 32 };
 
-/* A term's counts. Each cell has the prior `even`, or else that in `priors`, once it is used. */
+/* A term's contingency table. Every cell has the prior count `even`, or else its own in `priors`,
+   which is computed on first use. */
 typedef struct {
     int size, nodes[MOST_LABELS];
     int32_t strides[MOST_LABELS], cell_count, *counts;
     double mass, even, *priors;
 } Table;
 
-/* Takes hold of all the arrays, the last `written` for writing. Returns how many, or 0 on error. */
+/* Acquire all the arrays, the last `written` of them for writing. Return their number, or 0 on
+   error. */
 int open_model(PyObject *args, int written, Model *model, const int64_t **more, Py_buffer *arrays);
 PyObject *close_model(Py_buffer *arrays, int count, int had_memory);
 
-/* Says whether there was memory for it. */
+/* Allocate a term's table. Return 0 if memory ran out. */
 int open_table(const Model *model, int64_t term, Table *table);
 void close_table(Table *table);
 double cell_prior(const Model *model, const Table *table, int32_t cell);
@@ -49,14 +51,16 @@ static inline double prior_at(const Model *model, const Table *table, int32_t ce
     return table->priors[cell];
 }
 
-/* Lists the 1, the labels' columns and the numbers', which start at `head`. Returns how many. */
+/* List the constant column, the labels' columns, and from `head` on the numbers'. Return how many
+   there are. */
 int list_columns(const Model *model, const int16_t *members, Py_ssize_t count, int *columns,
                  int *head);
-/* In place, the lower Cholesky factor. Says whether every pivot was above the floor. */
+/* Compute the lower Cholesky factor in place. Say whether every pivot was above the floor. */
 int factorise(double *matrix, int size, double floor);
-/* G of some columns. `factor` is scratch. */
+/* Return the log determinant G (see scores/sets.py) of some columns. `factor` is scratch space. */
 double log_scatter(const Model *model, const double *moments, const int *columns, int size,
                    int head, double *factor);
 
-/* A tenth of the default score's ridge, for each row. */
+/* The floor on a pivot, per row of data. It is a tenth of the default score's ridge, so it only
+   catches rounding. */
 #define LEAST_PIVOT 1e-11

@@ -1,4 +1,4 @@
-"""The arrays of cell_terms.c and cell_draws.c. Threads share out the chains."""
+"""The wrappers of cell_terms.c and cell_draws.c, which share the chains out among threads."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 @contextmanager
 def taking_torchs_threads() -> Iterator[None]:
-    """For a while. Between its small operations they would spin, and keep the cores from these."""
+    """Limit torch to one thread within the block, and give its share to the compiled loops.
+
+    Otherwise torch's threads would spin between its small operations, and occupy the cores.
+    """
     token = _threads.set(count := torch.get_num_threads())
     torch.set_num_threads(1)
     try:
@@ -63,11 +66,14 @@ def redraw(
     seeds: np.ndarray,
     settling: bool,
 ) -> np.ndarray:
-    """Let each chain make its `sweeps` between two graphs, changing its completion in place.
+    """Let each chain make its `sweeps` between two graphs, and change its cells in place.
 
-    The graphs are `counted` as by `Terms.of_graphs`. The result is [chains, 2]: the log ratio of
-    the crossing, less that of the two graphs under the old cells; and the share of the cells whose
-    draws were accepted.
+    `counted` is the result of `Terms.of_graphs` for the two graphs.
+
+    Returns:
+        A [chains, 2] array. The first column is the log ratio of the annealed jump, less that of
+        the two graphs under the old cells. The second is the share of the cells whose draws were
+        accepted.
     """
     results = np.zeros((len(completions), 2))
     arrays = (
@@ -121,5 +127,5 @@ def _by_chain(
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads."""
+    """Give each process a pool of its own, since a forked one has none of its parent's threads."""
     return ThreadPoolExecutor()

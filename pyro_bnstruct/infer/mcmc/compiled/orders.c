@@ -11,7 +11,7 @@ typedef struct {
     const double *within;
 } Job;
 
-/* Says whether the order changed. `logits` has room for every place. */
+/* Relocate one node, and say whether the order changed. `logits` has room for every place. */
 static int relocate(const Job *job, int64_t *order, double beta, double which, double where,
                     double *logits) {
     Py_ssize_t nodes = job->nodes, size = job->size, old = (Py_ssize_t)(which * nodes);

@@ -20,8 +20,10 @@ def jumps_across_slow_edges(
     known: torch.Tensor | None,
     rng: np.random.Generator,
 ) -> torch.Tensor | None:
-    """As `jumps_between`, from pairs of the [draws, ladders, nodes] graphs, across the edges that
-    change seldom. A single node's change counts too. The least precise edges come first.
+    """Find jumps across the edges that seldom change, in the format of `jumps_between`.
+
+    They are the differences between random pairs of the [draws, ladders, nodes] `graphs`. A change
+    of a single node counts too. Jumps across the least precise edges come first.
     """
     draws, rows, parents = (
         graphs[..., 0].numel(),
@@ -48,9 +50,10 @@ def jumps_across_slow_edges(
 def odds_and_tries(
     table: ScoreTable, graphs: torch.Tensor, jumps: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The log odds of each jump's second end against its first among [count, nodes] graphs, and
-    the chance that such a graph tries it in one step. An annealed jump to a rare end is seldom
-    worth it.
+    """Estimate each jump's log odds, and the probability that a chain tries it in one step.
+
+    The odds are those of its second end against its first, among the [count, nodes] `graphs`. A
+    jump towards a rare end is seldom tried, because it is seldom worth its cost.
     """
     standing = standing_at(table, graphs, jumps).double()
     log_odds = (standing.sum(0).view(-1, 2) + 1).log().diff()[:, 0]

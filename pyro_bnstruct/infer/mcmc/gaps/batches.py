@@ -1,4 +1,4 @@
-"""The missing cells, in the groups that are drawn again together."""
+"""The missing cells, in the batches that are redrawn together."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ from .layout import Layout
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """Batch b has `nodes[node_starts[b]:node_starts[b + 1]]`, one label or some numbers, and `rows`
-    likewise, all of one condition. `tails` says how much heavier than normal its proposals are.
+    """Groups of missing cells that are proposed, and accepted or rejected, together.
+
+    Batch b has the variables `nodes[node_starts[b]:node_starts[b + 1]]`, which are one label or
+    some numbers. Its `rows` are indexed likewise, and all belong to one condition. `tails` says how
+    much heavier than normal the tails of its proposals are.
     """
 
     node_starts: np.ndarray
@@ -26,7 +29,10 @@ class Batches:
 
     @classmethod
     def of(cls, layout: Layout) -> Batches:
-        """Numbers are proposed from the other rows. Too large a batch would be refused."""
+        """Split the cells into batches that are small enough to be mostly accepted.
+
+        Numbers are proposed from the rows outside their batch, so a large batch fits badly.
+        """
         totals = layout.holds @ np.bincount(layout.conditions, layout.counts)
         widths, found = np.diff(layout.column_starts), []
         for nodes, gaps in _missing_together(layout):
@@ -39,8 +45,12 @@ class Batches:
                 count = math.ceil(len(rows) * coefficients**0.5 / thresholds.BATCH_SHARE / fewest)
                 count = min(max(count, 1), len(rows))
                 for part in (rows[first::count] for first in range(count)):
-                    freedom = max(1, fewest - len(part) - 3)
-                    tail = (1.5 / freedom) ** 0.5 if freedom < thresholds.NORMAL_FROM else 0.0
+                    freedom = max(1, fewest - len(part) - thresholds.LOST_FREEDOM)
+                    tail = (
+                        (thresholds.TAIL_WEIGHT / freedom) ** 0.5
+                        if freedom < thresholds.NORMAL_FROM
+                        else 0.0
+                    )
                     found.append((nodes, part, tail))
         members, parts, tails = zip(*found, strict=True)
         return cls(*_end_to_end(members), *_end_to_end(parts), np.array(tails))
@@ -60,8 +70,10 @@ def _end_to_end(parts: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _missing_together(layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(nodes, rows) that cover the cells. Numbers that mostly go missing together are often near
-    copies, which could hardly move one at a time.
+    """Yield (nodes, rows) groups that together cover the missing cells.
+
+    Numbers that are mostly missing together share a group. They are often near copies of each
+    other, and could hardly move one at a time.
     """
     missing = np.zeros((layout.nodes, layout.incomplete_rows), bool)
     missing[layout.cell_nodes, layout.cell_rows] = True

@@ -8,13 +8,16 @@ import numpy as np
 
 from .layout import Layout
 
+# The cells of all chains may take this much memory. More is refused before it is allocated.
 MAX_BYTES = 1 << 30
 
 
 @dataclass(frozen=True, eq=False)
 class Completions:
-    """By chain: the int16 codes of all `cells` (0 for a number), the numbers' `latent` columns, and
-    the [views, width, width] `moments` of the completed columns.
+    """The missing cells of all chains, in arrays whose first axis is the chain.
+
+    `cells` has the int16 code of every cell (0 for a number), `latent` has the numbers' drawn
+    columns, and `moments` has the [views, width, width] moments of the completed columns.
     """
 
     cells: np.ndarray
@@ -35,15 +38,15 @@ class Completions:
         return len(self.cells)
 
     def __getitem__(self, chains: np.ndarray) -> Completions:
-        """Copies, of the chains with these numbers."""
+        """Copy the cells of the chains with these numbers."""
         return Completions(self.cells[chains], self.latent[chains], self.moments[chains])
 
     def to_keep(self) -> tuple[np.ndarray, np.ndarray]:
-        """The moments follow from the rest, and single precision is enough for a kept draw."""
+        """Give the cells and, in single precision, the latent columns. The moments follow."""
         return self.cells, self.latent.astype(np.float32)
 
     def where(self, kept: np.ndarray, others: Completions) -> Completions:
-        """These for the chains in a mask, and the others for the rest."""
+        """Take these cells for the chains in the mask `kept`, and `others` for the rest."""
         mixed = others[np.arange(len(kept))]
         for name, array in vars(mixed).items():
             array[kept] = getattr(self, name)[kept]

@@ -1,4 +1,4 @@
-"""The weights of graphs, as each chain's own cells make them."""
+"""The weights of parent sets, scored on each chain's own values of the missing cells."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from .model import GapModel
 
 @dataclass(frozen=True, eq=False)
 class CompletedWeights(Heated):
-    """The table lends its parent sets and their prior. Its scores are only provisional."""
+    """Weights that are computed afresh from each chain's completed data.
+
+    The table supplies only the parent sets and their prior, since its scores are provisional.
+    """
 
     model: GapModel
     completions: Completions
@@ -40,7 +43,10 @@ class CompletedWeights(Heated):
         )
 
     def listing(self, generator: Generator, chains: Chains, shortlists: Shortlists) -> Listing:
-        """Scoring is dear, so each chain draws its further places once, for all of its blocks."""
+        """Score the shortlists on each chain's cells.
+
+        Scoring is costly, so each chain draws its unlisted sets once for all of its blocks.
+        """
         table, (count, nodes) = self.table, chains.rows.shape
         noise = generator.uniform(count, nodes, DRAWN_PLACES)
         more, boosts = shortlists.drawn(torch.arange(nodes), chains.rows, noise)

@@ -13,22 +13,29 @@ from ....scores.coding.scales import LogScale, RankScale
 from ....scores.joint import JointScore
 from ....scores.statistics import Statistics
 
-# How a variable's values follow from what the chains draw for it.
+# How a variable's values are read from the chains' draws. A label is its STATE, or a COARSE state
+# that covers several values. A number is LINEAR or LOGARITHMIC in its column. Otherwise it is
+# matched to an observed row: by its CURVED scale, or with the value BORROWED as it is.
 STATE, COARSE, LINEAR, LOGARITHMIC, CURVED, BORROWED = range(6)
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The incomplete rows come first, and count once each. Missing cells hold provisional values.
+    """The data, coded for the loops over missing cells.
 
-    A label has its `states` count, `codes` as [nodes, rows], and each state's prior `shares`. A
-    number has 0 states. `columns` is [rows, width]: a 1, and then, if there are any numbers, each
-    variable's columns, from its `column_starts` on. `state_columns` has the indicator of each
-    state, or -1. Any covariates have been taken out of the columns as `offsets`, or are variables.
+    The incomplete rows come first, and count once each. Missing cells hold provisional values.
 
-    A view is the rows that some terms count: those whose `conditions`, here with their targets, it
-    `holds`. Its moments start from its `priors`. A node's score sums over its `node_views`, padded
-    with -1. Its set values have the view in `set_views`, if any of them is missing, or else -1.
+    A label (a categorical variable) has a number of `states`, `codes` as [nodes, rows], and each
+    state's prior `shares`. A number has 0 states. `columns` is [rows, width]. It has a constant 1
+    and then, if there are any numbers, each variable's columns from its `column_starts` on.
+    `state_columns` has the indicator column of each state, or -1. Covariates have either been
+    subtracted from the columns as `offsets`, or are variables themselves.
+
+    A view is a subset of the rows, on which some terms of the score are computed. `conditions`
+    numbers each row's condition together with its targets, and `holds[view, condition]` says which
+    rows a view has. A view's moments start from its `priors`. A node's score sums over its
+    `node_views`, which are padded with -1. `set_views` has the view of the rows in which a node was
+    set, if any of those values is missing, and otherwise -1.
 
     The missing cells of node v are in the rows `cell_rows[cell_starts[v]:cell_starts[v + 1]]`.
     """
@@ -116,13 +123,13 @@ class Layout:
 
     @cached_property
     def latent_starts(self) -> np.ndarray:
-        """Where each number's drawn columns start, cell after cell."""
+        """The start of each number's part of `Completions.latent`, which runs cell by cell."""
         sizes = np.diff(self.cell_starts) * np.diff(self.column_starts) * (self.states == 0)
         return np.append(0, sizes.cumsum())
 
     @cached_property
     def shown_codes(self) -> np.ndarray:
-        """`codes`, with 0 in the missing cells."""
+        """A copy of `codes` with 0 in the missing cells."""
         codes = self.codes.copy()
         codes[self.cell_nodes, self.cell_rows] = 0
         return codes
@@ -133,24 +140,24 @@ class Layout:
         return np.ascontiguousarray(self.counts * self.holds[:, self.conditions], np.int32)
 
     def gaps(self, node: int) -> np.ndarray:
-        """The rows in which it is missing."""
+        """List the rows in which a node is missing."""
         return self.cell_rows[self.cell_starts[node] : self.cell_starts[node + 1]]
 
     def span(self, node: int) -> slice:
-        """Its columns."""
+        """Give the slice of `columns` that belongs to a node."""
         return slice(self.column_starts[node], self.column_starts[node + 1])
 
     def view_counts(self, view: int) -> np.ndarray:
         return self.counts * self.holds[view, self.conditions]
 
     def moments(self, columns: np.ndarray) -> np.ndarray:
-        """[views, width, width], of completed columns."""
+        """Compute the [views, width, width] moments of completed columns, priors included."""
         counts = (torch.from_numpy(self.view_counts(view)) for view in range(len(self.holds)))
         by_view = [Statistics.of_columns(torch.from_numpy(columns), own).products for own in counts]
         return self.priors + torch.stack(by_view).numpy()
 
     def unpacked(self, cells: np.ndarray, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`codes` and `columns`, with one chain's draws in the missing cells."""
+        """Copy `codes` and `columns`, and put one chain's draws in the missing cells."""
         codes, columns = self.codes.copy(), self.columns.copy()
         codes[self.cell_nodes, self.cell_rows] = cells
         for node in np.flatnonzero(
@@ -165,14 +172,14 @@ class Layout:
         return codes, columns
 
     def packed(self, codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The inverse of `unpacked`."""
+        """Extract one chain's draws from completed codes and columns. This undoes `unpacked`."""
         numbers = np.flatnonzero(self.states == 0).tolist()
         latent = [columns[self.gaps(node), self.span(node)].ravel() for node in numbers]
         return codes[self.cell_nodes, self.cell_rows], np.concatenate([np.empty(0), *latent])
 
 
 def _views(score: JointScore, conditions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`holds`, `node_views` and `set_views`."""
+    """Find the distinct views, and return `holds`, `node_views` and `set_views`."""
     data, examples = score.filled, np.unique(conditions, return_index=True)[1]
     targets, codes = data.node_intervened.numpy()[examples], data.conditions.codes.numpy()[examples]
     nodes, places = len(data.nodes), dict[bytes, int]()

@@ -1,15 +1,15 @@
 """The joint density of some parent sets and the missing cells, with parameters integrated out.
 
-A label is drawn from the counts of the other rows, which is a Gibbs step. The scatter of numbers is
-nearly linear in the products of a batch's rows. So a batch is proposed from the normal law that the
-other rows give it, and a Metropolis step corrects the rest. Cells that are far off would be held
-fast by that step, so it is left out while they are `settling` in warm-up.
+A label is drawn from the counts of the other rows, which is a collapsed Gibbs step. For numbers,
+the log density is nearly linear in the products of a batch's rows. So a batch is proposed from the
+normal distribution that the other rows give it, and a Metropolis-Hastings step corrects the rest.
+That step would hold outlying cells in place, so it is skipped while they are `settling` in warm-up.
 
-Cells that were drawn under one graph vouch for it against any other. So a chain can also cross to
-another graph while it draws: the density goes from the one's to the other's in equal steps of the
-logarithm, with a sweep at each. The changes of those steps add up to the log ratio by which to
-accept the crossing (Neal, 2001; Nilmeier et al., 2011). Every scan goes forwards or backwards at
-random, which makes it reversible.
+Cells that were drawn under one graph favour it over any other. So a chain can also make an annealed
+jump to another graph: the log density moves from the old graph's to the new one's in equal steps,
+with a sweep over the cells at each. The changes at those steps add up to the log acceptance ratio
+(Neal, 2001; Nilmeier et al., 2011). Every sweep goes forwards or backwards at random, which makes
+it reversible.
 """
 
 from __future__ import annotations
@@ -29,7 +29,10 @@ from .terms import Terms
 
 @dataclass(frozen=True, eq=False)
 class GapModel:
-    """A parent set goes by its number among those of `terms`, and a graph is one for each node."""
+    """The scores of parent sets given the missing cells, and draws of the cells given graphs.
+
+    A parent set is known by its index in `terms`, and a graph is one such index for each node.
+    """
 
     layout: Layout
     batches: Batches
@@ -46,7 +49,7 @@ class GapModel:
     def scores(
         self, completions: Completions, parent_sets: np.ndarray, wanted: np.ndarray | bool = True
     ) -> np.ndarray:
-        """[chains, count], of each chain's own parent sets, or 0 where they are not `wanted`."""
+        """Score each chain's own parent sets, as [chains, count]. Those not `wanted` get 0."""
         asked = np.where(
             np.asarray(wanted)[..., None, None], self.terms.parent_sets[parent_sets], -1
         )
@@ -54,7 +57,7 @@ class GapModel:
         return -np.diff(values.reshape(asked.shape)).sum((-2, -1))
 
     def common_scores(self, completions: Completions, parent_sets: np.ndarray) -> np.ndarray:
-        """The same for one list of parent sets, which is much quicker."""
+        """Score one list of parent sets in all chains, which is much quicker than `scores`."""
         asked, places = np.unique(self.terms.parent_sets[parent_sets].ravel(), return_inverse=True)
         values = self._values(completions, asked)
         return -np.diff(values[:, places.reshape(len(parent_sets), -1, 2)]).sum((2, 3))
@@ -68,9 +71,13 @@ class GapModel:
         rng: np.random.Generator,
         settling: bool = False,
     ) -> tuple[Completions, np.ndarray, np.ndarray]:
-        """After each chain's `sweeps` on the way between two graphs, which may be the same. Also
-        the log ratio by which to accept the crossing, and the share of the cells' draws that were
-        accepted.
+        """Redraw each chain's cells in `sweeps` that anneal from one graph to another.
+
+        The graphs `before` and `after` may be the same, which gives plain sweeps.
+
+        Returns:
+            The new cells, the log ratio by which to accept the annealed jump, and the share of the
+            cells' draws that were accepted.
         """
         drawn, seeds = (
             completions[np.arange(len(completions))],

@@ -1,4 +1,4 @@
-"""From what a chain drew to values in the user's columns."""
+"""The conversion of a chain's draws into values of the user's columns."""
 
 from __future__ import annotations
 
@@ -23,10 +23,11 @@ def completed_values(
     drawn: tuple[np.ndarray, np.ndarray],
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """[rows, nodes], from one chain's `drawn` cells and latent columns.
+    """Build the completed [rows, nodes] values from one chain's `drawn` cells and latent columns.
 
-    A state, or a number that is normal on its scale, is read off. Any other number's columns were
-    free to leave its curve and its values, so it takes after a row that the graph finds alike.
+    A state, or a number that is normal on its scale, is read directly from the draw. The latent
+    columns of any other number need not correspond to a possible value, so it is imputed by
+    predictive mean matching under the graph.
     """
     layout = model.layout
     codes, columns = layout.unpacked(*drawn)
@@ -56,7 +57,7 @@ def completed_values(
 
 
 def _precisions(model: GapModel, graph: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """[views, width, width]: each view's part in the precision matrix of a row."""
+    """Compute each view's part of a row's precision matrix, as [views, width, width]."""
     (ids,), (signs,) = model.terms.of_graphs(graph[None], graph[None])
     parts = np.zeros_like(moments)
     for term, sign in zip(ids[signs[:, 0] != 0], signs[signs[:, 0] != 0, 0], strict=True):
@@ -75,7 +76,7 @@ def _settle(
     values: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """In place, a number's cells given the rest of their rows."""
+    """Impute a number's cells given the rest of their rows, in place in `columns` and `values`."""
     span, gaps = layout.span(node), layout.gaps(node)
     offsets = np.broadcast_to(layout.offsets, columns.shape)[:, span]
     shown = layout.columns[:, span] + offsets
@@ -111,7 +112,11 @@ def _settle(
 
 
 def _on_scale(layout: Layout, node: int, variable: Variable, drawn: np.ndarray) -> np.ndarray:
-    """As the column is: whole, and positive or never negative unless it was called Gaussian."""
+    """Convert draws back to the variable's own units.
+
+    A whole-numbered variable is rounded. One that is always positive, or never negative, stays so
+    unless its family is Gaussian.
+    """
     assert isinstance(variable, Numbers)
     start = layout.column_starts[node]
     known, shown = layout.values[:, node], layout.columns[:, start] + layout.offsets[:, start]

@@ -1,4 +1,4 @@
-"""The scatter of numbers in a completed table, whose slope tells where a missing cell lies."""
+"""Scatter matrices of completed data, whose derivatives give the precision matrix of a row."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from .terms import APART, JOINT, Terms
 
 @dataclass(frozen=True)
 class Scatter:
-    """G of some `columns` in a `view`: the 1 and the labels', and from `head` on the numbers'."""
+    """The log determinant G (see `scores/sets.py`) of some `columns` in a `view`.
+
+    The columns are the constant, those of the labels and, from `head` on, those of the numbers.
+    """
 
     view: int
     columns: np.ndarray
@@ -40,7 +43,7 @@ class Scatter:
 
 
 def scatters(layout: Layout, terms: Terms, term: int) -> Iterator[tuple[float, Scatter]]:
-    """Those of a term, with their coefficients."""
+    """Yield each log determinant in a term, after its coefficient."""
     view, (joint, apart) = terms.views[term], terms.coefficients[term, [JOINT, APART]]
     members = [member for member in terms.members[term].tolist() if member < layout.nodes]
     if joint:

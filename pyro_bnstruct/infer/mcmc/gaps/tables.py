@@ -25,8 +25,9 @@ from .readout import completed_values
 
 @dataclass(frozen=True, eq=False)
 class CompletedTables(Sequence[Dataset]):
-    """Table i has the rows of `arranged`, and goes with graph i of `draws`. It is made when first
-    asked for, and is the same every time.
+    """A sequence of imputed data sets, in which table i goes with graph i of `draws`.
+
+    Every table has the rows of `arranged`. It is built on first use, and is the same every time.
     """
 
     arranged: Dataset
@@ -39,7 +40,7 @@ class CompletedTables(Sequence[Dataset]):
     def of(
         cls, data: Dataset, model: GapModel, parents: torch.Tensor, kept: Sequence[KeptDraw]
     ) -> CompletedTables:
-        """`parents` are those of the model's parent sets."""
+        """Gather kept draws into tables. `parents` lists the members of the model's parent sets."""
         parent_sets, cells, latent = (np.concatenate(part) for part in zip(*kept, strict=True))
         draws = GraphDraws.from_rows(
             torch.from_numpy(parent_sets).view(len(kept), -1, len(data.nodes)), parents
@@ -48,7 +49,7 @@ class CompletedTables(Sequence[Dataset]):
 
     @classmethod
     def under(cls, data: Dataset, score: JointScore, draws: GraphDraws) -> CompletedTables:
-        """Under graphs that were not drawn together with cells. No seed matters."""
+        """Draw tables under graphs that were inferred without sampling cells. The seed is fixed."""
         if len(crowded := draws.children[~score.fits_in_a_table(draws.children, draws.parents)]):
             raise ValueError(
                 f"With missing cells, the parents of {data.nodes[crowded[0]]!r} may have "
@@ -74,7 +75,10 @@ class CompletedTables(Sequence[Dataset]):
         return GraphDraws.from_matrices(list(self.draws.adjacency(torch.tensor([number])).numpy()))
 
     def column_versions(self, numbers: torch.Tensor) -> torch.Tensor:
-        """[tables, nodes]: equal where two of these tables are known to have the same column."""
+        """Number the versions of each column in these tables, as [tables, nodes].
+
+        Two tables get the same number where they are known to have the same column.
+        """
         layout, cells = self.model.layout, self.kept[1][numbers.numpy()]
         found = torch.zeros(len(numbers), self.draws.nodes, dtype=torch.int64)
         for node in np.flatnonzero(np.diff(layout.cell_starts)).tolist():
@@ -96,7 +100,10 @@ class CompletedTables(Sequence[Dataset]):
 def drawn_under(
     model: GapModel, graphs: np.ndarray, seed: int, draws: int = 1
 ) -> Sequence[KeptDraw]:
-    """Cells under fixed [chains, nodes] graphs. They forget their past as fast as rows show it."""
+    """Sample the missing cells under fixed [chains, nodes] graphs.
+
+    Cells mix more slowly the more of a column is missing, so the draws are thinned accordingly.
+    """
     layout, rng, sample = model.layout, np.random.default_rng(seed), KeptDraws()
     completions = Completions.provisional(layout, len(graphs))
     shown = 1 - np.diff(layout.cell_starts).max() / layout.counts.sum()

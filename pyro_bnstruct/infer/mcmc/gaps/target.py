@@ -39,9 +39,9 @@ from .work import drawing_work, scoring_work
 
 @dataclass(frozen=True, eq=False)
 class GapTarget(Target):
-    """Each chain has `Completions` as its extra state, and they give it scores of its own.
+    """A target whose chains each carry their own `Completions`, and so have their own scores.
 
-    The table lends its parent sets and their prior. Its scores are those of provisional cells.
+    The table supplies the parent sets and their prior. Its scores are those of provisional cells.
     """
 
     model: GapModel
@@ -82,7 +82,7 @@ class GapTarget(Target):
     def accept_annealed(
         self, generator: Generator, state: State, proposal: Proposal
     ) -> tuple[State, torch.Tensor]:
-        """Accept or refuse proposed graphs, together with cells that are drawn on the way there."""
+        """Anneal the cells towards the proposed graphs, and accept or reject both together."""
         assert proposal.nodes is None and proposal.log_hastings is not None
         possible, table, old = proposal.log_hastings > -torch.inf, self.table, state.chains.rows
         new, sweeps = proposal.rows.where(possible[:, None], old), thresholds.ANNEALED_SWEEPS
@@ -137,9 +137,10 @@ class GapTarget(Target):
         return Cooling(*thresholds.CELL_COOLING)
 
     def retuned(self, run: ChainRun, found: EdgePrecision, with_jumps: bool) -> Tuning:
-        """Every round looks for jumps, since cells hold a graph fast even where it has no rival.
+        """Retune after a round, and look for jumps whatever `with_jumps` says.
 
-        The cells have settled after the first round, and are drawn exactly from then on.
+        Jumps are always needed, because cells hold a graph in place even where there is only one
+        mode. The cells have settled after the first round, and are drawn exactly from then on.
         """
         graphs, rng = run.cold_graphs().long(), run.spare_generator().shared
         jumps = jumps_across_slow_edges(self.table, graphs, found, run.tuning.jumps, rng)
@@ -147,7 +148,7 @@ class GapTarget(Target):
         return self._scheduled(replace(tuning, jumps=jumps, settling=False), graphs.flatten(0, 1))
 
     def settled(self, run: ChainRun) -> ChainRun:
-        """The last round burns in the cells, so it serves only to tune."""
+        """Tune once more, and discard the last round's draws as burn-in for the cells."""
         enough = len(run.draws) >= thresholds.LEAST_TO_JUDGE
         tuning = self.retuned(run, run.precision(), True) if enough else run.tuning
         return run.restarted(tuning=replace(tuning, settling=False))
@@ -189,7 +190,10 @@ class GapTarget(Target):
         return doubts
 
     def _stuck_numbers(self, run: ChainRun) -> list[int]:
-        """Find the numbers with a cell that hardly moved. Chains would agree on made-up values."""
+        """Find the numeric variables with a missing cell that hardly ever moved.
+
+        R-hat would miss these, because the chains would agree on the provisional values.
+        """
         kept = run.kept.draws
         if (len(kept) - 1) * run.kept.every < thresholds.LEAST_DRAWS_PER_LADDER / 2:
             return []
@@ -197,7 +201,7 @@ class GapTarget(Target):
         return np.unique(self.model.layout.latent_starts.searchsorted(still, "right") - 1).tolist()
 
     def tables(self, runs: Sequence[ChainRun], data: Dataset) -> CompletedTables:
-        """Gather the tables that the runs kept. A run without any draws them under its graphs."""
+        """Gather the tables that the runs kept. A run that kept none draws some for its graphs."""
         kept = [
             run.kept.draws or drawn_under(self.model, run.state.chains.rows.numpy(), run.seed)
             for run in runs

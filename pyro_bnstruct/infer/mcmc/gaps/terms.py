@@ -19,12 +19,15 @@ MASS, JOINT, APART, CONSTANT = range(4)
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Each term is F of the padded int16 set `members` in one of the `views`, with its four
-    `coefficients`. Parent set f scores the sum over its groups g of term `parent_sets[f, g, 0]`
-    less term `parent_sets[f, g, 1]`. Term 0 is nothing, and pads that.
+    """The scores of parent sets, as sums and differences of shared terms.
 
-    The terms `standing` hold under every graph: the laws of numbers by themselves, and of missing
-    values that were set. Each counts with its entry in `signs`.
+    A term is the function F of `scores/sets.py`, for the padded int16 set `members` in one of the
+    `views`, with its four `coefficients`. The score of parent set f is the sum, over its groups of
+    rows g, of term `parent_sets[f, g, 0]` less term `parent_sets[f, g, 1]`. Term 0 is zero, and
+    serves as padding.
+
+    The `standing` terms count under every graph, each with its entry in `signs`. They are the
+    marginal distributions of numbers, and of missing values that were set by intervention.
     """
 
     views: np.ndarray
@@ -73,8 +76,11 @@ class Terms:
         )
 
     def of_graphs(self, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For two graphs of each chain, as [chains, nodes] parent sets: [chains, places] terms, and
-        how they count under either graph, [chains, places, 2].
+        """List the terms of two graphs for each chain, both given as [chains, nodes] parent sets.
+
+        Returns:
+            The [chains, places] terms, and their [chains, places, 2] signs under the two graphs. A
+            sign is 0 where a graph lacks the term.
         """
         stays = before == after
         counted = np.stack([np.ones_like(stays), stays, np.zeros_like(stays), ~stays], 2)
@@ -89,7 +95,7 @@ class Terms:
 
 
 def _own_laws(score: JointScore, layout: Layout, width: int) -> tuple[np.ndarray, ...]:
-    """The views, members and coefficients of the numbers that have missing cells."""
+    """Give the views, members and coefficients of the marginal terms of incomplete numbers."""
     numbers = np.flatnonzero((layout.states == 0) & (np.diff(layout.cell_starts) > 0))
     views = np.hstack([layout.node_views[numbers], layout.set_views[numbers, None]])
     owners, views = numbers[(views >= 0).nonzero()[0]], views[views >= 0]

@@ -16,11 +16,14 @@ from ..tuning import Tuning
 
 @dataclass(frozen=True)
 class Proposal:
-    """New table `rows` for distinct `nodes`, both [chains, changes], or for all if that is None.
+    """New parent sets that a move proposes for each chain.
 
-    `log_hastings` is log q(old | new) - log q(new | old) for each chain: -inf or NaN where there
-    is nothing valid to propose. None marks Gibbs draws, which are always accepted. Of several in a
-    row, the share `changed` did change each chain.
+    `rows` has the new table rows of distinct `nodes`, and both are [chains, changes]. If `nodes` is
+    None, `rows` covers all nodes.
+
+    `log_hastings` is log q(old | new) - log q(new | old) for each chain, and -inf or NaN where
+    there is nothing valid to propose. None marks Gibbs draws, which are always accepted. If a move
+    made several of those in a row, `changed` is the share of them that changed each chain.
     """
 
     nodes: torch.Tensor | None
@@ -35,7 +38,11 @@ Move = Callable[[Generator, Chains, Heated, Tuning], Proposal]
 def accept(
     generator: Generator, chains: Chains, heated: Heated, proposal: Proposal
 ) -> tuple[Chains, torch.Tensor]:
-    """The chains after a Metropolis-Hastings decision, and the share of tries that changed each."""
+    """Accept or reject a proposal in each chain, by the Metropolis-Hastings rule.
+
+    Returns:
+        The new chains, and the share of tries that changed each.
+    """
     nodes, rows, changed = proposal.nodes, proposal.rows, proposal.changed
     old = chains.rows if nodes is None else chains.rows.gather(1, nodes)
     if proposal.log_hastings is not None:
@@ -51,5 +58,5 @@ def on_device(array: np.ndarray | list[int], chains: Chains) -> torch.Tensor:
 
 
 def for_all_chains(nodes: np.ndarray | list[int], chains: Chains) -> torch.Tensor:
-    """The same nodes for every chain, [chains, len(nodes)]."""
+    """Repeat the same nodes for every chain, as [chains, len(nodes)]."""
     return on_device(nodes, chains).expand(len(chains), -1)

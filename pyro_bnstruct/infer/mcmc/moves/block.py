@@ -21,12 +21,12 @@ from .base import Proposal, for_all_chains
 
 
 def block(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -> Proposal:
-    """For some blocks in turn, draw their nodes' parent sets jointly from their shortlists.
+    """Draw the parent sets of a block's nodes jointly from their shortlists, for several blocks.
 
-    With the block's parents taken away, a parent set's signature says which block nodes its
-    members descend from. The whole graph is acyclic exactly when the signatures form a DAG on the
-    block. So sum the weights by node and signature, draw a group of such DAGs, and then each
-    node's set among the signatures that the group leaves it.
+    Once the block's parents are removed, a parent set's signature says which block nodes its
+    members are or descend from. The whole graph is acyclic exactly when the signatures form a DAG
+    on the block. So the move sums the weights by node and signature, draws a group of such DAGs,
+    and then draws each node's set among the signatures that the group allows it.
     """
     shortlists, count = tuning.shortlists, tuning.blocks_per_step
     chosen = tuning.scan.blocks(count, BLOCK_SIZE, generator.shared)
@@ -46,8 +46,12 @@ def resample(
     chosen: np.ndarray,
     noise: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """All rows after the [blocks, size] `chosen` nodes drew from their shortlists, and how many
-    blocks changed each chain. `noise` is [blocks, chains, size, 2 + drawn places].
+    """Resample each of the [blocks, size] `chosen` blocks in turn, in torch.
+
+    `noise` is [blocks, chains, size, 2 + drawn places].
+
+    Returns:
+        The new table rows of all nodes, and the number of blocks that changed each chain.
     """
     changes, banded = noise.new_zeros(len(chains)), heated.banded
     used = torch.arange(listing.rows.shape[2], device=noise.device) < listing.counts[:, None]
@@ -87,7 +91,7 @@ def resample(
 
 
 def _own(chains: Chains, rows: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
-    """The signatures of each chain's own [chains, ...] rows."""
+    """Compute the signatures of each chain's own [chains, ...] rows."""
     members = codes.gather(1, torch.embedding(chains.table.parents, rows).flatten(1))
     return reduce(torch.bitwise_or, members.view(*rows.shape, -1).unbind(-1))
 
@@ -95,7 +99,7 @@ def _own(chains: Chains, rows: torch.Tensor, codes: torch.Tensor) -> torch.Tenso
 def _draw(
     weights: torch.Tensor, bins: torch.Tensor, offsets: torch.Tensor | None, noise: torch.Tensor
 ) -> torch.Tensor:
-    """[chains, size, 1] places on the shortlists, from their [chains, size, places] weights.
+    """Draw [chains, size, 1] places on the shortlists, by their [chains, size, places] weights.
 
     A place's bin is its band and signature. With several bands, `offsets` is [chains, size, bands].
     """

@@ -14,8 +14,10 @@ from .base import Proposal, on_device
 
 
 def edge(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -> Proposal:
-    """Each chain picks a pair of nodes. The pair is unlinked or linked one of two ways; propose
-    one of the two other states with equal chance, which is symmetric.
+    """Propose to add, delete or reverse the edge between one pair of nodes in each chain.
+
+    A pair has three states: no edge, or an edge in either direction. Each of the two other states
+    is equally likely, so the proposal is symmetric.
     """
     table, count = heated.table, len(chains)
     flat = pick(on_device(tuning.scan.affinity.ravel(), chains), generator.uniform(count))

@@ -15,8 +15,9 @@ from .base import Proposal
 
 
 def jump(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -> Proposal:
-    """A chain chooses among the jumps at whose ends it stands, by their chances of being accepted,
-    or to stay.
+    """Propose a jump whose one end the chain's graph matches, or propose to stay.
+
+    Each jump is chosen in proportion to its estimated probability of acceptance.
     """
     assert tuning.jumps is not None
     table, starts, ends = (
@@ -32,7 +33,7 @@ def jump(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) -
     log_merits, jumps = gains.clamp(max=0), tuning.jumps
 
     def merits(rows: torch.Tensor) -> torch.Tensor:
-        """[chains, 1 + jumps], with staying first."""
+        """Weigh each chain's choices: first staying, and then every jump in both directions."""
         standing = standing_at(table, rows, jumps)
         return torch.nn.functional.pad(log_merits.exp() * standing, (1, 0), value=1)
 

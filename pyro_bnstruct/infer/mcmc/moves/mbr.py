@@ -27,7 +27,7 @@ def mbr(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) ->
     stripped[:, :, center] = table.nodes
 
     def rebuild(origin: torch.Tensor, goal: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
-        """The rows reached from `origin` (drawn, or else `goal`), and their log probability."""
+        """Draw new rows from `origin`, or take those of `goal`, and give their log probability."""
         parents, rows = stripped.clone(), origin.clone()
         log_prob = table.log_weights.new_zeros(len(chains))
         for node in [center, *children]:
@@ -54,7 +54,7 @@ def mbr(generator: Generator, chains: Chains, heated: Heated, tuning: Tuning) ->
 
 
 def _optional_parents(heated: Heated, node: int, rows: torch.Tensor) -> torch.Tensor:
-    """uint8 [chains, nodes + 1]: the parents in `rows` that the node could do without."""
+    """Mark the parents in `rows` that are not required, as uint8 [chains, nodes + 1]."""
     table = heated.table
     marks = torch.zeros(len(rows), table.nodes + 1, dtype=torch.uint8, device=table.device)
     marks.scatter_(1, table.parents[rows], 1)

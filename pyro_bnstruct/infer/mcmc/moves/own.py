@@ -29,9 +29,11 @@ def name_of(function: str | MoveFunction) -> str:
 
 @dataclass(frozen=True)
 class OwnMove:
-    """`function(generator, graphs, log_weight)` returns proposed graphs and their Hastings term.
+    """The adapter that turns a user's function into a move.
 
-    Graphs are boolean [chains, parent, child]. One with a cycle, or outside the table, is refused.
+    `function(generator, graphs, log_weight)` returns the proposed graphs and their log Hastings
+    ratio. Graphs are boolean [chains, parent, child]. A graph is rejected if it has a cycle, or a
+    parent set that is not in the table.
     """
 
     function: MoveFunction
@@ -43,7 +45,7 @@ class OwnMove:
         as_member, as_child = node_keys(table.nodes, table.device)[:, :-1]
 
         def look_up(graphs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-            """Each graph's rows, and 0 or, if it is impossible, minus infinity."""
+            """Find each graph's rows, and give 0 if it is possible and minus infinity if not."""
             shape = (len(chains), table.nodes, table.nodes)
             if not isinstance(graphs, torch.Tensor) or graphs.shape != shape:
                 raise ValueError(f"The move {name!r} must give graphs as a tensor of {shape}.")
@@ -68,7 +70,7 @@ class OwnMove:
 
 @dataclass(frozen=True)
 class UnsavedMove:
-    """Stands for the user's own move, whose code a file cannot hold."""
+    """A placeholder for a user's own move in a loaded posterior, since a file holds no code."""
 
     __name__: str
 

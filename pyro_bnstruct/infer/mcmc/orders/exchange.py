@@ -1,8 +1,8 @@
-"""The trade between a graph and the cold order beside it, which removes the bias of orders.
+"""The exchange between a graph and the cold order beside it, which removes the bias of order MCMC.
 
-An order with a graph drawn under it has the probability w(graph), so a graph counts once for each
-of its orders. A posterior graph with an order drawn by a random sort has w(graph) q(order | graph).
-Swapping two such pairs is a Metropolis step in which the weights cancel.
+An order with a graph drawn under it has a probability proportional to w(graph), so a graph counts
+once for each of its orders. A posterior graph with an order drawn by a random sort has w(graph)
+q(order | graph). Swapping two such pairs is a Metropolis step in which the weights cancel.
 """
 
 from __future__ import annotations
@@ -18,7 +18,11 @@ from .sums import OrderSums
 def exchange(
     generator: Generator, chains: Chains, orders: torch.Tensor, sums: OrderSums
 ) -> tuple[Chains, torch.Tensor, torch.Tensor]:
-    """The chains and their cold orders afterwards, and a mask of the pairs that were swapped."""
+    """Propose to swap each chain's graph for one that is drawn under its cold order.
+
+    Returns:
+        The new chains, their new cold orders, and a mask of the pairs that were swapped.
+    """
     offered = Chains(sums.table, sums.draw_graphs(generator, orders))
     own, other = RandomSort(chains), RandomSort(offered)
     places = own.draw(generator)
@@ -34,8 +38,10 @@ def exchange(
 
 
 class RandomSort:
-    """Topological orders, made by taking one source at a time, in proportion to one more than its
-    number of descendants. On a forest that makes all orders equally likely.
+    """A distribution over the topological orders of each chain's graph.
+
+    It takes one source at a time, in proportion to one more than its number of descendants. On a
+    forest, that makes all orders equally likely.
     """
 
     def __init__(self, chains: Chains) -> None:
@@ -43,7 +49,10 @@ class RandomSort:
         self._rates = 1 + paths(chains.adjacency()).sum(2).double()
 
     def draw(self, generator: Generator) -> torch.Tensor:
-        """[chains, nodes] places. Each node waits an exponential time after its last parent."""
+        """Draw an order for each chain, as the [chains, nodes] places of the nodes.
+
+        Each node waits an exponential time after its last parent, and the times give the order.
+        """
         waits = (1e-12 - (-generator.uniform(*self._rates.shape)).log1p()) / self._rates
         return longest_paths(self._parents, waits).argsort(1).argsort(1)
 

@@ -15,8 +15,12 @@ from .sums import OrderSums
 def relocate(
     generator: Generator, orders: torch.Tensor, sums: OrderSums, betas: torch.Tensor, turns: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """`turns` times, each chain takes out a random node and weighs all places for it at its own
-    `betas`. Returns the orders, and the share of the turns that changed each.
+    """Let each chain take out a random node and draw a new place for it, `turns` times.
+
+    `betas` has each chain's inverse temperature.
+
+    Returns:
+        The new orders, and the share of the turns that changed each.
     """
     loop = in_c.relocate_each if compiled.serves(orders.device) else relocate_each
     orders, changes = loop(orders, sums, betas, generator.uniform(turns, 2, len(orders), 1))
@@ -26,7 +30,10 @@ def relocate(
 def relocate_each(
     orders: torch.Tensor, sums: OrderSums, betas: torch.Tensor, noise: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """`noise` is [turns, 2, chains, 1]: for the node, and for its place."""
+    """Make the relocations in torch, and count those that changed each order.
+
+    `noise` is [turns, 2, chains, 1], with one number to choose the node and one for its place.
+    """
     changes = torch.zeros_like(betas)
     for own in noise:
         orders, changed = _relocate_one(orders, sums, betas, own)

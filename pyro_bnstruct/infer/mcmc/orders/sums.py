@@ -1,4 +1,8 @@
-"""The weight of an order: the product of each node's summed parent sets among its predecessors."""
+"""The weights of node orders, as in order MCMC (Friedman and Koller, 2003).
+
+An order's weight is the product, over the nodes, of the summed weight of the parent sets among each
+node's predecessors.
+"""
 
 from __future__ import annotations
 
@@ -13,19 +17,23 @@ from ....space.table import ScoreTable
 from ....tensors import log_sums_over_subsets
 from ..generator import Generator
 
-# Drawing parents looks at this many times this root of the sets. Each part costs a table of sums.
+# A parent set is drawn in this many parts, each of which looks at 2 ** (size / _PARTS) sets. More
+# parts would be quicker, but each needs a table of sums.
 _PARTS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class OrderSums:
-    """Sums over the table rows whose parents are all among their node's `candidates`.
+    """Sums over the parent sets that lie within their node's `candidates`.
 
-    `candidates` is [nodes, size], padded with the number of nodes. A node with a set of its
-    candidates is coded as `node << size | mask`, where u has the bit `bits[u, node]`. An order is
-    coded place by place, as each node with the candidates before it. By code, `rows` has the table
-    row or -1. `partial[j]` has the log summed weight of the subsets that differ only in the bits
-    below `cuts[j + 1]`; so the last has that of all subsets.
+    `candidates` is [nodes, size], padded with the number of nodes. A node with a subset of its
+    candidates has the code `node << size | mask`, in which candidate u has the bit `bits[u, node]`.
+    An order is a sequence of codes: at each place, the node with those of its candidates that come
+    before it.
+
+    `rows` and `partial` are indexed by code. `rows` has the table row, or -1. `partial[j]` has the
+    log summed weight of the subsets that differ from the mask only in the bits below `cuts[j + 1]`,
+    so the last one sums over all subsets.
     """
 
     table: ScoreTable
@@ -37,7 +45,7 @@ class OrderSums:
 
     @property
     def sets_per_draw(self) -> float:
-        """The sets that each part of a draw of one node's parents looks at."""
+        """The number of sets that each part of a draw of one node's parents looks at."""
         return 2 ** (self.size / _PARTS)
 
     @property
@@ -62,7 +70,7 @@ class OrderSums:
 
     @cached_property
     def covered(self) -> torch.Tensor:
-        """A mask of the table rows that count."""
+        """A mask of the table rows whose parents are all candidates."""
         covered = torch.zeros_like(self.table.sizes, dtype=torch.bool)
         return covered.index_fill_(0, self.rows[self.rows >= 0].long(), True)
 
@@ -81,11 +89,11 @@ class OrderSums:
         return self.partial[-1]
 
     def look_up(self, codes: torch.Tensor) -> torch.Tensor:
-        """The log summed weight of each node's parent sets among these candidates."""
+        """Give the log summed weight of the parent sets within each code's candidates."""
         return _at(self.within, codes)
 
     def coded(self, places: torch.Tensor) -> torch.Tensor:
-        """The orders in which the nodes have these [chains, nodes] places."""
+        """Encode the orders in which the nodes have these [chains, nodes] places."""
         padded = torch.nn.functional.pad(places, (0, 1), value=self.table.nodes)
         before = padded[:, self.candidates] < places[..., None]
         masks = (before << torch.arange(self.size, device=places.device)).sum(2)
@@ -96,7 +104,7 @@ class OrderSums:
         return (orders >> self.size).argsort(1)
 
     def draw_graphs(self, generator: Generator, orders: torch.Tensor) -> torch.Tensor:
-        """[chains, nodes] table rows: each node's parents among its predecessors, by weight.
+        """Draw each node's parents among its predecessors, as [chains, nodes] table rows.
 
         The bits are drawn part by part from the top, so few of the sets are looked at.
         """
