@@ -1,1 +1,1 @@
-"""From tables of labels to coded rows with an intervention mask."""
+"""The conversion of a user's table to coded rows with an intervention mask."""

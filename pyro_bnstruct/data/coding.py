@@ -1,4 +1,4 @@
-"""Columns with missing cells, to codes and back."""
+"""The encoding and decoding of columns that may have missing cells."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from .columns import with_new_rows
 
 
 def encoded(variable: Variable, column: pd.Series) -> np.ndarray:
+    """Encode a column, with NaN in each missing cell."""
     codes, seen = np.full(len(column), np.nan), column.notna().to_numpy()
     if seen.any():
         codes[seen] = variable.encode(column[seen])
@@ -20,13 +21,14 @@ def encoded(variable: Variable, column: pd.Series) -> np.ndarray:
 
 
 def decoded(variable: Variable, codes: np.ndarray) -> pd.Series:
+    """Decode a column, with a missing cell for each NaN."""
     seen, index = np.flatnonzero(~np.isnan(codes)), pd.RangeIndex(len(codes))
     column = pd.Series(variable.decode(codes[seen]), seen, name=variable.name)
     return column.reindex(index).set_axis(index)
 
 
 def decode_rows(variables: Sequence[Variable], values: torch.Tensor) -> pd.DataFrame:
-    """A frame of labels and numbers from [rows, nodes] codes."""
+    """Decode [rows, variables] codes into a frame of labels and numbers."""
     codes = values.cpu().numpy()
     return pd.DataFrame({v.name: decoded(v, codes[:, i]) for i, v in enumerate(variables)})
 
@@ -34,7 +36,10 @@ def decode_rows(variables: Sequence[Variable], values: torch.Tensor) -> pd.DataF
 def with_column(
     old: Variable, codes: np.ndarray, new: pd.Series, was_set: np.ndarray
 ) -> tuple[Variable, np.ndarray]:
-    """The variable and the codes of old and new rows together. `was_set` covers both."""
+    """Append a `new` column to the old `codes`, and return the updated variable and all codes.
+
+    The old rows are recoded if the states change. `was_set` covers the old and the new rows.
+    """
     seen = ~np.isnan(codes)
     variable = with_new_rows(old, codes[seen], new.dropna(), was_set[np.append(seen, new.notna())])
     if variable.states != old.states:

@@ -1,4 +1,4 @@
-"""What each column of a table becomes."""
+"""The inference of each column's family, and the checks that refuse unusable columns."""
 
 from __future__ import annotations
 
@@ -19,19 +19,25 @@ from ..variables.numbers import as_number
 from ..variables.times import Clock
 from .targets import names_variables
 
-# Fewer whole numbers are mostly codes, and cheap as labels. More are counts or measurements.
+# A column of whole numbers is ordinal if its number of distinct values lies in this range. Fewer
+# are mostly codes, and are cheap to model as categories. More are counts or measurements.
 _FEWEST_ORDINAL_STATES, _MOST_ORDINAL_STATES = 5, 20
-# Text with more labels than this, and under ten rows for each, describes rows and not groups.
-_MANY_LABELS = 50
+# Text with more labels than this, and fewer rows than this for each, describes rows and not groups.
+_MANY_LABELS, _ROWS_PER_LABEL = 50, 10
+# In a table of at most so many rows, a different label in every row need not be an identifier.
 _FEW_ROWS = 10
-# Where chance would repeat this many values, it repeats none in one table of a thousand.
+# Whole numbers without a repeat are an identifier if chance would give more repeats than this.
+# Measurements would then show none in about one table of a thousand, as exp(-7) is 0.0009.
 _EXPECTED_REPEATS = 7
 
 
 def variables_of(
     frame: pd.DataFrame, families: Mapping[str, str] | None, was_set: np.ndarray, counts: np.ndarray
 ) -> list[Variable]:
-    """Each column under its stated or evident family. One error names all that cannot be used."""
+    """Build each column's variable, with its stated family or else an inferred one.
+
+    A single error names all the columns that cannot be used.
+    """
     if families is not None and not isinstance(families, Mapping):
         raise ValueError(f"families must be a dict of column: family, not {families!r}.")
     families = families or {}
@@ -59,9 +65,10 @@ def variables_of(
 def with_new_rows(
     variable: Variable, old_codes: np.ndarray, new: pd.Series, was_set: np.ndarray
 ) -> Variable:
-    """The variable of the old and the new values together. `was_set` covers both.
+    """Update a variable so that it holds the old and the new values together.
 
-    Whole numbers that were taken as states are judged again, as they would be in one table.
+    If its whole numbers were taken as states, the family is inferred again, as it would be for one
+    table. `was_set` covers the old and the new values.
     """
     if new.empty:
         return variable
@@ -77,7 +84,10 @@ def with_new_rows(
 
 
 def _check_gaps(column: pd.Series, nodes: list[str]) -> None:
-    """A column of targets is mostly empty too, and must not pass for a variable."""
+    """Refuse a column that is empty, or that looks like a column of targets.
+
+    A column of targets has empty cells and names other `nodes`, and must not pass for a variable.
+    """
     name, values = column.name, column.dropna()
     if values.empty:
         raise ValueError(
@@ -95,6 +105,7 @@ def _check_gaps(column: pd.Series, nodes: list[str]) -> None:
 
 
 def _evident_family(column: pd.Series, was_set: np.ndarray, counts: np.ndarray) -> str:
+    """Infer the family of a column without missing cells. Refuse identifiers and free text."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "ordinal" if column.cat.ordered else "categorical"
     labels = [] if column.dtype.kind in "iuf" else distinct_labels(column)[1]
@@ -121,7 +132,11 @@ def _all_whole(values: np.ndarray) -> bool:
 
 
 def _family_of_numbers(column: pd.Series, was_set: np.ndarray) -> str:
-    """Set values have no say in it, as long as they are whole and some values were not set."""
+    """Choose the family of a column of numbers, by how many distinct values it has.
+
+    Any fraction makes it numeric. Values that were set do not count towards the distinct values,
+    unless all were set, or they bring the total above twice the limit on ordinal states.
+    """
     values = column.to_numpy(float)
     if not _all_whole(values):
         return "numeric"
@@ -132,12 +147,19 @@ def _family_of_numbers(column: pd.Series, was_set: np.ndarray) -> str:
 
 
 def counts_rows(values: np.ndarray) -> bool:
-    """Whether they are 1, 2, 3 and so on: the order of the rows, along which others may drift."""
+    """Say whether the values are 1, 2, 3 and so on, and too many to be ordinal states.
+
+    Such a column gives the order of the rows, along which other variables may drift.
+    """
     return len(values) > _MOST_ORDINAL_STATES and np.array_equal(values, 1 + np.arange(len(values)))
 
 
 def _identifies_rows(values: np.ndarray) -> bool:
-    """Whether whole numbers never repeat, although they lie so close that measurements would."""
+    """Say whether whole numbers never repeat, although they lie so close that measurements would.
+
+    Independent values have about exponential gaps, with a density of log(2) / median gap values per
+    whole number. Among n of them, n * density / 2 pairs are then expected to be equal.
+    """
     if not _all_whole(values) or counts_rows(values):
         return False
     gaps = np.diff(np.sort(values))
@@ -147,12 +169,13 @@ def _identifies_rows(values: np.ndarray) -> bool:
 
 
 def _check_labels(column: pd.Series, labels: list[Any], rows: int) -> None:
+    """Refuse a column whose labels do not look like the states of a categorical variable."""
     name = column.name
     remedy = f"Drop it, or pass families={{{name!r}: 'categorical'}} if they are states"
     if not all(isinstance(label, str | numbers.Real | pd.Interval) for label in labels):
         raise ValueError(f"Column {name!r} holds neither text, numbers nor dates. {remedy}.")
     _refuse_text_among_numbers(column, labels)
-    most = min(max(_MOST_ORDINAL_STATES, rows // 2), max(_MANY_LABELS, rows // 10))
+    most = min(max(_MOST_ORDINAL_STATES, rows // 2), max(_MANY_LABELS, rows // _ROWS_PER_LABEL))
     if len(labels) > most or len(labels) == rows > _FEW_ROWS:
         raise ValueError(
             f"Column {name!r} has {len(labels):,} different labels in {rows:,} rows, like a row "
@@ -161,7 +184,10 @@ def _check_labels(column: pd.Series, labels: list[Any], rows: int) -> None:
 
 
 def _refuse_text_among_numbers(column: pd.Series, labels: list[Any]) -> None:
-    """A column of measurements with a stray word must not turn into a state per measurement."""
+    """Refuse measurements that hold a stray word, or are typed as text.
+
+    Each measurement would otherwise become a state.
+    """
     finite = [value for value in map(as_number, labels) if math.isfinite(value)]
     fractional = any(not value.is_integer() for value in finite)
     if len(finite) > _MOST_ORDINAL_STATES or (fractional and len(finite) > len(labels) / 2):

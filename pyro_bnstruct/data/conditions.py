@@ -13,23 +13,30 @@ from ..checks import unknown
 from ..variables.base import plain
 from ..variables.labels import distinct_labels
 
+# Each condition may shift each variable, so the work grows with their number. A column with more
+# values is likely to hold batches.
 MAX_CONDITIONS = 1000
+# This labels the condition of the unnamed rows in which nothing was set.
 NO_TARGETS = "none"
 
 
 @dataclass(frozen=True, eq=False)
 class NamedConditions:
-    """The conditions that the user named. `codes` has each row's place among them, or -1."""
+    """The conditions that the user named.
+
+    `codes` holds each row's position among the `names`, or -1 for a row without a name.
+    """
 
     names: tuple[Hashable, ...]
     codes: torch.Tensor
 
     @classmethod
     def none(cls, rows: int) -> NamedConditions:
+        """Make the conditions of so many rows, none of which has a name."""
         return cls((), torch.full((rows,), -1))
 
     def extended(self, column: pd.Series) -> NamedConditions:
-        """Append rows with the names in a column, which may be new."""
+        """Append rows whose conditions a column names. The names may be new."""
         positions, labels = distinct_labels(column)
         places = {name: place for place, name in enumerate(self.names)}
         found = [places.setdefault(plain(label), len(places)) for label in labels]
@@ -48,22 +55,23 @@ class NamedConditions:
         return replace(self, codes=self.codes.to(device))
 
     def joined(self, other: NamedConditions) -> NamedConditions:
-        """Append rows whose list of names begins with this one, or the other way round."""
+        """Append the rows of `other`. One of the two lists of names must begin with the other."""
         names = max(self.names, other.names, key=len)
         return NamedConditions(names, torch.cat([self.codes, other.codes]))
 
 
 def label_of_targets(names: Iterable[str]) -> str:
-    """The condition of a row without a name, in which these variables were set."""
+    """Name the condition of an unnamed row after the variables that were set in it."""
     return "+".join(names) or NO_TARGETS
 
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """The experiments that a table has rows of. A row without a name goes by its targets.
+    """The experiments that a table has rows of.
 
-    `codes` has each row's place among the `labels`. `set_rows` is [conditions, nodes], and counts
-    the rows in which each node was set, of the `sizes` in all.
+    A row without a named condition is assigned one by its targets. `codes` holds each row's
+    position among the `labels`, and `sizes` counts each condition's rows with their repeats.
+    `set_rows` is [conditions, nodes], and counts those of the rows in which each node was set.
     """
 
     labels: tuple[Hashable, ...]
@@ -79,6 +87,10 @@ class Conditions:
         counts: torch.Tensor,
         nodes: Sequence[str],
     ) -> Conditions:
+        """Group rows by their named condition, or else by their targets.
+
+        Names that no row has are left out.
+        """
         places, codes = {name: i for i, name in enumerate(named.names)}, named.codes.clone()
         if (unnamed := codes < 0).any():
             used = intervened.any(0) | (torch.arange(len(nodes), device=codes.device) == 0)
@@ -106,10 +118,11 @@ class Conditions:
 
     @property
     def free_rows(self) -> torch.Tensor:
-        """[conditions, nodes]: the rows in which each node was left to itself."""
+        """The number of rows in which each node was not set, as [conditions, nodes]."""
         return (free := self.sizes[:, None] - self.set_rows).where(free > 1e-9, 0)
 
     def index(self, label: Hashable, where: str) -> int:
+        """Find a condition's position, or raise an error that names the argument `where`."""
         if not isinstance(label, Hashable) or label not in self.labels:
             raise unknown("condition", label, self.labels, where)
         return self.labels.index(label)

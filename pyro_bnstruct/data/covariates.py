@@ -1,4 +1,4 @@
-"""The columns in `adjust`, which must be complete, and whose whole numbers often name groups."""
+"""The covariates in `adjust`, which must be complete, and whose whole numbers often name groups."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ import pandas as pd
 from ..checks import listing
 from ..variables.labels import MAX_STATES, distinct_labels
 
-# Whole numbers or text with so many rows for each value are groups, such as sites.
+# Whole numbers or text name groups, such as sites, if they average at least so many rows per value.
 _ROWS_PER_GROUP = 3
 
 
 def require_no_gaps(covariates: pd.DataFrame) -> None:
+    """Refuse covariates that have missing cells."""
     if gappy := list(covariates.columns[covariates.isna().any()]):
         raise ValueError(
             f"Cells are missing in {listing(gappy)}, which `adjust` needs in every row. Give the "

@@ -30,16 +30,19 @@ from .weights import Weights, check_total
 class Dataset:
     """A table whose cells are coded as numbers.
 
-    It has one column for each of the `variables`, and each column has one of the `roles`. The nodes
-    of the graph come first, so a node's position is also its column.
+    The nodes of the graph come before the covariates, so a node's position is also its column.
 
-    `values` is float64 [rows, columns]. It holds state codes or numbers, and NaN in a missing cell.
-    `intervened` has the same shape, and is true where the value was set. `counts` is float64
-    [rows], and says how often each row occurred.
-
-    A resample has the table that it was drawn from as its `source`. A table that `is_merged` has
-    too few equal rows to be worth a search for them. If its conditions `may_differ`, the shape of
-    each column is judged within each condition.
+    Attributes:
+        variables, roles: the variable and the role of each column.
+        values: the float64 [rows, columns] state codes or numbers, with NaN in a missing cell.
+        intervened: a mask of the same shape, which is true where the value was set.
+        counts: how often each row occurred, as float64 [rows].
+        named: the condition that the user named for each row, if any.
+        source: the table that this one was drawn from, if it is a resample.
+        is_merged: whether `merged` leaves the rows as they are, because too few are equal to be
+            worth a search, or because they must keep their positions.
+        may_differ: whether mechanisms may differ between conditions. The shape of each column's
+            distribution is then judged within each condition.
     """
 
     variables: tuple[Variable, ...]
@@ -64,6 +67,7 @@ class Dataset:
         conditions: str | None = None,
         adjust: Sequence[str] | str | None = (),
     ) -> Dataset:
+        """Check and encode a user's table. The arguments are those of `learn`."""
         adjust = list(dict.fromkeys(name_list(() if adjust is None else adjust)))
         table = SplitTable.of(data, targets, weights, conditions, adjust)
         columns = table.columns
@@ -82,11 +86,16 @@ class Dataset:
         return found
 
     def _check_learnable(self, last_rows: pd.Index) -> None:
-        """Set values and natural ones each need an example, for a missing one to be drawn."""
+        """Refuse a column whose missing cells have no observed value to be imputed from.
+
+        Values that were set and values that were not each need an example of their own. `last_rows`
+        is the user's index of the rows that were added last, for the error message.
+        """
         for was_set in (True, False) if not self.complete else ():
             among = self.intervened == was_set
             unseen = (among & self.missing).any(0) & ~(among & ~self.missing).any(0)
-            for node in unseen.nonzero()[:1, 0].tolist():
+            if unseen.any():
+                node = int(unseen.nonzero()[0, 0])
                 row = last_rows[int(among[-len(last_rows) :, node].int().argmax())]
                 raise ValueError(
                     f"{self.nodes[node]!r} is missing in every row in which it was "
@@ -140,7 +149,7 @@ class Dataset:
         return tuple(range(len(self.nodes), len(self.variables)))
 
     def regressors(self, parents: tuple[int, ...] = ()) -> tuple[int, ...]:
-        """All the columns that a node with these parents is conditioned on."""
+        """List all the columns that a node with these parents is conditioned on."""
         return parents + self.covariates
 
     @cached_property
@@ -162,17 +171,17 @@ class Dataset:
 
     @cached_property
     def always_set(self) -> list[int]:
-        """The nodes that were set in every row, so that no row speaks about their parents."""
+        """The nodes that were set in every row, so that no row is evidence about their parents."""
         return self.intervened.all(0).nonzero()[:, 0].tolist()
 
     @cached_property
     def ever_set(self) -> torch.Tensor:
-        """Boolean [columns]: whether any row set the column."""
+        """A boolean [columns] mask of the columns that were set in any row."""
         return self.intervened.any(0)
 
     @cached_property
     def merged(self) -> Dataset:
-        """With equal rows as one."""
+        """The same table with equal rows merged into one, and their counts added."""
         if self.is_merged:
             return self
         first, inverse, _ = distinct_rows(self._whole_rows())
@@ -192,7 +201,7 @@ class Dataset:
 
     @property
     def only_nodes(self) -> Dataset:
-        """The same table without the columns that are no nodes."""
+        """The same table without the covariates."""
         nodes = len(self.nodes)
         return replace(
             self,
@@ -203,7 +212,7 @@ class Dataset:
         )
 
     def own_rows(self, node: int) -> Rows:
-        """The rows in which a node was not set. All nodes that were never set share them."""
+        """Select the rows in which a node was not set. Nodes that were never set share one view."""
         return self._rows_without((node,) if self.ever_set[node] else ())
 
     @property
@@ -216,6 +225,7 @@ class Dataset:
         return self._rows_without(tuple(self.ever_set.nonzero()[:, 0].tolist()))
 
     def _rows_without(self, targets: tuple[int, ...]) -> Rows:
+        """View the merged rows, with weight 0 for those in which any of `targets` was set."""
         if targets not in self._views:
             rows = self.merged
             weights = rows.counts * ~rows.intervened[:, list(targets)].any(1)
@@ -226,7 +236,11 @@ class Dataset:
 
     @cached_property
     def _strata(self) -> torch.Tensor | None:
-        """Of the merged rows: one code for each condition and set of labelled covariates."""
+        """The stratum of each merged row, or None if nothing divides the rows.
+
+        A stratum is a combination of the labelled covariates' states and, if the conditions
+        `may_differ`, of the condition.
+        """
         rows = self.merged
         parts = [rows.values[:, [v]] for v in self.covariates if self.variables[v].labelled]
         parts += [rows.conditions.codes[:, None]] if self.may_differ else []
@@ -234,7 +248,10 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for tables with the same variables and rows, in any row order."""
+        """A hash that is equal for tables with the same variables and rows, in any row order.
+
+        It ignores the roles and the named conditions.
+        """
         rows = replace(
             self, named=NamedConditions.none(len(self)).to(self.device), is_merged=False
         ).merged
@@ -246,7 +263,7 @@ class Dataset:
         return digest.hexdigest()
 
     def target_sets(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """The distinct sets of targets, [sets, nodes], and each row's position among them."""
+        """Find the distinct [sets, nodes] sets of targets, and each row's position among them."""
         return torch.unique(self.node_intervened, dim=0, return_inverse=True)
 
     @cached_property
@@ -254,23 +271,23 @@ class Dataset:
         return Conditions.of(self.named, self.node_intervened, self.counts, self.nodes)
 
     def experiments(self) -> torch.Tensor:
-        """A number for each row, equal where the condition and the targets are."""
+        """Number the rows so that those with the same condition and targets share a number."""
         both = self.target_sets()[1] * len(self.conditions) + self.conditions.codes
         return both.unique(return_inverse=True)[1]
 
     def take(self, rows: torch.Tensor) -> Dataset:
-        """Some rows, with the same states."""
+        """Select rows by index or by mask. The variables keep all their states."""
         rows = rows.to(self.device)
         parts = self.values[rows], self.intervened[rows], self.counts[rows], self.named.take(rows)
         return Dataset(self.variables, self.roles, *parts, may_differ=self.may_differ)
 
     def counted(self, counts: torch.Tensor) -> Dataset:
-        """These rows, each so many times."""
+        """Give the rows these counts, and drop those whose count is 0."""
         return replace(self, counts=counts).take(counts > 0)
 
     @cached_property
     def repeated(self) -> Dataset:
-        """With each repeat as a row of its own."""
+        """The same table with each repeat as a row of its own."""
         if self.total == len(self):
             return self
         rows = self.take(torch.repeat_interleave(self.counts.long()))
@@ -291,7 +308,7 @@ class Dataset:
         )
 
     def joined(self, other: Dataset) -> Dataset:
-        """These rows, followed by those of the same variables."""
+        """Append the rows of another table that has the same variables."""
         other = other.to(self.device)
         return Dataset(
             self.variables,
@@ -310,8 +327,9 @@ class Dataset:
         weights: Weights = None,
         conditions: str | None = None,
     ) -> Dataset:
-        """These rows, followed by those of `data`, in which a column that it lacks is missing.
-        Variables grow to hold them, if they may.
+        """Append the rows of a user's table. A node that it has no column for is missing in them.
+
+        The variables gain states or range to hold the new values, where they may.
         """
         adjust = [self.variables[column].name for column in self.covariates]
         new = SplitTable.of(data, targets, weights, conditions, adjust, self.nodes)
@@ -335,9 +353,9 @@ class Dataset:
         return both
 
     def to_frame(self) -> pd.DataFrame:
-        """The variables and the covariates, in the user's labels and units."""
+        """Decode the nodes and the covariates into the user's labels and units."""
         return decode_rows(self.variables, self.values)
 
     def target_frame(self) -> pd.DataFrame:
-        """The intervention mask, as `targets` accepts it."""
+        """Give the intervention mask as a frame that `targets` accepts."""
         return pd.DataFrame(self.node_intervened.cpu().numpy(), columns=list(self.nodes), copy=True)

@@ -1,4 +1,4 @@
-"""From the frames that users hold to checked pandas columns."""
+"""The conversion of a user's frame to checked pandas columns."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ import pandas as pd
 
 from ..checks import listing
 
+# Memory and work grow at least with the square of the number of variables.
 MAX_VARIABLES = 1000
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """A pandas frame, also from a polars frame or a pyarrow table, without Arrow's own types."""
+    """Convert a pandas, polars or pyarrow table to a pandas frame without Arrow column types.
+
+    The result is a shallow copy, so replacing its columns leaves the user's table as it is.
+    """
     frame = data.to_pandas() if hasattr(type(data), "to_pandas") else data
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(
@@ -30,7 +34,7 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def checked_columns(columns: pd.DataFrame) -> pd.DataFrame:
-    """With empty text as a missing cell. Refuses variables that are badly named or too many."""
+    """Check the names and the number of columns, and turn empty text into missing cells."""
     if odd := [name for name in columns if not isinstance(name, str)]:
         raise ValueError(
             f"Column names must be text, unlike {listing(odd)}. Use data.rename(columns=str)."

@@ -1,4 +1,4 @@
-"""The rows of an experiment, marked with what it did."""
+"""The new rows of an experiment, marked with the variables that it set or shifted."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ Do = Mapping[str, Any] | Condition
 
 
 def condition_of(do: Do) -> tuple[Hashable | None, list[str]]:
-    """Its rows' condition, unless they go by their targets, and what it shifts."""
+    """Give the label of an experiment's condition, and the variables that it shifts.
+
+    The label is None if the experiment only sets variables, because its targets then name it.
+    """
     if isinstance(do, Condition):
         return do.label, []
     shifted = [name for name, value in do.items() if isinstance(value, Shift | Scale)]
@@ -30,8 +33,11 @@ def condition_of(do: Do) -> tuple[Hashable | None, list[str]]:
 
 @dataclass(frozen=True)
 class ExperimentRows:
-    """`frame` has no column of targets, and names each row's condition in `condition_column`.
-    `shifts` has the variables that those conditions are known to shift.
+    """The rows of one experiment, with their targets and conditions.
+
+    `frame` has no column of targets, and names each row's condition in `condition_column`.
+    `targets` is the intervention mask. `shifts` lists, for each of those conditions, the variables
+    that it is known to shift.
     """
 
     frame: pd.DataFrame
@@ -48,8 +54,10 @@ class ExperimentRows:
         target_column: str | None,
         condition_column: str | None,
     ) -> ExperimentRows:
-        """A set label must stand in every row. A set number may have been measured again. Where the
-        rows do not show a set value, it is filled in.
+        """Mark the rows of `data` as the result of `do`, so that they can join the `old` table.
+
+        A label that was set must agree with every row. A number that was set may differ, because it
+        may have been measured again. Where the rows do not show a set value, it is filled in.
         """
         frame = as_frame(data)
         if not isinstance(do, Mapping | Condition):
@@ -77,6 +85,7 @@ class ExperimentRows:
 
 
 def _show_set_value(frame: pd.DataFrame, name: str, value: Any, labelled: bool) -> None:
+    """Fill in a set value where `frame` lacks it, in place. Refuse a label that contradicts it."""
     if name not in frame.columns:
         frame[name] = [value] * len(frame)
     for row, cell in frame[name].dropna().items() if labelled else ():

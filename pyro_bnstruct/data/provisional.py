@@ -1,4 +1,4 @@
-"""A first, rough value for every missing cell. It starts the chains and is never evidence."""
+"""A first, rough imputation of every missing cell. It starts the chains and is never evidence."""
 
 from __future__ import annotations
 
@@ -13,22 +13,26 @@ from ..variables.codes import as_numbers
 from ..variables.numbers import Numbers
 from .dataset import Dataset
 
+# Every repeat of an incomplete row is stored and imputed separately, so this bounds the memory.
 MAX_INCOMPLETE_CELLS = 1 << 24
 # Chained regressions settle within a few passes.
 _PASSES = 4
-# A regression has at most so many of the best columns, and this many rows for each.
+# A regression has at most so many predictors, which bounds its cost, and needs this many rows for
+# each, which limits overfitting.
 _MOST_PREDICTORS, _ROWS_PER_PREDICTOR = 30, 10
-# A label's commonest states say enough about it.
+# A categorical variable enters by indicators of its commonest states, which say enough about it.
 _MOST_INDICATORS = 8
-# A number with this share of its rows at one value takes only values that it shows.
+# A numeric variable with this share of its rows at one value is imputed only with values that it
+# shows, because a continuous imputation would miss that point mass.
 _TIED = 0.05
-# The nearest of more donors would always be the same few.
+# A missing cell compares at most so many donors. The nearest of more would always be the same few.
 _MOST_DONORS = 64
+# Distances to donors are computed in batches of about this many values, to bound the memory.
 _CHUNK = 1 << 20
 
 
 def incomplete_first(data: Dataset) -> Dataset:
-    """The same rows: the incomplete ones with their repeats, and then the others merged."""
+    """Put the incomplete rows first, with a row for each repeat, and then the others, merged."""
     incomplete = data.missing.any(1)
     if (rows := int(data.counts[incomplete].sum())) * len(data.nodes) > MAX_INCOMPLETE_CELLS:
         raise ValueError(
@@ -42,7 +46,10 @@ def incomplete_first(data: Dataset) -> Dataset:
 
 
 def with_cells_of(data: Dataset, completed: Dataset) -> Dataset:
-    """`data`, filled from a completion of `incomplete_first`. Of repeats, the first one serves."""
+    """Fill the missing cells of `data` from a `completed` copy of `incomplete_first(data)`.
+
+    A repeated row takes the values of its first repeat.
+    """
     incomplete, values = data.missing.any(1), data.values.clone()
     counts = data.counts[incomplete].long()
     values[incomplete] = completed.values[counts.cumsum(0) - counts]
@@ -50,9 +57,14 @@ def with_cells_of(data: Dataset, completed: Dataset) -> Dataset:
 
 
 def filled_in(data: Dataset) -> Dataset:
-    """Column by column, each cell takes after a row that a regression on the others finds alike.
+    """Impute the missing cells by chained regressions with predictive mean matching.
 
-    The data alone fix the result. What is chosen on it is part of the model, so no seed may matter.
+    Each column in turn is regressed on the others. A missing cell takes the value of a donor row
+    with a similar prediction, and an ordered value is then moved by the difference of the two
+    predictions. Cells that were set and cells that were not are imputed separately.
+
+    The data alone fix the result. Choices that are made on it become part of the model, so they
+    must not depend on the user's seed.
     """
     rng, missing, counts = np.random.default_rng(0), data.missing.numpy(), data.counts.numpy()
     values, was_set = data.values.numpy().copy(), data.intervened.numpy()
@@ -82,8 +94,10 @@ def filled_in(data: Dataset) -> Dataset:
 
 
 def _from_context(data: Dataset, own: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """Further predictors of a variable's `own` columns: their means in each condition and at each
-    level of a covariate, and the numeric covariates.
+    """Build further predictors of a variable's `own` columns from the conditions and covariates.
+
+    They are the numeric covariates, and the columns' means in each condition and at each level of a
+    labelled covariate. One pseudo-row shrinks each of those means towards 0, the overall mean.
     """
     labels, found = [data.conditions.codes.numpy()] * (len(data.conditions) > 1), []
     for column in data.covariates:
@@ -105,8 +119,11 @@ def near_donors(
     counts: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """For each of `rows`, the nearest of some `seen` rows drawn by their counts. `places` is
-    [all rows, dimensions].
+    """Choose for each of `rows` the nearest donor among a random sample of the `seen` rows.
+
+    `places` is [all rows, dimensions], and the distance is Euclidean. The sample is drawn in
+    proportion to `counts`. Its size is the square root of the number of seen rows, counting
+    repeats, up to `_MOST_DONORS`.
     """
     totals, donors = counts[seen].cumsum(), []
     tries = min(_MOST_DONORS, math.ceil(totals[-1] ** 0.5))
@@ -119,26 +136,34 @@ def near_donors(
 
 
 def nearest(known: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The position of the nearest of the rising `known` to each value."""
+    """Find, for each value, the position of the nearest of the ascending `known` values."""
     return ((known[1:] + known[:-1]) / 2).searchsorted(values)
 
 
 def _fitted(
     columns: np.ndarray, own: np.ndarray, seen: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
-    """[rows, own columns]: their regression on the others in the `seen` rows."""
+    """Predict the `own` columns in all rows, by a regression on the others in the `seen` rows.
+
+    Only the columns that are most correlated with them serve as predictors. The result is
+    [rows, own columns] and omits the intercept, so only differences between rows have meaning.
+    """
     centred = columns[seen] - counts @ columns[seen] / counts.sum()
     weighted = centred.T * counts
     products, squares = weighted @ centred[:, own], (weighted.T * centred).sum(0)
     merit = np.square(products).sum(1) / (squares + 1e-9) - own * 1e300
     room = min(_MOST_PREDICTORS, max(1, counts.sum() // _ROWS_PER_PREDICTOR), (~own).sum())
     best = np.argsort(-merit, kind="stable")[: int(room)]
+    # A tiny ridge keeps the system solvable when predictors are collinear.
     gram = weighted[best] @ centred[:, best] + 1e-6 * counts.sum() * np.eye(len(best))
     return columns[:, best] @ np.linalg.solve(gram, products[best])
 
 
 class _Coder:
-    """A variable as regression columns, which are 0 where it is missing."""
+    """The coding of a variable as standardised regression columns, with 0 for a missing cell.
+
+    An ordered variable has one column, and any other has indicators of its commonest states.
+    """
 
     def __init__(self, variable: Variable, seen: np.ndarray) -> None:
         self._variable = variable
@@ -165,7 +190,12 @@ class _Coder:
         return standard * ~gaps[:, None]
 
     def moved(self, codes: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """The donors' values, moved as far as their rows differ: a line goes on past the data."""
+        """Move the donors' values by `steps`, the standardised differences between predictions.
+
+        A linear relation thus continues beyond the observed range. Unordered labels are not moved,
+        and ordinal or heavily tied values go to the nearest observed value. If no observed value is
+        negative, a move to 0 or below keeps the donor's value.
+        """
         if not self._variable.ordered:
             return codes
         moved = self._numbers(codes) + steps * self._deviation * self._unit

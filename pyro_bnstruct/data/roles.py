@@ -6,11 +6,11 @@ from enum import Enum, auto
 
 
 class Role(Enum):
-    """A column is either modelled, or only conditioned on.
+    """Whether a column is modelled, or only conditioned on.
 
-    A modelled column is a node of the graph, and may have parents. A column that is only
-    conditioned on has none: it is a node that others may choose as a parent, or else it is a
-    covariate, which is a parent of every node and no node itself.
+    A `MODELLED` column is a node of the graph, and may have parents. A `POSSIBLE_PARENT` is a node
+    without parents, which other nodes may choose as a parent. A `COVARIATE` is not a node, and
+    every node is conditioned on it.
     """
 
     MODELLED = auto()

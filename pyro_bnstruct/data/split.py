@@ -1,4 +1,4 @@
-"""The user's table, split into its columns of values and what it says about its rows."""
+"""The user's table, split into its values and each row's targets, count and condition."""
 
 from __future__ import annotations
 
@@ -57,8 +57,8 @@ class SplitTable:
             )
         columns = checked_columns(columns.drop(columns=[*taken, *adjust], errors="ignore"))
         if nodes is not None:
-            for name in (name for name in columns if name not in nodes):
-                raise unknown("column", name, nodes, "the new rows")
+            if extra := [name for name in columns if name not in nodes]:
+                raise unknown("column", extra[0], nodes, "the new rows")
             columns = columns.reindex(columns=list(nodes))
         mask, rows = intervention_mask(frame, targets, list(columns)), counts > 0
         if adjust:

@@ -15,7 +15,7 @@ Targets: TypeAlias = str | pd.DataFrame | None
 
 
 def without_target_column(frame: pd.DataFrame, targets: Targets) -> pd.DataFrame:
-    """The columns of `frame` that are variables."""
+    """Drop the column of targets from `frame`, if `targets` names one."""
     if targets is None or _is_frame(targets):
         return frame
     if not isinstance(targets, str):
@@ -28,7 +28,7 @@ def without_target_column(frame: pd.DataFrame, targets: Targets) -> pd.DataFrame
 
 
 def intervention_mask(frame: pd.DataFrame, targets: Targets, nodes: Sequence[str]) -> np.ndarray:
-    """A boolean [rows, nodes] array, true where the value was set."""
+    """Build a boolean [rows, nodes] array that is true where the value was set."""
     mask = np.zeros((len(frame), len(nodes)), bool)
     if _is_frame(targets):
         for name, column in _aligned(as_frame(targets), frame).items():
@@ -44,7 +44,7 @@ def intervention_mask(frame: pd.DataFrame, targets: Targets, nodes: Sequence[str
 
 
 def names_variables(labels: Sequence[Any], nodes: Sequence[str]) -> bool:
-    """Whether a column with these labels reads as a column of targets."""
+    """Say whether these labels name only nodes, as those of a column of targets do."""
     names = [name for label in labels for name in _names(label, nodes)]
     return bool(names) and all(isinstance(name, str) and name in nodes for name in names)
 
@@ -54,6 +54,7 @@ def _is_frame(targets: Any) -> bool:
 
 
 def _aligned(targets: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """Match the rows of `targets` to those of `frame`, by their index."""
     if targets.index.equals(frame.index):
         return targets
     if targets.index.is_unique and frame.index.is_unique and frame.index.isin(targets.index).all():
@@ -65,6 +66,7 @@ def _aligned(targets: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _names(cell: Any, nodes: Sequence[str]) -> list[Any]:
+    """List the names in one cell of a column of targets."""
     if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
         return list(cell)
     if not isinstance(cell, str):

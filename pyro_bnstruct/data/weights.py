@@ -13,12 +13,15 @@ from ..variables.base import plain
 
 Weights: TypeAlias = str | pd.Series | np.ndarray | Sequence[float] | None
 
-# Tables are counted in 32 bits.
+# Contingency tables hold their counts as 32-bit integers.
 MAX_ROWS = 2**31 - 1
 
 
 def row_counts(frame: pd.DataFrame, weights: Weights) -> np.ndarray:
-    """Float64 [rows], from a column's name, a Series on the frame's index, or a list."""
+    """Read how often each row occurred, as float64 [rows].
+
+    `weights` is a column's name, a Series on the frame's index, a list, or None for 1 each.
+    """
     if weights is None:
         return np.ones(len(frame))
     if isinstance(weights, str):
@@ -32,7 +35,8 @@ def row_counts(frame: pd.DataFrame, weights: Weights) -> np.ndarray:
     else:
         column = pd.Series(np.asarray(weights), frame.index)
     counts = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
-    for row in np.flatnonzero(~(counts >= 0) | (counts != np.floor(counts)))[:1]:
+    if (wrong := ~(counts >= 0) | (counts != np.floor(counts))).any():
+        row = wrong.argmax()
         raise ValueError(
             f"weights holds {plain(column.iloc[row])!r} in row {plain(column.index[row])!r}. It "
             "takes how often each row occurred: whole numbers from 0 up, and no sampling weights."
@@ -44,5 +48,6 @@ def row_counts(frame: pd.DataFrame, weights: Weights) -> np.ndarray:
 
 
 def check_total(rows: float) -> None:
+    """Refuse more rows, counting repeats, than `MAX_ROWS`."""
     if rows > MAX_ROWS:
         raise ValueError(f"weights add up to {rows:,.0f} rows, and the limit is {MAX_ROWS:,}.")

@@ -1,1 +1,1 @@
-"""Graphs: one at a time, and many drawn from a posterior."""
+"""Single DAGs, their equivalence classes, and batches of DAGs drawn from a posterior."""

@@ -21,9 +21,19 @@ Edge = tuple[str, str]
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class DAG:
-    """An immutable, hashable graph. Edges are `(parent, child)`.
+    """An immutable, hashable directed acyclic graph.
 
-    Two DAGs are equal when they have the same nodes and edges, in any order.
+    Two DAGs are equal when they have the same nodes and edges, in any order. The examples of the
+    methods use the `dag` that is made below.
+
+    Args:
+        nodes: the names of the variables, as distinct strings.
+        edges: `(parent, child)` pairs. They must not form a cycle.
+
+    Example:
+        >>> dag = bns.DAG(["A", "B", "C"], [("A", "C"), ("B", "C")])
+        >>> dag
+        DAG.from_modelstring('[A][B][C|A:B]')
     """
 
     nodes: tuple[str, ...]
@@ -46,14 +56,33 @@ class DAG:
 
     @classmethod
     def from_modelstring(cls, text: str) -> DAG:
-        """Read bnlearn's notation, such as `[A][B|A][C|A:B]`."""
+        """Read a model string in bnlearn's notation.
+
+        Args:
+            text: a `[node|parent:parent]` term for each node. A backslash makes the next character
+                part of a name.
+
+        Example:
+            >>> bns.DAG.from_modelstring("[A][B|A][C|A:B]").edges
+            (('A', 'B'), ('A', 'C'), ('B', 'C'))
+        """
         parent_sets = read_modelstring(text)
         edges = [(parent, node) for node, parents in parent_sets for parent in parents]
         return cls([node for node, _ in parent_sets], edges)
 
     @classmethod
     def from_adjacency(cls, frame: pd.DataFrame) -> DAG:
-        """Read a labelled frame of 0 and 1, with row = parent and column = child."""
+        """Read a labelled adjacency matrix.
+
+        Args:
+            frame: a DataFrame of 0 and 1, with row = parent and column = child. Its rows and
+                columns have the same names, in any order.
+
+        Example:
+            >>> frame = pd.DataFrame([[0, 1], [0, 0]], index=["A", "B"], columns=["A", "B"])
+            >>> bns.DAG.from_adjacency(frame).edges
+            (('A', 'B'),)
+        """
         if not isinstance(frame, pd.DataFrame) or sorted(map(repr, frame.index)) != sorted(
             map(repr, frame.columns)
         ):
@@ -65,33 +94,71 @@ class DAG:
 
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> DAG:
-        """Read a directed networkx graph."""
+        """Read a networkx graph.
+
+        Args:
+            graph: a directed graph without cycles, whose nodes are strings.
+
+        Example:
+            >>> import networkx as nx
+            >>> bns.DAG.from_networkx(nx.DiGraph([("A", "B")])).edges
+            (('A', 'B'),)
+        """
         if not graph.is_directed():
             raise ValueError("The graph is undirected. Give each edge a direction.")
         return cls(graph.nodes, graph.edges())
 
     @classmethod
     def from_pgmpy(cls, model: Any) -> DAG:
-        """Read the structure of a pgmpy DAG or Bayesian network."""
+        """Read the structure of a pgmpy model.
+
+        Args:
+            model: a pgmpy DAG or Bayesian network. Its parameters are ignored.
+
+        Example:
+            >>> bns.DAG.from_pgmpy(dag.to_pgmpy()) == dag
+            True
+        """
         return cls.from_networkx(model)
 
     def to_modelstring(self) -> str:
-        """bnlearn's notation, with parents before their children."""
+        """Write the graph in bnlearn's notation, with parents before their children.
+
+        Example:
+            >>> dag.to_modelstring()
+            '[A][B][C|A:B]'
+        """
         return write_modelstring((node, self.parents(node)) for node in self.topological_order())
 
     def to_adjacency(self) -> pd.DataFrame:
-        """A frame of 0 and 1, with row = parent and column = child."""
+        """Convert the graph to a DataFrame of 0 and 1, with row = parent and column = child.
+
+        Example:
+            >>> dag.to_adjacency()["C"].to_dict()
+            {'A': 1, 'B': 1, 'C': 0}
+        """
         names = list(self.nodes)
         return pd.DataFrame(self.matrix(names).astype(int), index=names, columns=names)
 
     def to_networkx(self) -> nx.DiGraph:
+        """Convert the graph to a new `networkx.DiGraph`.
+
+        Example:
+            >>> dag.to_networkx().has_edge("A", "C")
+            True
+        """
         graph = nx.DiGraph()
         graph.add_nodes_from(self.nodes)
         graph.add_edges_from(self.edges)
         return graph
 
     def to_pgmpy(self) -> Any:
-        """A `pgmpy.base.DAG`."""
+        """Convert the graph to a `pgmpy.base.DAG`. This needs pgmpy to be installed.
+
+        Example:
+            >>> sorted(dag.to_pgmpy().get_parents("C"))
+            ['A', 'B']
+        """
         from pgmpy.base import DAG as PgmpyDAG
 
         graph = PgmpyDAG()
@@ -100,11 +167,16 @@ class DAG:
         return graph
 
     def to_dot(self) -> str:
-        """Graphviz source."""
+        """Write the graph as Graphviz source.
+
+        Example:
+            >>> '"A" -> "C";' in dag.to_dot()
+            True
+        """
         return write_dot(self.nodes, self.edges)
 
     def matrix(self, nodes: Sequence[str]) -> np.ndarray:
-        """The boolean adjacency matrix in the order of `nodes`, which must be this graph's."""
+        """Build the boolean [parent, child] matrix, with all the nodes in the given order."""
         for node in self.nodes:
             node_index(nodes, node, "the graph")
         if absent := [node for node in nodes if node not in self._graph]:
@@ -114,22 +186,64 @@ class DAG:
         return nx.to_numpy_array(self._graph, list(nodes), dtype=bool)
 
     def parents(self, node: str) -> tuple[str, ...]:
+        """List the parents of a node.
+
+        Args:
+            node: the name of a variable.
+
+        Example:
+            >>> dag.parents("C")
+            ('A', 'B')
+        """
         return tuple(self._graph.predecessors(self._known(node)))
 
     def children(self, node: str) -> tuple[str, ...]:
+        """List the children of a node.
+
+        Args:
+            node: the name of a variable.
+
+        Example:
+            >>> dag.children("A")
+            ('C',)
+        """
         return tuple(self._graph.successors(self._known(node)))
 
     def markov_blanket(self, node: str) -> tuple[str, ...]:
-        """The node's parents, its children, and their other parents."""
+        """List a node's parents, its children, and their other parents.
+
+        Args:
+            node: the name of a variable.
+
+        Example:
+            >>> dag.markov_blanket("A")
+            ('B', 'C')
+        """
         near = {*self.parents(node), *self.children(node)}
         near.update(parent for child in self.children(node) for parent in self.parents(child))
         return tuple(other for other in self.nodes if other in near and other != node)
 
     def topological_order(self) -> tuple[str, ...]:
+        """List the nodes with parents before their children. Ties follow the order of `nodes`.
+
+        Example:
+            >>> dag.topological_order()
+            ('A', 'B', 'C')
+        """
         return tuple(nx.lexicographical_topological_sort(self._graph, self.nodes.index))
 
     def describe(self) -> dict[str, Any]:
-        """The model string, the sizes, and the mean Markov blanket, neighbourhood and branching."""
+        """Summarise the graph.
+
+        Returns:
+            A dict of the model string, the numbers of nodes and edges, and the mean size of a
+            node's Markov blanket, of its neighbourhood, and of its set of children (the branching).
+
+        Example:
+            >>> summary = dag.describe()
+            >>> summary["edges"], summary["mean Markov blanket"]
+            (2, 2.0)
+        """
         count = max(1, len(self.nodes))
         blanket = sum(len(self.markov_blanket(node)) for node in self.nodes)
         return {
@@ -169,12 +283,12 @@ class DAG:
 
 
 def dag_from_matrix(nodes: Sequence[str], adjacency: np.ndarray) -> DAG:
-    """The DAG of a boolean [parent, child] matrix."""
+    """Build the DAG of a boolean [parent, child] matrix."""
     return DAG(nodes, [(nodes[u], nodes[v]) for u, v in np.argwhere(adjacency)])
 
 
 def require_dag(dag: Any) -> DAG:
-    """`dag` itself, or an error that says how to make one."""
+    """Return `dag` if it is a DAG, or else raise an error that says how to make one."""
     if not isinstance(dag, DAG):
         raise ValueError(
             f"Expected a pyro_bnstruct.DAG, not {type(dag).__name__}. Make one with "

@@ -1,4 +1,4 @@
-"""Graphviz source in which every name stays text."""
+"""Graphviz source, with names escaped so that Graphviz draws them as they are written."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ def write_dot(
     directed: Iterable[tuple[str, str]],
     undirected: Iterable[tuple[str, str]] = (),
 ) -> str:
-    """A digraph; the `undirected` edges are dashed and have no arrowhead."""
+    """Write a digraph, in which the `undirected` edges are dashed and have no arrowhead."""
     # Graphviz takes a name that starts with % as one of its own, and would draw a number.
     lines = [_quoted(n) + f" [label={_quoted(n)}]" * n.startswith("%") + ";" for n in nodes]
     lines += [f"{_quoted(u)} -> {_quoted(v)};" for u, v in directed]

@@ -1,4 +1,4 @@
-"""Many graphs, stored by the few parent sets that they use."""
+"""Compact storage for many graphs, which between them use few distinct parent sets."""
 
 from __future__ import annotations
 
@@ -13,18 +13,24 @@ import torch
 from ..tensors import distinct_rows
 from .parent_sets import edge_sums, pad_sets
 
+# Graphs are processed in batches of about this many entries, to bound the memory.
 _CHUNK = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
 class GraphDraws:
-    """Graphs from independent ladders, on the CPU.
+    """A sample of graphs from independent ladders, stored on the CPU.
 
-    A parent set is a node with one parent set. Those of node v are the rows `starts[v]:starts[v +
-    1]` of `parents`, which is padded with the number of nodes. `choices[draw, ladder, v]` counts
-    from `starts[v]`, in the smallest type that holds it: mostly one byte per node and graph. Graph
-    i is draw i // ladders of ladder i % ladders. The first `count` graphs are the sample, which may
-    end within the last draw.
+    A ladder is one independent series of draws, such as the cold chain of a set of tempered chains.
+    Graph i is draw `i // ladders` of ladder `i % ladders`.
+
+    Attributes:
+        choices: the [draws, ladders, nodes] parent set of each node v, as an offset from
+            `starts[v]`. It has the smallest integer type that fits, which is mostly one byte.
+        starts: where each node's parent sets begin. Those of node v are the rows
+            `starts[v]:starts[v + 1]` of `parents`.
+        parents: the [sets, width] parent sets in use, padded with the number of nodes.
+        count: the number of graphs in the sample, which may end within the last draw.
     """
 
     choices: torch.Tensor
@@ -36,7 +42,11 @@ class GraphDraws:
     def from_rows(
         cls, rows: torch.Tensor, parents: torch.Tensor, count: int | None = None
     ) -> GraphDraws:
-        """From [draws, ladders, nodes] positions in any list of padded parent sets."""
+        """Store graphs that are given as positions in a list of padded parent sets.
+
+        `rows` is [draws, ladders, nodes] and indexes `parents`, of which only the sets in use are
+        kept. `count` limits the sample to its first graphs.
+        """
         rows, parents = rows.cpu(), parents.cpu()
         # Counting from each node's lowest position keeps the work to its own part of the list.
         lows = rows.flatten(0, 1).amin(0)
@@ -55,7 +65,7 @@ class GraphDraws:
 
     @classmethod
     def from_matrices(cls, graphs: Sequence[np.ndarray]) -> GraphDraws:
-        """From independent graphs' [parent, child] matrices: one draw, with a ladder for each."""
+        """Store independent graphs' [parent, child] matrices, as one draw with a ladder each."""
         numbers: dict[tuple[int, ...], int] = {}
         rows = [
             [numbers.setdefault(tuple(np.flatnonzero(c).tolist()), len(numbers)) for c in graph.T]
@@ -80,7 +90,7 @@ class GraphDraws:
 
     @cached_property
     def children(self) -> torch.Tensor:
-        """The node of each parent set."""
+        """The node that each row of `parents` belongs to."""
         return torch.repeat_interleave(torch.tensor(self.starts).diff())
 
     @cached_property
@@ -89,7 +99,7 @@ class GraphDraws:
         return [tuple(p for p in row if p < self.nodes) for row in self.parents.tolist()]
 
     def set_indices(self, graphs: torch.Tensor | slice = slice(None)) -> torch.Tensor:
-        """[graphs, nodes] parent set numbers."""
+        """Give each node's row in `parents` for these graphs, as [graphs, nodes]."""
         return self._graphs[graphs].long() + torch.tensor(self.starts[:-1])
 
     def ladder(self, number: int) -> GraphDraws:
@@ -98,7 +108,7 @@ class GraphDraws:
         return GraphDraws.from_rows(rows[:, None], self.parents)
 
     def spread(self, count: int) -> torch.Tensor:
-        """The numbers of at most `count` graphs, evenly spaced within each ladder."""
+        """Choose the indices of at most `count` graphs, evenly spaced within each ladder."""
         if count >= len(self):
             return torch.arange(len(self))
         ladders = min(count, self.ladders)
@@ -108,35 +118,42 @@ class GraphDraws:
 
     @cached_property
     def distinct(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """The first graph of each kind and how often it was drawn, commonest first."""
+        """The first index and the count of each distinct graph, the commonest first."""
         first, _, counts = distinct_rows(self._graphs)
         order = counts.argsort(descending=True, stable=True)
         return first[order], counts[order]
 
     def adjacency(self, graphs: torch.Tensor) -> torch.Tensor:
-        """Boolean [graphs, parent, child]."""
+        """Build the boolean [graphs, parent, child] matrices of the graphs with these indices."""
         parents = self.parents[self.set_indices(graphs)].mT
         matrix = torch.zeros(len(graphs), self.nodes + 1, self.nodes, dtype=torch.bool)
         return matrix.scatter_(1, parents, True)[:, :-1]
 
     def weighted_adjacencies(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        """Batches of the distinct graphs' adjacency matrices, with their shares of the draws."""
+        """Yield the distinct graphs' adjacency matrices in batches, with their sample shares."""
         graphs, counts = self.distinct
         size = max(1, _CHUNK // self.nodes**2)
         for part, count in zip(graphs.split(size), counts.split(size), strict=True):
             yield self.adjacency(part), count.double() / len(self)
 
     def has_edge(self, parent: int, child: int) -> torch.Tensor:
-        """Boolean [graphs]."""
+        """Mark the graphs that have this edge, as boolean [graphs]."""
         sets = self.parents[self.starts[child] : self.starts[child + 1]]
         return (sets == parent).any(1)[self._graphs[:, child].long()]
 
     @cached_property
     def _edge_numbers(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The distinct edges, and the position among them of each entry of `parents`.
+
+        An edge is coded as `parent * nodes + child`, so the padding sorts after all real edges.
+        """
         return torch.unique(self.parents * self.nodes + self.children[:, None], return_inverse=True)
 
     def edge_frequencies(self, draws: slice = slice(None)) -> torch.Tensor:
-        """[ladders, edges]: each ladder's share of `draws` with each edge that some graph has."""
+        """Compute the share of each ladder's `draws` that have each edge.
+
+        The result is [ladders, edges], and covers only the edges that some graph has.
+        """
         edges, numbers = self._edge_numbers
         choices, starts = self.choices[draws], torch.tensor(self.starts[:-1])
         counts = torch.zeros(self.ladders, len(edges), dtype=torch.float64)
@@ -153,7 +170,7 @@ class GraphDraws:
         return matrix.view(self.nodes, self.nodes)
 
     def edge_probs(self) -> torch.Tensor:
-        """The share of all graphs with each edge, [parent, child]."""
+        """Compute the share of all graphs that have each edge, as [parent, child]."""
         counts = torch.zeros(len(self.parents), dtype=torch.int64)
         for node, column in enumerate(self._graphs.unbind(1)):
             own = counts[self.starts[node] : self.starts[node + 1]]

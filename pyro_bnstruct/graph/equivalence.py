@@ -13,8 +13,21 @@ from .dot import write_dot
 
 @dataclass(frozen=True)
 class EquivalenceClass:
-    """The DAGs that fit the data equally well. All have the `directed` edges, and each has every
-    `undirected` edge in one direction or the other.
+    """A set of DAGs that fit the data equally well, as a partially directed graph.
+
+    Without interventions or constraints, this is the CPDAG of a Markov equivalence class. The
+    example of `to_dot` uses the `cpdag` that is made below.
+
+    Attributes:
+        nodes: the names of the variables.
+        directed: the edges that all DAGs of the class have.
+        undirected: the edges that each DAG has in one direction or the other.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc"]]
+        >>> cpdag = bns.learn(data, method="exact", seed=0).equivalence_class()
+        >>> cpdag.directed, cpdag.undirected
+        ((), (('smoke', 'bronc'),))
     """
 
     nodes: tuple[str, ...]
@@ -23,7 +36,7 @@ class EquivalenceClass:
 
     @classmethod
     def from_marks(cls, nodes: Sequence[str], marks: np.ndarray) -> EquivalenceClass:
-        """From a [parent, child] matrix that holds an undirected edge both ways."""
+        """Read a boolean [parent, child] matrix that holds each undirected edge both ways."""
 
         def named(matrix: np.ndarray) -> tuple[Edge, ...]:
             return tuple((nodes[u], nodes[v]) for u, v in np.argwhere(matrix))
@@ -31,15 +44,20 @@ class EquivalenceClass:
         return cls(tuple(nodes), named(marks & ~marks.T), named(np.triu(marks & marks.T)))
 
     def to_dot(self) -> str:
-        """Graphviz source, with the undirected edges dashed."""
+        """Write the class as Graphviz source, with the undirected edges dashed.
+
+        Example:
+            >>> '"smoke" -> "bronc" [dir=none, style=dashed];' in cpdag.to_dot()
+            True
+        """
         return write_dot(self.nodes, self.directed, self.undirected)
 
 
 def class_marks(adjacency: np.ndarray, pinned: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """The class of a DAG, as a matrix that holds an undirected edge both ways.
+    """Find a DAG's equivalence class, as a matrix that holds each undirected edge both ways.
 
-    Colliders and the `pinned` edges are directed. The rest follows from Meek's four rules, and
-    from the parent `limits`.
+    The edges of v-structures and the `pinned` edges are directed. Further directions follow from
+    Meek's four rules, and from the `limits` on each node's number of parents.
     """
     linked = adjacency | adjacency.T
     apart = ~linked & ~np.eye(len(linked), dtype=bool)
@@ -51,7 +69,8 @@ def class_marks(adjacency: np.ndarray, pinned: np.ndarray, limits: np.ndarray) -
             break
         directed[tuple(np.transpose(forced))] = True
     marks, sizes = directed | loose, adjacency.sum(0)
-    # Turning edges only exchanges parent counts between their nodes, so equal limits never bind.
+    # Reversing edges within a class only exchanges parent counts between their nodes, so the limits
+    # can bind only if one of them is below the largest of those counts.
     if len(edges) and limits[edges].min() < sizes[edges].max() and (sizes <= limits).all():
         for u, v in edges:
             turned = directed | loose
@@ -61,7 +80,11 @@ def class_marks(adjacency: np.ndarray, pinned: np.ndarray, limits: np.ndarray) -
 
 
 def _orientable(marks: np.ndarray, apart: np.ndarray, limits: np.ndarray) -> bool:
-    """Whether a DAG within `limits` has these marks and no new collider: take off sinks in turn."""
+    """Say whether the undirected edges can be oriented into a DAG within the parent `limits`.
+
+    The DAG must have no new v-structure. Sinks are removed in turn, as in Dor and Tarsi's
+    algorithm. `apart` marks the pairs of nodes that are not adjacent.
+    """
     left = np.ones(len(marks), bool)
     while left.any():
         before = left.sum()
@@ -75,7 +98,11 @@ def _orientable(marks: np.ndarray, apart: np.ndarray, limits: np.ndarray) -> boo
 
 
 def _meek(u: int, v: int, directed: np.ndarray, loose: np.ndarray, apart: np.ndarray) -> bool:
-    """Whether v -> u would make a cycle or a new collider."""
+    """Say whether one of Meek's rules forces u -> v.
+
+    Each rule finds that v -> u would lead to a cycle or a new v-structure. `loose` marks the
+    undirected edges, and `apart` the pairs of nodes that are not adjacent.
+    """
     into_v = directed[:, v]
     return bool(
         (directed[:, u] & apart[v]).any()
@@ -86,6 +113,10 @@ def _meek(u: int, v: int, directed: np.ndarray, loose: np.ndarray, apart: np.nda
 
 
 def split_by_conditions(conditions: np.ndarray) -> np.ndarray:
-    """[nodes, nodes]: whether some row of [conditions, nodes] sets exactly one of the two."""
+    """Mark the pairs of nodes of which some condition sets exactly one.
+
+    `conditions` is boolean [conditions, nodes], and the result is [nodes, nodes]. Such an
+    intervention orients an edge between the two nodes.
+    """
     split = conditions.T.astype(np.float32) @ ~conditions > 0
     return split | split.T

@@ -13,7 +13,7 @@ _PARENT_SET = re.compile(rf"\s*\[({_NAME})(?:\|({_NAME}(?::{_NAME})*))?\]\s*", r
 
 
 def write_modelstring(parent_sets: Iterable[tuple[str, Sequence[str]]]) -> str:
-    """The string of (node, parents) pairs."""
+    """Write (node, parents) pairs as a model string."""
     return "".join(
         f"[{_escape(node)}{'|' if parents else ''}{':'.join(map(_escape, parents))}]"
         for node, parents in parent_sets
@@ -21,7 +21,7 @@ def write_modelstring(parent_sets: Iterable[tuple[str, Sequence[str]]]) -> str:
 
 
 def read_modelstring(text: str) -> list[tuple[str, list[str]]]:
-    """The (node, parents) pairs of a string."""
+    """Parse a model string into (node, parents) pairs."""
     parent_sets: list[tuple[str, list[str]]] = []
     position = 0
     while position < len(text) or not parent_sets:

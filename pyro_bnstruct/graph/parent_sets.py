@@ -1,7 +1,7 @@
-"""Parent sets, each a node with one parent set, as tensors.
+"""Batches of parent sets as tensors, and the hash keys that identify them.
 
-A batch of parent sets is [sets, width]: each row ascending, and padded on the right with the
-number of nodes.
+A batch is [sets, width]. Each row lists node positions in ascending order, and is padded on the
+right with the number of nodes.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from ..seeds import torch_generator
 
 
 def pad_sets(sets: Sequence[Sequence[int]], nodes: int) -> torch.Tensor:
-    """A batch of parent sets from lists of positions."""
+    """Build a batch of padded parent sets from lists of node positions."""
     width = max(1, *map(len, sets))
     return torch.tensor([[*sorted(s), *[nodes] * (width - len(s))] for s in sets])
 
@@ -29,11 +29,12 @@ def stack_sets(batches: Sequence[torch.Tensor], nodes: int) -> torch.Tensor:
 
 @lru_cache(maxsize=16)
 def node_keys(nodes: int, device: torch.device) -> torch.Tensor:
-    """Fixed random 64-bit keys, [2, nodes + 1]: of a node as a member and as a child.
+    """Give each node two fixed random 64-bit keys: one as a parent, and one as a child.
 
-    The padding has key 0. A set's key is the wrapping sum of its members' keys, so it ignores
-    order and follows an added or removed member by one addition. Two of ten million sets share a
-    key with probability 3e-6.
+    The result is [2, nodes + 1], and the padding has key 0. As in Zobrist hashing, a set's key
+    combines those of its members. It is their wrapping sum, so it ignores order, and one addition
+    updates it when a member joins or leaves. Among ten million sets, some two share a key with
+    probability 3e-6.
     """
     keys = torch.randint(-(2**63), 2**63 - 1, (2, nodes + 1), generator=torch_generator(0))
     keys[:, nodes] = 0
@@ -41,7 +42,7 @@ def node_keys(nodes: int, device: torch.device) -> torch.Tensor:
 
 
 def set_keys(sets: torch.Tensor, nodes: int) -> torch.Tensor:
-    """The key of each padded set in [..., width]."""
+    """Compute the key of each padded set in [..., width]."""
     keys = node_keys(nodes, sets.device)[0]
     total = keys.new_zeros(sets.shape[:-1])
     for column in sets.unbind(-1):
@@ -50,14 +51,14 @@ def set_keys(sets: torch.Tensor, nodes: int) -> torch.Tensor:
 
 
 def parent_set_keys(children: torch.Tensor, parents: torch.Tensor, nodes: int) -> torch.Tensor:
-    """The key of each child with its parent set."""
+    """Compute the key of each pair of a child and its parent set."""
     return set_keys(parents, nodes) + node_keys(nodes, parents.device)[1][children.long()]
 
 
 def edge_sums(
     children: torch.Tensor, parents: torch.Tensor, weights: torch.Tensor, nodes: int
 ) -> torch.Tensor:
-    """Add each parent set's weight to its edges: [parent, child]."""
+    """Sum, for each edge, the weights of the parent sets that hold it, as [parent, child]."""
     sums = weights.new_zeros((nodes + 1) * nodes)
     for column in parents.unbind(1):
         sums.index_add_(0, column * nodes + children, weights)
@@ -65,7 +66,10 @@ def edge_sums(
 
 
 def with_common_parents(parents: torch.Tensor, nodes: int, common: int) -> torch.Tensor:
-    """Add to padded sets among `nodes` so many further members, numbered from `nodes` on."""
+    """Add the same `common` parents, such as the covariates, to every padded set.
+
+    They are numbered from `nodes` on, so the padding becomes `nodes + common`.
+    """
     if not common:
         return parents
     added = torch.arange(nodes, nodes + common).to(parents).expand(len(parents), -1)

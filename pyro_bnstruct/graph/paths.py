@@ -14,11 +14,14 @@ from torch.nn.functional import pad
 
 
 def paths(adjacency: torch.Tensor) -> torch.Tensor:
-    """Say, as boolean [..., from, to], whether a directed path of one or more edges exists."""
+    """Mark, as boolean [..., from, to], where a directed path of one or more edges exists.
+
+    This is the transitive closure, computed by repeated squaring.
+    """
     reach = adjacency.float()
     for _ in range((adjacency.shape[-1] - 1).bit_length()):
         longer = (reach + reach @ reach).clamp(max=1)
-        # Looking at the result would stall a GPU.
+        # Testing for an early end would make a GPU wait for the host.
         if not reach.is_cuda and torch.equal(longer, reach):
             break
         reach = longer
@@ -26,13 +29,17 @@ def paths(adjacency: torch.Tensor) -> torch.Tensor:
 
 
 def by_slot(parents: torch.Tensor) -> torch.Tensor:
-    """Lay graphs out as [width, graphs, nodes + 1]. The padding is a node, and its own parent."""
+    """Lay graphs out as [width, graphs, nodes + 1], so that slot k holds each node's kth parent.
+
+    The padding becomes a further node, which is its own parent.
+    """
     return pad(parents.permute(2, 0, 1), (0, 1), value=parents.shape[1]).contiguous()
 
 
 def slot_adjacency(slots: torch.Tensor) -> torch.Tensor:
-    """Turn graphs that are laid out `by_slot` into boolean [graphs, parent, child], with
-    padding.
+    """Turn graphs that are laid out `by_slot` into boolean [graphs, parent, child] matrices.
+
+    The matrices include the padding node.
     """
     _, count, size = slots.shape
     adjacency = torch.zeros(count, size, size, dtype=torch.bool, device=slots.device)
@@ -49,7 +56,8 @@ def inherited(slots: torch.Tensor, marks: torch.Tensor) -> torch.Tensor:
     flat, last, still = marks.flatten(0, 1), b"", 0
     for parent in cycle(places):
         flat = flat.index_select(0, parent).bitwise_or_(flat)
-        # Bytes compare many times faster than tensors do.
+        # The loop ends once a pass over all slots changes nothing. Bytes compare many times faster
+        # than tensors do.
         now = flat.numpy().tobytes()
         last, still = now, (still + 1) * (now == last)
         if still == width:
@@ -58,9 +66,10 @@ def inherited(slots: torch.Tensor, marks: torch.Tensor) -> torch.Tensor:
 
 
 def inherited_by_squaring(slots: torch.Tensor, marks: torch.Tensor) -> torch.Tensor:
-    """Do the same in a fixed number of steps, so that a GPU never waits for the host.
+    """Compute `inherited` in a fixed number of steps, so that a GPU never waits for the host.
 
-    `marks` is uint8 [graphs, nodes + 1], and no two nodes of a graph may share a bit.
+    `marks` is uint8 [graphs, nodes + 1]. A sum stands in for the bitwise OR, so no two nodes of a
+    graph may share a bit.
     """
     return marks | (paths(slot_adjacency(slots)) * marks[:, :, None]).sum(1, dtype=torch.uint8)
 
@@ -103,9 +112,9 @@ def largest_of_parents(parents: torch.Tensor, values: torch.Tensor) -> torch.Ten
 
 
 def longest_paths(parents: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
-    """Give the largest sum of positive [graphs, nodes] `lengths` along a path to each node.
+    """Find the largest sum of `lengths` along a path that ends at each node.
 
-    The graphs must have no cycles.
+    `lengths` is [graphs, nodes] and positive. The graphs must have no cycles.
     """
     total = lengths
     while not torch.equal(longer := largest_of_parents(parents, total) + lengths, total):

@@ -1,4 +1,4 @@
-"""Pictures, with matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots with matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
 
 from .charts import (
     acceptance_rates,

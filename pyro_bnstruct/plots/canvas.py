@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# From Okabe and Ito's palette for colour-blind readers. No picture relies on colour alone.
+# These come from Okabe and Ito's palette for colour-blind readers. No plot relies on colour alone.
 BLUE, ORANGE, VERMILION, GREEN, PURPLE = "#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7"
 INK, GREY, PALE = "#222222", "#888888", "#EEF3F7"
 
 PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-"""Keeps `$` and backslashes in users' names from being read as mathematics."""
+"""Text options that keep `$` and backslashes in users' names from being read as mathematics."""
 
 
 def axes(ax: Axes | None, width: float, height: float) -> Axes:
-    """`ax`, or the axes of a new figure of this size in inches."""
+    """Return `ax`, or if it is None, the axes of a new figure of this size in inches."""
     if ax is not None:
         return ax
     try:

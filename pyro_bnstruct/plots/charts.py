@@ -18,7 +18,19 @@ if TYPE_CHECKING:
 
 
 def edge_heatmap(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
-    """P(row -> column). Up to 15 variables, probabilities from 0.05 up are printed."""
+    """Draw the probability of every edge, with row = parent and column = child.
+
+    With up to 15 variables, the probabilities from 0.05 up are also printed.
+
+    Args:
+        posterior: the result of `learn`.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> ax = bns.plots.edge_heatmap(posterior)
+    """
     probs, count = posterior.edge_probs().to_numpy(), len(posterior.nodes)
     side = min(16, max(5, 2 + 0.19 * count))
     ax = axes(ax, side + 0.8, side)
@@ -37,7 +49,21 @@ def edge_heatmap(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
 
 
 def shifts(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
-    """The probability that each condition shifts each variable. A ring marks a declared target."""
+    """Draw the probability that each condition shifts each variable.
+
+    A ring marks a variable that was declared as set in that condition. With up to 25 conditions and
+    variables, the probabilities from 0.05 up are also printed.
+
+    Args:
+        posterior: a posterior that was learned from several conditions.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> data["drug"] = np.repeat(["none", "aspirin"], 250)
+        >>> posterior = bns.learn(data, conditions="drug", method="exact", seed=0)
+        >>> ax = bns.plots.shifts(posterior)
+    """
     table = posterior.shift_probs()
     probs, (rows, columns) = table.to_numpy(), table.shape
     ax = axes(ax, min(16, 3.5 + 0.4 * columns), min(16, 1.8 + 0.35 * rows))
@@ -66,7 +92,21 @@ def shifts(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
 def score_traces(
     posterior: GraphPosterior, ladder: int = 0, *, run: int = 0, ax: Axes | None = None
 ) -> Axes:
-    """One ladder's score at each temperature, or at eight spread over a longer ladder."""
+    """Draw the score of one ladder's chains against the draw, with a line for each temperature.
+
+    If there are more than eight temperatures, eight evenly spaced ones are shown.
+
+    Args:
+        posterior: a posterior from MCMC.
+        ladder, run: which ladder of which independent run to show, counting from 0.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> method = bns.HeatedMCMC(temperatures=[1, 0.5, 0.25], precision=0.05)
+        >>> posterior = bns.learn(data, method=method, seed=0)
+        >>> ax = bns.plots.score_traces(posterior)
+    """
     from matplotlib import colormaps
 
     trace = posterior.diagnostics.score_trace(ladder, run)
@@ -82,7 +122,19 @@ def score_traces(
 
 
 def swap_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = None) -> Axes:
-    """How often each pair of neighbouring temperatures swaps."""
+    """Draw how often each pair of neighbouring temperatures swaps its states.
+
+    Args:
+        posterior: a posterior from MCMC.
+        run: which independent run to show, counting from 0.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> method = bns.HeatedMCMC(temperatures=[1, 0.5, 0.25], precision=0.05)
+        >>> posterior = bns.learn(data, method=method, seed=0)
+        >>> ax = bns.plots.swap_rates(posterior)
+    """
     betas = posterior.diagnostics.temperatures[run].to_numpy()
     ax = axes(ax, 5.5, 3.2)
     if len(betas) == 1:
@@ -93,7 +145,19 @@ def swap_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = Non
 
 
 def acceptance_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None = None) -> Axes:
-    """How often each move changes its chain, at each temperature."""
+    """Draw how often each move changes its chain, at each temperature.
+
+    Args:
+        posterior: a posterior from MCMC.
+        run: which independent run to show, counting from 0.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> method = bns.HeatedMCMC(temperatures=[1, 0.5, 0.25], precision=0.05)
+        >>> posterior = bns.learn(data, method=method, seed=0)
+        >>> ax = bns.plots.acceptance_rates(posterior)
+    """
     rates = posterior.diagnostics.acceptance.loc[run]
     ax = axes(ax, 5.5, 3.2)
     looks = cycle(zip((BLUE, ORANGE, GREEN, PURPLE), "os^D", strict=True))
@@ -104,6 +168,7 @@ def acceptance_rates(posterior: GraphPosterior, *, run: int = 0, ax: Axes | None
 
 
 def _by_level(ax: Axes, betas: np.ndarray, quantity: str) -> Axes:
+    """Label the axes of a rate that is drawn against the inverse temperatures."""
     levels = range(0, len(betas), 1 + len(betas) // 8)
     ax.set_xticks(levels, [f"{betas[level]:.2g}" for level in levels])
     ax.set(xlabel="inverse temperature", ylabel=quantity, ylim=(0, 1))
@@ -111,7 +176,21 @@ def _by_level(ax: Axes, betas: np.ndarray, quantity: str) -> Axes:
 
 
 def ranking(table: pd.DataFrame, top: int = 15, *, ax: Axes | None = None) -> Axes:
-    """The best rows of `rank_interventions`, with two standard errors, and any upper bounds."""
+    """Draw the gains of the best experiments, with two standard errors and any upper bounds.
+
+    If the experiments have costs, the gains are shown per unit of cost.
+
+    Args:
+        table: the result of `rank_interventions`.
+        top: how many of its first rows to show.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> table = bns.rank_interventions(posterior, 50, simulations=16, seed=0)
+        >>> ax = bns.plots.ranking(table, top=5)
+    """
     table = table.head(top)
     priced, places = "gain_per_cost" in table, np.arange(len(table))
     cost = table["cost"] if priced else 1

@@ -1,4 +1,4 @@
-"""Draws a laid-out graph whose edges come in a few styles."""
+"""The drawing of a graph as labelled boxes and styled edges."""
 
 from __future__ import annotations
 
@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FONT_SIZE = 9
+# These are in inches: a letter's width at that font size, a box's height, and the outer margin.
 _LETTER, _BOX_HEIGHT, _MARGIN = 0.078, 0.26, 0.25
 
 
 @dataclass(frozen=True)
 class Stroke:
-    """How one edge looks. `kind` is its entry in the legend."""
+    """The style of one edge. `kind` is its entry in the legend, and `text` is printed on it."""
 
     kind: str = ""
     color: str = INK
@@ -38,7 +39,11 @@ def draw_graph(
     ax: Axes | None,
     marked: Mapping[str, str] | None = None,
 ) -> Axes:
-    """Lay out `dag` and draw `strokes`, which may hold further edges. `marked` relabels nodes."""
+    """Lay out `dag`, and draw each edge in the style that `strokes` gives it.
+
+    `strokes` may hold further edges than those of `dag`. The nodes in `marked` are highlighted, and
+    take the labels that it gives them.
+    """
     labels = {node: node for node in dag.nodes} | dict(marked or {})
     widths = {node: 0.2 + _LETTER * len(label) for node, label in labels.items()}
     layout = layered(dag, widths, [edge for edge in strokes if edge not in dag.edges])
@@ -92,6 +97,7 @@ def _with_ports(
 
 
 def _draw_edge(ax: Axes, route: list[Point], stroke: Stroke, size: float) -> None:
+    """Draw an edge as Bézier curves through the points of its route, with its head and text."""
     from matplotlib.patches import PathPatch, Polygon
     from matplotlib.path import Path
 

@@ -15,7 +15,20 @@ if TYPE_CHECKING:
 
 
 def effect(effect: Effect, *, ax: Axes | None = None) -> Axes:
-    """The distribution of an effect, with the graphs that rule it out set apart at 0."""
+    """Draw the posterior distribution of an effect, with its mean and its interval.
+
+    The graphs without a causal path are shown apart, as a spike at 0.
+
+    Args:
+        effect: the result of `GraphPosterior.effect`.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> found = posterior.effect("dysp", do={"bronc": "yes"}, versus={"bronc": "no"}, seed=0)
+        >>> ax = bns.plots.effect(found)
+    """
     ax = axes(ax, 6, 3.4)
     draws, interval = effect.draws[effect.draws != 0], f"{effect.level:.0%} interval"
     ax.axvspan(effect.lower, effect.upper, color=GREY, alpha=0.15, lw=0, label=interval)
@@ -36,8 +49,20 @@ def effect(effect: Effect, *, ax: Axes | None = None) -> Axes:
 
 
 def effects_by_group(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """A forest plot of `effect(..., by=)`: each group's mean and interval, and below them those of
-    the differences between groups.
+    """Draw a forest plot of the effect in each group, with the groups' differences below.
+
+    Each row shows a mean and its interval.
+
+    Args:
+        table: the result of `GraphPosterior.effect(..., by=name)`, or some of its rows.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> do, versus = {"bronc": "yes"}, {"bronc": "no"}
+        >>> table = posterior.effect("dysp", do=do, versus=versus, by="smoke", seed=0)
+        >>> ax = bns.plots.effects_by_group(table)
     """
     if not isinstance(table, pd.DataFrame) or not {"mean", "lower", "upper"} <= {*table.columns}:
         raise ValueError("effects_by_group draws the table that effect(..., by=name) returns.")

@@ -1,4 +1,4 @@
-"""Pictures of how a node's mechanism meets the data."""
+"""Plots that compare a node's fitted mechanism with the data."""
 
 from __future__ import annotations
 
@@ -18,14 +18,30 @@ from .canvas import BLUE, GREY, INK, PLAIN_TEXT, axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# A plot has about so many histogram bins and points on a curve, and at most so many rows as dots.
 _BINS, _POINTS, _SHOWN_ROWS = 30, 15, 2000
-# So much of a number's rows may lie beyond the picture at either end.
+# This share of a numeric variable's rows may lie beyond the bins or the curve at either end, so
+# that a few outliers do not stretch them.
 _TAIL = 0.002
 
 
 @own_devices
 def observed(posterior: GraphPosterior, node: str, *, ax: Axes | None = None) -> Axes:
-    """A node's held-out values, beside the range of those simulated for the same rows' parents."""
+    """Draw a histogram of a node's held-out values, beside what the model predicts for them.
+
+    This is a posterior predictive check. The node is simulated from the parents of the same rows,
+    and each bin shows the median and the central 90% of its simulated shares.
+
+    Args:
+        posterior: the result of `learn`.
+        node: the variable to check.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> ax = bns.plots.observed(posterior, "dysp")
+    """
     position = node_index(posterior.nodes, node, "the plot")
     if (found := posterior.checker().held_out(position)) is None:
         raise ValueError(
@@ -82,9 +98,25 @@ def response(
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """A node's mean, or chance of `state`, as `parent` is set to values within the data.
+    """Draw a node's mean, or the probability of a state, as another variable is set.
 
-    The band is over graphs and parameters. The dots are rows, which other causes move too.
+    The interval covers the uncertainty about both the graph and the parameters. If both variables
+    are numeric, rows of the data are shown as dots. Other causes move those too, so they need not
+    follow the curve.
+
+    Args:
+        posterior: the result of `learn`.
+        node: the outcome.
+        parent: the variable that is set, to each of its states or to values within its data.
+        state: the state of `node` whose probability is shown. With two states it defaults to the
+            last. With more it is needed, unless they are ordered numbers, which have a mean.
+        level: the probability that the interval covers.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> ax = bns.plots.response(posterior, "dysp", "bronc", state="yes")
     """
     ensemble, level = posterior.fitted.networks.ensemble(), real_number("level", level, below=1)
     target, cause = position_of(ensemble, node), position_of(ensemble, parent)

@@ -20,14 +20,35 @@ if TYPE_CHECKING:
 
 
 def graph(dag: DAG, *, ax: Axes | None = None) -> Axes:
-    """A DAG in layers."""
+    """Draw a DAG in layers, with parents above their children.
+
+    Args:
+        dag: the graph to draw.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> ax = bns.plots.graph(bns.datasets.asia().dag)
+    """
     return draw_graph(require_dag(dag), dict.fromkeys(dag.edges, Stroke()), ax)
 
 
 def consensus(posterior: GraphPosterior, threshold: float = 0.5, *, ax: Axes | None = None) -> Axes:
-    """The consensus graph. An edge's width shows the probability of its presence, which is also
-    printed where it is below 0.995. Edges that the data cannot orient are dashed, without a head.
-    A direction that rests on observation alone has a look of its own.
+    """Draw a posterior's consensus graph.
+
+    An edge's width shows the probability of its presence, which is also printed where it is below
+    0.995. An edge that the data cannot orient is dashed, without an arrowhead. One whose direction
+    rests on observation alone is dash-dotted, and one that an experiment or a constraint orients is
+    solid.
+
+    Args:
+        posterior: the result of `learn`.
+        threshold: the probability of presence that an edge must exceed.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> ax = bns.plots.consensus(posterior, threshold=0.8)
     """
     dag, probs = posterior.consensus(threshold), posterior.edge_probs()
     compelled, strokes = set(posterior.equivalence_class(dag).directed), {}
@@ -48,7 +69,17 @@ def consensus(posterior: GraphPosterior, threshold: float = 0.5, *, ax: Axes | N
 
 
 def comparison(estimate: GraphPosterior | DAG, truth: DAG, *, ax: Axes | None = None) -> Axes:
-    """The correct, false, missing and reversed edges of a DAG or of a posterior's consensus."""
+    """Draw the correct, false, missing and reversed edges of an estimate.
+
+    Args:
+        estimate: a DAG, or a posterior, which stands for its consensus.
+        truth: the known DAG over the same variables.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> truth = bns.DAG.from_modelstring("[A][B|A][C|B]")
+        >>> ax = bns.plots.comparison(bns.DAG.from_modelstring("[A][B|A][C|A]"), truth)
+    """
     found = compare(_dag_of(estimate), truth)
     looks = {
         "correct": (found.correct, GREY, "solid", 1.0),
@@ -67,7 +98,17 @@ def comparison(estimate: GraphPosterior | DAG, truth: DAG, *, ax: Axes | None = 
 def intervention(
     estimate: GraphPosterior | DAG, do: Mapping[str, Any], *, ax: Axes | None = None
 ) -> Axes:
-    """A DAG, or a posterior's consensus, with the set variables marked and their causes cut off."""
+    """Draw a graph under an intervention, with the set variables marked and their parents cut off.
+
+    Args:
+        estimate: a DAG, or a posterior, which stands for its consensus.
+        do: the intervention, as `{variable: value}`. A variable that is given a `Shift` or a
+            `Scale` keeps its parents.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> ax = bns.plots.intervention(bns.datasets.asia().dag, {"lung": "yes"})
+    """
     dag = _dag_of(estimate)
     for name in do:
         node_index(dag.nodes, name, "do")

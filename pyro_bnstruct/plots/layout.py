@@ -1,4 +1,8 @@
-"""Places a DAG in layers, causes above effects, with long edges routed between the nodes."""
+"""A layered (Sugiyama) layout of a DAG, with parents above their children.
+
+An edge that spans several layers gets a dummy node in each layer that it crosses, so that it is
+routed between the real nodes.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,8 @@ import numpy as np
 
 from ..graph.dag import DAG, Edge
 
+# These are the gap between neighbours in a row and the distance between layers, in inches, and the
+# number of sweeps that improve the order and the positions.
 _GAP, _LAYER_HEIGHT, _PASSES = 0.2, 0.8, 24
 
 Point = tuple[float, float]
@@ -18,14 +24,20 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True)
 class Layout:
-    """In inches. A route has one point per layer, from the parent's centre to the child's."""
+    """The positions of a graph's nodes and edges, in inches.
+
+    A route has one point for each layer, from the parent's centre to the child's.
+    """
 
     centers: dict[str, Point]
     routes: dict[Edge, list[Point]]
 
 
 def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -> Layout:
-    """`extra` edges are routed too, and may point any way."""
+    """Lay out a DAG whose nodes have these `widths`, in inches.
+
+    The `extra` edges are routed too, and may point in any direction.
+    """
     graph = dag.to_networkx()
     for u, v in extra:
         graph.add_edge(*((v, u) if nx.has_path(graph, v, u) else (u, v)))
@@ -33,6 +45,7 @@ def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -
     chains, proper = {}, nx.Graph()
     proper.add_nodes_from(dag.nodes)
     for u, v in graph.edges:
+        # The edge passes through a dummy node in each layer between its ends.
         spline: dict[Hashable, int] = {
             (u, v, level): level for level in range(depth[u] + 1, depth[v])
         }
@@ -54,6 +67,11 @@ def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -
 
 
 def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
+    """Assign each node a layer, counting from the top.
+
+    A node with more children than parents moves down to just above its highest child, which
+    shortens the edges. Isolated nodes go below all others, eight to a row.
+    """
     depth = {n: d for d, layer in enumerate(nx.topological_generations(graph)) for n in layer}
     for node in reversed(list(nx.topological_sort(graph))):
         if graph.out_degree(node) > graph.in_degree(node):
@@ -66,7 +84,11 @@ def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
 def _untangled(
     rows: list[list[Hashable]], proper: nx.Graph, depth: dict[Hashable, int]
 ) -> list[list[Hashable]]:
-    """Sort each row by its neighbours' mean place, down and up in turn; keep the best order."""
+    """Order each row by the barycentre heuristic, to reduce the crossings of edges.
+
+    Sweeps go down and up in turn, and sort each row by the mean position of its neighbours in the
+    row before. The order with the fewest crossings is kept.
+    """
     orders = []
     for turn in range(_PASSES):
         side = -1 if turn % 2 == 0 else 1
@@ -103,7 +125,7 @@ def _positions(
 
 
 def _rising(values: np.ndarray) -> np.ndarray:
-    """The nearest non-decreasing sequence, by pooling adjacent violators."""
+    """Find the nearest non-decreasing sequence, by pooling adjacent violators."""
     pools: list[list[float]] = []
     for value in values:
         pools.append([value])

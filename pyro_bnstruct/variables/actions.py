@@ -1,4 +1,4 @@
-"""What `do` can give a variable beside a value."""
+"""The actions that `do` can give a variable in place of a fixed value."""
 
 from __future__ import annotations
 
@@ -17,13 +17,30 @@ from .base import Variable, by_position
 from .codes import codes_at, numbers_at
 from .numbers import Numbers, as_number
 
-# The draws that stand for a distribution without a quantile function.
+# So many quantiles or draws stand in for a distribution whose support cannot be enumerated.
 _POOL = 1 << 16
+# A distribution counts as an extrapolation if one of these quantiles lies far outside the data.
+# Its tails alone, which may be unbounded, draw no warning.
+_CHECKED_QUANTILES = (0.25, 0.75)
 
 
 @dataclass(frozen=True)
 class Shift:
-    """The value that the variable would have had, plus `by`. It keeps its causes."""
+    """An intervention that adds a constant to the value that a variable would have had.
+
+    The variable keeps its parents. It must be numeric, or have states that are numbers in order.
+
+    Args:
+        by: the amount to add. For dates and durations it is a duration, such as a
+            `pandas.Timedelta`.
+
+    Example:
+        >>> dose, noise = np.random.default_rng(0).normal(size=(2, 200))
+        >>> data = pd.DataFrame({"dose": dose, "growth": dose + noise})
+        >>> posterior = bns.learn(data, required=[("dose", "growth")], method="exact", seed=0)
+        >>> posterior.effect("growth", do={"dose": bns.Shift(1.0)}, seed=0).mean > 0.5
+        True
+    """
 
     by: Any
 
@@ -33,7 +50,21 @@ class Shift:
 
 @dataclass(frozen=True)
 class Scale:
-    """The value that the variable would have had, times `by`. It keeps its causes."""
+    """An intervention that multiplies the value that a variable would have had by a constant.
+
+    The variable keeps its parents. It must be numeric, or have states that are numbers in order.
+    Dates cannot be scaled.
+
+    Args:
+        by: the factor.
+
+    Example:
+        >>> dose, noise = np.random.default_rng(0).normal(5, 1, size=(2, 200))
+        >>> data = pd.DataFrame({"dose": dose, "growth": dose + noise})
+        >>> posterior = bns.learn(data, required=[("dose", "growth")], method="exact", seed=0)
+        >>> posterior.effect("growth", do={"dose": bns.Scale(0.9)}, seed=0).mean < 0
+        True
+    """
 
     by: float
 
@@ -43,7 +74,20 @@ class Scale:
 
 @dataclass(frozen=True)
 class Condition:
-    """An experiment that the data already hold, run again."""
+    """A repeat of an experiment that the data already hold.
+
+    It serves as a candidate in experimental design, and as `do` in `update`.
+
+    Args:
+        label: the experiment's name, which is one of `posterior.conditions`.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc"]]
+        >>> data["drug"] = np.repeat(["none", "aspirin"], 250)
+        >>> posterior = bns.learn(data, conditions="drug", method="exact", seed=0)
+        >>> again = [bns.Condition("aspirin")]
+        >>> table = bns.rank_interventions(posterior, 50, candidates=again, simulations=16, seed=0)
+    """
 
     label: Hashable
 
@@ -53,8 +97,10 @@ class Condition:
 
 @dataclass(frozen=True)
 class Moved:
-    """A shift or a scaling, in codes. An ordinal's codes stand for its `levels`. If the user fixed
-    its states, it `rounds` to the nearest of them.
+    """A `Shift` or a `Scale` that acts on codes, as `factor * value + offset`.
+
+    For an ordinal variable, the formula applies to the `levels` that the codes stand for. If its
+    states are fixed, it `rounds` the result to the nearest state.
     """
 
     factor: Any
@@ -63,6 +109,7 @@ class Moved:
     rounds: bool = False
 
     def applied(self, natural: torch.Tensor) -> torch.Tensor:
+        """Apply the action to the codes that the variable would have had."""
         if self.levels is None:
             return self.factor * natural + self.offset
         codes = codes_at(self.levels, self.factor * numbers_at(self.levels, natural) + self.offset)
@@ -72,28 +119,36 @@ class Moved:
 
     @property
     def reversible(self) -> bool:
+        """Whether `undone` can recover the natural values."""
         return self.levels is None and bool(torch.as_tensor(self.factor).all())
 
     def undone(self, values: torch.Tensor) -> torch.Tensor:
+        """Recover the natural values from the results of a `reversible` action."""
         return (values - self.offset) / self.factor
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """A value from a distribution of the user's, row by row. For a label it draws codes, unless it
-    draws the numbers that an ordinal's `levels` are among.
+    """An intervention that draws each row's value from a distribution that the user gives.
+
+    For a labelled variable, the distribution draws state codes. If `levels` is given, it instead
+    draws numbers on the scale of those ordinal levels.
     """
 
     distribution: torch.distributions.Distribution
     levels: tuple[float, ...] | None = None
 
     def codes(self, values: torch.Tensor) -> torch.Tensor:
-        """The codes of what it drew."""
+        """Convert values of the distribution to codes."""
         return values if self.levels is None else codes_at(self.levels, values.double())
 
     @cached_property
     def support(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Rising codes and their chances: all of them, or else many draws."""
+        """The possible codes in ascending order, and their probabilities.
+
+        A support that cannot be enumerated is approximated by evenly spaced quantiles, or by draws
+        with a fixed seed if there is no quantile function.
+        """
         if self.distribution.has_enumerate_support:
             values = self.distribution.enumerate_support()
             chances = self.distribution.log_prob(values).double().exp().flatten()
@@ -108,6 +163,7 @@ class Drawn:
         return self.codes(values), torch.full_like(values, 1 / _POOL)
 
     def log_prob(self, codes: torch.Tensor) -> torch.Tensor:
+        """Compute the log probability or density of codes, which is -inf outside the support."""
         allowed: Any = self.distribution.support
         values, some = codes, self.support[0][len(self.support[0]) // 2].to(codes)
         if self.levels is not None:
@@ -116,6 +172,7 @@ class Drawn:
         return self.distribution.log_prob(values.where(possible, some)).where(possible, -torch.inf)
 
     def quantile(self, noise: torch.Tensor) -> torch.Tensor:
+        """Turn uniform `noise` into codes by the inverse distribution function."""
         try:
             values = self.distribution.icdf(noise.double().clamp(1e-12, 1 - 1e-12))
             return self.codes(values.detach())
@@ -133,9 +190,10 @@ def encode_actions(
     where: str,
     keep_tensors: bool = False,
 ) -> dict[int, Action]:
-    """Turn `{name: value or action}` into the same by position and in codes.
+    """Turn `{name: value or action}` into `{position: coded action}`.
 
-    A tensor that is kept holds codes already, and is not judged: inference may try any value.
+    `where` names the argument in error messages. With `keep_tensors`, a tensor is taken to hold
+    codes already. It draws no extrapolation warning, because inference may try any value.
     """
     hint = " Ask about one with condition=." if isinstance(do, Condition) else ""
     encode = _with_tensors if keep_tensors else _encoded
@@ -144,11 +202,13 @@ def encode_actions(
 
 
 def tensors_in(action: Action) -> list[torch.Tensor]:
+    """List the tensors that an action holds, as its value or as its factor and offset."""
     parts = (action.factor, action.offset) if isinstance(action, Moved) else (action,)
     return [part for part in parts if isinstance(part, torch.Tensor)]
 
 
 def _with_tensors(variable: Variable, value: Any, where: str) -> Action:
+    """Encode one action, and keep any tensor in it as it is."""
     if isinstance(value, torch.Tensor):
         codes = torch.arange(len(variable.states), device=value.device)
         if variable.labelled and not torch.isin(value, codes).all():
@@ -164,11 +224,12 @@ def _with_tensors(variable: Variable, value: Any, where: str) -> Action:
 
 
 def cut_nodes(actions: Mapping[int, Action]) -> set[int]:
-    """Those that no longer follow their parents."""
+    """Find the nodes that the actions cut off from their parents."""
     return {node for node, action in actions.items() if not isinstance(action, Moved)}
 
 
 def _encoded(variable: Variable, value: Any, where: str) -> Action:
+    """Check and encode one variable's value, distribution, `Shift` or `Scale`."""
     if isinstance(value, Shift | Scale):
         return _moved(variable, value, where)
     if not isinstance(value, torch.distributions.Distribution):
@@ -186,11 +247,15 @@ def _encoded(variable: Variable, value: Any, where: str) -> Action:
             f"{where} gives {variable.name!r} a distribution that draws other values than the "
             f"positions of its {len(variable.states)} states. Use a Categorical."
         )
-    variable.warn_if_far(drawn.quantile(torch.tensor([0.25, 0.75])).numpy(), where)
+    variable.warn_if_far(drawn.quantile(torch.tensor(_CHECKED_QUANTILES)).numpy(), where)
     return drawn
 
 
 def _moved(variable: Variable, action: Shift | Scale, where: str) -> Moved:
+    """Check and encode a `Shift` or `Scale`.
+
+    It warns if the action takes the middle of the variable's range far outside the data.
+    """
     name, by = variable.name, as_number(action.by)
     clock = variable.clock if isinstance(variable, Numbers) else None
     if variable.labelled and variable.levels is None:

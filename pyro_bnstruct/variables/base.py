@@ -1,4 +1,4 @@
-"""The protocol of a variable."""
+"""The interface that every kind of variable implements."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ from ..checks import node_index
 
 @dataclass(frozen=True)
 class Variable(ABC):
-    """One column. A labelled variable is coded by position in `states`, a numeric one as itself.
+    """One column of a table, and the coding of its values as numbers.
 
-    `family` names its mechanisms. `stated` says that the user chose the family, so new rows
-    cannot change it.
+    A `labelled` variable codes a value by its position in `states`, and a numeric one codes it as
+    itself. `family` names the kind of mechanism that models it. `stated` says that the user chose
+    the family, so new rows cannot change it. In the methods, `where` names the user's argument for
+    error messages and warnings.
     """
 
     name: str
@@ -32,34 +34,34 @@ class Variable(ABC):
     @classmethod
     @abstractmethod
     def of_column(cls, column: pd.Series, family: str, stated: bool) -> Self:
-        """The variable of a named column without missing cells."""
+        """Build the variable of a named column that has no missing cells."""
 
     @abstractmethod
     def extended(self, column: pd.Series) -> Self:
-        """This variable, grown as far as it may to hold the values of new rows."""
+        """Widen the states or the range, as far as is allowed, to hold the values of new rows."""
 
     @abstractmethod
     def code(self, value: Any, where: str) -> float:
-        """The code of one value that the user sets or observes."""
+        """Encode one value that the user sets or observes."""
 
     @abstractmethod
     def encode(self, column: pd.Series) -> np.ndarray:
-        """The float64 codes of a column. A missing cell fits no variable."""
+        """Encode a column as float64. Refuse a missing cell, like any value that does not fit."""
 
     def encode_asked(self, column: pd.Series) -> np.ndarray:
-        """The codes of rows that are asked about, which may hold more than rows to learn from."""
+        """Encode the rows of a question, which may hold values that rows to learn from may not."""
         return self.encode(column)
 
     @abstractmethod
     def decode(self, codes: np.ndarray) -> Any:
-        """A column in the user's labels or units."""
+        """Turn codes back into a column in the user's labels or units."""
 
     @abstractmethod
     def describe(self) -> str:
-        """Its name, and what the family alone does not tell."""
+        """Give the variable's name, with any detail that its family alone does not tell."""
 
     def warn_if_far(self, codes: np.ndarray, where: str) -> None:  # noqa: B027
-        """Warn if the data cannot speak about these values."""
+        """Warn if these codes lie so far outside the data that an answer is an extrapolation."""
 
     @property
     def levels(self) -> tuple[float, ...] | None:
@@ -73,28 +75,35 @@ class Variable(ABC):
 
     @property
     def unit_note(self) -> str:
-        """What to say after a difference of codes, where the user did not choose their unit."""
+        """The unit to print after a difference, such as " in days", if the package chose it."""
         return ""
 
     def as_text(self, number: float, digits: int = 4) -> str:
-        """A point on its scale of numbers, as the user would write it."""
+        """Format a number on the variable's scale as the user would write it.
+
+        If the states are not numbers, `number` is the code of a state.
+        """
         if self.labelled and self.levels is None:
             return str(self.states[int(number)])
         whole_digits = min(len(f"{abs(number):.0f}"), 12)
         return f"{number:.{max(digits, whole_digits)}g}"
 
     def state_index(self) -> pd.Index:
+        """Build a pandas index of the states, in which a tuple stays a single label."""
         return pd.Index(list(self.states), tupleize_cols=False)
 
     def in_units(self, means: np.ndarray) -> Any:
-        """Averages of codes, as the user writes them."""
+        """Convert averages of codes to the user's units, such as dates."""
         return means
 
 
 def by_position(
     variables: Sequence[Variable], settings: Mapping[str, Any] | None, where: str, hint: str = ""
 ) -> dict[int, Any]:
-    """Turn `{name: value}` into `{position: value}`. `hint` ends the error if it is no dict."""
+    """Turn `{name: value}` into `{position: value}`.
+
+    If `settings` is not a dict, `hint` is appended to the error message.
+    """
     if settings is None:
         return {}
     if not isinstance(settings, Mapping):
@@ -112,11 +121,12 @@ def encode_settings(
 
 
 def plain(label: Any) -> Any:
-    """A label as a Python object, not a NumPy scalar."""
+    """Convert a NumPy scalar to a Python object, and leave any other label as it is."""
     return label.item() if isinstance(label, np.generic) else label
 
 
 def refuse_misfit(column: pd.Series, fits: np.ndarray, reason: str) -> None:
+    """Raise an error that names the first cell for which `fits` is false, if there is one."""
     if not fits.all():
         first = int(np.argmin(fits))
         raise ValueError(

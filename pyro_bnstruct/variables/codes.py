@@ -14,33 +14,33 @@ from .base import Variable
 
 
 def as_numbers(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
-    """Ordered states count as the numbers that they are, or else by their position."""
+    """Convert codes to the numbers that the states stand for. Without levels, keep the codes."""
     levels = variable.levels
     return codes.double() if levels is None else numbers_at(levels, codes)
 
 
 def numbers_at(levels: Sequence[float], codes: torch.Tensor) -> torch.Tensor:
-    """The numbers that codes stand for, where the states are these rising `levels`."""
+    """Convert codes to numbers, by linear interpolation between the ascending `levels`."""
     heights, steps = _heights_and_steps(levels, codes.device)
     below = codes.detach().long().clamp(0, len(levels) - 1)
     return heights[below] + (codes - below) * steps[below]
 
 
 def codes_at(levels: Sequence[float], numbers: torch.Tensor) -> torch.Tensor:
-    """The inverse of `numbers_at`."""
+    """Convert numbers to codes. This is the inverse of `numbers_at`."""
     heights, steps = _heights_and_steps(levels, numbers.device)
     below = torch.bucketize(numbers.detach().contiguous(), heights[1:], right=True)
     return below + (numbers - heights[below]) / steps[below]
 
 
 def is_off_states(variable: Variable, codes: torch.Tensor) -> bool:
-    """Whether any of these codes lies between or beyond the states. NaN does not."""
+    """Say whether any of these codes lies between or beyond the states. NaN is ignored."""
     nearest = nearest_states(variable, codes)
     return nearest is not codes and bool(((nearest - codes).abs() > 0).any())
 
 
 def all_at_nearest_states(variables: Sequence[Variable], codes: torch.Tensor) -> torch.Tensor:
-    """`nearest_states` of [variables, ...] codes."""
+    """Apply `nearest_states` to each variable's part of [variables, ...] codes."""
     if not any(is_off_states(*pair) for pair in zip(variables, codes, strict=True)):
         return codes
     return torch.stack([nearest_states(*pair) for pair in zip(variables, codes, strict=True)])
@@ -54,8 +54,11 @@ def nearest_states(variable: Variable, codes: torch.Tensor) -> torch.Tensor:
 
 
 def state_shares(codes: torch.Tensor, states: int, extrapolates: bool = False) -> torch.Tensor:
-    """[..., states] indicators. A code between two states is shared between them by its nearness,
-    which keeps its mean. A code beyond them counts as the nearest, unless it `extrapolates`.
+    """Turn codes into [..., states] indicators, which are fractional between two states.
+
+    A code between two states is shared between them by its nearness, which preserves its mean. A
+    code beyond the states counts as the nearest one. If it `extrapolates`, the shares of the two
+    outermost states instead continue linearly.
     """
     within = codes.double().clamp(0, states - 1)
     shares = (1 - (within[..., None] - torch.arange(states).to(codes)).abs()).clamp(min=0)
@@ -69,6 +72,7 @@ def state_shares(codes: torch.Tensor, states: int, extrapolates: bool = False) -
 def _heights_and_steps(
     levels: Sequence[float], device: torch.device
 ) -> tuple[torch.Tensor, torch.Tensor]:
+    """Give the levels as a tensor, and each one's gap to the next. The last gap is repeated."""
     heights = torch.tensor(levels, dtype=torch.float64, device=device)
     steps = heights.diff() if len(levels) > 1 else torch.ones_like(heights)
     return heights, torch.cat([steps, steps[-1:]])

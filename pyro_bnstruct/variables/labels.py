@@ -19,14 +19,18 @@ from .base import Variable, plain, refuse_misfit
 from .codes import as_numbers, codes_at
 from .numbers import Numbers
 
+# Each state costs an indicator column or a slice of a table, so their number bounds the memory.
 MAX_STATES = 1000
 GAP_MARKS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "*", "."})
-"""What other programs write in a missing cell, in lower case."""
+"""The marks that other programs write in a missing cell, in lower case."""
 
 
 @dataclass(frozen=True)
 class Labels(Variable):
-    """`declared` says that a pandas categorical fixed the states, so new rows cannot add any."""
+    """A categorical variable, whose states have no order.
+
+    `declared` says that a pandas categorical fixed the states, so new rows cannot add any.
+    """
 
     declared: bool = False
 
@@ -58,6 +62,7 @@ class Labels(Variable):
         return self
 
     def extended(self, column: pd.Series) -> Self:
+        """Add the states that new rows show. Refuse another spelling or type of a known state."""
         if self.declared:
             return self
         new = [label for label in distinct_labels(column)[1] if label not in self.states]
@@ -103,7 +108,7 @@ class Labels(Variable):
 
 
 class TwoLabels(Labels):
-    """At most two states."""
+    """A variable with at most two states."""
 
     def _checked(self, column: pd.Series) -> Self:
         if len(self.states) > 2:
@@ -122,13 +127,16 @@ class TwoLabels(Labels):
 
 
 class OrderedLabels(Labels):
-    """States in rising order."""
+    """An ordinal variable, whose states are in ascending order."""
 
     ordered: ClassVar[bool] = True
 
     @classmethod
     def _in_order(cls, name: str, labels: Iterable[Any]) -> tuple[Hashable, ...]:
-        """Text has an evident order only as one stem with a number, or as single letters."""
+        """Sort the states, and refuse text whose order is not evident.
+
+        More than two text labels must be single letters, or one stem with different numbers.
+        """
         states = super()._in_order(name, labels)
         words = [state for state in states if isinstance(state, str)]
         if len(states) <= 2 or all(len(word) == 1 for word in words):
@@ -153,7 +161,7 @@ class OrderedLabels(Labels):
 
     @property
     def takes_any_number(self) -> bool:
-        """Whole numbers that are states only because they were few are still numbers."""
+        """Whether the states are numbers that were taken as states only because they were few."""
         return is_taken_as_states(self) and self.levels is not None
 
     @property
@@ -187,13 +195,16 @@ class OrderedLabels(Labels):
 
 
 def is_taken_as_states(variable: Variable) -> bool:
-    """Whether it holds numbers, which are states only because there were few of them."""
+    """Say whether a variable holds numbers that are states only because there were few of them."""
     open_list = isinstance(variable, Labels) and not (variable.stated or variable.declared)
     return open_list and all(isinstance(state, numbers.Real | Decimal) for state in variable.states)
 
 
 def distinct_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each row's position among the distinct labels, and those as Python objects."""
+    """Give each row's position among the distinct labels, and those labels as Python objects.
+
+    A missing cell has position -1.
+    """
     try:
         positions, labels = pd.factorize(column)
     except TypeError as error:
@@ -205,5 +216,5 @@ def distinct_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 
 def spelling(state: Hashable) -> str:
-    """Equal for labels that differ only in letter case, spacing, form or a final full stop."""
+    """Normalise a label's letter case, spacing and Unicode form, and drop any final full stop."""
     return " ".join(unicodedata.normalize("NFKC", str(state)).casefold().split()).rstrip(".")

@@ -13,15 +13,19 @@ from ..checks import ExtrapolationWarning, warn_caller
 from .base import Variable, refuse_misfit
 from .times import Clock
 
+# Beyond this, float64 cannot hold every whole number.
 _LARGEST_WHOLE = 2.0**53
-# New rows from the same source hardly ever lie further than this share of the range outside it.
+# A value counts as an extrapolation if it lies outside the data by more than this share of their
+# range. New rows from the same source hardly ever do.
 _FAR = 1 / 3
 
 
 @dataclass(frozen=True)
 class Numbers(Variable):
-    """`span` is the lowest and the highest code in the data, and `whole` says that all are whole.
-    Dates and durations have a `clock`.
+    """A numeric variable.
+
+    `span` holds the lowest and the highest code in the data, and `whole` says that all codes are
+    whole numbers. Dates and durations have a `clock`, which converts them to numbers.
     """
 
     span: tuple[float, float] = (math.inf, -math.inf)
@@ -40,7 +44,7 @@ class Numbers(Variable):
         return self.covering(self.encode(column))
 
     def covering(self, codes: np.ndarray) -> Self:
-        """This variable, with these codes among its data."""
+        """Copy the variable, with `span` and `whole` updated to cover these codes."""
         span = float(codes.min(initial=self.span[0])), float(codes.max(initial=self.span[1]))
         return replace(self, span=span, whole=self.whole and bool(_is_whole(codes).all()))
 
@@ -71,6 +75,7 @@ class Numbers(Variable):
         return codes
 
     def warn_if_far(self, codes: np.ndarray, where: str) -> None:
+        """Warn about codes far outside the span, or negative where no number in the data is."""
         low, high = self.span
         margin = _FAR * (high - low)
         far = (codes < low - margin) | (codes > high + margin)
@@ -108,6 +113,8 @@ class Numbers(Variable):
 
 
 class Counts(Numbers):
+    """A numeric variable whose values are whole numbers from 0 up."""
+
     _takes: ClassVar[str] = "whole numbers from 0 up"
 
     def _fits(self, codes: np.ndarray) -> np.ndarray:
@@ -115,7 +122,7 @@ class Counts(Numbers):
 
 
 def as_number(value: Any) -> float:
-    """NaN for what is no number."""
+    """Convert a value to a float, or to NaN if it is not a number."""
     try:
         return float(value)
     except (TypeError, ValueError):

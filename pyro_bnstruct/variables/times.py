@@ -19,10 +19,11 @@ _ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T].*)?"
 
 @dataclass(frozen=True)
 class Clock:
-    """Codes a "date" as the time since 1970, or a "duration" as itself.
+    """The coding of dates or durations as numbers.
 
-    The `unit` is "days" if all values are whole days, and else "seconds". `zone` is the time zone
-    of dates that have one.
+    The `kind` "date" is coded as the time since 1970, and "duration" as its length. The `unit` is
+    "days" if all values are whole days, and "seconds" otherwise. `zone` is the time zone of dates
+    that have one.
     """
 
     kind: str
@@ -31,7 +32,7 @@ class Clock:
 
     @classmethod
     def of_column(cls, column: pd.Series) -> Clock | None:
-        """None unless the column holds dates, ISO 8601 dates as text, or durations."""
+        """Make the clock for a column of dates, ISO 8601 text or durations, or else return None."""
         content = pd.api.types.infer_dtype(column)
         kind = _KINDS.get(content)
         if content == "string" and column.str.fullmatch(_ISO_DATE).all():
@@ -47,11 +48,15 @@ class Clock:
 
     @property
     def takes(self) -> str:
+        """A description of the values that the clock accepts, for error messages."""
         example = "'2024-12-31'" if self.kind == "date" else "pandas.Timedelta(days=3)"
         return f"{self.kind}s, such as {example}"
 
     def read(self, column: pd.Series) -> np.ndarray:
-        """Codes, with NaN for what is no time. A bare number has no unit, and so is none."""
+        """Encode a column, with NaN for each cell that is not a date or duration.
+
+        A bare number has no unit, so it gives NaN too.
+        """
         if column.dtype.kind not in "mM":
             column = column.astype(object)
             column = column.mask(column.map(lambda cell: isinstance(cell, numbers.Real)))
@@ -65,6 +70,7 @@ class Clock:
         return (elapsed / pd.Timedelta(1, self.unit)).to_numpy(float)
 
     def write(self, codes: np.ndarray) -> Any:
+        """Turn codes back into an array of dates or durations, to the nearest microsecond."""
         ticks = np.rint(codes * _MICROSECONDS[self.unit]).astype(np.int64)
         if self.kind == "duration":
             return pd.TimedeltaIndex(ticks.view("m8[us]")).array
