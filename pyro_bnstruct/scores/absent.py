@@ -1,4 +1,4 @@
-"""What stands for a score whose code is not at hand."""
+"""A placeholder for a score whose code is not available, such as the score behind a file."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from .base import Score
 
 @dataclass(frozen=True)
 class AbsentScore(Score):
-    """It still fits CPDs. `why` says what to do, and `cell_priors` keeps the score's Dirichlet
-    prior for some (states, parent configurations).
+    """A score that can fit CPDs, but raises an error when it is asked to score a parent set.
+
+    `why` is the error's message, which names the remedy. `cell_priors` keeps the original score's
+    Dirichlet concentration for some pairs of (states, parent configurations).
     """
 
     why: str

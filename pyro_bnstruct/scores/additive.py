@@ -17,18 +17,21 @@ from ..tensors import groups, spans
 from .base import Score
 from .change import CPDChange, ScoreChanges
 
+# Every parent set needs a fit of its own, so larger regressions would take too long. A label has
+# one output for each state but the first, so it may have 100 states.
 MAX_COEFFICIENTS, MAX_OUTPUTS = 1000, 99
 
 Fits = Callable[[Regression, torch.Tensor, list[torch.Tensor]], Iterator[torch.Tensor]]
-"""Scores batches of regressions, given as to `Regression.linear_evidence`."""
+"""A function that scores batches of regressions, from a mechanism, a design matrix and the columns
+that each regression uses. `Regression.linear_evidence` describes the last two."""
 
 
 def linear_scores(
     score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor, fits: Fits
 ) -> torch.Tensor:
-    """Fit each parent set on the rows in which its child was not set."""
+    """Score each parent set by a regression on the rows in which its child was not set."""
     scores, widths = data.values.new_zeros(len(children)), design_widths(data)
-    # The intercept's column comes first, as if of one more member of every set.
+    # The intercept counts as a first member of every set, with one column.
     sizes = torch.cat([widths.new_ones(1), widths])
     for child, positions in groups(children):
         rows = data.own_rows(child)
@@ -48,7 +51,7 @@ def linear_scores(
 
 
 def design_widths(data: Dataset) -> torch.Tensor:
-    """The design columns that each node brings as a parent, and 0 for the padding."""
+    """Count the design columns that each variable adds as a parent, and 0 for the padding."""
     widths = [len(v.states) - 1 if v.labelled else 1 for v in data.variables]
     return torch.tensor([*widths, 0], device=data.device)
 
@@ -72,10 +75,17 @@ def _check_size(mechanism: Regression, columns: int) -> None:
 
 @dataclass(frozen=True)
 class MLik(Score):
-    """The Laplace approximation of the marginal likelihood, by default under abn's priors.
+    """The Laplace approximation of the marginal likelihood of generalised linear models.
 
-    Coefficients are Normal(0, deviation `scale`), a Gaussian precision is Gamma(1, rate 5e-5), and
-    Gaussian columns are standardised.
+    The default priors are those of the R package abn. Coefficients are normal with mean 0, a
+    Gaussian precision is Gamma(shape 1, rate 5e-5), and Gaussian columns are standardised.
+
+    Args:
+        scale: the prior standard deviation of each coefficient.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.MLik(scale=2.5), method="exact", seed=0)
     """
 
     scale: float = ABN_SCALE

@@ -21,7 +21,18 @@ _PRIOR_SCATTER = 0.5
 
 @dataclass(frozen=True)
 class BGe(SetScore):
-    """The marginal likelihood under a normal-Wishart prior, on standardised columns."""
+    """The Bayesian Gaussian equivalent score, for numeric columns.
+
+    It is the marginal likelihood of a linear Gaussian network under a normal-Wishart prior, with
+    bnlearn's defaults, on standardised columns. Markov equivalent graphs tie.
+
+    Example:
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 200))
+        >>> data = pd.DataFrame({"x": x, "y": x + noise})
+        >>> posterior = bns.learn(data, score=bns.BGe(), method="exact", seed=0)
+        >>> round(posterior.prob(present=[("x", "y")]), 1)
+        0.5
+    """
 
     def ties(self, data: Dataset) -> bool:
         return True
@@ -41,7 +52,7 @@ class BGe(SetScore):
         return torch.zeros_like(families[:, 0], dtype=torch.float64)
 
     def prior(self, rows: CodedRows) -> Statistics:
-        """It is one row at the columns' means, and a scatter in proportion to their variances."""
+        """Give one row at the columns' means, plus a scatter in proportion to their variances."""
         centres, scales = _centres_and_scales(rows)[:, list(rows.coding.numbers)]
         row = torch.nn.functional.pad(centres, (1, 0), value=1)
         scatter = torch.nn.functional.pad(_PRIOR_SCATTER * scales**2, (1, 0)).diag()
@@ -59,9 +70,10 @@ class BGe(SetScore):
 
 
 def _centres_and_scales(rows: CodedRows) -> torch.Tensor:
-    """Give each number's mean and deviation in the units of its column, as [2, variables + 1].
+    """Give each number's mean and standard deviation in the units of its coded column.
 
-    Only observed cells count, so that the prior is the same under every completion.
+    The result has the shape [2, variables + 1]. Only observed cells count, so that the prior is the
+    same however the missing cells are filled in.
     """
 
     def measure() -> torch.Tensor:

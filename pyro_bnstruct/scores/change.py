@@ -1,4 +1,7 @@
-"""How rows that are yet to come would change the scores of some parent sets."""
+"""How future rows would change the scores of some parent sets, for experimental design.
+
+A "world" is one simulated outcome of the planned experiments.
+"""
 
 from __future__ import annotations
 
@@ -15,22 +18,25 @@ from ..mechanisms.rows import Rows
 from ..tensors import groups
 
 NewRows = Sequence[tuple[torch.Tensor, Collection[int]]]
-"""For each experiment, its [nodes, worlds, rows] codes and the nodes that it set."""
+"""Each experiment's simulated codes, of shape [nodes, worlds, rows], and the nodes that it set."""
 
 
 class ScoreChanges(Protocol):
-    def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
-        """[parent sets, worlds], up to a term that all parent sets of a node share.
+    """A function from new rows to the changes in the scores of a fixed list of parent sets."""
 
-        What is not `wanted`, a mask of that shape, may be left out.
+    def __call__(self, experiments: NewRows, wanted: np.ndarray) -> torch.Tensor:
+        """Compute the change in each score, with the shape [parent sets, worlds].
+
+        The result may omit a term that all parent sets of a node share. `wanted` is a mask of the
+        same shape, and entries outside it need not be computed.
         """
 
     def work(self, rows: int) -> float:
-        """Count the work of one world with so many rows."""
+        """Count the work of one world with this many new rows."""
 
 
 class CPDChange:
-    """A marginal likelihood grows by the new rows' predictive probability."""
+    """The change in a log marginal likelihood: the new rows' log predictive probability."""
 
     def __init__(self, cpds: Sequence[CPD]) -> None:
         self._cpds = cpds
@@ -53,7 +59,10 @@ def fill_evidence(
     codes: torch.Tensor | Mapping[int, torch.Tensor],
     wanted: np.ndarray,
 ) -> None:
-    """Write the log evidence of the [worlds, rows] `codes` of each node, for the wanted worlds."""
+    """Write the log predictive probability of the new rows into `out`, for the wanted worlds.
+
+    `codes[node]` has the shape [worlds, rows].
+    """
     worlds = torch.from_numpy(np.flatnonzero(wanted)).to(out.device)
     *parents, own = (
         codes[node] if wanted.all() else codes[node].index_select(0, worlds)
@@ -65,7 +74,10 @@ def fill_evidence(
 def by_experiments(
     children: Sequence[int], experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[list[int], torch.Tensor]]:
-    """Group parent sets by the experiments that leave their child free: (positions, codes)."""
+    """Group the wanted parent sets by the experiments that do not set their child.
+
+    Each group is a pair of (positions, the codes of those experiments joined along the rows).
+    """
     places: dict[tuple[bool, ...], list[int]] = {}
     for place in np.flatnonzero(wanted.any(1)).tolist():
         child = children[place]
@@ -80,8 +92,9 @@ def by_experiments(
 def by_free_rows(
     data: Dataset, children: torch.Tensor, experiments: NewRows, wanted: np.ndarray
 ) -> Iterator[tuple[torch.Tensor, Rows, torch.Tensor]]:
-    """Group parent sets by the rows that count for their child: (positions, old rows, new
-    codes).
+    """Group the wanted parent sets by the old and new rows in which their child is not set.
+
+    Each group is a triple of (positions, old rows, new codes).
     """
     for places, values in by_experiments(children.tolist(), experiments, wanted):
         own = children.new_tensor(places)

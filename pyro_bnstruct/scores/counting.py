@@ -11,13 +11,15 @@ from ..graph.parent_sets import set_keys
 from ..tensors import dense_ranks, distinct, groups
 
 Cells = float | torch.Tensor
-"""One over each cell's share of its table: where all are equal, the number of cells."""
+"""The reciprocal of each cell's share of the prior mass. With equal shares, the number of cells."""
 CellTerm = Callable[[torch.Tensor, Cells], torch.Tensor]
-"""Maps float64 counts to each cell's term, 0 for an empty cell."""
+"""A function from float64 counts to each cell's term, which must be 0 for an empty cell."""
 
 # Counting densely beats sorting until a table has about this many cells per row.
 _DENSE_CELLS_PER_ROW = 16
+# Tables are batched in this many size classes per doubling, so that little padding is counted.
 _SIZES_PER_OCTAVE = 2
+# The entries that are counted at once. This bounds the memory, and a GPU needs larger batches.
 _CPU_CHUNK = 1 << 19
 _GPU_CHUNK = 1 << 25
 
@@ -29,10 +31,11 @@ def log_rising(counts: torch.Tensor, concentration: float | torch.Tensor) -> tor
 
 
 class Counter:
-    """Sums a function of the counts over the cells of each set's table.
+    """A counter of contingency tables, which sums a function over the cells of each.
 
-    `codes` is [rows, nodes], `weights` says how often each row occurs, and `states` lists each
-    node's number of states. These share a table equally, but for the nodes in `shares`.
+    `codes` has the shape [rows, nodes], `weights` says how often each row occurs, and `states`
+    lists each node's number of states. A node's states have equal shares of the prior mass, unless
+    `shares` gives others.
     """
 
     def __init__(
@@ -58,7 +61,7 @@ class Counter:
             self._uneven[node], self._inverse_shares[node, : len(own)] = True, 1 / own
 
     def cells(self, sets: torch.Tensor) -> torch.Tensor:
-        """The number of cells in the table of each padded set, as float64."""
+        """Count the cells in the table of each padded set, as float64."""
         states = self._states.double()
         cells = states.new_ones(len(sets))
         for column in sets.unbind(1):
@@ -66,7 +69,7 @@ class Counter:
         return cells
 
     def cell_sums(self, sets: torch.Tensor, term: CellTerm) -> torch.Tensor:
-        """The sum of `term` over each set's cells. A set that repeats is counted once."""
+        """Sum `term` over the cells of each set's table. A repeated set is computed only once."""
         holders, inverse = distinct(set_keys(sets, self._nodes))
         unique = sets[holders].int()
         cells = self.cells(unique)
@@ -82,8 +85,14 @@ class Counter:
     def tables(
         self, sets: torch.Tensor, members: torch.Tensor, weights: torch.Tensor, count: int
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Of sets with tables of about one size: the [sets, groups, cells] sums of `weights`, where
-        `members` has each row's among `count` groups; and one over the cells' shares.
+        """Count each set's table separately in each of `count` groups of rows.
+
+        `members` gives each row's group. The tables are padded to one width, so they should be of
+        similar size.
+
+        Returns:
+            The sums of `weights`, of shape [sets, groups, cells], and the reciprocal of each cell's
+            share of the prior mass.
         """
         sets, cells = sets.int(), self.cells(sets)[:, None]
         width = min(int(cells.max()), self._rows)
@@ -129,7 +138,10 @@ class Counter:
     def _uneven_sums(
         self, sets: torch.Tensor, cell: torch.Tensor, counts: torch.Tensor, term: CellTerm
     ) -> torch.Tensor:
-        """Each occupied cell's share follows from the states of any one of its rows."""
+        """Sum `term` over tables whose cells have unequal shares of the prior mass.
+
+        An occupied cell's share follows from the states of any one of its rows.
+        """
         rows = torch.arange(self._rows, dtype=torch.int32, device=sets.device).expand_as(cell)
         occupied = counts.nonzero(as_tuple=True)
         row = torch.empty_like(counts).scatter_(1, cell, rows)[occupied]
@@ -139,7 +151,7 @@ class Counter:
         return terms.index_put_(occupied, term(counts[occupied].double(), cells)).sum(1)
 
     def _cell_index(self, sets: torch.Tensor, cells: int) -> torch.Tensor:
-        """Each row's cell in each set's full table: [sets, rows], in the fewest bytes."""
+        """Find each row's cell in each set's full table, as small integers [sets, rows]."""
         codes = self._short_codes if cells < 2**15 else self._codes
         first, *others = sets.unbind(1)
         cell, states = codes.index_select(0, first), self._states[sets].to(codes.dtype)
@@ -148,7 +160,7 @@ class Counter:
         return cell
 
     def _occupied_cell_index(self, sets: torch.Tensor) -> torch.Tensor:
-        """Like `_cell_index`, but only cells that hold a row get a number."""
+        """Find each row's cell in each set's table, numbering only the cells that hold a row."""
         cell = sets.new_zeros((len(sets), self._rows), dtype=torch.int64)
         bound = 1
         for column in sets.unbind(1):

@@ -15,13 +15,16 @@ from ..tensors import groups
 from .base import Score
 
 ParentSetFunction = Callable[[str, tuple[str, ...], pd.DataFrame], float]
-# A function of a DataFrame is taken to make about so many calls of pandas.
+# For the count of work, the user's function is assumed to make about this many calls to pandas.
 _CALLS = 2.5
 
 
 @dataclass(frozen=True)
 class FunctionScore(Score):
-    """Calls `function(child, parents, rows)`, with the rows in which the child was not set."""
+    """A score that calls `function(child, parents, rows)` for each parent set.
+
+    `rows` is a DataFrame of the rows in which the child was not set by intervention.
+    """
 
     function: ParentSetFunction
 

@@ -17,8 +17,17 @@ from .base import Score
 
 @dataclass(frozen=True)
 class Evidence(Score):
-    """Tables have BDeu's prior at `ess`. Equivalent graphs need not tie: the direction whose
-    mechanisms fit better wins, rightly or not. Every parent set is a fit of its own, so it is slow.
+    """The marginal likelihood of each node under the mechanism that answers queries about it.
+
+    Markov equivalent graphs need not tie: the direction whose mechanisms fit better wins, rightly
+    or not. Every parent set needs a fit of its own, so this score is slow.
+
+    Args:
+        ess: the equivalent sample size of the BDeu prior on table CPDs.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.Evidence(ess=1), method="exact", seed=0)
     """
 
     ess: float = 5.0
@@ -52,6 +61,8 @@ class Evidence(Score):
 
 @dataclass(frozen=True)
 class _OwnEvidence(Evidence):
+    """The `Evidence` score where some nodes have the user's own mechanisms."""
+
     own: OwnMechanisms = field(default_factory=OwnMechanisms)
 
     def _of_parent_set(self, data: Dataset, node: int, parents: tuple[int, ...]) -> float:

@@ -1,4 +1,4 @@
-"""The .jkl files in which GOBNILP, Gibby and others keep scores."""
+"""A reader of the .jkl files in which GOBNILP, Gibby and other programs keep local scores."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from ..graph.parent_sets import pad_sets
 from .stored import INCLUDED_PRIORS, LocalScores
 
 Block = dict[tuple[str, ...], float]
-"""A variable's scores, by its parents as the file spells them."""
+"""One variable's scores, keyed by its parents as the file spells them."""
 
-# Gibby alone aligns its scores to the right, at four decimals.
+# Gibby's files are recognised by their layout: it alone right-aligns its scores, at four decimals.
 _GIBBY_SCORE = re.compile(r"(?=.{12}) *-?\d+\.\d{4} \d")
 
 
@@ -26,10 +26,23 @@ _GIBBY_SCORE = re.compile(r"(?=.{12}) *-?\d+\.\d{4} \d")
 def read_jkl(
     path: str | os.PathLike[str], nodes: Sequence[str] | None = None, *, prior: str | None = None
 ) -> LocalScores:
-    """Read scores. Where the file numbers its variables, `nodes` names them in that order.
+    """Read local scores from a .jkl file, to pass to `learn` as `score`.
 
-    `prior` is the structure prior that the file's scores include, "koivisto" or "uniform", to be
-    taken out again. Gibby's include one, and `learn` asks for it if the data do not tell which.
+    Args:
+        path: the file to read.
+        nodes: the names of the variables. If the file numbers them, give them in that order.
+        prior: the structure prior that the file's scores include, "koivisto" or "uniform", which is
+            then subtracted. Gibby's scores include one, and `learn` asks for it if it cannot
+            tell from the data which.
+
+    Returns:
+        The file's parent sets and their scores, as `LocalScores`.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> bns.local_scores(data, "bdeu", max_parents=1).write_jkl("scores.jkl")
+        >>> bns.read_jkl("scores.jkl", data.columns).nodes
+        ('smoke', 'cough')
     """
     if prior is not None and prior not in INCLUDED_PRIORS:
         raise unknown("prior", prior, INCLUDED_PRIORS, "read_jkl")
@@ -66,7 +79,10 @@ def read_jkl(
 
 
 def _lacks_dominated_sets(blocks: dict[str, Block]) -> bool:
-    """A search drops each set that a subset of it beats. A full list has many such."""
+    """Say whether the file seems to have been pruned for a search.
+
+    Such pruning drops each parent set that one of its subsets beats. A full list has many of those.
+    """
     for block in blocks.values():
         for parents, score in block.items():
             subsets = (parents[:i] + parents[i + 1 :] for i in range(len(parents)))
@@ -82,7 +98,7 @@ class _Lines:
         self._file, self.number, self.last, self.like_gibby = file, 0, "", True
 
     def fields(self) -> list[str]:
-        """Those of the next line that has any; none at the end."""
+        """Split the next line that is not blank into fields. At the end of the file, give none."""
         for line in self._file:
             self.number, self.last = self.number + 1, line
             if fields := line.split():
@@ -108,7 +124,7 @@ def _read_blocks(lines: _Lines) -> dict[str, Block]:
             fields = lines.fields()
             if len(fields) < 2 or abs(int(fields[1])) != len(fields) - 2:
                 raise ValueError("expected a score, a number of parents, and those parents.")
-            # With a negative number, Gibby lists its candidates, which the sets themselves show.
+            # Gibby lists its candidate parents under a negative count. The sets imply them.
             if fields[1].startswith("-"):
                 continue
             parents = tuple(sorted(fields[2:]))

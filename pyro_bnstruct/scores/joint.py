@@ -12,13 +12,15 @@ from .statistics import CodedRows
 
 
 class JointScore:
-    """A `score` with one coding for all rows of a table, whose `missing` cells have been `filled`.
+    """A score with one coding for all rows, under which missing cells can be sampled.
 
-    The coding is chosen once, on those provisional values. A missing number is a missing block of
-    columns, each of which is free to take any real value. So the density has the same total under
-    every graph, and a drawn cell is no evidence.
+    `filled` is the table with provisional values in its `missing` cells, and the coding is chosen
+    once, on those values. A missing number is a missing block of columns, each of which may take
+    any real value. The density therefore has the same total under every graph, and an imputed cell
+    adds no evidence.
 
-    In the conditions that `shifted` marks, [conditions, nodes], a node has a score of its own.
+    `shifted` is a mask of shape [conditions, nodes]. A node is scored separately in each condition
+    that it marks.
     """
 
     def __init__(self, score: SetScore, filled: Dataset, missing: torch.Tensor) -> None:

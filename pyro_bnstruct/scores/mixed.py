@@ -22,21 +22,31 @@ from .statistics import RIDGE, CodedRows, Statistics
 
 # The prior variance of a partial correlation: most are within 0.3 of zero.
 _EFFECT_VARIANCE = 0.1
-# Below this, chance alone would now and then pay for a label with few rows in each level.
+# The floor on the g-prior's g for a label with many levels. Below it, a label with few rows in each
+# level would sometimes be linked by chance alone.
 _LEAST_G = 10.0
-# Curves mend a misfit only in part, and what is left grows with the rows as evidence does. A link
-# with curves must beat this many nats per row and extra parameter, or else this share of what the
-# pair has in common, so that a weak link with nothing to explain it away is never lost.
+# Curves correct a nonlinear relation only in part, and the remaining misfit grows with the rows, as
+# evidence does. So a link with curves pays a penalty per row: this many nats for each extra
+# parameter, or this share of the pair's mutual information if that is less. The second bound keeps
+# a weak link that nothing else explains.
 _MISFIT_PER_ROW, _MISFIT_SHARE = 1e-3, 0.07
 
 
 @dataclass(frozen=True)
 class Mixed(SetScore):
-    """The default score. It takes any mix of columns, and equivalent graphs tie under it.
+    """The default score, which takes any mix of columns. Markov equivalent graphs tie under it.
 
-    A set of variables scores the BDeu of its labels at `ess`, plus the evidence that its numbers
-    depend on those labels and on each other. A number counts by its value or its rank, and by
-    curves where the data show any.
+    A node scores F(node and parents) - F(parents). F of a set is the BDeu score of its categorical
+    variables, plus the log Bayes factor that its numeric variables depend on those and on each
+    other. A numeric variable enters by its value, its logarithm or its rank, and by nonlinear terms
+    where the data show any.
+
+    Args:
+        ess: the equivalent sample size of the BDeu prior on the categorical variables.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.Mixed(ess=10), method="exact", seed=0)
     """
 
     ess: float = 5.0
@@ -53,8 +63,7 @@ class Mixed(SetScore):
         if not absorbs(data):
             shares = {v: s for v, b in chosen.labels.items() if (s := b.uneven_shares) is not None}
             return replace(coding, shares=shares, covariates=len(data.covariates))
-        # What is left of a label after a regression is no label, so its indicators count as
-        # numbers.
+        # The residuals of a label are not categorical, so its indicators count as numbers.
         blocks: dict[int, Block] = dict(enumerate(coding.blocks))
         regression = CovariateRegression(data, rows, blocks, missing)
         return replace(
@@ -84,14 +93,19 @@ class Mixed(SetScore):
         return Statistics(RIDGE * rows.counts.sum() * torch.eye(rows.coding.width).to(rows.counts))
 
     def marginal_coefficient(self, rows: CodedRows) -> float:
-        """The score is a Bayes factor against independent normal blocks."""
+        """Give the coefficient of a number's own normal density, which this score leaves out.
+
+        The score is a Bayes factor against independent normal blocks.
+        """
         return -(rows.total - 1) / 2
 
     def coefficients(self, rows: CodedRows, sets: torch.Tensor, more: int = 0) -> Coefficients:
-        """They give the Bayes factor of Zellner's g-prior for dependence within a set.
+        """Give the coefficients of a Bayes factor for dependence within a set.
 
-        With n rows, l columns, p coefficients and a mutual information of I per row, its log is
-        g / (1 + g) * (n - l - 1) * I - p / 2 * log(1 + g), where g = n * _EFFECT_VARIANCE.
+        It is that of Zellner's g-prior. With n rows, l columns, p coefficients and a mutual
+        information of I per row, its log is
+
+            g / (1 + g) * (n - l - 1) * I - p / 2 * log(1 + g), where g = n * _EFFECT_VARIANCE.
         """
         coding, count = rows.coding, round((rows.total + more) * rows.coding.worth)
         g = count * _EFFECT_VARIANCE
@@ -104,10 +118,10 @@ class Mixed(SetScore):
         return Coefficients(-fit / 2, fit / 2, -cost)
 
     def _pair_costs(self, rows: CodedRows, count: int, more: int) -> torch.Tensor:
-        """Give the nats that each pair of variables costs a set, as a flattened matrix.
+        """Give the penalty in nats for each pair of variables in a set, as a flattened matrix.
 
         The squared correlations with a label's columns cannot sum to more than 1. So with more than
-        ten of them, each has a smaller g: the rows of one level, as for a random effect.
+        ten columns, each has a smaller g: the number of rows in one level, as for a random effect.
         """
         coding, whole = rows.coding, rows.chosen_on or rows
         widths = coding.widths.double()
@@ -118,7 +132,7 @@ class Mixed(SetScore):
         return (costs + (rows.seen_together + more) * coding.worth * misfits).ravel()
 
     def _misfits(self, rows: CodedRows) -> torch.Tensor:
-        """Give the nats per row that each link must beat on account of its curves."""
+        """Give the penalty in nats per row that each pair pays for the misfit of its curves."""
         coding, statistics = rows.coding, rows.statistics + self.prior(rows)
         widths = coding.widths.double()
         curves = widths.where(coding.is_number, 1)

@@ -21,14 +21,18 @@ from .counting import Cells, Counter
 
 
 class PenalisedScore(Score):
-    """Of a table where the family allows one, and else of a generalised linear model."""
+    """The maximised log-likelihood, less a penalty for each free parameter.
+
+    A node is modelled by a table where its family and its parents allow one, and otherwise by a
+    generalised linear model.
+    """
 
     @abstractmethod
     def penalty(self, rows: int) -> float:
-        """The cost of one free parameter of a node that was not set in `rows` rows."""
+        """Give the cost of one free parameter of a node that is fitted on this many rows."""
 
     def _tabled(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """A mask of the parent sets that have a table."""
+        """Mark the parent sets that are modelled by a table."""
         labelled = torch.tensor([*(v.labelled for v in data.variables), True], device=data.device)
         allowed = torch.tensor(list(map(takes_table, data.variables)), device=data.device)
         return allowed[children.int()] & labelled[parents.int()].all(1)
@@ -63,7 +67,7 @@ class PenalisedScore(Score):
     def _fits(
         self, mechanism: Regression, matrix: torch.Tensor, batches: list[torch.Tensor]
     ) -> Iterator[torch.Tensor]:
-        # The maximum ignores shifts and scales of the columns, and the arithmetic gains by them.
+        # Centring and scaling the columns leaves the maximum as it is, and is numerically safer.
         centred = matrix[1:] - matrix[1:].mean(1, keepdim=True)
         matrix = torch.cat([matrix[:1], centred / centred.abs().amax(1, keepdim=True).clamp(min=1)])
         for fit, parameters in mechanism.linear_maxima(matrix, batches):
@@ -80,7 +84,7 @@ class PenalisedScore(Score):
         return all(map(takes_table, data.variables))
 
     def work(self, data: Dataset) -> float:
-        """By the share of tables among the parent sets of two parents."""
+        """Average the work of a table and of a regression, over sets of two parents."""
         data = data.all_modelled
         count = len(data.nodes)
         children = torch.arange(count, device=data.device)
@@ -91,7 +95,14 @@ class PenalisedScore(Score):
 
 @dataclass(frozen=True)
 class LogLik(PenalisedScore):
-    """The maximised log-likelihood. It never falls when a parent is added."""
+    """The maximised log-likelihood. It never falls when a parent is added.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> linked, empty = (bns.DAG(data.columns, edges) for edges in ([("smoke", "cough")], []))
+        >>> bns.score(linked, data, bns.LogLik()) > bns.score(empty, data, bns.LogLik())
+        True
+    """
 
     def penalty(self, rows: int) -> float:
         return 0.0
@@ -99,7 +110,12 @@ class LogLik(PenalisedScore):
 
 @dataclass(frozen=True)
 class AIC(PenalisedScore):
-    """The log-likelihood less the number of parameters."""
+    """Akaike's information criterion: the maximised log-likelihood less the number of parameters.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.AIC(), method="exact", seed=0)
+    """
 
     def penalty(self, rows: int) -> float:
         return 1.0
@@ -107,7 +123,15 @@ class AIC(PenalisedScore):
 
 @dataclass(frozen=True)
 class BIC(PenalisedScore):
-    """The log-likelihood less log(rows) / 2 for each parameter."""
+    """The Bayesian information criterion, on the log-likelihood scale.
+
+    It is the maximised log-likelihood less log(rows) / 2 for each parameter. Only the rows in which
+    a node was not set by intervention count for that node.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.BIC(), method="exact", seed=0)
+    """
 
     def penalty(self, rows: int) -> float:
         return math.log(rows) / 2
@@ -115,7 +139,15 @@ class BIC(PenalisedScore):
 
 @dataclass(frozen=True)
 class MDL(BIC):
-    """BIC of an additive model, less (1 + the parents' design columns) * log(variables) / 2."""
+    """A minimum description length score: BIC with a further penalty for naming the parents.
+
+    Every node is a generalised linear model, never a table. It scores its BIC less (1 + the
+    parents' design columns) * log(variables) / 2.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.MDL(), method="exact", seed=0)
+    """
 
     def _tabled(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         return torch.zeros_like(children, dtype=torch.bool)

@@ -1,4 +1,4 @@
-"""From what users pass as `score` to a `Score`, and from there to checked numbers."""
+"""The names of the built-in scores, and the checks on what any score returns."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ SCORES: dict[str, type[Score]] = {
     "mdl": MDL,
 }
 
+# A user's score sees weighted rows repeated in full. This many cells take 1 GiB as float64.
 MAX_REPEATED_CELLS = 1 << 27
 
 ScoreLike = str | Score | ParentSetFunction | None
 
 
 def resolve_score(score: ScoreLike) -> Score:
-    """The score that the user named, or the default."""
+    """Turn a name, a function or None (the default) into a `Score`."""
     if score is None:
         return Mixed()
     if isinstance(score, Score):
@@ -49,7 +50,7 @@ def resolve_score(score: ScoreLike) -> Score:
 
 
 def score_name(score: Score) -> str | None:
-    """The name of a built-in score."""
+    """Give the name of a built-in score, or None for any other."""
     return next((name for name, kind in SCORES.items() if type(score) is kind), None)
 
 
@@ -65,7 +66,10 @@ def _with_repeats(data: Dataset) -> Dataset:
 def score_parent_sets(
     score: Score, data: Dataset, children: torch.Tensor, parents: torch.Tensor
 ) -> torch.Tensor:
-    """`score.adjusted`, with its result checked. Minus infinity rules a parent set out."""
+    """Score parent sets given the covariates, and refuse NaN, plus infinity or a wrong shape.
+
+    Minus infinity is allowed, and rules a parent set out.
+    """
     if len(children) == 0:
         return data.values.new_empty(0)
     if score_name(score) is None:
@@ -76,7 +80,8 @@ def score_parent_sets(
             f"The score returned shape {tuple(scores.shape)} for {len(children)} parent sets. "
             "It must return one number for each."
         )
-    for position in (~(scores < torch.inf)).nonzero()[:1, 0].tolist():
+    if (invalid := ~(scores < torch.inf)).any():
+        position = int(invalid.nonzero()[0, 0])
         names = [data.nodes[p] for p in parents[position].tolist() if p < len(data.nodes)]
         raise ValueError(
             f"The score of {data.nodes[children[position]]!r} with the parents "

@@ -4,10 +4,11 @@ A node with some parents scores F(node and parents) - F(parents), and
 
     F(set) = T(its labels) + joint * G(set) + apart * (the sum of G of each number alone) + constant
 
-T is the Dirichlet evidence of a contingency table. G is the log determinant of the scatter of the
-set's numbers, given its labels. The default score, BDeu, K2 and BGe differ only in their coding,
-the prior mass of their tables, and the three coefficients. The compiled loops for missing cells
-evaluate this same formula, from the same coefficients.
+Labels are the categorical variables, and numbers the others. T is the Dirichlet log marginal
+likelihood of a contingency table. G is the log determinant of the scatter matrix of the set's
+numbers, after regression on its labels. The default score, BDeu, K2 and BGe differ only in their
+coding, their priors, and the three coefficients. The compiled loops for missing cells evaluate this
+same formula, from the same coefficients.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from .coding.coding import Coding
 from .counting import Cells, log_rising
 from .statistics import CodedRows, Statistics
 
-# The sets whose determinants, and the values of new rows whose products, are taken at once.
+# To bound the memory, at most this many sets, and values of new rows, are handled at once.
 _SETS, _CHUNK = 1 << 16, 1 << 22
 # A typical set that is scored has a node and three parents.
 TYPICAL_MEMBERS = 4
@@ -49,7 +50,7 @@ class Coefficients(NamedTuple):
 
 
 class SetScore(Score):
-    """A score of the form that this module describes. It can sample missing cells."""
+    """A score of the form that this module describes. Missing cells can be sampled under it."""
 
     def check(self, data: Dataset) -> None:
         """Refuse a table with columns that this score cannot code."""
@@ -58,15 +59,16 @@ class SetScore(Score):
     def table_mass(self, coding: Coding, families: torch.Tensor) -> torch.Tensor:
         """Give the Dirichlet prior's total mass for each padded row of (child, parents...).
 
-        It serves both tables of the difference, and is 0 where the child is no label.
+        The same mass serves the family's table and the parents' table. It is 0 where the child is
+        not a label.
         """
 
     def prior(self, rows: CodedRows) -> Statistics:
-        """Give the products that the prior adds to those of these rows."""
+        """Give the sums of products that the prior adds to the statistics of these rows."""
         return Statistics(rows.counts.new_zeros(rows.coding.width, rows.coding.width))
 
     def coefficients(self, rows: CodedRows, sets: torch.Tensor, more: int = 0) -> Coefficients:
-        """Give the coefficients of these padded sets, in these rows and so many `more`."""
+        """Give the coefficients of F for padded sets, counting these rows and `more` new ones."""
         return Coefficients(*rows.counts.new_zeros(3, len(sets)))
 
     def marginal_coefficient(self, rows: CodedRows) -> float:
@@ -74,7 +76,7 @@ class SetScore(Score):
         return 0.0
 
     def coded(self, data: Dataset, rows: Rows) -> CodedRows:
-        """Code some of a table's rows. That is done once."""
+        """Code some of a table's rows, and cache the result with them."""
 
         def code() -> CodedRows:
             self.check(data)
@@ -95,11 +97,11 @@ class SetScore(Score):
     def adjusted(
         self, data: Dataset, children: torch.Tensor, parents: torch.Tensor
     ) -> torch.Tensor:
-        """The coding takes care of the covariates."""
+        """Score parent sets by `local` alone, because the coding accounts for the covariates."""
         return self.local(data, children, parents)
 
     def _table_scores(self, rows: CodedRows, families: torch.Tensor) -> torch.Tensor:
-        """Take T of each family less T of its parents."""
+        """Compute T(family) - T(parents) for each family."""
         masses = self.table_mass(rows.coding, families)
         scores, labels = torch.zeros_like(masses), rows.coding.only_labels(families)
         for mass in masses.unique().tolist():
@@ -112,9 +114,10 @@ class SetScore(Score):
     def scatter_scores(
         self, rows: CodedRows, families: torch.Tensor, new_rows: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """Take the rest of F of each family less that of its parents.
+        """Compute F(family) - F(parents) for each family, without the tables' term T.
 
-        With `new_rows`, as [variables, worlds, rows] codes, the result is [worlds, families].
+        Any `new_rows` are codes of shape [variables, worlds, rows] that are added to `rows`. The
+        result then has the shape [worlds, families].
         """
         coding, more = rows.coding, 0
         statistics = rows.statistics + self.prior(rows)
@@ -135,7 +138,10 @@ class SetScore(Score):
         return SetChanges(self, data, cpds)
 
     def work(self, data: Dataset) -> float:
-        """Sets that differ in their numbers alone share a table, so few tables are left."""
+        """Count the work of scoring one parent set.
+
+        Sets that differ only in their numbers share a table, so few tables need counting.
+        """
         rows = data.own_rows(int(data.node_intervened.sum(0).argmin()))
         if rows.total == 0 or not (coding := self.coded(data, rows).coding).numbers:
             return super().work(data)
@@ -150,7 +156,10 @@ def families_of(coding: Coding, children: torch.Tensor, parents: torch.Tensor) -
 
 
 def determinant_work(columns: float) -> float:
-    """Count the work of one difference. Each entry is gathered, factored and read."""
+    """Count the work of one difference of log determinants.
+
+    Each entry of the matrix is gathered, factored and read.
+    """
     return work(parent_sets=2, values=3 * columns**2)
 
 
@@ -159,10 +168,10 @@ def _cell_evidence(mass: float, counts: torch.Tensor, cells: Cells) -> torch.Ten
 
 
 class SetChanges:
-    """How new rows would change the scores of the parent sets of some CPDs.
+    """The changes that new rows would make to a `SetScore` of some CPDs' parent sets.
 
-    The new rows meet the coding as it is, whereas an update would also choose that afresh. A node
-    that was always set has no coding yet, so the prior of its CPD judges its first rows.
+    The new rows take the existing coding, whereas an update would choose the coding afresh. A node
+    that was set in every old row has no coding yet, so the prior of its CPD scores its first rows.
     """
 
     def __init__(self, score: SetScore, data: Dataset, cpds: Sequence[CPD]) -> None:

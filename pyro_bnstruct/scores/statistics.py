@@ -1,7 +1,7 @@
 """The sufficient statistics of some rows under a coding.
 
-They add up. A condition, a resample, weighted rows, a completion of missing cells and rows that are
-yet to come are all sums of statistics, and so they are all scored by the same code.
+The statistics are additive over rows. So the same code scores a condition, a resample, weighted
+rows, a table with imputed cells, and future rows.
 """
 
 from __future__ import annotations
@@ -23,12 +23,13 @@ T = TypeVar("T")
 RIDGE = 1e-10
 """The variance that is added to each column. It keeps the evidence of an exact copy finite, and
 lies far below any recorded noise."""
+# To bound the memory, at most this many matrix entries are held at once.
 _CHUNK = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    """The summed `products` of a coding's columns, [..., columns, columns].
+    """The sums of `products` of a coding's columns, of shape [..., columns, columns].
 
     The first column holds ones, so the first entry counts the rows. Leading axes are a batch.
     """
@@ -37,7 +38,7 @@ class Statistics:
 
     @classmethod
     def of_columns(cls, columns: torch.Tensor, counts: torch.Tensor | None = None) -> Statistics:
-        """Sum [..., rows, columns], with each row as often as `counts` says."""
+        """Sum the products of [..., rows, columns] values, weighting each row by `counts`."""
         return cls((columns.mT if counts is None else columns.mT * counts) @ columns)
 
     def __add__(self, other: Statistics) -> Statistics:
@@ -48,7 +49,7 @@ class Statistics:
 
     @cached_property
     def scatter(self) -> torch.Tensor:
-        """The products about the columns' means."""
+        """The scatter matrix: the sums of products about the columns' means."""
         sums = self.products[..., :1, :]
         return self.products - sums.mT @ sums / sums[..., :1]
 
@@ -78,14 +79,17 @@ class Statistics:
         return found
 
     def each_alone(self, coding: Coding) -> torch.Tensor:
-        """Give `log_determinants` of every variable by itself, and last of the padding."""
+        """Give the log determinant of each variable by itself, and then 0 for the padding."""
         with progress.shown(False):
             singles = torch.arange(coding.padding + 1, device=coding.device)[:, None]
             return self.log_determinants(coding, singles)
 
 
 def entries(columns: torch.Tensor, coding: Coding) -> torch.Tensor:
-    """Locate the square block of each of [sets, columns] in a flattened matrix of products."""
+    """Locate each set's square block in a flattened matrix of products.
+
+    `columns` has the shape [sets, columns].
+    """
     return (columns[:, :, None] * coding.width + columns[:, None]).flatten(1)
 
 
@@ -99,11 +103,11 @@ def log_pivots(products: torch.Tensor, rows: float = 1.0) -> torch.Tensor:
 class CodedRows:
     """The [rows, variables] `values` of a table under a coding, each counted `counts` times.
 
-    Any cells that are `missing` hold provisional values. If these rows are part of those that the
-    coding was chosen on, `chosen_on` has the whole.
+    Any cells marked as `missing` hold provisional values. If these rows are only part of those on
+    which the coding was chosen, `chosen_on` holds all of those.
 
-    The products of the columns are one small matrix. The tables of all sets of labels would be far
-    too many to keep, so the `counter` counts each when it is asked for.
+    The products of the columns form one small matrix. The contingency tables of all sets of labels
+    would be far too many to keep, so the `counter` counts each on demand.
     """
 
     coding: Coding
@@ -114,7 +118,7 @@ class CodedRows:
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def counted(self, counts: torch.Tensor) -> CodedRows:
-        """Count the same rows otherwise, under the same coding."""
+        """Give the same rows with other counts, under the same coding."""
         return CodedRows(self.coding, self.values, counts, self.missing, self.chosen_on or self)
 
     @cached_property
@@ -140,7 +144,10 @@ class CodedRows:
 
     @cached_property
     def seen_together(self) -> torch.Tensor:
-        """How many rows show each pair of variables, with a last row and column for the padding."""
+        """The number of rows in which each pair of variables is observed.
+
+        The matrix has a last row and column for the padding.
+        """
         size = self.coding.padding
         if self.missing is None:
             return self.counts.sum().expand(size + 1, size + 1)
@@ -148,7 +155,7 @@ class CodedRows:
         return seen.T * self.counts @ seen
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keep what `compute` derives from these rows under `key`."""
+        """Call `compute` the first time that `key` is asked for, and cache its result."""
         if key not in self._known:
             self._known[key] = compute()
         return self._known[key]

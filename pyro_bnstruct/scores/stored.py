@@ -20,7 +20,8 @@ from .base import Score
 from .tables import BDeu
 
 INCLUDED_PRIORS = ("koivisto", "uniform")
-# So many of each variable's scores are computed again, and must agree this well, to tell a prior.
+# To recognise the prior in a file's scores, at most this many scores of each variable are computed
+# again. They need agree only this closely, because files round them.
 _COMPARED, _ROUNDING = 50, 0.01
 
 _FROM_A_FILE = AbsentScore(
@@ -30,11 +31,27 @@ _FROM_A_FILE = AbsentScore(
 
 @dataclass(frozen=True, eq=False)
 class LocalScores:
-    """Each node's parent sets with their scores.
+    """Each node's parent sets with their scores, as made by `local_scores` or `read_jkl`.
 
-    Pass it to `learn` as `score`. A parent set that it does not list is ruled out. `source` is the
-    score that made it and `fingerprint` names its data; a file holds neither. A file may have been
-    `pruned` for a search, and its `included_prior` may be "any", or surely "some".
+    Pass it to `learn` as `score`, to try other priors or tighter constraints without scoring again.
+    A parent set that it does not list is ruled out. The examples of its methods use `scores` from
+    the example below.
+
+    Attributes:
+        nodes: the names of the variables.
+        parents: each node's parent sets, as rows of positions padded with `len(nodes)`.
+        scores: each node's scores, one for each of its parent sets.
+        source, fingerprint: the score that made it, and a digest of its data. A file holds neither.
+        pruned: whether the file seems to have been pruned for a search.
+        included_prior: "some" if the scores include a structure prior, "any" if they may, and None
+            if they do not.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> scores = bns.local_scores(data, "bdeu", max_parents=1)
+        >>> len(scores)
+        4
+        >>> posterior = bns.learn(data, score=scores, prior="uniform", method="exact", seed=0)
     """
 
     nodes: tuple[str, ...]
@@ -49,11 +66,11 @@ class LocalScores:
         return sum(map(len, self.scores))
 
     def limit(self) -> int:
-        """The size of the largest parent set."""
+        """Give the size of the largest parent set."""
         return max(int((sets < len(self.nodes)).sum(1).max()) for sets in self.parents)
 
     def candidates(self) -> dict[str, list[str]]:
-        """The parents that the sets hold, for each variable whose sets do not hold all others."""
+        """List each variable's possible parents, unless all other variables are among them."""
         count = len(self.nodes)
         used = (
             [self.nodes[p] for p in sets.unique().tolist() if p < count] for sets in self.parents
@@ -61,7 +78,7 @@ class LocalScores:
         return {n: own for n, own in zip(self.nodes, used, strict=True) if len(own) < count - 1}
 
     def in_order(self, nodes: tuple[str, ...]) -> LocalScores:
-        """With the same variables in another order."""
+        """Give the same scores with the variables in the order of `nodes`."""
         if sorted(nodes) != sorted(self.nodes):
             raise ValueError(
                 f"The stored scores are for the variables {listing(self.nodes)}, but the data have "
@@ -77,14 +94,17 @@ class LocalScores:
         )
 
     def less_prior(self, prior: str) -> LocalScores:
-        """Without one of the `INCLUDED_PRIORS`."""
+        """Subtract the log weights of a structure prior, which is one of `INCLUDED_PRIORS`."""
         if prior == "uniform":
             return self
         priors = (_log_koivisto(sets, len(self.nodes)) for sets in self.parents)
         return replace(self, scores=tuple(map(torch.sub, self.scores, priors)))
 
     def for_data(self, data: Dataset) -> LocalScores:
-        """In their order, and without any prior. Refuses data that they cannot have come from."""
+        """Put the scores in the order of the data's columns, and subtract any prior they include.
+
+        Data that the scores cannot have come from are refused.
+        """
         data.require_complete(
             "A list of stored scores",
             "With missing cells a set has no one score. Use a named score and method='mcmc'.",
@@ -116,7 +136,7 @@ class LocalScores:
         return found
 
     def _are_bdeu_of(self, data: Dataset) -> bool:
-        """Whether they are what other programs compute by default."""
+        """Say whether these are the data's BDeu scores at ess = 1, other programs' default."""
         if not all(map(takes_table, data.variables)):
             return False
         for node, (sets, scores) in enumerate(zip(self.parents, self.scores, strict=True)):
@@ -127,7 +147,7 @@ class LocalScores:
         return True
 
     def look_up(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """The scores of a batch of parent sets, or minus infinity."""
+        """Give the scores of a batch of parent sets, with minus infinity for any not listed."""
         index, scores = self._lookup
         return scores[index.find(parent_set_keys(children.cpu(), parents.cpu(), len(self.nodes)))]
 
@@ -138,7 +158,18 @@ class LocalScores:
         return KeyIndex(keys), torch.cat([*self.scores, torch.tensor([-math.inf]).double()])
 
     def write_jkl(self, path: str | os.PathLike[str]) -> None:
-        """Write the format of GOBNILP and Gibby. Variables are numbered from 0 in column order."""
+        """Write the scores in the .jkl format of GOBNILP and Gibby.
+
+        Variables are numbered from 0 in column order.
+
+        Args:
+            path: the file to write.
+
+        Example:
+            >>> scores.write_jkl("scores.jkl")
+            >>> len(bns.read_jkl("scores.jkl", scores.nodes))
+            4
+        """
         count = len(self.nodes)
         with written_atomically(path) as file:
             file.write(f"{count}\n".encode())
@@ -152,5 +183,6 @@ class LocalScores:
 
 
 def _log_koivisto(sets: torch.Tensor, nodes: int) -> torch.Tensor:
+    """Give each set's log weight under the Koivisto prior, 1 / C(nodes - 1, size)."""
     sizes = (sets < nodes).sum(1).double()
     return (sizes + 1).lgamma() + (nodes - sizes).lgamma() - math.lgamma(nodes)

@@ -1,4 +1,4 @@
-"""The Bayesian scores of labels: BDeu and K2."""
+"""The Bayesian Dirichlet scores of categorical data: BDeu and K2."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .sets import SetScore
 
 
 class DirichletScore(SetScore):
-    """The marginal likelihood of contingency tables. It takes ordered states as mere labels."""
+    """The marginal likelihood of contingency tables. It ignores any order of the states."""
 
     def check(self, data: Dataset) -> None:
         varying = (v for i, v in enumerate(data.variables) if i not in data.all_modelled.constant)
@@ -27,7 +27,7 @@ class DirichletScore(SetScore):
             )
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
-        """Queries use the table that was scored, even for ordered states."""
+        """Fit the table that was scored, even for ordered states, so that queries use it too."""
         if takes_table(data.variables[node], (data.variables[p] for p in parents)):
             return Table(data.own_rows(node), node, self.table_prior).fit(parents)
         return super().fit(data, node, parents)
@@ -35,7 +35,18 @@ class DirichletScore(SetScore):
 
 @dataclass(frozen=True)
 class BDeu(DirichletScore):
-    """The marginal likelihood under a Dirichlet prior that spreads `ess` evenly over a table."""
+    """The Bayesian Dirichlet equivalent uniform score, for categorical columns.
+
+    It is the marginal likelihood under a Dirichlet prior that spreads `ess` evenly over the cells
+    of each table. Markov equivalent graphs tie.
+
+    Args:
+        ess: the equivalent sample size, which is the number of rows that the prior is worth.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.BDeu(ess=10), method="exact", seed=0)
+    """
 
     ess: float = 1.0
 
@@ -54,7 +65,15 @@ class BDeu(DirichletScore):
 
 @dataclass(frozen=True)
 class K2(DirichletScore):
-    """The marginal likelihood under a Dirichlet prior of 1 in every cell."""
+    """Cooper and Herskovits's K2 score, for categorical columns.
+
+    It is the marginal likelihood under a Dirichlet prior of 1 in every cell. Markov equivalent
+    graphs need not tie.
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> posterior = bns.learn(data, score=bns.K2(), method="exact", seed=0)
+    """
 
     def cell_prior(self, states: int, configurations: int) -> float:
         return 1.0

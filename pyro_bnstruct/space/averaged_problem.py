@@ -10,7 +10,7 @@ from .problem import Problem
 
 
 class AveragedProblem(Problem):
-    """It is the first of its `parts` in all but the scores."""
+    """A problem with the mean score of its `parts`, which is otherwise the first of them."""
 
     def __init__(self, parts: Sequence[Problem]) -> None:
         vars(self).update(vars(parts[0]))

@@ -20,9 +20,10 @@ Candidates = Mapping[str, Iterable[str]]
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """A node's parents include all that are `required`, only `allowed` ones, and at most `limits`.
+    """The edges that are `required` and `allowed`, and the `limits` on each node's parent count.
 
-    The matrices are boolean [nodes, nodes] with row = parent; `limits` is [nodes].
+    The matrices are boolean, of shape [nodes, nodes] with row = parent. `limits` has one entry for
+    each node.
     """
 
     required: np.ndarray
@@ -49,17 +50,19 @@ class Constraints:
             "is not among the candidates": _outside_candidates(nodes, candidates),
         }
         for reason, banned in bans.items():
-            for parent, child in np.argwhere(needed & banned):
+            if (needed & banned).any():
+                parent, child = np.argwhere(needed & banned)[0]
                 raise ValueError(
                     f"The required edge {nodes[parent]!r} -> {nodes[child]!r} {reason}. "
                     "Remove one of the contradictory constraints."
                 )
         graph = nx.DiGraph(np.argwhere(needed).tolist())
-        for cycle in nx.simple_cycles(graph):
+        if cycle := next(nx.simple_cycles(graph), None):
             path = " -> ".join(repr(nodes[node]) for node in [*cycle, cycle[0]])
             raise ValueError(f"The required edges form a cycle: {path}. Remove one of them.")
         limits = _limits(nodes, max_parents)
-        for child in np.flatnonzero(needed.sum(0) > limits).tolist():
+        if crowded := np.flatnonzero(needed.sum(0) > limits).tolist():
+            child = crowded[0]
             raise ValueError(
                 f"{nodes[child]!r} has {needed[:, child].sum()} required parents, but max_parents "
                 f"allows {limits[child]}. Raise the limit or require fewer."
@@ -67,33 +70,38 @@ class Constraints:
         return cls(needed, ~np.any(list(bans.values()), axis=0), limits)
 
     def on(self, data: Dataset) -> Constraints:
-        """These constraints, with those that a table brings. Unless it is required, no edge touches
-        a constant, and none points into a variable that was set in every row.
+        """Add the constraints that the data imply.
+
+        Unless it is required, no edge touches a constant, and none points into a variable that can
+        have no parents, such as one that was set in every row.
         """
         allowed = self.allowed.copy()
         allowed[data.constant, :] = allowed[:, data.constant + data.parentless] = False
         return replace(self, allowed=allowed | self.required)
 
     def limited(self, limit: int, fixed: np.ndarray) -> Constraints:
-        """With at most `limit` parents, or one beside the required, but for the `fixed` nodes."""
+        """Lower the parent limits to `limit`, except those of the `fixed` nodes.
+
+        A limit is never lowered so far that the required parents leave no room for another.
+        """
         automatic = np.minimum(self.limits, np.maximum(limit, self.required.sum(0) + 1))
         return replace(self, limits=np.where(fixed, self.limits, automatic))
 
     def optional(self, child: int) -> np.ndarray:
-        """The nodes that may, but need not, be parents of `child`."""
+        """List the nodes that may, but need not, be parents of `child`."""
         return np.flatnonzero(self.allowed[:, child] & ~self.required[:, child])
 
     def room(self, child: int) -> int:
-        """How many optional parents `child` can have at once."""
+        """Count how many optional parents `child` can have at once."""
         spare = self.limits[child] - self.required[:, child].sum()
         return int(min(spare, len(self.optional(child))))
 
     def set_counts(self) -> list[int]:
-        """The number of parent sets of each node."""
+        """Count the parent sets of each node."""
         return [count_sets(len(self.optional(v)), self.room(v)) for v in range(len(self.limits))]
 
     def violation(self, adjacency: np.ndarray, nodes: Sequence[str]) -> str | None:
-        """How a graph breaks these constraints, in words, if it does."""
+        """Describe one way in which a graph breaks these constraints, or give None."""
         for parent, child in np.argwhere(adjacency & ~self.allowed):
             return f"its edge {nodes[parent]!r} -> {nodes[child]!r} is not allowed"
         for parent, child in np.argwhere(self.required & ~adjacency):
@@ -104,7 +112,7 @@ class Constraints:
 
 
 def count_sets(options: int, room: int) -> int:
-    """The number of ways to take at most `room` of `options`."""
+    """Count the ways to choose at most `room` out of `options` items."""
     return sum(math.comb(options, size) for size in range(room + 1))
 
 
@@ -116,7 +124,7 @@ def _edge_matrix(nodes: Sequence[str], edges: Edges, where: str) -> np.ndarray:
 
 
 def tier_ranks(nodes: Sequence[str], tiers: Tiers | None) -> np.ndarray:
-    """The position of each node's tier, or NaN if it stands in none."""
+    """Give the position of each node's tier, or NaN for a node in no tier."""
     if tiers is not None and not isinstance(tiers, list | tuple):
         raise ValueError(f"tiers must be a list of lists of names, earliest first, not {tiers!r}.")
     rank = np.full(len(nodes), np.nan)

@@ -21,15 +21,20 @@ from .priors import Prior
 from .problem import Problem
 from .table import ScoreTable
 
-# Other cells can raise a parent set by tens of nats, so sets are pruned as if their scores differed
-# only this much. That doubles while more sets are left than chains could ever try.
+# Other imputations can raise a parent set's score by tens of nats, so for pruning the scores are
+# multiplied by the first number. That factor doubles, up to 1, while more parent sets are left than
+# the second number, which is more than chains could ever try.
 _GENEROUS, _MOST_ROWS = 0.125, 400_000
-# A block's scatter has a finite mean from so many more rows than columns on.
+# A block's covariance has a finite mean once it has this many more rows than columns.
 _SPARE_ROWS = 3
 
 
 class GapProblem(Problem):
-    """Its scores are of provisional cells, and only say which parent sets are worth listing."""
+    """A problem on a table whose missing cells hold provisional values.
+
+    Its scores only decide which parent sets are worth listing. The chains sample the cells and
+    score the graphs under `joint`.
+    """
 
     def __init__(
         self,
@@ -45,7 +50,7 @@ class GapProblem(Problem):
         super().__init__(
             filled_in(arranged), score, prior, constraints, fixed_limits, rules.settled(), effort
         )
-        # A score that is no density of the cells leaves them to the default one.
+        # Cells cannot be sampled under every score. The default score stands in for the others.
         drawing = score if isinstance(score, SetScore) else Mixed()
         self.given, self._joint = data, JointScore(drawing, self.data, arranged.missing)
         self.joint = self._joint
@@ -72,7 +77,10 @@ class GapProblem(Problem):
         return None
 
     def _shifted(self, node: int, seen: torch.Tensor, coding: Coding) -> list[int]:
-        """The node's shifts. A number has a law of its own only where enough rows show it."""
+        """List the conditions in which the node has a distribution of its own.
+
+        A number with missing cells has one only where enough rows observe it.
+        """
         known, data = self.shifts.groups(node).known, self.data
         if node in coding.labels or seen.all():
             return known
@@ -84,7 +92,7 @@ class GapProblem(Problem):
         return known if shown.sum() - shown[known].sum() >= fewest else []
 
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """A table that no query could hold is ruled out."""
+        """Score parent sets, and rule out any whose contingency table is too large to hold."""
         fits = self._joint.fits_in_a_table(children, parents)
         return super().local(children, parents).where(fits, -math.inf)
 

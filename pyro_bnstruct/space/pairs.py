@@ -1,4 +1,4 @@
-"""Pairs of parents that act only together, which no gain of a single edge would show.
+"""Pairs of parents that act only together, so that neither edge alone improves the score.
 
 Moments of the data nominate some triples of variables, and the score judges them.
 """
@@ -14,20 +14,24 @@ from .. import progress
 from ..data.dataset import Dataset
 from .problem import Problem
 
-# Triples nominated for each variable by each screen, and the pairs that a child gains at most.
+# Each screen nominates this many triples for each variable, and a child keeps at most this many
+# pairs as candidates. They bound the cost of scoring, and the growth of the space.
 _NOMINEES, _KEPT_PAIRS = 16, 2
-# Interactions cost the cube of the columns times the rows. Beyond this many products, they
-# are sought in a share of the rows. Fewer rows would hide even a strong one.
+# The screen for interactions costs the cube of the columns times the rows. Beyond this many
+# products, it uses a subsample of the rows. Fewer rows than this would hide even a strong
+# interaction, so the rarest states of labels are left out first.
 _MOST_PRODUCTS, _FEWEST_ROWS = 3e12, 300
-# More rows show no interaction that these would hide and that matters.
+# An interaction that this many rows do not show is too weak to matter.
 _MOST_ROWS = 200_000
-# Only columns that are closely correlated can cancel each other.
+# Only closely correlated columns can cancel, so each is paired with this many of its closest.
 _CLOSEST = 4
 
 
 def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """[parent, child]: the `allowed` pairs that gain more together than apart, where they are not
-    both `chosen` yet.
+    """Find pairs of `allowed` parents that improve a child's score more together than apart.
+
+    Pairs that are both `chosen` already are skipped. The result, like the arguments, is a mask of
+    edges with row = parent.
     """
     nodes, (columns, owners, labelled) = (
         problem.nodes,
@@ -56,7 +60,12 @@ def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> 
 
 
 def _columns(data: Dataset, products: float) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """[columns, rows], orthonormal within each variable; their variables; and which are labels'."""
+    """Code a subsample of the rows as columns that are orthonormal within each variable.
+
+    Returns:
+        The values, of shape [columns, rows], the variable of each column, and a mask of the columns
+        that belong to labels.
+    """
     widths = [max(1, len(v.states) - 1) if v.labelled else 1 for v in data.variables]
     widest, most = max(widths), (products / _FEWEST_ROWS) ** (1 / 3)
     while widest > 1 and np.minimum(widths, widest).sum() > most:
@@ -81,7 +90,10 @@ def _columns(data: Dataset, products: float) -> tuple[torch.Tensor, torch.Tensor
 
 
 def _cancelling(columns: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
-    """[triples, 3]: a column, with two that explain more of it together than apart."""
+    """Nominate, for each column, the pairs that explain more of it together than apart.
+
+    Statisticians call this suppression. The result lists variables, with the shape [triples, 3].
+    """
     if len(columns) < 3:
         return owners.new_empty(0, 3)
     correlations = columns @ columns.T
@@ -98,7 +110,11 @@ def _cancelling(columns: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
 
 
 def _interacting(columns: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
-    """[triples, 3]: each variable with the later two whose three-way chi-square is highest."""
+    """Nominate, for each variable, the pairs of later ones that interact with it most.
+
+    They are ranked by the standardised chi-square of the three-way interaction. The result lists
+    variables, with the shape [triples, 3].
+    """
     variables, places, widths = owners.unique_consecutive(return_inverse=True, return_counts=True)
     columns, ends = (columns * columns.shape[1] ** 0.5).float(), widths.cumsum(0).tolist()
     found = [owners.new_empty(0, 3)]

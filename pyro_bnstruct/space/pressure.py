@@ -1,4 +1,4 @@
-"""How hard drawn graphs press against a restriction of their parent sets."""
+"""The pressure on a restriction: how much edge probability it keeps from the drawn graphs."""
 
 from __future__ import annotations
 
@@ -14,15 +14,19 @@ from ..graph.paths import paths
 from .constraints import Constraints
 from .problem import Problem
 
+# To bound the memory, at most this many matrix entries are held at once.
 _CHUNK = 1 << 22
-# Wide tables are judged by fewer graphs. Even then one stray graph stays below what would bind.
+# The number of graphs that are examined is the first number over the nodes, within the other two.
+# So wide tables cost less, and even there one stray graph is too little to count as binding.
 _GRAPH_NODES, _FEWEST_GRAPHS, _MOST_GRAPHS = 30_000, 32, 512
 
 
 @dataclass(frozen=True)
 class Pressure:
-    """The probability that each [parent, child] edge would gain if the restriction were lifted:
-    in `total`, and on top of parent sets that are `at_limit`.
+    """The probability that each edge would gain if the restriction were lifted.
+
+    Both matrices have row = parent. `total` is the whole gain, and `at_limit` is the part that
+    comes from parent sets which are at their size limit.
     """
 
     total: np.ndarray
@@ -30,9 +34,9 @@ class Pressure:
 
 
 def pressure_on(space: Constraints, problem: Problem, draws: GraphDraws) -> Pressure:
-    """Score drawn parent sets with one more parent than `space` has room for.
+    """Estimate the pressure by scoring drawn parent sets with one parent that `space` excludes.
 
-    That parent comes by a new edge, or by turning round an edge to a child.
+    That parent comes from a new edge, or from reversing an edge to a child.
     """
     nodes = problem.nodes
     graphs = draws.spread(int(np.clip(_GRAPH_NODES // nodes, _FEWEST_GRAPHS, _MOST_GRAPHS)))
@@ -71,7 +75,10 @@ class _DrawnParentSets:
         return new.cpu() - self._log_weights[parent_sets]
 
     def gains(self, asked: torch.Tensor) -> torch.Tensor:
-        """[parent sets, nodes]: of one more parent, where it is `asked` for and allowed."""
+        """Give the change in log weight from adding each node, as [parent sets, nodes].
+
+        It is minus infinity where the addition is not `asked` for, or is not allowed.
+        """
         user, children = self._problem.widest_space, self.children
         room = self.sizes < torch.from_numpy(user.limits)[children]
         learnable = ~self._problem.data.intervened.all(0).cpu()[children]
@@ -89,9 +96,10 @@ class _DrawnParentSets:
         return gains.double().where(asked, -torch.inf)
 
     def losses(self, tails: torch.Tensor, heads: torch.Tensor) -> torch.Tensor:
-        """What the head of each edge loses without its tail, with or without their common parents.
+        """Give the log weight that the head of each edge loses when the edge is removed.
 
-        A limit forces a parent to stand as a child, which then needs the other parents too.
+        The head may also drop the parents that it shares with the tail, if that loses less. A limit
+        can force a true parent to appear as a child, which then needs the other parents too.
         """
         nodes, count = self._problem.nodes, len(self.children)
         pairs, inverse = torch.unique(tails * count + heads, return_inverse=True)

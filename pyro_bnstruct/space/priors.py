@@ -16,10 +16,24 @@ PRIOR_NAMES = ("koivisto", "uniform")
 
 @dataclass(frozen=True, eq=False)
 class EdgePrior:
-    """Beliefs about edges: a graph weighs exp(-strength * sum of abs(adjacency - beliefs)).
+    """A structure prior from your beliefs about single edges.
 
-    `beliefs` is a labelled DataFrame with row = parent and entries from 0 (absent) to 1 (present).
-    0.5 is no opinion, and so is a variable that the frame leaves out. The diagonal is ignored.
+    A graph has the weight exp(-strength * sum of abs(adjacency - beliefs)). This prior replaces the
+    default one, so without any opinions it is uniform over DAGs.
+
+    Args:
+        beliefs: a DataFrame labelled by variable, with row = parent and entries from 0 (absent) to
+            1 (present). 0.5 is no opinion, and so is a variable that the frame leaves out. The
+            diagonal is ignored.
+        strength: how much the beliefs count. A belief of 1 multiplies the odds of its edge by
+            exp(strength).
+
+    Example:
+        >>> data = pd.DataFrame({"smoke": list("nnnyy") * 20, "cough": list("nnyyy") * 20})
+        >>> prior = bns.EdgePrior(pd.DataFrame({"cough": [1.0]}, index=["smoke"]), strength=3)
+        >>> posterior = bns.learn(data, prior=prior, method="exact", seed=0)
+        >>> posterior.prob(present=[("smoke", "cough")]) > 0.9
+        True
     """
 
     beliefs: pd.DataFrame
@@ -33,7 +47,8 @@ class EdgePrior:
         beliefs = self.beliefs.apply(pd.to_numeric, errors="coerce").astype(float)
         diagonal = np.equal.outer(beliefs.index.to_numpy(), beliefs.columns.to_numpy())
         beliefs = beliefs.mask(diagonal, 0.5)
-        for row, column in np.argwhere(~((beliefs >= 0) & (beliefs <= 1)).to_numpy()):
+        if (invalid := ~((beliefs >= 0) & (beliefs <= 1)).to_numpy()).any():
+            row, column = np.argwhere(invalid)[0]
             raise ValueError(
                 f"The belief in {beliefs.index[row]!r} -> {beliefs.columns[column]!r} is "
                 f"{self.beliefs.iloc[row, column]}. Use a number from 0 to 1; 0.5 is no opinion."
@@ -46,7 +61,7 @@ Prior = str | EdgePrior
 
 
 class PriorWeights:
-    """A prior laid over these nodes: log weights by set size, by edge, and by child."""
+    """A structure prior on given nodes, as log weights by set size, by edge, and by child."""
 
     def __init__(self, prior: Prior, nodes: Sequence[str], device: torch.device) -> None:
         n = len(nodes)
@@ -67,7 +82,10 @@ class PriorWeights:
             self._by_size[:n] = log_factorial + log_factorial.flip(0) - log_factorial[-1]
 
     def log_weights(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """The log prior weight of each padded parent set, for its child or for one child."""
+        """Give the log prior weight of each padded parent set.
+
+        `children` holds the child of each set, or one child for all.
+        """
         weights = self._by_size[(parents < len(self._by_size) - 1).sum(-1)]
         if self._by_edge is None:
             return weights

@@ -22,20 +22,28 @@ from .priors import Prior, PriorWeights
 from .pruning import ParentSets
 from .table import ScoreTable
 
+# All scored parent sets are held in memory at once, so more are refused.
 MAX_PARENT_SETS = 12_000_000
-# The usual rule of regression. Up to so few nodes, all parent sets are affordable without it.
+# A node gets one parent for this many rows, by the usual rule of thumb for regression. Up to this
+# many nodes, all parent sets are affordable, and the rule is not applied.
 _ROWS_PER_PARENT, _FEW_NODES = 10, 14
 
 ScoredSets = tuple[ParentSets, torch.Tensor]
 
 
 class Problem:
-    """It remembers each node's scores, so that widening one node rescores no other.
+    """The data, score, prior and constraints that define a posterior over graphs.
 
-    `stated` are the user's constraints, and `constraints` add those that the table brings.
-    `given` is the table as it came, and `data` is that with any missing cells filled in.
-    `fixed_limits` marks the nodes whose parent limit the user gave. `known_gains` has, by a
-    parent set's key, what each further parent would add to its log weight, or NaN.
+    It caches each node's scores, so that allowing one node more parent sets rescores no other.
+
+    Attributes:
+        stated: the user's constraints.
+        constraints: those, together with the ones that the data imply.
+        given: the table as it came.
+        data: that table with any missing cells filled in.
+        fixed_limits: a mask of the nodes whose parent limit the user gave.
+        known_gains: what each further parent would add to a parent set's log weight, by the set's
+            key. It is NaN where that has not been computed.
     """
 
     joint: JointScore | None = None
@@ -71,7 +79,10 @@ class Problem:
 
     @property
     def widest_space(self) -> Constraints:
-        """More parents than the rows can judge would follow the prior, and press on any limit."""
+        """The constraints, with no more parents for a node than the rows can judge.
+
+        Further parents would merely follow the prior, and put pressure on any limit.
+        """
         if self.nodes <= _FEW_NODES:
             return self.constraints
         limit = max(2, self.data.total // _ROWS_PER_PARENT)
@@ -79,7 +90,7 @@ class Problem:
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        """Why no run on it can count as converged."""
+        """The reasons why no run on this problem can count as converged."""
         return ()
 
     def for_imputation(self) -> Problem | None:
@@ -87,11 +98,14 @@ class Problem:
         return None
 
     def shift_chances(self, draws: GraphDraws) -> torch.Tensor | None:
-        """Give the [parent sets, conditions] chances of shifts, unless its data are provisional."""
+        """Give the probabilities of shifts as [parent sets, conditions].
+
+        The result is None if the data hold provisional values.
+        """
         return self.shifts.chances(draws.children, draws.parents)
 
     def listed_space(self) -> Constraints | None:
-        """The parents and set sizes that have a score, if not all do."""
+        """Give the parents and set sizes that have stored scores, or None if all can be scored."""
         return None
 
     @property
@@ -99,7 +113,7 @@ class Problem:
         return len(self.data.nodes)
 
     def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
-        """The same problem on other rows of the same variables, perhaps with other shifts."""
+        """Pose the same problem on other rows of the same variables, perhaps with other shifts."""
         other = copy.copy(self)
         other.rules = rules or self.rules
         other._take(data)
@@ -111,7 +125,7 @@ class Problem:
         self._scored = {}
 
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """The scores of any parent sets."""
+        """Score a batch of parent sets, including what shifts add."""
         device = self.data.device
         children, parents = children.to(device), parents.to(device)
         return self._with_shifts(
@@ -128,12 +142,12 @@ class Problem:
         )
 
     def log_weights(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """Their scores plus their log prior weights."""
+        """Give the score plus the log prior weight of each parent set."""
         children, parents = children.to(self.data.device), parents.to(self.data.device)
         return self.local(children, parents) + self.prior.log_weights(children, parents)
 
     def table(self, space: Constraints, tolerance: float, closed: bool = False) -> ScoreTable:
-        """The pruned table of the parent sets in `space`."""
+        """Build the pruned table of the parent sets in `space`."""
         sets, scores = self.scored_sets(space)
         for node, (options, score) in enumerate(zip(sets, scores, strict=True)):
             sparsest = (options.members < self.nodes).sum(1) == space.required[:, node].sum()
@@ -145,17 +159,17 @@ class Problem:
         return ScoreTable.build(sets, scores, self.prior, tolerance, closed)
 
     def final_table(self, space: Constraints, tolerance: float, closed: bool) -> ScoreTable:
-        """The table for the chains whose draws count."""
+        """Build the table for the main run, as opposed to a pilot run."""
         return self.table(space, tolerance, closed)
 
     def prior_table(self, space: Constraints) -> ScoreTable:
-        """The unpruned table of the prior alone."""
+        """Build the unpruned table of the prior alone."""
         sets, scores = self.scored_sets(space)
         flat = [torch.zeros_like(score).where(score > -math.inf, -math.inf) for score in scores]
         return ScoreTable.build(sets, flat, self.prior)
 
     def scored_sets(self, space: Constraints) -> tuple[list[ParentSets], list[torch.Tensor]]:
-        """Each node's parent sets in `space`, and their scores."""
+        """List each node's parent sets in `space`, and their scores."""
         keys = [(space.allowed[:, v].tobytes(), space.room(v)) for v in range(self.nodes)]
         stale = [v for v in range(self.nodes) if self._scored.get(v, [None])[0] != keys[v]]
         for node, scored in zip(stale, self._score(space, stale) if stale else (), strict=True):
@@ -168,7 +182,7 @@ class Problem:
         counts = space.set_counts()
         progress.stage("Scoring", sum(counts[node] for node in nodes))
         scored: dict[int, ScoredSets] = {}
-        # Nodes with one limit go together, so that few sets are padded and many are shared.
+        # Nodes with the same limit share a batch, so that few sets are padded and many are shared.
         for limit in np.unique(space.limits[nodes]):
             alike = [node for node in nodes if space.limits[node] == limit]
             sets = [ParentSets.complete(space, node, self.data.device) for node in alike]

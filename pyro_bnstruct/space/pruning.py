@@ -15,10 +15,11 @@ from .constraints import Constraints
 
 @dataclass(frozen=True, eq=False)
 class ParentSets:
-    """`members` is int16 [sets, width], padded as for `Score.local`.
+    """One node's parent sets, with links from each to its subsets.
 
-    `subsets[j, s]` is the position in the list of set s without its j-th optional member: -1 if
-    there is no such member, or if that subset is not listed.
+    `members` is int16 of shape [sets, width], padded as for `Score.local`. `subsets[j, s]` is the
+    position of set s without its j-th optional member. It is -1 if there is no such member, or if
+    that subset is not listed.
     """
 
     members: torch.Tensor
@@ -26,7 +27,7 @@ class ParentSets:
 
     @classmethod
     def complete(cls, constraints: Constraints, child: int, device: torch.device) -> ParentSets:
-        """Every parent set that the constraints allow."""
+        """List every parent set that the constraints allow."""
         nodes, optional = len(constraints.limits), constraints.optional(child)
         pattern = _all_sets(len(optional), constraints.room(child), device)
         names = torch.tensor([*optional, nodes], dtype=torch.int16, device=device)
@@ -38,16 +39,16 @@ class ParentSets:
 
     @classmethod
     def listed(cls, members: torch.Tensor, nodes: int) -> ParentSets:
-        """Any list of distinct sets."""
+        """Link any list of distinct padded sets to their subsets."""
         keys = set_keys(members, nodes)
         removed = node_keys(nodes, members.device)[0][members.T.long()].contiguous()
         return cls(members, KeyIndex(keys).find(keys - removed).where(nodes > members.T, -1))
 
     def prune(self, log_weights: torch.Tensor, budget: float) -> tuple[torch.Tensor, float]:
-        """A mask of the sets to keep, and a bound, within `budget`, on the probability of the rest.
+        """Mark the sets to keep, and bound the posterior probability of the rest within `budget`.
 
-        Taking parents away keeps a graph acyclic, so P(parents = S) is at most w(S) over the summed
-        weight of the subsets of S. The sets with the smallest such ratios go.
+        Removing parents keeps a graph acyclic, so P(parents = S) is at most w(S) over the summed
+        weight of the subsets of S. The sets with the smallest such ratios are dropped.
         """
         possible = log_weights > -math.inf
         if budget == 0:
@@ -58,7 +59,7 @@ class ParentSets:
         for subset in self.subsets:
             totals[:-1] = torch.logaddexp(totals[:-1], totals[subset])
         ratios = (log_weights - totals[:-1]).exp().where(possible, 0)
-        # Floats from 0 up sort as their bits do, and integers sort faster.
+        # Non-negative floats sort as their bits do, and integers sort faster.
         order = ratios.view(torch.int64).argsort(stable=True)
         spent = ratios[order].cumsum(0)
         dropped = int(torch.searchsorted(spent, budget, right=True))
@@ -66,7 +67,7 @@ class ParentSets:
         return possible, float(spent[dropped - 1]) if dropped else 0.0
 
     def closure(self, kept: torch.Tensor) -> torch.Tensor:
-        """The mask `kept`, with every listed subset of a kept set."""
+        """Extend the mask `kept` to every listed subset of a kept set."""
         closed = torch.nn.functional.pad(kept, (0, 1))
         for _ in self.subsets:
             closed[self.subsets[:, closed[:-1]]] = True
@@ -75,7 +76,7 @@ class ParentSets:
 
 @lru_cache(maxsize=8)
 def _all_sets(options: int, room: int, device: torch.device) -> ParentSets:
-    """The sets of at most `room` out of range(options), padded with `options`."""
+    """List the sets of at most `room` members out of range(options), padded with `options`."""
     layers = [torch.full((1, 1), options, dtype=torch.int16, device=device)]
     everyone = torch.arange(options, dtype=torch.int16, device=device)
     for size in range(1, room + 1):

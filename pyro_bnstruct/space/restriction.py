@@ -1,4 +1,4 @@
-"""Automatic parent limits and candidate parents, widened where the posterior presses on them."""
+"""Automatic parent limits and candidate parents, widened where they hold the posterior back."""
 
 from __future__ import annotations
 
@@ -15,14 +15,36 @@ from .pairs import joint_parents
 from .pressure import Pressure, pressure_on
 from .problem import MAX_PARENT_SETS, Problem, check_size
 
-# The units of work that scoring may take: for a space that is taken without a thought, for each
-# widening, for a first space without candidates, and for one whose parent limit the user gave.
+# The units of work that scoring may take: for a first space that is more generous than usual, for
+# each widening, for a first space without candidates, and for one whose parent limit the user gave.
 _CHEAP, _WIDENING, _AFFORDABLE, _WHEN_ASKED = 0.4, 4.0, 25.0, 200.0
+# However fast the score, a budget holds at most this many parent sets, as each takes memory.
 _MOST_SETS = 5_000_000
-_FEW_SETS = 120_000
+# With at most this many parent sets, on fewer nodes than this, nothing is restricted. That saves
+# the pilot runs.
+_FEW_SETS, _MANY_NODES = 120_000, 100
+# Otherwise the first parent limit is the larger of these if that is cheap, and else the smaller.
+_GENEROUS_LIMIT, _USUAL_LIMIT = 4, 3
+# A node starts with this many candidates if the budget allows. With more nodes than the second
+# number, the budget for parents that are needed grows in proportion to the nodes.
 _FIRST_CANDIDATES, _CROWDED_NODES = 20, 100
-_WIDENS_AT = 0.01
-# A limit that holds back this much is far too low, so it goes at once where that is affordable.
+# Whatever the budget, a node has some choice: at first this many candidates for each optional
+# parent that it has room for, and after a widening this many more than it has room for.
+_CANDIDATES_PER_PARENT, _SPARE_CANDIDATES = 3, 3
+# A node's candidates are chosen again if an excluded edge would gain this much probability. Edges
+# with a share of that gain are taken in at the same time, to save a further round.
+_WIDENS_AT, _WANTED_SHARE = 0.01, 0.25
+# The same two thresholds apply to the probability that a variable is a node's child, plus half the
+# probability that it is a co-parent.
+_NEARBY_LACKING, _NEARBY_WANTED = 0.3, 0.1
+# Candidates are ranked by twice their edge's probability, plus its pressure, plus that nearness at
+# this weight. A small bonus breaks ties in favour of the present candidates.
+_NEARBY_WEIGHT, _INCUMBENT_BONUS = 0.2, 1e-4
+# If an edge presses this hard on a node's limit, the limits of the node's likely parents rise too:
+# those whose edge has this probability.
+_SPREADS_AT, _LIKELY_PARENT = 0.1, 0.3
+# A limit that holds back this much probability is far too low, so the whole restriction is lifted
+# at once where that is affordable.
 _PRESSED_HARD = 0.3
 
 
@@ -49,30 +71,30 @@ class Restriction:
         return self.space.set_counts() != self._widest.set_counts()
 
     def _sets_within(self, units: float, most: float) -> float:
-        """Count the parent sets that so many units of work score, at most `most`, times the
-        effort.
-        """
+        """Count the parent sets that `units` of work can score, capped at `most`, times effort."""
         return min(self._problem.effort * min(units / self._work, most), MAX_PARENT_SETS)
 
     def _limited(self, limit: int) -> Constraints:
         return self._widest.limited(limit, self._problem.fixed_limits)
 
     def _first_space(self) -> Constraints:
+        """Choose the first space, limiting first the parent counts and then the candidates."""
+
         def size(space: Constraints) -> int:
             return sum(space.set_counts())
 
         nodes, cheap = self._problem.nodes, self._sets_within(_CHEAP, _MOST_SETS)
-        if nodes < 100 and size(self._widest) <= self._sets_within(_CHEAP, _FEW_SETS):
+        if nodes < _MANY_NODES and size(self._widest) <= self._sets_within(_CHEAP, _FEW_SETS):
             return self._widest
-        if size(self._limited(4)) <= cheap:
-            return self._limited(4)
-        space = self._limited(3)
+        if size(self._limited(_GENEROUS_LIMIT)) <= cheap:
+            return self._limited(_GENEROUS_LIMIT)
+        space = self._limited(_USUAL_LIMIT)
         asked = self._sets_within(_WHEN_ASKED, math.inf)
         if size(space) <= (asked if self._problem.fixed_limits.any() else self._budget):
             return space
         counts = [
             max(
-                3 * room,
+                _CANDIDATES_PER_PARENT * room,
                 min(
                     _FIRST_CANDIDATES,
                     self._most_candidates(room, min(2 * self._budget, MAX_PARENT_SETS)),
@@ -85,7 +107,7 @@ class Restriction:
         return replace(space, allowed=chosen | joint_parents(self._problem, space.allowed, chosen))
 
     def _pair_gains(self) -> np.ndarray:
-        """[parent, child]: what each edge gains on its own, in its better direction."""
+        """Give the log weight that each edge gains on its own, in the better of its directions."""
         nodes, allowed = self._problem.nodes, self._widest.allowed
         parents, children = map(torch.from_numpy, allowed.nonzero())
         progress.stage("Choosing candidates", len(children))
@@ -97,29 +119,38 @@ class Restriction:
         return np.maximum(gains, gains.T)
 
     def _most_candidates(self, room: int, budget: float) -> int:
-        """How many candidates one node's share of `budget` parent sets allows."""
+        """Count the candidates that one node's share of `budget` parent sets allows."""
         nodes, count = self._problem.nodes, 0
         while count < nodes and count_sets(count + 1, room) <= budget / nodes:
             count += 1
         return count
 
     def widen(self, draws: GraphDraws) -> bool:
-        """Make room where `draws` press, as far as the budget allows. Says if anything changed."""
+        """Widen the space where it holds `draws` back, and say whether anything changed.
+
+        The budgets of work limit how far it widens.
+        """
         user, space, budget = self._widest, self.space, self._widening_budget
         pressure, edges = pressure_on(space, self._problem, draws), draws.edge_probs().numpy()
         if pressure.at_limit.max() > _PRESSED_HARD and sum(user.set_counts()) <= budget / 2:
             self.space = user
             return True
-        # To turn an edge round, its parent must be able to take on the child and its co-parents.
+        # To reverse an edge, its parent needs the child and its co-parents as candidates.
         nearby = edges.T + 0.5 * np.minimum(1, edges @ edges.T)
-        wanted = space.allowed | (pressure.total > _WIDENS_AT / 4) | (nearby > 0.1)
-        lacking = ~space.allowed & ((pressure.total > _WIDENS_AT) | (nearby > 0.3))
-        merit = 2 * edges + pressure.total + 0.2 * nearby + 1e-4 * space.allowed
+        pressed = pressure.total > _WIDENS_AT * _WANTED_SHARE
+        wanted = space.allowed | pressed | (nearby > _NEARBY_WANTED)
+        lacking = ~space.allowed & ((pressure.total > _WIDENS_AT) | (nearby > _NEARBY_LACKING))
+        merit = (
+            2 * edges + pressure.total + _NEARBY_WEIGHT * nearby + _INCUMBENT_BONUS * space.allowed
+        )
         goals = np.minimum(user.limits, _wanted_limits(space.limits, pressure, edges))
         limits, allowed = space.limits.copy(), space.allowed.copy()
         for node in range(self._problem.nodes):
             optional, room = user.optional(node), space.room(node)
-            needed = min(len(optional), max(room + 3, (merit[optional, node] > _WIDENS_AT).sum()))
+            needed = min(
+                len(optional),
+                max(room + _SPARE_CANDIDATES, (merit[optional, node] > _WIDENS_AT).sum()),
+            )
             if (
                 goals[node] > limits[node]
                 and self._most_candidates(room + 1, self._for_needs) >= needed
@@ -130,7 +161,9 @@ class Restriction:
                 best = options[np.argsort(-merit[options, node], kind="stable")]
                 allowed[optional, node] = False
                 needed = min(needed, self._most_candidates(room, self._for_needs))
-                count = max(room + 3, needed, self._most_candidates(room, self._for_others))
+                count = max(
+                    room + _SPARE_CANDIDATES, needed, self._most_candidates(room, self._for_others)
+                )
                 allowed[best[:count], node] = True
         wider = replace(space, allowed=allowed, limits=limits)
         if sum(wider.set_counts()) > MAX_PARENT_SETS:
@@ -140,17 +173,21 @@ class Restriction:
 
 
 def _wanted_limits(limits: np.ndarray, pressure: Pressure, edges: np.ndarray) -> np.ndarray:
-    """One more where a limit is pressed on, and as many for that node's parents: any member of a
-    crowded parent set may be its true child.
+    """Give the parent limit that each node should have, or 0 if it need not rise.
+
+    A limit under pressure rises by one. Under strong pressure the node's likely parents get the
+    same limit, because any member of a crowded family may be its true child.
     """
     at_limit = pressure.at_limit
     pressed = (at_limit.sum(0) > 2 * _WIDENS_AT) & (at_limit.max(0) > _WIDENS_AT / 2)
     raised = (limits + 1) * pressed
-    return np.maximum(raised, ((edges > 0.3) * raised * (at_limit.max(0) > 0.1)).max(1))
+    return np.maximum(
+        raised, ((edges > _LIKELY_PARENT) * raised * (at_limit.max(0) > _SPREADS_AT)).max(1)
+    )
 
 
 def _with_best(space: Constraints, merit: np.ndarray, counts: list[int]) -> Constraints:
-    """`space` with each node's optional parents cut down to its best few."""
+    """Cut each node's optional parents down to the `counts[node]` with the highest merit."""
     allowed = space.required.copy()
     for node, count in enumerate(counts):
         options = space.optional(node)

@@ -17,7 +17,7 @@ from .pruning import ParentSets
 
 
 class StoredProblem(Problem):
-    """A parent set that `stored` does not list is ruled out."""
+    """A problem that looks its scores up in `stored`, and rules out any parent set not listed."""
 
     def __init__(
         self,

@@ -16,12 +16,18 @@ from ..tensors import KeyIndex
 from .priors import PriorWeights
 from .pruning import ParentSets
 
+# A random graph draws on this many of each node's heaviest parent sets, so that graphs differ but
+# all fit the data fairly well.
+_HEAVY_SETS = 16
+
 
 @dataclass(frozen=True, eq=False)
 class ScoreTable:
-    """A graph is one row per node, and weighs the product of its rows' weights.
+    """The parent sets of all nodes, one in each row, with their scores and log weights.
 
-    The rows of node v are `starts[v]:starts[v + 1]`, heaviest first. `parents` is int64
+    A graph is a choice of one row for each node, and its weight is the product of theirs.
+
+    The rows of node v are `starts[v]:starts[v + 1]`, heaviest first. `parents` is int64 of shape
     [rows, width], padded with the number of nodes. `log_weights` is `scores` plus the log prior.
     The posterior over these rows is within `pruning_bound` of the unpruned one in total variation.
     """
@@ -46,7 +52,7 @@ class ScoreTable:
         parents, kept_scores, kept_weights = [], [], []
         for child, (options, score) in enumerate(zip(sets, scores, strict=True)):
             weights = score + prior.log_weights(torch.tensor(child), options.members)
-            # What one node leaves of its share passes to the nodes after it.
+            # The tolerance that one node does not use passes to the nodes after it.
             kept, spent = options.prune(weights, max(0, tolerance - bound) / (nodes - child))
             if closed:
                 kept = options.closure(kept) & (weights > -math.inf)
@@ -63,8 +69,9 @@ class ScoreTable:
         return cls(starts, members, torch.cat(kept_scores), torch.cat(kept_weights), bound)
 
     def rescored(self, scores: torch.Tensor) -> ScoreTable:
-        """The same parent sets and prior, with other scores, for which no pruning bound is
-        known.
+        """Give a table of the same parent sets and prior, with other scores.
+
+        No pruning bound is known for those scores, and the result reports 0.
         """
         weights = self.log_weights - self.scores + scores
         order = weights.argsort(descending=True, stable=True)
@@ -108,16 +115,17 @@ class ScoreTable:
         return KeyIndex(self.keys)
 
     def sparsest_graph(self) -> torch.Tensor:
-        """The rows of the graph of required edges, which pruning never removes."""
+        """Find the rows of the graph of required edges alone, which pruning never removes."""
         return torch.stack(
             [self.sizes[self.rows(v)].argmin() + self.starts[v] for v in range(self.nodes)]
         )
 
     def random_graphs(self, count: int, uniform: Callable[..., torch.Tensor]) -> torch.Tensor:
-        """The rows of [count, nodes] random graphs. `uniform(*shape)` supplies the randomness.
+        """Draw random graphs, as rows of this table with the shape [count, nodes].
 
-        Each takes a random order that agrees with the required edges, and for each node a random
-        one of its heaviest sets that agree with the order.
+        Each graph takes a random order that agrees with the required edges. Each node then takes a
+        random one of its heaviest sets that agree with the order, or its required parents alone.
+        `uniform(*shape)` supplies the randomness.
         """
         sparsest = self.sparsest_graph()
         rank = torch.nn.functional.pad(uniform(count, self.nodes), (0, 1), value=-math.inf)
@@ -126,14 +134,16 @@ class ScoreTable:
             rank[:, :-1] = rank[:, :-1].maximum(rank[:, required].amax(2) + 1e-6)
         graphs = []
         for node, start in enumerate(self.starts[:-1]):
-            heavy = torch.arange(start, min(start + 16, self.starts[node + 1]), device=self.device)
+            heavy = torch.arange(
+                start, min(start + _HEAVY_SETS, self.starts[node + 1]), device=self.device
+            )
             options = torch.cat([heavy, sparsest[node, None]])
             fits = rank[:, self.parents[options]].amax(2) < rank[:, node, None]
             graphs.append(options[pick(fits.double(), uniform(count, 1))])
         return torch.cat(graphs, 1)
 
     def heaviest_subsets(self, adjacency: torch.Tensor) -> torch.Tensor:
-        """The rows of this graph. A pruned parent set gives way to its heaviest listed subset."""
+        """Find a graph's rows, replacing any pruned parent set by its heaviest listed subset."""
         present = torch.nn.functional.pad(adjacency.to(self.device), (0, 0, 0, 1), value=True)
         inside = present[self.parents, self.children[:, None]].all(1)
         equal = inside & (self.sizes == present[:-1].sum(0)[self.children])
@@ -143,11 +153,11 @@ class ScoreTable:
         )
 
     def edge_shares(self, graphs: torch.Tensor) -> torch.Tensor:
-        """The share of these [graphs, nodes] rows with each edge."""
+        """Give each edge's frequency among some graphs, given as rows of shape [graphs, nodes]."""
         rows = graphs.flatten()
         shares = self.scores.new_full(rows.shape, 1 / len(graphs))
         return edge_sums(self.children[rows], self.parents[rows], shares, self.nodes)
 
     def edge_sums(self, row_weights: torch.Tensor) -> torch.Tensor:
-        """Add each row's weight to its edges: [nodes, nodes], row = parent."""
+        """Add each row's weight to its edges, giving a [nodes, nodes] matrix with row = parent."""
         return edge_sums(self.children, self.parents, row_weights, self.nodes)

@@ -17,10 +17,11 @@ from ...mechanisms.rows import Rows
 from ...tensors import interpolate
 from .coding import Block
 
-# A table is split by every combination of labelled covariates. Beyond so many, or with fewer rows
-# in each, its cells are too sparse to show a link.
+# Every combination of categorical covariates is a stratum of each table. With more strata than
+# this, or fewer rows in each, the cells are too sparse to show a link.
 _MOST_STRATA, _ROWS_PER_STRATUM = 12, 50
-# A numeric covariate enters as a line and so many cosines of its rank.
+# A numeric covariate enters by its value and by this many cosines of its rank, so that a smooth
+# nonlinear effect is removed too.
 _WAVES = 4
 
 
@@ -33,8 +34,9 @@ def absorbs(data: Dataset) -> bool:
 class CovariateRegression:
     """The least-squares regression of the nodes' `blocks` on the covariates, in some `rows`.
 
-    If cells were `missing`, each block's regression uses only the rows that showed its variable.
-    Calling it with [variables, ..., rows] codes gives the fitted [..., rows, columns].
+    If cells were `missing`, each block's regression uses only the rows in which its variable was
+    observed. Calling it with codes of shape [variables, ..., rows] gives the fitted values, of
+    shape [..., rows, columns].
     """
 
     def __init__(
@@ -55,7 +57,7 @@ class CovariateRegression:
         self._coefficients = np.hstack(parts)
         rank = max(rank for _, rank in solved.values())
         self.worth = max(1, rows.total - rank + 1) / rows.total
-        """The share of the rows that is left to tell about dependence."""
+        """The share of the rows' degrees of freedom that the regression leaves."""
 
     def __call__(self, codes: torch.Tensor) -> torch.Tensor:
         found = self._design(codes.flatten(1)) @ self._coefficients

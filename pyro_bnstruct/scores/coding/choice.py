@@ -15,8 +15,9 @@ from .curves import CurveScreen, NumberBlock, straight_block
 from .labels import LabelBlock
 from .scales import LinearScale, conditions_of, linear_scales, scale_of
 
+# The matrix of products grows with the square of the columns, and takes 800 MB at this many.
 MAX_COLUMNS = 10_000
-# Fewer rows show neither a skew nor a curve.
+# Fewer observational rows show neither a skew nor a curve, so no choice is based on them.
 _FEWEST_BASE_ROWS = 20
 
 
@@ -30,7 +31,7 @@ class ChosenBlocks:
 
     @classmethod
     def of(cls, data: Dataset, rows: Rows, columns: int) -> ChosenBlocks:
-        """Choose the blocks of so many columns, once for these rows."""
+        """Choose the blocks of the first `columns` variables, and cache them with these rows."""
 
         def choose() -> ChosenBlocks:
             found = {node: LabelBlock.of(rows, node) for node in range(columns)}
@@ -41,12 +42,12 @@ class ChosenBlocks:
 
 
 def _base(data: Dataset, rows: Rows, columns: int) -> ChosenBlocks | None:
-    """Find the earlier choices that stand unless these rows overturn them clearly.
+    """Find the choices made on the observational rows, which stand unless clearly overturned.
 
-    A direction is judged between nodes that count different rows, so a scale or a curve that came
-    and went with a few rows would pass for evidence. The choices are therefore first made on the
-    observational rows. A resample takes those of its source, as its repeats would pass for evidence
-    too.
+    An edge's direction is judged between nodes that count different rows, so a scale or a curve
+    that came and went with a few rows would be mistaken for evidence. A resample takes the choices
+    of its source, because its repeated rows would be mistaken for evidence too. The result is None
+    if `rows` are the observational rows, or if those are too few.
     """
     source = data.source or data
     plain = source.observational_rows
@@ -57,6 +58,7 @@ def _base(data: Dataset, rows: Rows, columns: int) -> ChosenBlocks | None:
 def _number_blocks(
     data: Dataset, rows: Rows, labels: Mapping[int, LabelBlock], columns: int
 ) -> dict[int, NumberBlock]:
+    """Choose a scale, and then any curves, for each variable that is not a label."""
     if not (nodes := [node for node in range(columns) if node not in labels]):
         return {}
     shares = rows.counts / rows.counts.sum()
@@ -72,7 +74,8 @@ def _number_blocks(
         scales |= linear_scales(rows, scales, conditions, indicators)
     straight = {v: straight_block(scales[v], rows.column(v), shares) for v in nodes}
     parts = [block.columns(rows.column(node)) for node, block in straight.items()]
-    # An outlying one of many levels follows every curve of a number, without any being there.
+    # Among many levels, one outlying level correlates with every curve of a number, even if the
+    # relation has none. So the indicators of such a label cannot admit a curve.
     few = [b.width < MANY_STATES - 1 for b in labels.values() for _ in range(b.width)]
     screen = CurveScreen(
         torch.cat([*parts, indicators], 1),
@@ -100,7 +103,11 @@ def _indicators(rows: Rows, labels: Mapping[int, LabelBlock]) -> torch.Tensor:
 
 
 def _repeats(data: Dataset, rows: Rows) -> float:
-    """Each shifted condition pays for a curve again, so the curve must show in the rows of one."""
+    """Give the ratio of all rows to those of the largest condition, or 1 if nothing may shift.
+
+    Each shifted condition pays for a curve's parameters again, so the curve must show in the rows
+    of one condition. The evidence that it needs is multiplied by this ratio.
+    """
     if not data.may_differ or not rows.total:
         return 1.0
     return rows.total / float(torch.bincount(data.merged.conditions.codes, rows.weights).max())

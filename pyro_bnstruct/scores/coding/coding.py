@@ -27,15 +27,19 @@ Block = NumberBlock | LabelBlock
 class Coding:
     """Each variable as a block of standardised columns, which follow a first column of ones.
 
-    The `labels` also stand in contingency tables, whose prior follows any uneven `shares`. The
-    `numbers` do not. A set of variables is a padded row of their positions, filled on the right
-    with the number of blocks.
+    A set of variables is a row of their positions, padded on the right with the number of blocks.
+    Covariates take part in one of two ways: as blocks, or by a regression.
 
-    Covariates take part in one of two ways. The last `covariates` blocks belong to every set. Or
-    else the covariates have no blocks, and `offsets` gives their regression, which is taken out of
-    every column. That uses up degrees of freedom, and leaves each row this `worth`.
-
-    The score's prior holds dependence back as much as `shrinkage` independent rows would.
+    Attributes:
+        labels: the blocks of the variables that also enter contingency tables.
+        numbers: the blocks of the other variables.
+        shares: each state's share of a table's prior mass, for labels whose shares are unequal.
+        covariates: how many of the last blocks are covariates, which belong to every set.
+        offsets: the regression on covariates that have no blocks. It is subtracted from every
+            column.
+        worth: the share of a row that is left after that regression's degrees of freedom.
+        shrinkage: the strength with which the score's prior shrinks dependence towards zero, as a
+            number of independent rows.
     """
 
     labels: Mapping[int, LabelBlock]
@@ -49,7 +53,7 @@ class Coding:
 
     @classmethod
     def plain(cls, rows: Rows, covariates: int, levels: bool = False) -> Coding:
-        """Code labels as labels, and numbers as they are.
+        """Code labels by their states, and numbers by their standardised values.
 
         With `levels`, ordered states that stand for numbers count as those numbers.
         """
@@ -99,12 +103,12 @@ class Coding:
 
     @cached_property
     def is_label(self) -> torch.Tensor:
-        """A mask of the variables, in which the padding is false."""
+        """A mask of the labels, with a last, false entry for the padding."""
         return torch.tensor([v in self.labels for v in range(self.padding + 1)], device=self.device)
 
     @cached_property
     def is_number(self) -> torch.Tensor:
-        """A mask of the variables, in which the padding is false."""
+        """A mask of the numbers, with a last, false entry for the padding."""
         marks = [v in self.numbers for v in range(self.padding + 1)]
         return torch.tensor(marks, device=self.device)
 
@@ -139,7 +143,7 @@ class Coding:
         return Counter(codes, counts, self.states[:-1].long().tolist(), self.shares)
 
     def table(self, rows: Rows, node: int, given: Sequence[int], mass: float) -> TableCPD:
-        """Count the table of a label given those of these variables that are labels too."""
+        """Count the table of the label `node`, conditional on the labels among `given`."""
         members = [*(member for member in given if member in self.labels), node]
         codes = [self.labels[member].codes(rows.column(member)) for member in members]
         shape = [len(self.labels[member].counts) for member in members]

@@ -1,4 +1,8 @@
-"""A number's block: its score, and the curves that another variable is seen to follow."""
+"""The block of a numeric variable: its value on its scale, and any nonlinear terms.
+
+The value on the scale is called its "score", as in "normal score". The nonlinear terms, or
+"curves", are cosines of its rank. A curve is kept if another variable is seen to depend on it.
+"""
 
 from __future__ import annotations
 
@@ -9,24 +13,30 @@ import torch
 
 from .scales import Scale
 
-# Candidates are cos(j pi rank) for these j, likeliest first: the first is nearly the score itself.
+# The candidate curves are cos(j * pi * rank) for these frequencies j, likeliest first. Frequency 1
+# does not lead, because it is nearly the score itself.
 _WAVES = (2, 3, 1, 4, 5, 6, 7, 8)
-# The t^2 / 2 that admits a curve. Chance passes it for about one number in 200, in a table of
-# ten. It rises with the logarithm of the tests from twice that size on.
+# A curve is admitted if its t^2 / 2 exceeds the first number. Chance passes that for about one
+# number in 200, in a table of ten. With more tested columns than the second, the threshold rises
+# with their logarithm, as in a Bonferroni correction.
 _ADMITS_AT, _USUAL_COLUMNS = 7.0, 20
-# Real curves mostly show in one of the slowest waves. A faster one alone needs this share more.
+# Real curves mostly show at one of these lowest frequencies. For a higher frequency to be the first
+# that is admitted, the threshold is raised by this share.
 _SLOWEST_FEW, _LONE_RIPPLE = 3, 0.5
-# A near copy of a variable must not hide the curve that both follow.
+# This ridge keeps a near copy of a variable from hiding the curve that both follow.
 _RIDGE = 0.05
-# With fewer rows for each column, the variables are tried one by one.
+# With fewer rows for each column, partial correlations are too noisy, and plain ones are tested.
 _ROWS_PER_COLUMN = 3
+# A curve with less residual variance than this only repeats the columns that the block has.
 _NOTHING_NEW = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class NumberBlock:
-    """`mixing` turns (1, score, the cosines of `waves`) into columns that are orthonormal on the
-    rows that it was made from.
+    """The columns that stand for one numeric variable.
+
+    The matrix `mixing` turns (1, score, the cosines at the frequencies `waves`) into columns that
+    are orthonormal on the rows that the block was made from.
     """
 
     scale: Scale
@@ -38,7 +48,7 @@ class NumberBlock:
         return self.mixing.shape[1]
 
     def columns(self, codes: torch.Tensor) -> torch.Tensor:
-        """[..., width]."""
+        """Turn codes of any shape into columns of shape [..., width]."""
         return _features(self.scale, self.waves, codes) @ self.mixing
 
 
@@ -49,7 +59,7 @@ def _features(scale: Scale, waves: tuple[int, ...], codes: torch.Tensor) -> torc
 
 
 def straight_block(scale: Scale, codes: torch.Tensor, shares: torch.Tensor) -> NumberBlock:
-    """The standardised score alone. `shares` weighs the rows, and sums to 1."""
+    """Make a block of the standardised score alone. The row weights `shares` sum to 1."""
     score = scale.score(codes)
     mean = score @ shares
     deviation = ((score - mean).square() @ shares).sqrt()
@@ -57,9 +67,10 @@ def straight_block(scale: Scale, codes: torch.Tensor, shares: torch.Tensor) -> N
 
 
 class CurveScreen:
-    """Tests curves against the [rows, columns] `straight` columns of all variables at once.
+    """A test of one variable's curves against the linear columns of all variables at once.
 
-    Only the `tested` columns can admit a curve. `caution` multiplies the evidence that it needs.
+    `straight` holds those columns, with the shape [rows, columns]. Only the ones marked as `tested`
+    can admit a curve. `caution` multiplies the evidence that a curve needs.
     """
 
     def __init__(
@@ -73,7 +84,7 @@ class CurveScreen:
         self._weights, self._shares, self._strata = weights, weights / weights.sum(), strata
         self._straight = straight = self._within(straight)
         count = straight.shape[1]
-        # Each column, less what the others explain of it.
+        # Each column is replaced by its residual given the others, up to a factor.
         self._partial = straight
         if weights.sum() >= _ROWS_PER_COLUMN * count:
             covariance = (straight.T * self._shares) @ straight
@@ -85,7 +96,10 @@ class CurveScreen:
         self._threshold = 2 * caution * (_ADMITS_AT + math.log(max(1, count / _USUAL_COLUMNS)))
 
     def _within(self, columns: torch.Tensor, line: torch.Tensor | None = None) -> torch.Tensor:
-        """Less each stratum's mean, or its slope on a `line`: those that differ pass for curves."""
+        """Subtract each stratum's mean from the columns, or its regression on `line`.
+
+        Means or slopes that differ between strata would otherwise be mistaken for curves.
+        """
         if self._strata is None:
             return columns
         line = torch.ones_like(self._weights) if line is None else line
@@ -97,7 +111,11 @@ class CurveScreen:
     def curved(
         self, block: NumberBlock, codes: torch.Tensor, own: int, granted: tuple[int, ...]
     ) -> NumberBlock:
-        """A straight block, whose column is `own`, with the curves that pass or are `granted`."""
+        """Add curves to a linear block by forward selection.
+
+        `own` is the position of the block's column among the linear ones. The frequencies in
+        `granted` are admitted without a test.
+        """
         features = _features(block.scale, _WAVES, codes)
         gram, identity = (
             (features.T * self._shares) @ features,
@@ -121,8 +139,10 @@ class CurveScreen:
         return NumberBlock(block.scale, tuple(_WAVES[i - 2] for i in used[2:]), basis[used, 1:])
 
     def _strengths(self, curves: torch.Tensor, own: int) -> torch.Tensor:
-        """Each curve's largest t^2. Its variance comes from the same products, so that a few
-        extreme rows cannot pass.
+        """Give each curve's largest t^2 against the tested columns of other variables.
+
+        The variance is heteroscedasticity-robust: it comes from the same products as the
+        covariance, so that a few extreme rows cannot pass the test.
         """
         curves = self._within(self._within(curves), self._straight[:, own]).T.contiguous()
         weighted = curves * self._weights

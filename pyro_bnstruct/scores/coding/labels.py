@@ -8,15 +8,20 @@ import torch
 
 from ...mechanisms.rows import Rows
 
-# Beyond this share at one value, a few rows carry a number's variance and a chance meeting of two
-# of them would pass for a strong correlation.
+# A number with this share of its rows at one value counts as a label. A few rows would carry its
+# variance, and a coincidence between two such numbers would look like a strong correlation.
 _NEARLY_CONSTANT = 0.9
+# A state can count as rare only if it is this many times rarer than an equal share would make it,
+# so that balanced labels keep the BDeu prior even in small tables.
+_TIMES_RARER = 5
 
 
 @dataclass(frozen=True, eq=False)
 class LabelBlock:
-    """`counts` says how often each state occurs. A nearly constant number has up to three states:
-    its `usual` value, and the rest parted at their `median`.
+    """The states of a categorical variable, and the indicator columns that stand for them.
+
+    `counts` says how often each state occurs. A nearly constant number has up to three states: its
+    `usual` value, and the other values split at their `median`.
     """
 
     counts: torch.Tensor
@@ -25,7 +30,7 @@ class LabelBlock:
 
     @classmethod
     def of(cls, rows: Rows, node: int) -> LabelBlock | None:
-        """None for a variable whose order counts."""
+        """Make a variable's block, or give None if it should be coded as a number."""
         variable, data = rows.variables[node], rows.marginal(node)
         if not variable.ordered:
             return cls.of_states(rows, node)
@@ -61,7 +66,7 @@ class LabelBlock:
         return int((self.counts > 0).sum()) - 1
 
     def columns(self, values: torch.Tensor) -> torch.Tensor:
-        """[..., width]: standardised indicators of the states that occur, but for the first."""
+        """Make standardised indicators of all states that occur but the first, as [..., width]."""
         states = self.counts.nonzero()[1:, 0]
         shares = self.counts[states] / self.counts.sum()
         return ((self.codes(values)[..., None] == states).double() - shares) / (
@@ -70,11 +75,12 @@ class LabelBlock:
 
     @property
     def uneven_shares(self) -> torch.Tensor | None:
-        """The states' own shares of the prior rows, if half of them or more are rare.
+        """The states' smoothed frequencies if half of them or more are rare, and otherwise None.
 
-        Equal shares would be so far off that any parent which thins them out is rewarded, and
-        unrelated rare events would be linked. That sets in below the root of the row count.
+        They replace equal shares of the prior mass. Those would be so far off that any parent which
+        thins them out is rewarded, and unrelated rare events would be linked. That sets in at
+        counts below the order of the square root of the number of rows.
         """
         total, states = float(self.counts.sum()), len(self.counts)
-        rare = self.counts < min(total**0.5 / 2, total / states / 5)
+        rare = self.counts < min(total**0.5 / 2, total / states / _TIMES_RARER)
         return (self.counts + 1) / (total + states) if 2 * rare.sum() >= states else None

@@ -1,4 +1,4 @@
-"""The scale on which a number looks normal."""
+"""The scale on which a numeric variable looks normal: its value, its logarithm or its rank."""
 
 from __future__ import annotations
 
@@ -12,23 +12,30 @@ from ...tensors import distinct_rows, interpolate
 from ...variables.base import Variable
 from ...variables.codes import as_numbers
 
-# A normal column fails Shapiro and Wilk's test at this level in one table of a thousand.
+# A normal column fails the Shapiro-Wilk test at this level in one table of a thousand.
 _NORMAL_LEVEL = 1e-3
-# Their p-value holds up to this many values.
+# That test's p-value is accurate up to this many values.
 _MOST_TESTED = 5000
 # A smaller group of rows says too little about its own mean and spread.
 _FEWEST_IN_CONDITION = 10
-# Values are preferred if regression on them leaves at most this share of what it leaves on ranks,
-# and if their kurtosis is below this, so that no few rows decide.
+# Raw values are preferred to a transformation if they leave less than this share of its residual
+# variance, and if their kurtosis is below this, so that a few extreme rows cannot decide.
 _LEFT_BY_VALUES, _LIGHT_TAILS = 0.5, 6.0
+# Normal scores within conditions are refined this many times, on a grid of this many points. Both
+# only set the numerical accuracy.
 _UNPOOLING_ROUNDS, _GRID = 12, 512
+# With fewer distinct values where it was not set, a variable has no shape to judge a scale by, and
+# the values that it was set to count too.
+_FEWEST_VALUES = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """Maps a number to its rank among the `natural` values, which were not set, and to a score.
+    """A map from a numeric variable to its rank, and to a transformed value called its score.
 
-    Here that is the number itself. `remove` orders the scales by how far they stand from it.
+    Both refer to `natural`, the distribution of the values that were not set by intervention. In
+    this base class the score is the standardised value. `remove` orders the scales by how far they
+    depart from the raw value.
     """
 
     variable: Variable
@@ -46,21 +53,25 @@ class Scale:
 
 
 class LinearScale(Scale):
-    """The number itself although it is not normal, since others follow it in straight lines."""
+    """The raw scale of a variable that is not normal, kept because others depend on it linearly."""
 
 
 class LogScale(Scale):
     remove: ClassVar[int] = 1
 
     def score(self, codes: torch.Tensor) -> torch.Tensor:
-        """A knock-out to 0 counts as half the least natural value."""
+        """Take logarithms. A value of 0 or less counts as half the least natural value."""
         values = as_numbers(self.variable, codes)
         return (values.where(values > 0, self.natural.low / 2) / self.natural.mean).log()
 
 
 @dataclass(frozen=True, eq=False)
 class RankScale(Scale):
-    """`scores` has each natural value's normal score. Beyond them it rises as a logarithm."""
+    """The rank-based inverse normal transformation.
+
+    `scores` holds each natural value's normal score. Beyond their range, the score grows
+    logarithmically.
+    """
 
     scores: torch.Tensor
 
@@ -73,7 +84,7 @@ class RankScale(Scale):
 
 
 def conditions_of(rows: Rows) -> torch.Tensor:
-    """A number for each row that counts, the same within a stratum and an experiment."""
+    """Number the counted rows by group: one group for each experiment in each stratum."""
     experiments = _experiments_of(rows)
     if rows.strata is None:
         return experiments
@@ -81,8 +92,10 @@ def conditions_of(rows: Rows) -> torch.Tensor:
 
 
 def _experiments_of(rows: Rows) -> torch.Tensor:
-    """A number for each row that counts: the same where the same values were set, or the same
-    variables if those values are seldom repeated.
+    """Number the counted rows by experiment.
+
+    Rows belong together if the same variables were set to the same values. Where those values are
+    seldom repeated, the same variables suffice.
     """
     intervened = rows.intervened[rows.kept]
     used = intervened.any(0)
@@ -103,16 +116,19 @@ def scale_of(
     least: int,
     caution: float,
 ) -> Scale:
-    """The plainest scale from `least` on that looks normal within the conditions, or within them
-    and the labels, whose [rows, columns] `indicators` are given. Ranks of such a mixture would bend
-    straight lines. `caution` multiplies the evidence that it takes to pass over a scale.
+    """Choose the simplest scale on which a variable looks normal, or else the rank scale.
+
+    The raw and the log scale are tried in turn, from position `least` on. A scale passes if it
+    looks normal within the conditions, or does so after regression on the labels' [rows, columns]
+    `indicators`. Ranking such a mixture of normals would distort linear relations. `caution`
+    multiplies the evidence that it takes to reject a scale.
     """
     variable, natural, codes = (
         rows.variables[node],
         ~rows.intervened[rows.kept, node],
         rows.column(node),
     )
-    if len(codes[natural].unique()) < 3:
+    if len(codes[natural].unique()) < _FEWEST_VALUES:
         natural, conditions = torch.ones_like(natural), torch.zeros_like(conditions)
     codes, weights, labels = codes[natural], rows.counts[natural], indicators[natural]
     conditions = conditions[natural].unique(return_inverse=True)[1]
@@ -141,9 +157,11 @@ def scale_of(
 def linear_scales(
     rows: Rows, scales: dict[int, Scale], conditions: torch.Tensor, indicators: torch.Tensor
 ) -> dict[int, Scale]:
-    """For the numbers whose `scales` would bend straight lines in the largest condition, as those
-    from settings that were drawn uniformly to the sensors that add them up. In a condition with
-    another range, the bent line would pass for a shift.
+    """Find the numeric columns to keep on their raw scale, although they are not normal.
+
+    These are the ones whose `scales` would distort linear relations in the largest condition, such
+    as that between uniformly drawn settings and a sensor that adds them up. In a condition with
+    another range, the distortion would be mistaken for a shift.
     """
     largest = conditions == torch.bincount(conditions, rows.counts).argmax()
     weights, count = rows.counts[largest], len(scales) + indicators.shape[1]
@@ -180,7 +198,7 @@ def linear_scales(
 def _moments(
     values: torch.Tensor, weights: torch.Tensor, conditions: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each condition's mean and deviation, the latter drawn towards the common one."""
+    """Give each condition's mean, and its standard deviation shrunk towards the pooled one."""
     sizes = torch.bincount(conditions, weights)
     means = torch.bincount(conditions, weights * values) / sizes
     squares = torch.bincount(conditions, weights * (values - means[conditions]) ** 2)
@@ -191,6 +209,7 @@ def _moments(
 
 
 def _normality(values: torch.Tensor, weights: torch.Tensor) -> float:
+    """Give the Shapiro-Wilk p-value of evenly spaced quantiles of the weighted values."""
     from scipy.stats import shapiro
 
     ordered, order = values.sort()
@@ -205,8 +224,10 @@ def _normality(values: torch.Tensor, weights: torch.Tensor) -> float:
 def _normal_scores(
     data: Marginal, values: torch.Tensor, weights: torch.Tensor, conditions: torch.Tensor
 ) -> torch.Tensor:
-    """The scores under which each condition's rows are normal: in turn, fit a normal to each, and
-    put every value at its rank in their mixture.
+    """Find scores for the distinct values under which each condition's rows are normal.
+
+    Two steps alternate: fit a normal to each condition's scores, and move every value to the
+    quantile of their mixture that matches its rank.
     """
     scores, place = torch.special.ndtri(data.ranks), torch.bucketize(values, data.values)
     shares = torch.bincount(conditions, weights) / data.total

@@ -1,1 +1,1 @@
-"""Conditions in which a variable has parameters of its own."""
+"""Shifts, or soft interventions: conditions in which a variable has parameters of its own."""

@@ -21,10 +21,10 @@ from .model import ShiftModel
 
 
 class GroupChanges:
-    """The rows' predictive probability under each of a parent set's weighted `local_models`,
-    averaged.
+    """The log predictive probability of new rows, averaged over each parent set's local models.
 
-    A node that was always set has no rows to go by, so the prior of its `cpd` judges them.
+    `local_models` gives each parent set's models with their weights. A node that was set in every
+    old row has no data to go by, so the prior of its `cpd` scores the new rows.
     """
 
     def __init__(
@@ -51,7 +51,10 @@ class GroupChanges:
     def _predictive(
         self, local_model: LocalModel, values: torch.Tensor, known: dict[object, Statistics]
     ) -> torch.Tensor:
-        """[worlds]. `known` keeps the moments that parent sets share."""
+        """Give the new rows' log predictive probability in each world, under one local model.
+
+        `known` caches the statistics that several parent sets share.
+        """
         node, nodes = local_model.node, len(self._shifts.data.nodes)
         if node in self._shifts.data.always_set:
             return self._cpd(local_model).log_evidence(

@@ -1,25 +1,26 @@
-"""Which experiments did just what they were declared to do?
+"""A search for the clean experiments: those that did only what they were declared to do.
 
-If any variable may shift, a wrong direction costs only one shift more, and no experiment settles
-it. So the declared targets are believed wherever some graph needs no other.
+If any variable may shift, a wrong direction costs only one more shift, and no experiment settles
+it. So the declared targets are trusted in every condition where some graph needs no other shift.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-# Clean tables seldom need a second, and the others should not pay for many.
+# Clean tables seldom need a second attempt, and other tables should not pay for many.
 _ATTEMPTS = 3
 
 Shifted = Callable[[int, list[int]], Mapping[int, float]]
-"""A node's likely shifts, as log odds by condition, given its best parents among some nodes."""
+"""A function from a node and its possible parents to its likely shifts' log odds, by condition."""
 
 
 def explained(declared: set[int], targets: Sequence[bool], shifted: Shifted) -> set[int]:
-    """Those of the `declared` conditions that shift no node, given the nodes before it in an order.
+    """Find the `declared` conditions that shift no node, given its predecessors in some order.
 
-    A cause seems shifted given an effect that was set. So the `targets` are tried last, and a node
-    that is stuck is tried first in a fresh attempt.
+    The order is built greedily. A cause seems shifted given an effect that was set, so the nodes
+    marked in `targets` are tried last. A node that got stuck is tried first in the next attempt, if
+    it needs no shift without parents.
     """
     queue = sorted(range(len(targets)), key=targets.__getitem__)
     best: set[int] = set()
@@ -36,8 +37,10 @@ def explained(declared: set[int], targets: Sequence[bool], shifted: Shifted) -> 
 def _attempt(
     declared: set[int], queue: list[int], targets: Sequence[bool], shifted: Shifted
 ) -> tuple[set[int], list[int]]:
-    """The order grows by nodes that need no shift. If none is left, it takes the one that needs
-    least, gives up those conditions, and lists it as stuck.
+    """Build one order, and return the conditions that stay clean and the nodes that got stuck.
+
+    The order grows by nodes that need no shift. If none is left, it takes the node whose shifts
+    have the least summed log odds, gives up those conditions, and lists the node as stuck.
     """
     clean, placed, stuck = set(declared), list[int](), []
     while clean and len(placed) < len(queue):

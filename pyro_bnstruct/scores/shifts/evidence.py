@@ -1,8 +1,8 @@
-"""The marginal likelihood of one node's values, given its parents', in any union of groups of rows.
+"""The marginal likelihood of a node given its parents, in any union of groups of rows.
 
-Among labels it is that of a table. Numbers add the normal-Wishart evidence of their columns, whose
-prior is one row with the moments of all. Both are differences of a function of sets, so equivalent
-graphs tie wherever they shift alike.
+Among labels it is that of a contingency table. Numbers add the normal-Wishart marginal likelihood
+of their columns, under a prior that is worth one row and has the moments of all rows. Both are
+differences of a function of sets, so Markov equivalent graphs tie wherever they shift alike.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from ..coding.curves import NumberBlock
 from ..counting import Counter, log_rising
 from ..statistics import RIDGE, Statistics, entries, log_pivots
 
+# To bound the memory, about this many sums are held at once.
 _CHUNK = 1 << 20
 
 CellPrior = Callable[[int, int], float]
@@ -28,11 +29,13 @@ CellPrior = Callable[[int, int], float]
 
 @dataclass(frozen=True)
 class Part:
-    """`sums` is [parent sets, groups, entries], and adds over groups. `evidence` maps any such sums
-    to [parent sets, groups].
+    """Sufficient statistics by group of rows, with the function that scores them.
 
-    A node's curves are no further observations of it, so only its score has a true likelihood.
-    Where it has curves, that is `plain`.
+    `sums` has the shape [parent sets, groups, entries], and is additive over groups. `evidence`
+    maps any such sums to log marginal likelihoods of shape [parent sets, groups].
+
+    A node's curves are functions of its value and not further observations, so only its first
+    column has a true likelihood. If the node has curves, `plain` is the part for that column alone.
     """
 
     sums: torch.Tensor
@@ -41,6 +44,8 @@ class Part:
 
     @classmethod
     def total(cls, parts: list[Part]) -> Part:
+        """Join parts into one whose evidence is the sum of theirs."""
+
         def evidence(sums: torch.Tensor) -> torch.Tensor:
             own = sums.split([part.sums.shape[2] for part in parts], 2)
             return torch.stack([p.evidence(s) for p, s in zip(parts, own, strict=True)]).sum(0)
@@ -51,14 +56,14 @@ class Part:
 
 
 class GroupEvidence:
-    """The evidence by groups of rows, for the nodes that count the same `rows`."""
+    """The marginal likelihoods by group of rows, for the nodes that count the same `rows`."""
 
     def __init__(self, rows: Rows, coding: Coding, cell_prior: CellPrior) -> None:
         self.rows, self.coding, self._cell_prior = rows, coding, cell_prior
 
     @cached_property
     def counter(self) -> Counter:
-        """It has all rows of the table, whether they count here or not."""
+        """A counter over all rows of the table, including those that these nodes do not count."""
         return self.coding.counter(self.rows.values, self.rows.weights)
 
     @cached_property
@@ -75,9 +80,9 @@ class GroupEvidence:
     def statistics(
         self, members: torch.Tensor, counts: torch.Tensor, count: int
     ) -> Statistics | None:
-        """Sum the rows of each of `count` groups, unless the table has no numbers.
+        """Sum the statistics of each of `count` groups, or give None if the table has no numbers.
 
-        `members` has each row's group, or `count` for a row in none.
+        `members` gives each row's group, or `count` for a row in none.
         """
         if not self.coding.numbers:
             return None
@@ -87,7 +92,7 @@ class GroupEvidence:
         return Statistics(found[:-1]) * self.coding.worth
 
     def sets(self, parents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Split what padded parent sets condition on into its labels and its numbers."""
+        """Add the covariates to padded parent sets, and split each into labels and numbers."""
         coding = self.coding
         given = coding.conditioning_sets(parents.long())
         return coding.only_labels(given), given.where(coding.is_number[given], coding.padding)
@@ -101,7 +106,7 @@ class GroupEvidence:
         count: int,
         statistics: Statistics | None,
     ) -> Iterator[tuple[torch.Tensor, Part]]:
-        """For batches of the padded parent sets: their positions, and their sums by group."""
+        """Split padded parent sets into batches of one shape, and yield (positions, `Part`)."""
         labels, numbers = self.sets(parents)
         own = labels.new_full((len(labels), 1), node)
         label_width, width = self.coding.widths[labels].sum(1), self.coding.widths[numbers].sum(1)
@@ -130,7 +135,7 @@ class GroupEvidence:
                 yield places, Part.total(found)
 
     def mass(self, own: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """[parent sets]: the prior rows of each table."""
+        """Give the total mass of the Dirichlet prior of each parent set's table."""
         states = int(self.counter.cells(own[:1]))
         sizes, which = self.counter.cells(labels).unique(return_inverse=True)
         return sizes.new_tensor(
@@ -157,11 +162,15 @@ class GroupEvidence:
     def scatters(
         self, own: torch.Tensor, labels: torch.Tensor, numbers: torch.Tensor, statistics: Statistics
     ) -> list[Part]:
-        """For parent sets of equally many columns. A label's table has its labels' part already."""
+        """Make the normal-Wishart parts of parent sets that have equally many columns.
+
+        If the node is a label, its table already covers its dependence on other labels, so that
+        dependence is subtracted here.
+        """
         tabled, size = bool(self.coding.is_label[own[0, 0]]), int(self.coding.widths[own[0, 0]])
 
         def part(sets: list[torch.Tensor], sign: int, last: int = size, less: int = 0) -> Part:
-            """Of the `last` columns given all others, without `less` of the node's."""
+            """Score the `last` columns given the others, after dropping the final `less`."""
             columns = pad(self.coding.columns_of(torch.cat([*sets, own], 1)), (1, 0))
             columns = columns[:, : columns.shape[1] - less]
             places = entries(columns, self.coding)
@@ -179,7 +188,8 @@ class GroupEvidence:
             return [whole, part([labels], -1)]
         if size == 1 or not isinstance(self.coding.blocks[int(own[0, 0])], NumberBlock):
             return [whole]
-        # How the curves follow the score differs with the node's range, and shows no shift.
+        # The relation of a node's curves to its own value changes with its range. That is no sign
+        # of a shift, so its evidence is subtracted.
         return [
             replace(whole, plain=part([labels, numbers], 1, 1, size - 1)),
             part([], -1, size - 1),
@@ -189,9 +199,10 @@ class GroupEvidence:
 def _conditional(
     prior: torch.Tensor, sums: torch.Tensor, size: int, shrinkage: float
 ) -> torch.Tensor:
-    """N(all columns) - N(all but the last `size`), less what is proportional to the rows.
+    """Give the normal-Wishart log evidence of the last `size` columns, given the others.
 
-    Dependence is held back as in the score. Else a group would be paid for leaving the others.
+    Terms that are proportional to the number of rows are omitted. Dependence is shrunk as it is in
+    the score, because otherwise a group would be rewarded merely for leaving the others.
     """
     width, rows = round(sums.shape[2] ** 0.5), sums[..., 0]
     whole, head = width - 1, width - 1 - size

@@ -1,6 +1,4 @@
-"""The rows that a parent set's parameters are fitted on, under each way that it may have
-shifted.
-"""
+"""The rows on which a node's parameters are fitted, under each pattern of shifts."""
 
 from __future__ import annotations
 
@@ -14,16 +12,20 @@ import torch
 
 from ...data.dataset import Dataset
 
-# A shift with a smaller chance, or with so small a chance against it, changes no answer visibly.
+# A shift whose probability is this close to 0 or 1 is taken as certain, as the rest changes no
+# answer visibly.
 _NEGLIGIBLE = 0.02
-# Up to so many shifts in doubt, every combination is fitted. Of more, so many evenly spread ones.
+# Up to this many uncertain shifts, every combination is fitted. With more, the number of fits is
+# capped by a Latin hypercube sample of this many combinations.
 _COMBINED, _PATTERNS = 3, 8
 
 
 @dataclass(frozen=True)
 class LocalModel:
-    """A node and its parents, covariates included, in the rows of some `conditions`, or of all:
-    those in which it was left to itself, or else those in which it `was_set`.
+    """A node and its parents, covariates included, with the rows that they are fitted on.
+
+    The rows are those of some `conditions`, or of all if that is None. Among them it takes the rows
+    in which the node was set by intervention if `was_set`, and otherwise those in which it was not.
     """
 
     node: int
@@ -31,10 +33,10 @@ class LocalModel:
     conditions: tuple[int, ...] | None = None
     was_set: bool = False
     is_cut: bool = False
-    """Whether it stands for the experimenter's choice of values, and no mechanism."""
+    """Whether it describes the experimenter's choice of values, rather than a mechanism."""
 
     def mask(self, data: Dataset) -> torch.Tensor:
-        """Of its rows among those of a table with its covariates."""
+        """Mark this model's rows in a table that includes the covariates."""
         rows, codes = data.intervened[:, self.node] == self.was_set, data.conditions.codes
         return (
             rows
@@ -43,7 +45,7 @@ class LocalModel:
         )
 
     def rows(self, data: Dataset) -> Dataset:
-        """A table in which just these are the node's own rows."""
+        """Give a table in which exactly this model's rows count for the node."""
         if self.conditions is None:
             return data
 
@@ -56,7 +58,7 @@ class LocalModel:
 
 
 def patterns(chances: np.ndarray) -> list[tuple[float, np.ndarray]]:
-    """Weighted masks of the conditions that shift, taken as independent with these chances."""
+    """List patterns of shifts as (weight, mask of conditions), from independent probabilities."""
     uncertain = np.flatnonzero(abs(chances - 0.5) < 0.5 - _NEGLIGIBLE)
     if len(uncertain) <= _COMBINED:
         sides = np.array(list(product([False, True], repeat=len(uncertain))), bool)
@@ -77,8 +79,10 @@ def local_models_of(
     chances: np.ndarray,
     condition: int | None,
 ) -> Iterator[tuple[float, LocalModel]]:
-    """The parent set's weighted local models under a condition, or left to itself. The patterns of
-    shifts come in the same order under all.
+    """Yield a parent set's local models with their weights, one for each pattern of shifts.
+
+    They describe the node in `condition`, or its unshifted mechanism if that is None. The patterns
+    come in the same order for every condition.
     """
     parents = data.regressors(parents)
     free = (data.conditions.free_rows[:, node] > 0).cpu().numpy()
@@ -99,7 +103,10 @@ def local_models_of(
 def likeliest_local_models(
     data: Dataset, adjacency: np.ndarray, chances: np.ndarray, condition: int | None
 ) -> list[LocalModel]:
-    """Of each node of a graph, from the [nodes, conditions] chances of its shifts."""
+    """Give each node of a graph its local model under the likeliest pattern of shifts.
+
+    `chances` holds the probabilities of the shifts, with the shape [nodes, conditions].
+    """
     parents = (tuple(np.flatnonzero(column).tolist()) for column in adjacency.T)
     return [
         next(local_models_of(data, node, own, chances[node].round(), condition))[1]
@@ -108,7 +115,7 @@ def likeliest_local_models(
 
 
 def merged(local_models: Iterator[tuple[float, LocalModel]]) -> dict[LocalModel, float]:
-    """The summed weight of each."""
+    """Sum the weights of equal local models."""
     weights: dict[LocalModel, float] = defaultdict(float)
     for weight, local_model in local_models:
         weights[local_model] += weight
@@ -116,6 +123,6 @@ def merged(local_models: Iterator[tuple[float, LocalModel]]) -> dict[LocalModel,
 
 
 def covariate_models(data: Dataset) -> list[LocalModel]:
-    """Model the columns that are no nodes by their joint distribution, with the labels first."""
+    """Factor the covariates' joint distribution by the chain rule, with the labels first."""
     order = sorted(data.covariates, key=lambda column: not data.variables[column].labelled)
     return [LocalModel(v, tuple(sorted(order[: order.index(v)]))) for v in data.covariates]

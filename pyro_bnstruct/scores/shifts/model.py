@@ -23,22 +23,25 @@ from .evidence import GroupEvidence, Part
 from .rules import ShiftRules
 from .sums import summed
 
-# The prior odds that a variable which was declared as set still follows its parents. At larger
-# ones, a clean experiment could not make a direction sure.
+# The log prior odds that a variable which was declared as set still depends on its parents. At
+# larger odds, a clean experiment could not make a direction certain.
 _FOLLOWS = math.log(1e-4)
-# A shift stays in doubt if some regression gives it these odds. Among more conditions than a few,
-# chance alone would keep too many at the lower.
+# A shift passes the screen if some regression gives it these log odds. The second, stricter value
+# applies with more than a few conditions, where chance alone would let too many pass the first.
 _SCREENS, _FEW_CONDITIONS = (math.log(1e-3), math.log(0.05)), 8
-# Those regressions take on the best predictors, one after the other, up to so many.
+# Those regressions add parents by forward selection. This limit bounds their cost.
 _SCREENED_PARENTS = 5
-# Among many conditions, one with fewer rows is not worth a look.
+# Among many conditions, one with fewer rows has too little evidence to be worth testing.
 _FEWEST_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """A node's rows. Group 0 never shifts. Then come the conditions that are `free` to, those
-    `known` to, and the set rows of those in which it may still have `followed` its parents.
+    """The groups into which one node's rows are split, as lists of conditions.
+
+    Group 0 holds the rows that never shift, and is not listed. Then come the conditions that are
+    `free` to shift the node, and those `known` to. Last come those in which it was declared as set,
+    but may still have `followed` its parents.
     """
 
     free: list[int]
@@ -51,10 +54,11 @@ class Groups:
 
 
 class ShiftModel:
-    """A shifted node has parameters of its own in that condition, at prior odds of 1 / variables.
+    """The model of shifts, in which a node may have parameters of its own in a condition.
 
-    A parent set gains the log of the Bayes factor of all sets of shifts against none. So any score
-    can stand for the pooled rows, and where nothing shifts it is the whole score.
+    Each shift has prior odds of 1 / variables. A parent set's score gains the log Bayes factor of
+    all sets of shifts against none. So any score can serve for the pooled rows, and where nothing
+    shifts it is the whole score.
     """
 
     def __init__(self, data: Dataset, score: Score, rules: ShiftRules) -> None:
@@ -69,7 +73,10 @@ class ShiftModel:
 
     @classmethod
     def needed(cls, data: Dataset, score: Score, rules: ShiftRules) -> ShiftModel:
-        """Where all experiments are clean, even scales and curves are chosen as without shifts."""
+        """Make the model, with the search for shifts turned off if all experiments are clean.
+
+        Even the scales and curves are then chosen as they are without shifts.
+        """
         model = cls(data, score, rules)
         others = set(range(len(model.conditions))) - {model.baseline}
         if model.data is data or any(rules.known.values()) or others - model._clean:
@@ -89,7 +96,11 @@ class ShiftModel:
         return rows.once(("groups", id(score)), make)
 
     def anchor(self, node: int) -> int:
-        """The baseline, or else the largest condition in which the node was left to itself."""
+        """Choose the condition from which a node's shifts are measured.
+
+        It is the baseline, unless the node was always set there. Then it is the condition with the
+        most rows in which the node was not set, preferring those without a known shift.
+        """
         free = self.conditions.free_rows[:, node]
         known = torch.tensor(self._known(node), dtype=torch.int64, device=free.device)
         return (
@@ -109,7 +120,7 @@ class ShiftModel:
 
     @cached_property
     def _possible(self) -> list[Groups]:
-        """Each node's, before any screen."""
+        """Each node's groups before any screening."""
         return [self._unscreened(node) for node in range(len(self.data.nodes))]
 
     def _unscreened(self, node: int) -> Groups:
@@ -137,7 +148,7 @@ class ShiftModel:
             return explained(declared, targets, self._best_shifts)
 
     def _best_shifts(self, node: int, options: list[int]) -> dict[int, float]:
-        """The node's likely shifts with their log odds, given its best parents among `options`."""
+        """Give the log odds of the node's likely shifts, given its best parents in `options`."""
         own, nodes = self._possible[node], len(self.data.nodes)
         if not own.free and not own.followed:
             return {}
@@ -155,6 +166,7 @@ class ShiftModel:
         return {c: odds for c, odds in found if odds > 0 and c not in own.known}
 
     def _find_groups(self, node: int) -> Groups:
+        """Drop the clean conditions from a node's groups, and the shifts that fail the screen."""
         every = self._possible[node]
         if every.free or every.followed:
             free, followed = (
@@ -166,7 +178,10 @@ class ShiftModel:
         return replace(every, free=[c for c, o in zip(every.free, odds, strict=True) if o > least])
 
     def _best_odds(self, node: int, every: Groups) -> torch.Tensor:
-        """[free]: each shift's log odds against all other rows, at best over some parent sets."""
+        """Give the log odds of a shift in each free condition, against the others pooled.
+
+        Each is the maximum over the parent sets that a forward selection visits.
+        """
         nodes, best = len(self.data.nodes), -math.inf
         sets: list[list[int]] = [[]]
         with progress.shown(False):
@@ -206,7 +221,10 @@ class ShiftModel:
     def _gains_and_chances(
         self, node: int, parents: torch.Tensor, own: Groups | None = None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """[parent sets], and [parent sets, the conditions of its groups]."""
+        """Give what shifts add to each parent set's score, and the probability of each shift.
+
+        The shapes are [parent sets] and [parent sets, the conditions of the node's groups].
+        """
         own, like = own or self.groups(node), self._rows.counts
         free, known, nodes = len(own.free), len(own.known), len(self.data.nodes)
         gains, chances = (
@@ -230,14 +248,17 @@ class ShiftModel:
         return gains, chances
 
     def gains(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """[parent sets]: what to add to the score of the pooled rows."""
+        """Give what shifts add to each parent set's score on the pooled rows."""
         found = self._rows.counts.new_zeros(len(children))
         for node, places in groups(children.to(found.device)):
             found[places] = self._gains_and_chances(node, parents.to(found.device)[places])[0]
         return found
 
     def chances(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
-        """[parent sets, conditions]: that the child follows these parents in a way of its own."""
+        """Give the probability that each condition shifts the child, given each parent set.
+
+        The result has the shape [parent sets, conditions].
+        """
         found = torch.zeros(len(children), len(self.conditions), dtype=torch.float64)
         for node, places in groups(children) if self.data.may_differ else ():
             columns = places.new_tensor(self.groups(node).conditions)
@@ -248,7 +269,8 @@ class ShiftModel:
                 and self.data.variables[node].labelled
                 and self.evidence(node).coding.offsets
             ):
-                # Unlike a table, a line through indicators moves with the parents' range.
+                # Unlike a table, a linear fit of indicators changes with the parents' range. So the
+                # shift must also show in the tables that ignore the covariates.
                 in_tables = self._unadjusted.chances(children[places], parents[places])
                 found[places] = found[places].minimum(in_tables)
         return found
@@ -260,7 +282,8 @@ class ShiftModel:
     def work(self) -> float:
         """Count the mean work that shifts add to one parent set.
 
-        The pooled rows, and each condition alone and left out, have an evidence of their own.
+        A marginal likelihood is needed for the pooled rows, for each condition alone, and for the
+        rows without each condition.
         """
         nodes, total = len(self.data.nodes), 0.0
         for node in range(nodes) if self.data.may_differ else ():
@@ -274,7 +297,7 @@ class ShiftModel:
 
 
 def shift_probs(draws: GraphDraws, chances: torch.Tensor) -> np.ndarray:
-    """[conditions, nodes], over graphs whose parent sets have these `chances`."""
+    """Average the `chances` of shifts over the drawn graphs, giving [conditions, nodes]."""
     uses = torch.bincount(draws.set_indices().flatten(), minlength=len(chances)).double()
     sums = chances.new_zeros(draws.nodes, chances.shape[1])
     sums.index_add_(0, draws.children, uses[:, None] / len(draws) * chances)

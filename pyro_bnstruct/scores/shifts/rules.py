@@ -14,17 +14,23 @@ from ...graph.paths import paths
 
 Shifts = Literal["auto"] | bool | Mapping[Hashable, Iterable[str] | str]
 
-# A shift too many costs a little evidence, and one too few invents links.
+# With missing cells, a shift is held fixed if its probability exceeds this. It is low because a
+# needless shift costs only a little evidence, whereas a missed one invents links.
 _HELD_FROM = 0.1
 
 
 @dataclass(frozen=True)
 class ShiftRules:
-    """The variables that each condition is `known` to shift, whether to `search` for others, and
-    the `baseline` if the user named it.
+    """The user's statements about shifts, and the result of any earlier search for them.
 
-    With missing cells the search comes first, and the chances that it gave are `held`, by condition
-    and variable. It may have found that some (condition, variable) `followed` its parents.
+    Attributes:
+        search: whether to search for shifts beyond the known ones.
+        known: the variables that each condition is known to shift.
+        baseline: the baseline condition, if the user named it.
+        held: the probabilities of shifts, by condition and variable. With missing cells they are
+            found before sampling, and then held fixed.
+        followed: the (condition, variable) pairs in which that search found that a variable still
+            depends on its parents, although it was declared as set.
     """
 
     search: bool = False
@@ -52,8 +58,10 @@ class ShiftRules:
         return cls(False, {}, baseline).knowing(data, shifts)
 
     def identified_in(self, data: Dataset) -> ShiftRules:
-        """These rules, unless they search a condition whose rows share no batch with the baseline,
-        not even by way of other conditions. Adjusting for the batches would then erase its shifts.
+        """Return these rules, after checking that no shift is confounded with a batch.
+
+        Each searched condition must share a batch with the baseline, directly or through other
+        conditions. Otherwise adjusting for the batches would erase its shifts.
         """
         if not (self.search and data.named.names):
             return self
@@ -77,7 +85,7 @@ class ShiftRules:
         return self
 
     def knowing(self, data: Dataset, shifts: Mapping[Hashable, Iterable[str] | str]) -> ShiftRules:
-        """With these known shifts too."""
+        """Check these known shifts, and give rules that include them."""
         conditions, known = data.conditions, dict(self.known)
         for label, names in shifts.items():
             place = conditions.index(label, "shifts")
@@ -96,7 +104,7 @@ class ShiftRules:
         return replace(self, known=known)
 
     def settled(self) -> ShiftRules:
-        """Without a search: the shifts that it held count as known."""
+        """Give rules without a search, in which the held shifts count as known."""
         known = {label: list(names) for label, names in self.known.items()}
         for label, chances in (self.held or {}).items():
             known.setdefault(label, []).extend(n for n, p in chances.items() if p > _HELD_FROM)
@@ -107,7 +115,7 @@ class ShiftRules:
         )
 
     def held_probs(self, data: Dataset) -> np.ndarray:
-        """[conditions, nodes]: the chances that a table with missing cells was sampled with."""
+        """Give the held and known shifts' probabilities, with the shape [conditions, nodes]."""
         labels = data.conditions.labels
         probs = np.zeros((len(labels), len(data.nodes)))
         known = {label: dict.fromkeys(names, 1.0) for label, names in self.known.items()}
@@ -116,11 +124,15 @@ class ShiftRules:
         return probs
 
     def apply_to(self, data: Dataset) -> bool:
-        """Whether any variable may shift in these rows."""
+        """Say whether any variable may shift in these rows."""
         return (self.search or any(self.known.values())) and len(data.conditions) > 1
 
     def baseline_of(self, data: Dataset) -> int:
-        """By default the largest condition among those with the fewest targets and known shifts."""
+        """Find the position of the baseline condition.
+
+        Unless the user named one, it is the largest condition, preferring first those without known
+        shifts and then those without targets.
+        """
         conditions = data.conditions
         if self.baseline in conditions.labels:
             return conditions.labels.index(self.baseline)

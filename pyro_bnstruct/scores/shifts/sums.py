@@ -7,21 +7,26 @@ from torch.nn.functional import softplus
 
 from .evidence import Part
 
-# Up to so many conditions in doubt, all their subsets are summed.
+# Up to this many uncertain conditions, all their subsets are summed. Each more doubles the cost.
 _ENUMERATED = 5
 
 
 def summed(part: Part, log_odds: float, free: int, known: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """The log of the summed odds times evidence, [parent sets], and the chance that each condition
-    in doubt is shifted, [parent sets, free].
+    """Sum the prior odds times the marginal likelihood over all sets of shifts.
 
-    Group 0 never shifts. It is followed by the `free` groups in doubt and the `known` shifted ones.
+    Group 0 of `part` never shifts. It is followed by `free` groups that may shift, and by `known`
+    groups that do.
+
+    Returns:
+        The log of the sum, of shape [parent sets], and the probability that each free group is
+        shifted, of shape [parent sets, free].
     """
     if part.plain is None:
         return _summed(
             part, log_odds, free, known, part.sums.new_zeros(len(part.sums), free).bool()
         )
-    # Curves can mimic the gap between two conditions, so they may not talk a shift away.
+    # Curves can mimic the gap between two conditions. So a shift that is likely for the node's
+    # value alone is forced, and its curves cannot explain it away.
     _, chances = summed(part.plain, log_odds, free, known)
     return _summed(part, log_odds, free, known, chances > 0.5)[0], chances
 
@@ -39,8 +44,9 @@ def _summed(
         logs.masked_fill_(forced.double() @ (1 - subsets).T > 0, -torch.inf)
         return certain + logs.logsumexp(1), logs.softmax(1) @ subsets
 
-    # Judge each condition against the rows that are taken not to shift, twice over. Then count each
-    # as if it could change sides alone.
+    # Approximate the sum around the best set of shifts. In two passes, test each condition against
+    # the rows that are taken not to shift. Then count each as if it could change sides
+    # independently.
     shifted, rest = torch.ones_like(apart, dtype=torch.bool), core
     pooled = part.evidence(rest)
     for _ in range(2):
