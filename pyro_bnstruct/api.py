@@ -50,7 +50,8 @@ _NO_ONE_SCORE = (
     "The score then depends on the values that they hide. Use learn with method='mcmc', the "
     "default, which takes them into account."
 )
-# With missing cells, `search` climbs on the mean score of so many completed tables.
+# With missing cells, `search` climbs on the mean score of this many imputed tables. More would make
+# that mean less noisy, but each one has to be scored.
 _IMPUTATIONS = 16
 
 
@@ -79,36 +80,52 @@ def learn(
     device: Device = None,
     progress: bool = True,
 ) -> GraphPosterior:
-    """The posterior over the DAGs of a table's columns.
+    """Learn the posterior over the DAGs of a table's columns.
 
-    targets: which variables were set by intervention in each row: the name of a column whose cells
-        are empty, a name or a list of names; or a boolean DataFrame.
-    families: `{column: family}`, where the evident one is wrong. "categorical", "ordinal" and
-        "numeric" leave the distribution to the data; "binomial", "multinomial", "gaussian",
-        "poisson" and "negative_binomial" fix it.
-    weights: the name of a column that says how often each row occurred.
-    conditions: the column that names each row's experiment. By default, each set of targets is one.
-    shifts: which variables a condition changes while they keep their parents: "auto" lets the data
-        decide, False says none, and `{condition: variables}` names them all.
-    baseline: the condition that queries are about. By default the largest without targets.
-    adjust: columns that may cause anything and are no nodes, such as sites or batches.
-    mechanisms: `{variable: function}`. A function gets `{parent: tensor of rows}`, draws its
-        parameters with `pyro.sample`, and returns the variable's distribution. It answers queries,
-        and under score="evidence" it scores the graph. `ByNUTS(function)` fits it by NUTS.
-    score: by default "mixed", for any columns. Or "evidence", "bdeu", "k2", "bge", "mlik", "bic",
-        "aic", "loglik", "mdl", a `Score` such as `BDeu(ess=10)`, stored `LocalScores`, or a
-        function of (child, parents, rows).
-    prior: "koivisto", "uniform" or an `EdgePrior`.
-    max_parents: a limit for all variables, or a dict for some. The rest are chosen automatically.
-    required, forbidden: lists of `(parent, child)`.
-    tiers: lists of names, earliest first. No edge points to an earlier tier.
-    candidates: `{child: its possible parents}`.
-    method: "mcmc", "exact", "bagged", "bootstrap", or a configured `HeatedMCMC`, `Exact`, `Bagged`
-        or `Bootstrap`.
+    Missing cells are sampled together with the graph, and assumed to be missing at random. The call
+    warns with `ConvergenceWarning` if the edge probabilities may be inaccurate.
 
-    Missing cells are sampled together with the graph, and assumed to be missing at random.
+    Args:
+        data: a table with a column for each variable and a row for each observation.
+        targets: which variables were set by intervention in each row. Pass a boolean DataFrame, or
+            the name of a column whose cells are empty, a name or a list of names.
+        families: `{column: family}`, where the inferred one is wrong. "categorical", "ordinal" and
+            "numeric" leave the distribution to the data; "binomial", "multinomial", "gaussian",
+            "poisson" and "negative_binomial" fix it.
+        weights: the name of a column that says how often each row occurred.
+        conditions: the column that names each row's experiment. By default, each set of targets is
+            one condition.
+        shifts: the variables whose mechanism a condition changes while they keep their parents
+            (soft interventions). "auto" lets the data decide, False says that there are none, and
+            `{condition: variables}` names them all.
+        baseline: the condition that queries are about. By default it is the largest without
+            targets.
+        adjust: columns that may cause any variable and are not nodes, such as sites or batches.
+        mechanisms: `{variable: function}`. A function gets `{parent: tensor of rows}`, draws its
+            parameters with `pyro.sample`, and returns the variable's distribution. It answers
+            queries, and under score="evidence" it scores the graph. `ByNUTS(function)` fits it by
+            NUTS.
+        score: "mixed" (the default, for any columns), "evidence", "bdeu", "k2", "bge", "mlik",
+            "bic", "aic", "loglik", "mdl", a `Score` such as `BDeu(ess=10)`, stored `LocalScores`,
+            or a function of (child, parents, rows).
+        prior: the structure prior: "koivisto", "uniform" or an `EdgePrior`.
+        max_parents: a limit for all variables, or a dict of limits for some. Limits that are not
+            given are chosen automatically.
+        required, forbidden: lists of `(parent, child)` edges that every graph has, or lacks.
+        tiers: lists of names, earliest first. No edge points to an earlier tier.
+        candidates: `{child: its possible parents}`.
+        method: "mcmc", "exact", "bagged", "bootstrap", or a configured `HeatedMCMC`, `Exact`,
+            `Bagged` or `Bootstrap`.
+        effort: a factor on the work that the call may spend.
+        seed: fixes the result on the CPU. By default a fresh one is drawn.
+        device: the torch device to compute on, by default the CPU.
+        progress: whether to show a progress bar.
 
-    Warns with `ConvergenceWarning` if the result cannot vouch for its edge probabilities.
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, tiers=[["smoke"], ["bronc", "dysp"]], seed=0)
+        >>> posterior.prob(present=[("smoke", "bronc")]) > 0.5
+        True
     """
     dataset = _dataset(mechanisms, data, targets, families, weights, conditions, adjust)
     settings = Settings.checked(
@@ -149,11 +166,26 @@ def update(
     seed: int | None = None,
     progress: bool = True,
 ) -> GraphPosterior:
-    """A new posterior, from the old rows and these together, under the same settings.
+    """Learn a new posterior from the old rows and new ones together, under the same settings.
 
-    Say what was done to the new rows with `targets` and `conditions`, as for `learn`, or with the
-    experiment's `do`, which may be a `Condition`. The old data's columns of targets, conditions and
-    weights are used if the new rows have them. A variable that they lack is missing in them.
+    The old data's columns of targets, conditions and weights are used if the new rows have them. A
+    variable that the new rows lack counts as missing in them.
+
+    Args:
+        posterior: the posterior of the old rows, which is left unchanged.
+        data: the new rows.
+        targets, conditions: what was done to the new rows, in the form that `learn` takes.
+        do: the intervention, or the `Condition`, that produced all new rows. It replaces `targets`.
+        weights: the name of a column that says how often each new row occurred.
+        effort: a factor on the work that the call may spend, by default the posterior's own.
+        seed: fixes the result on the CPU.
+        progress: whether to show a progress bar.
+
+    Example:
+        >>> network, do = bns.datasets.asia(), {"smoke": "yes"}
+        >>> posterior = bns.learn(network.simulate(500, seed=0), method="exact", seed=0)
+        >>> len(bns.update(posterior, network.simulate(50, do=do, seed=1), do=do).data)
+        550
     """
     settings, old = posterior.settings.for_new_rows(seed).with_effort(effort), posterior.dataset
     columns, shifts = getattr(data, "columns", ()), {}
@@ -193,10 +225,25 @@ def extend(
     effort: float | None = None,
     progress: bool = True,
 ) -> GraphPosterior:
-    """A new posterior whose chains went on from where those of `posterior` stopped.
+    """Continue a run of MCMC, bagging or the bootstrap, and return the new posterior.
 
-    They make `draws` more draws, or else run until `precision` (by default the old one) is reached,
-    for at most `max_sweeps` further sweeps and `time_limit` seconds.
+    Chains go on from where they stopped. Bagging and the bootstrap add whole resamples, and double
+    their number if neither `draws` nor `precision` is given.
+
+    Args:
+        posterior: the posterior to continue, which is left unchanged.
+        draws: how many graphs to add. Without it, the run goes on until it reaches `precision`.
+        precision: the largest standard error that an edge probability may have. MCMC keeps its old
+            one by default.
+        max_sweeps, time_limit: the most further sweeps and seconds that MCMC may take.
+        effort: a factor on the work that the call may spend, by default the posterior's own.
+        progress: whether to show a progress bar.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, seed=0)
+        >>> len(bns.extend(posterior, draws=1000).dags) - len(posterior.dags)
+        1000
     """
     settings = posterior.settings.with_effort(effort)
     draws = None if draws is None else whole_number("draws", draws)
@@ -217,10 +264,21 @@ def load(
     mechanisms: Mechanisms = None,
     device: Device = None,
 ) -> GraphPosterior:
-    """Read what `GraphPosterior.save` wrote.
+    """Read the posterior that `GraphPosterior.save` wrote.
 
-    To update or extend it, pass again any `score` or `moves` of your own. Your `mechanisms` are
-    needed for its queries too.
+    A file holds no code, so any that you wrote yourself has to be passed again.
+
+    Args:
+        path: the file to read.
+        score, moves: your own score and MCMC moves, which `update` and `extend` need.
+        mechanisms: your own mechanisms, which queries need as well.
+        device: the torch device to compute on, by default the CPU.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> bns.learn(data, method="exact", seed=0).save("asia.bns")
+        >>> bns.load("asia.bns").nodes
+        ('smoke', 'bronc', 'dysp')
     """
     dataset, settings, result = file.read(path, checked_device(device))
     if mechanisms is not None:
@@ -249,10 +307,23 @@ def search(
     progress: bool = True,
     **model: Any,
 ) -> DAG:
-    """The best DAG that `restarts` hill climbs from random graphs find.
+    """Find one high-scoring DAG by hill climbing with random restarts.
 
-    It also takes `learn`'s shifts, baseline, mechanisms, score, prior, max_parents, required,
-    forbidden, tiers, candidates, seed and device.
+    Missing cells are handled by multiple imputation: the climbs maximise the mean score over
+    several completed tables.
+
+    Args:
+        data, targets, families, weights, conditions, adjust: the table and its description, as
+            `learn` takes them.
+        restarts: the number of climbs, each from a random graph.
+        progress: whether to show a progress bar.
+        **model: further arguments of `learn`: shifts, baseline, mechanisms, score, prior,
+            max_parents, required, forbidden, tiers, candidates, effort, seed and device.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(2000, seed=0)[["lung", "tub", "either"]]
+        >>> sorted(bns.search(data, seed=0).parents("either"))
+        ['lung', 'tub']
     """
     dataset = _dataset(
         model.get("mechanisms"), data, targets, families, weights, conditions, adjust
@@ -283,9 +354,26 @@ def score(
     adjust: Sequence[str] | str = (),
     by_node: bool = False,
 ) -> float | pd.Series:
-    """The score of a DAG without the structure prior: a float, or a Series by node.
+    """Compute the score of a DAG, without the structure prior.
 
-    It sums over shifts only if `conditions` or `shifts` is given.
+    Args:
+        dag: a graph on the table's variables.
+        data: a table without missing cells.
+        score: any score that `learn` takes, by default "mixed".
+        targets, families, weights, conditions, adjust: the table's description, as `learn` takes
+            it.
+        shifts: the soft interventions to sum over, as `learn` takes them. By default they are
+            summed over only if `conditions` is given.
+        by_node: whether to return each node's local score.
+
+    Returns:
+        The total as a float, or with `by_node` a Series of the local scores.
+
+    Example:
+        >>> network = bns.datasets.asia()
+        >>> data, empty = network.simulate(500, seed=0), bns.DAG(network.dag.nodes, [])
+        >>> bns.score(network.dag, data, "bdeu") > bns.score(empty, data, "bdeu")
+        True
     """
     dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
     dataset.require_complete("score", _NO_ONE_SCORE)
@@ -310,7 +398,22 @@ def local_scores(
     device: Device = None,
     progress: bool = True,
 ) -> LocalScores:
-    """Score every parent set once, to reuse as `learn(data, score=...)` or to write as .jkl."""
+    """Score every parent set once, to reuse as `learn(data, score=...)` or to write as .jkl.
+
+    Args:
+        data: a table without missing cells.
+        score: any score that `learn` takes, by default "mixed".
+        max_parents: the size of the largest parent set, for all variables or as a dict.
+        targets, families, weights: the table's description, as `learn` takes it.
+        candidates: `{child: its possible parents}`.
+        device: the torch device to compute on, by default the CPU.
+        progress: whether to show a progress bar.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)
+        >>> scores = bns.local_scores(data, "bdeu", max_parents=2)
+        >>> posterior = bns.learn(data, score=scores, method="exact", seed=0)
+    """
     dataset = Dataset.from_frame(data, targets, families, weights)
     dataset.require_complete("local_scores", _NO_ONE_SCORE)
     settings = Settings.checked(
@@ -341,10 +444,21 @@ def compile_model(
     ess: float = 1.0,
     cpds: str = "posterior",
 ) -> CompiledModel:
-    """The Pyro model of a DAG, whose CPD sites hold the posterior given `data`.
+    """Fit the CPDs of a given DAG, and return the network as a Pyro model.
 
-    Tables have BDeu's prior at `ess`. With `cpds="prior"` the sites hold the prior; with
-    `cpds="mean"` there are none, and the CPDs are fixed at their posterior mean.
+    Args:
+        dag: a graph on the table's variables.
+        data, targets, families, weights: the table and its description, as `learn` takes them.
+        mechanisms: `{variable: function}`, your own Pyro models for some variables, as in `learn`.
+        ess: the equivalent sample size of the BDeu prior that tables have.
+        cpds: what the CPDs' sample sites hold: their "posterior" given `data`, or their "prior".
+            With "mean" there are no such sites, and the CPDs are fixed at their posterior mean.
+
+    Example:
+        >>> network = bns.datasets.asia()
+        >>> model = bns.compile_model(network.dag, network.simulate(500, seed=0))
+        >>> model.simulate(10, do={"smoke": "no"}, seed=0).shape
+        (10, 8)
     """
     dataset = _dataset(mechanisms, data, targets, families, weights)
     drawing = BDeu(ess) if not any(v.ordered for v in dataset.variables) else Mixed(ess)
@@ -356,6 +470,7 @@ def compile_model(
 def _dataset(
     mechanisms: Mechanisms, data: pd.DataFrame, targets: Targets, families: Families, *roles: Any
 ) -> Dataset:
+    """Code the table, with the families that the user's mechanisms imply."""
     dataset = Dataset.from_frame(data, targets, families, *roles)
     if mechanisms and (meant := families_meant(mechanisms, dataset.variables)):
         return Dataset.from_frame(data, targets, {**(families or {}), **meant}, *roles)

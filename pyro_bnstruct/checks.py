@@ -10,15 +10,30 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+# A message lists at most this many names, so that it stays readable on a wide table.
 _NAMES_LISTED = 40
 
 
 class ConvergenceWarning(UserWarning):
-    """A result cannot vouch for its own accuracy."""
+    """A warning that a result may be inaccurate. Its message says why, and what to try.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", bns.ConvergenceWarning)  # Raise instead of warning.
+        ...     rows = bns.datasets.asia().simulate(10, seed=0)
+    """
 
 
 class ExtrapolationWarning(ConvergenceWarning):
-    """An answer rests on values far from those that its model was fitted on."""
+    """A warning that an answer rests on values far from those that its model was fitted on.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("ignore", bns.ExtrapolationWarning)  # Silence only this kind.
+        ...     rows = bns.datasets.asia().simulate(10, seed=0)
+    """
 
 
 def warn_caller(warning: Warning) -> None:
@@ -37,7 +52,7 @@ def listing(items: Iterable[Any], most: int = _NAMES_LISTED, show: Callable = re
 
 
 def unknown(kind: str, name: Any, valid: Iterable[Any], where: str) -> ValueError:
-    """The error for a misspelt name, with the valid ones."""
+    """Make the error for an unknown name, which suggests the closest and lists the valid ones."""
     valid = list(valid)
     close = difflib.get_close_matches(str(name), [v for v in valid if isinstance(v, str)], 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -45,19 +60,19 @@ def unknown(kind: str, name: Any, valid: Iterable[Any], where: str) -> ValueErro
 
 
 def name_list(names: Any) -> list[Any]:
-    """A list of names, from one name or many."""
+    """Turn one name, or an iterable of names, into a list."""
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def node_index(nodes: Sequence[str], name: Any, where: str) -> int:
-    """The position of a variable."""
+    """Find the position of a variable, or raise an error that names the argument `where`."""
     if not isinstance(name, str) or name not in nodes:
         raise unknown("variable", name, nodes, where)
     return nodes.index(name)
 
 
 def edge_indices(nodes: Sequence[str], edges: Iterable[Any], where: str) -> list[tuple[int, int]]:
-    """The positions of `(parent, child)` pairs."""
+    """Check `(parent, child)` pairs of names, and convert them to pairs of positions."""
     pairs = []
     for edge in edges:
         if not isinstance(edge, tuple | list) or len(edge) != 2:
@@ -67,7 +82,7 @@ def edge_indices(nodes: Sequence[str], edges: Iterable[Any], where: str) -> list
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
-    """`value` as an int between `least` and `most`."""
+    """Check that `value` is a whole number from `least` to `most`, and return it as an int."""
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if not whole or value < least or (most is not None and value > most):
         span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
@@ -76,7 +91,7 @@ def whole_number(name: str, value: Any, least: int = 1, most: int | None = None)
 
 
 def real_number(name: str, value: Any, *, zero: bool = False, below: float = math.inf) -> float:
-    """`value` as a float that is positive (or zero, if allowed) and less than `below`."""
+    """Check that `value` is positive (or zero, if allowed) and under `below`, and return it."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not real or not (0 <= value < below) or (value == 0 and not zero):
         span = "at least 0" if zero else "above 0"

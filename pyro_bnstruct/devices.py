@@ -13,7 +13,10 @@ T = TypeVar("T", bound=Callable[..., Any])
 
 
 def own_devices(entry: T) -> T:
-    """For a public function, or for all methods and properties of a public class."""
+    """Decorate a function, or a class's methods and properties, to default to the CPU.
+
+    The package's tensors then stay where it puts them, even after `torch.set_default_device`.
+    """
     if not isinstance(entry, type):
         return _on_cpu(entry)
     for name, member in list(vars(entry).items()):

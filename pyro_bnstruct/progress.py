@@ -26,7 +26,7 @@ def shown(enabled: bool) -> Iterator[None]:
 
 
 def _watched() -> bool:
-    """Whether standard error is a terminal or a notebook, and so no log."""
+    """Tell whether standard error is a terminal or a notebook, as opposed to a log."""
     stream = sys.stderr
     return stream is not None and (stream.isatty() or type(stream).__module__[:9] == "ipykernel")
 
@@ -41,7 +41,7 @@ def stage(name: str, total: int | None = None) -> None:
 
 
 def expect(steps: int, standing: str) -> None:
-    """Say how much work is probably left, and how things stand."""
+    """Set the number of steps that are probably left, and the status text beside the bar."""
     if (bar := _bar.get()) is not None:
         bar.total = bar.n + steps
         bar.set_postfix_str(standing)

@@ -16,35 +16,38 @@ _BORROWED = threading.RLock()
 
 
 def resolve_seed(seed: int | None) -> int:
-    """The given seed, or a fresh one from the operating system."""
+    """Check the given seed, or draw a fresh one from the operating system."""
     return secrets.randbits(53) if seed is None else whole_number("seed", seed, least=0)
 
 
 def child_seed(seed: int, *path: int) -> int:
-    """The seed of an independent stream, named by `path`."""
+    """Derive the seed of an independent stream, which the integers in `path` identify."""
     return int(np.random.SeedSequence(seed, spawn_key=path).generate_state(1, np.uint64)[0] >> 11)
 
 
 def torch_generator(seed: int, device: torch.device | str = "cpu") -> torch.Generator:
-    """A generator on `device`. The seed is hashed because torch keeps only its low 32 bits."""
+    """Make a generator on `device`. The seed is hashed because torch keeps only its low 32 bits."""
     return torch.Generator(device).manual_seed(child_seed(seed))
 
 
 @contextmanager
 def borrowed_generator(seed: int) -> Iterator[None]:
-    """For a user's code, which can only draw from torch's global generator. That is put back."""
+    """Seed torch's global generator inside the block, and restore its state afterwards.
+
+    This serves a user's Pyro code, which cannot draw from a private generator.
+    """
     with _BORROWED, torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         yield
 
 
 def uniform(generator: torch.Generator, *shape: int) -> torch.Tensor:
-    """Float64 draws from [0, 1) on the generator's device."""
+    """Draw float64 values from [0, 1) on the generator's device."""
     return torch.rand(shape, generator=generator, dtype=torch.float64, device=generator.device)
 
 
 def normal(generator: torch.Generator, *shape: int) -> torch.Tensor:
-    """Float64 standard normal draws on the generator's device."""
+    """Draw float64 standard normal values on the generator's device."""
     return torch.randn(shape, generator=generator, dtype=torch.float64, device=generator.device)
 
 

@@ -8,12 +8,27 @@ from ..models.compiled import CompiledModel
 
 
 def sachs() -> CompiledModel:
-    """Protein signalling (Sachs et al., 2005): 11 variables at LOW, AVG or HIGH, and 17 edges."""
+    """Load the protein signalling network of Sachs et al. (2005).
+
+    It has 17 edges among 11 variables, whose states are LOW, AVG and HIGH.
+
+    Example:
+        >>> bns.datasets.sachs().simulate(100, seed=0).shape
+        (100, 11)
+    """
     return _network("sachs")
 
 
 def asia() -> CompiledModel:
-    """The chest clinic (Lauritzen and Spiegelhalter, 1988): 8 yes/no variables and 8 edges."""
+    """Load the chest clinic network of Lauritzen and Spiegelhalter (1988).
+
+    It has 8 edges among 8 variables, whose states are yes and no.
+
+    Example:
+        >>> network = bns.datasets.asia()
+        >>> len(network.dag.edges), network.simulate(100, seed=0).shape
+        (8, (100, 8))
+    """
     return _network("asia")
 
 

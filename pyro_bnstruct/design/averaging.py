@@ -12,7 +12,7 @@ from ..seeds import child_seed
 from .experiments import Estimate, Experiment, checked_simulations
 
 Measure = Callable[[Experiment, int], float]
-"""Of one outcome of an experiment, which a seed picks."""
+"""A function that simulates one outcome of an experiment from a seed, and returns its value."""
 
 
 def averaged(
@@ -22,7 +22,7 @@ def averaged(
     seed: int,
     n_jobs: int | None,
 ) -> list[Estimate]:
-    """All experiments meet the same seeds."""
+    """Average a measure over each experiment's simulated outcomes, with the same seeds for all."""
     seeds = [child_seed(seed, number) for number in range(checked_simulations(simulations))]
     progress.stage("Relearning simulated outcomes", len(experiments) * len(seeds))
     tasks = (delayed(_quietly)(measure, e, each) for e in experiments for each in seeds)

@@ -1,4 +1,4 @@
-"""Which action moves an outcome most?"""
+"""Ranking interventions by how far they move an outcome."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, resolve_seed
 from .experiments import DoList, Experiment, list_experiments
 
-# A variable that is less likely to be a cause of the outcome is no default candidate.
+# A variable is a default candidate only if it is at least this likely to be an ancestor of the
+# outcome. Setting any other would almost surely change nothing.
 _POSSIBLE_CAUSE = 0.01
-# Outcomes that are this close, as a share of their range, differ by rounding alone.
+# Outcomes that are this close, as a share of the largest magnitude, differ by rounding alone.
 _TIED = 1e-9
-# Conditions are compared in the same graphs, all of which must then be fitted.
+# Conditions are compared in the same graphs. Each must be fitted, so their number is limited.
 _SHARED_GRAPHS = 500
-# All candidates together get the work of so many effects. If that leaves only rough estimates, so
-# many of the leading variables are then estimated in full.
+# All candidates together get the work of this many calls of `effect`. If that leaves only rough
+# estimates, this many of the leading variables are then estimated in full.
 _FULL_EFFECTS = 3
 
 
@@ -45,13 +46,34 @@ def best_interventions(
     effort: float = 1.0,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """Candidates by the mean of `node` or its chance of `state`, the highest first unless `lowest`.
+    """Rank interventions by the mean of an outcome, or by its probability of a state.
 
-    Columns are `do`, `mean`, `lower`, `upper`, and `prob_best`: the probability, over graphs and
-    parameters, that no other does better. Candidates that do equally well share it.
-    `candidates` are as for `rank_interventions`; by default the possible causes and `{}`. Their
-    differences are those that `effect` gives. With many candidates on a large table, that holds for
-    those on the leading three variables, and the rest get a quicker linear adjustment.
+    The differences between candidates are those that `effect` gives. With many candidates on a
+    large table, that holds for those on the three leading variables, and the rest get a quicker
+    linear adjustment.
+
+    Args:
+        posterior: the posterior to average over.
+        node: the outcome.
+        state: the state whose probability is compared, for an outcome with labels.
+        candidates: the interventions, as `rank_interventions` takes them. The default is the
+            outcome's possible causes, and `{}` for doing nothing.
+        lowest: whether the lowest outcome is best, instead of the highest.
+        level: the probability that the credible intervals cover.
+        effort: a factor on the work that the call may spend. What had to be approximated is listed
+            in the result's `attrs["approximations"]`.
+        seed: fixes the result.
+
+    Returns:
+        A table, best first, of `do`, `mean`, the interval's `lower` and `upper`, and `prob_best`:
+        the probability, over graphs and parameters, that no other candidate does better. Candidates
+        that do equally well share it.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, required=[("bronc", "dysp")], method="exact", seed=0)
+        >>> bns.best_interventions(posterior, "dysp", state="no", seed=0)["do"][0]
+        {'bronc': 'no'}
     """
     data, level = posterior.dataset, real_number("level", level, below=1)
     position = node_index(data.nodes, node, "best_interventions")
@@ -90,10 +112,11 @@ def _means(
     lowest: bool,
     seed: int,
 ) -> list[Draws]:
-    """The outcome's mean under each experiment, in equally many worlds.
+    """Estimate the outcome's mean under each experiment, in equally many worlds.
 
-    Where `effect` would adjust, it is the natural mean plus that effect. The others come from the
-    network, which then gives the natural mean too.
+    A world is one draw of a graph and its parameters. Where `effect` would use covariate
+    adjustment, the mean is the natural one (without intervention) plus that effect. The other means
+    come from the network, which then gives the natural mean too.
     """
     draws, pinned = posterior.fitted.networks.draws, None
     if len({experiment.condition for experiment in experiments}) > 1:
@@ -120,8 +143,12 @@ def _by_adjustment(
     seed: int,
     pinned: torch.Tensor | None,
 ) -> tuple[dict[int, Draws], Draws | None]:
-    """The effects that adjustment can give, by their places, and any natural mean that it found.
-    The experiments on the same variables share a regression.
+    """Estimate the effects that covariate adjustment can give.
+
+    Experiments on the same variables share a regression.
+
+    Returns:
+        The effects, keyed by their experiments' positions, and the natural mean if one was found.
     """
     study, everyone = posterior.fitted.study(None), Subgroup()
     worlds = even_worlds(study.draws.spread(WORLDS), WORLDS) if pinned is None else pinned
@@ -164,6 +191,7 @@ def _by_network(
     seed: int,
     pinned: torch.Tensor | None,
 ) -> dict[int, Draws]:
+    """Estimate the outcome's mean under each experiment from the networks' CPDs."""
     found = {}
     for condition in dict.fromkeys(experiment.condition for experiment in experiments.values()):
         places = [place for place, own in experiments.items() if own.condition == condition]

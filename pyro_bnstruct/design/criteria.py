@@ -18,8 +18,10 @@ from .score_change import score_change
 Criterion = Callable[
     [GraphPosterior, Sequence[Experiment], int, int | None], Sequence[tuple[float, ...]]
 ]
-"""From (posterior, experiments, seed, n_jobs) to an `Estimate`, or (gain, se), for each experiment.
-Its keyword-only parameters are its options."""
+"""A function of (posterior, experiments, seed, n_jobs) that rates experiments.
+
+It returns an `Estimate`, or (gain, se), for each. Its keyword-only parameters are its options.
+"""
 
 CRITERIA: dict[str, Criterion] = {
     criterion.__name__: criterion
@@ -28,11 +30,11 @@ CRITERIA: dict[str, Criterion] = {
 
 
 def resolve_criterion(criterion: str | Criterion, **options: Any) -> Criterion:
-    """The named or given criterion, with the options that are not None."""
+    """Look up a criterion if it is named, and bind the options that are not None to it."""
     if not callable(criterion) and (not isinstance(criterion, str) or criterion not in CRITERIA):
         raise unknown("criterion name", criterion, CRITERIA, "criterion")
     function = CRITERIA[criterion] if isinstance(criterion, str) else criterion
     options = {name: value for name, value in options.items() if value is not None}
-    for name in options.keys() - inspect.signature(function).parameters.keys():
-        raise ValueError(f"`{name}` does not apply to criterion={criterion!r}. Leave it out.")
+    if wrong := options.keys() - inspect.signature(function).parameters.keys():
+        raise ValueError(f"`{min(wrong)}` does not apply to criterion={criterion!r}. Leave it out.")
     return partial(function, **options)

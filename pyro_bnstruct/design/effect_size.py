@@ -21,27 +21,42 @@ from ..variables.codes import as_numbers, state_shares
 from .evidence import Plan
 from .experiments import Estimate, checked_simulations
 
+# The default number of worlds, which must far exceed the number of moments that are regressed on,
+# and the quasi-random rows that each world's effect is averaged over.
 _SIMULATIONS, _ROWS_PER_EFFECT = 4000, 256
-# The rows are summed up by the moments of at most so many columns, which is 90 numbers.
+# An experiment's rows are summarised by the first two moments of at most `_COLUMNS` columns, which
+# is 90 numbers. A categorical variable gives indicator columns for at most `_STATES` states.
 _COLUMNS, _STATES = 12, 4
-# The forecast from those is mended in so many steps, as an effect that may be absent has two modes.
+# A variable is summarised if it is an ancestor of the outcome in more than `_RELEVANT` of
+# `_ANCESTOR_GRAPHS` graphs. The rest say little about the effect, and would use up columns.
+_RELEVANT, _ANCESTOR_GRAPHS = 0.05, 500
+# Standardised values are clipped here, so that one wild world cannot swamp the moments.
+_LARGEST_VALUE = 1e3
+# The forecast is cross-validated in `_FOLDS` folds. It is recalibrated in `_STEPS` bins, because an
+# effect that may be absent has two modes, which a linear forecast misses.
 _FOLDS, _STEPS = 5, 16
-# The design of so many simulated outcomes stands for an experiment's.
+# However few simulations are asked for, a fold gets this many, so that no bin is empty.
+_FEWEST_PER_FOLD = 20
+# The regression's variance after an experiment is averaged over this many simulated outcomes.
 _DESIGNS = 8
 # If the graphs decide less than this share of the variance, they are not worth a forecast.
 _NEGLIGIBLE = 1e-6
+# Worlds are simulated in chunks of about this many values, to bound the memory.
 _CHUNK = 1 << 22
 
 
 class EffectGain:
-    """The gain is half the log of the effect's variance now over its expected variance afterwards.
+    """An estimator of how much experiments would narrow down the size of an effect.
 
-    Worlds are drawn with their effect and their new rows. The error of forecasting the one from
-    the moments of the other, out of sample, bounds the variance afterwards from above.
+    The gain is half the log of the effect's present variance over its expected variance afterwards.
 
-    For an effect by adjustment, the moments forecast only what the graph decides: the estimate
-    under the world's adjustment set. The variance around that is the regression's, which shrinks
-    as the new rows add to its information.
+    Each simulated world, a draw of a graph and its parameters, has an effect and new rows. A
+    regression forecasts the effect from the rows' moments, and its out-of-sample error bounds the
+    variance afterwards from above.
+
+    For an effect by covariate adjustment, the moments forecast only what the graph decides: the
+    estimate under the world's adjustment set. The variance around that is the adjustment
+    regression's, which shrinks as the new rows add to its information.
     """
 
     def __init__(
@@ -58,7 +73,7 @@ class EffectGain:
         self._count = (
             _SIMULATIONS
             if simulations is None
-            else max(checked_simulations(simulations), 20 * _FOLDS)
+            else max(checked_simulations(simulations), _FEWEST_PER_FOLD * _FOLDS)
         )
         self._condition = posterior.fitted.condition_index(effect.condition)
         self._ensemble = self._networks.ensemble(self._condition)
@@ -74,14 +89,17 @@ class EffectGain:
         self._means = (
             self._adjustment.by_world(self._arms, everyone)[0] if self._adjustment else None
         )
-        parent_sets = self._ensemble.draws.set_indices(self._ensemble.draws.spread(500))
+        parent_sets = self._ensemble.draws.set_indices(
+            self._ensemble.draws.spread(_ANCESTOR_GRAPHS)
+        )
         merit = self._ensemble.ancestors(parent_sets, [self._node], ()).double().mean(0)
         merit[[self._node, *self._arms[0], *self._arms[1]]] = 2
         self._relevant = [
-            v for v in merit.argsort(descending=True, stable=True).tolist() if merit[v] > 0.05
+            v for v in merit.argsort(descending=True, stable=True).tolist() if merit[v] > _RELEVANT
         ]
 
     def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
+        """Estimate the gain of each plan."""
         draws, rows = self._ensemble.draws, max(e.rows for plan in plans for e in plan)
         chunks = self._graphs.split(max(1, _CHUNK // (draws.nodes * max(rows, _ROWS_PER_EFFECT))))
         progress.stage("Simulating experiments", len(chunks) * len(plans))
@@ -96,7 +114,7 @@ class EffectGain:
         ]
 
     def _variance_after(self, plan: Plan) -> float:
-        """The expected variance that the regression of an adjustment has, given its set."""
+        """Estimate the adjustment regression's variance after a plan, given the adjustment set."""
         if self._adjustment is None:
             return 0.0
         worlds = self._worlds(even_worlds(self._graphs, _DESIGNS), [plan], 0)
@@ -107,7 +125,7 @@ class EffectGain:
     def _worlds(
         self, graphs: torch.Tensor, plans: Sequence[Plan], number: int
     ) -> dict[int | None, Worlds]:
-        """The same worlds under each condition that the effect or an experiment has."""
+        """Draw the same worlds under each condition that the effect or an experiment has."""
         generator = torch_generator(child_seed(self._seed, number))
         base = Worlds(self._ensemble, self._ensemble.draws.set_indices(graphs), generator)
         worlds = {self._condition: base}
@@ -120,7 +138,7 @@ class EffectGain:
     def _outcomes(
         self, worlds: dict[int | None, Worlds], plan: Plan, number: int
     ) -> Iterator[torch.Tensor]:
-        """The [nodes, worlds, rows] values of each experiment of a plan."""
+        """Simulate the [nodes, worlds, rows] values of each experiment of a plan."""
         for place, experiment in enumerate(plan):
             own = worlds[experiment.condition]
             generator = torch_generator(child_seed(self._seed, number, place))
@@ -130,7 +148,10 @@ class EffectGain:
     def _simulated(
         self, graphs: torch.Tensor, plans: Sequence[Plan], number: int
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
-        """Each world's effect through its network, and for each plan its [worlds, moments]."""
+        """Simulate each world's effect, and each plan's [worlds, moments] summary of its rows.
+
+        The effects are empty under adjustment, which has estimated them already.
+        """
         worlds, summaries = self._worlds(graphs, plans, number), []
         for plan in plans:
             outcomes = self._outcomes(worlds, plan, number)
@@ -142,7 +163,10 @@ class EffectGain:
         return treated - control, summaries
 
     def _mean(self, worlds: Worlds, do: Codes) -> torch.Tensor:
-        """All worlds meet the same points, so that their errors hardly differ."""
+        """Estimate each world's mean outcome under `do`.
+
+        All worlds use the same Sobol points, so that their integration errors hardly differ.
+        """
         engine = torch.quasirandom.SobolEngine(worlds.nodes, scramble=True, seed=0)
         noise = (
             engine.draw(_ROWS_PER_EFFECT, dtype=torch.float64).T[:, None].repeat(1, worlds.count, 1)
@@ -157,13 +181,16 @@ class EffectGain:
         return (state_shares(own, states) @ self._worth if states else own).mean(1)
 
     def _moments(self, values: torch.Tensor) -> torch.Tensor:
+        """Summarise each world's rows by the first two moments of the relevant variables."""
         rows, columns = self._networks.data.all_rows, []
         for node in self._relevant:
             variable, data = rows.variables[node], rows.marginal(node)
             if variable.ordered:
                 data = data.mapped(lambda codes, own=variable: as_numbers(own, codes))  # type: ignore[misc]
                 columns.append(
-                    data.standardised(as_numbers(variable, values[node])).clamp(-1e3, 1e3)
+                    data.standardised(as_numbers(variable, values[node])).clamp(
+                        -_LARGEST_VALUE, _LARGEST_VALUE
+                    )
                 )
             else:
                 commonest = data.values[data.counts.argsort(descending=True, stable=True)][:-1]
@@ -174,7 +201,10 @@ class EffectGain:
 
 
 def _gain(effects: np.ndarray, moments: np.ndarray, before: float, after: float) -> Estimate:
-    """From the worlds' effects, and the variance around those `before` and `after`."""
+    """Estimate the gain from the worlds' effects and the moments of their rows.
+
+    `before` and `after` are the variances around those effects, without and with the new rows.
+    """
     effects = effects - effects.mean()
     errors = effects**2
     if not (variance := errors.mean() + before) > 1e-20 * max(1, np.abs(effects).max() ** 2):
@@ -187,7 +217,7 @@ def _gain(effects: np.ndarray, moments: np.ndarray, before: float, after: float)
 
 
 def _forecast_errors(effects: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """The squared errors of forecasting each effect from its moments, by cross-validation."""
+    """Cross-validate a forecast of the effects from the moments, and return its squared errors."""
     moments = (moments - moments.mean(0)) / (moments.std(0) + 1e-9)
     errors = np.empty_like(effects)
     folds = np.random.default_rng(0).permutation(len(effects)) % _FOLDS

@@ -18,16 +18,19 @@ from .experiments import Experiment
 Plan = Sequence[Experiment]
 """Experiments whose rows are judged together."""
 
-# Plans are scored side by side, as further worlds, up to this many values.
+# Plans are scored side by side, as further worlds, up to this many values. That bounds the memory.
 _BATCH = 1 << 24
 
 
 class PlannedEvidence:
-    """All plans meet the same worlds and [nodes, worlds, rows] noise. So what no intervention
-    reaches has the values and the evidence that it has when only observed.
+    """The change in each parent set's score that the simulated rows of a plan would bring.
 
-    `members` is [parent sets, 1 + width]: each parent set's child and padded parents, among the
-    first `nodes` of the worlds.
+    All plans use the same worlds (draws of a graph and its parameters) and the same [nodes, worlds,
+    rows] noise. So a variable that no intervention reaches keeps the values, and the evidence, that
+    it has when only observed.
+
+    `members` is [parent sets, 1 + width]. It holds each parent set's child and padded parents,
+    which are among the first `nodes` variables of the worlds.
     """
 
     def __init__(
@@ -44,7 +47,7 @@ class PlannedEvidence:
         self._natural = worlds.simulate(noise, {})
 
     def of(self, plans: Sequence[Plan]) -> Iterator[torch.Tensor]:
-        """[parent sets, worlds] for each plan in turn. NaN if any of its values is not finite."""
+        """Yield each plan's [parent sets, worlds] changes, or NaN if a value is not finite."""
         everything = np.ones((len(self._members), self._worlds.count), bool)
         step = max(1, _BATCH // self._noise.numel())
         for rows, same in groupby(plans, lambda plan: sum(e.rows for e in plan)):
@@ -66,7 +69,10 @@ class PlannedEvidence:
             yield evidence if finite[i] else evidence * math.nan
 
     def _of_targets(self, plan: Plan, outcome: NewRows, wanted: np.ndarray) -> torch.Tensor:
-        """A shifted or scaled node is judged by the value that it would have had."""
+        """Score the parent sets of the nodes that a plan acts on.
+
+        A shifted or scaled node is judged by the value that it would have had without the action.
+        """
         evidence = self._changes(outcome, wanted)
         for node in {node for experiment in plan for node in experiment.codes}:
             undone = list(outcome)
@@ -84,8 +90,11 @@ class PlannedEvidence:
         return evidence
 
     def _outcome(self, plan: Plan) -> tuple[NewRows, np.ndarray, np.ndarray, bool]:
-        """Its rows; which [parent sets, worlds] it touches, and sets; and whether all are
-        finite.
+        """Simulate the rows of a plan.
+
+        Returns:
+            The rows; a [parent sets, worlds] mask of where the plan reaches a member; another of
+            where it acts on the child; and whether all values are finite.
         """
         outcome, reached, finite, start = [], [], True, 0
         for experiment in plan:

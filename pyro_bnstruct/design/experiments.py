@@ -25,7 +25,9 @@ from ..variables.base import Variable
 from ..variables.codes import all_at_nearest_states
 from ..variables.numbers import Numbers
 
+# An experiment's rows are simulated in many worlds, so their number is limited to bound the memory.
 MAX_ROWS = 100_000
+# A number is set to these quantiles by default: far apart, yet within the bulk of the data.
 _QUANTILES = (0.1, 0.9)
 # Rounding moves a default setting by at most half this share of the distance between the two.
 _ROUNDING = 0.25
@@ -37,9 +39,10 @@ Costs = Mapping[str | Condition | None, float] | Sequence[float] | Callable[[Do,
 
 @dataclass(frozen=True)
 class Experiment:
-    """`do` is in the user's labels, and `codes` is the same by position and code.
+    """One candidate experiment, with its number of rows and its cost.
 
-    An experiment that is run again has its place among the conditions instead.
+    `do` has the user's names and labels, and `codes` has the same actions by node position and
+    code. An experiment that repeats a known condition has that condition's index, and no codes.
     """
 
     do: Do
@@ -59,7 +62,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_mean(cls, values: Sequence[float] | np.ndarray) -> Estimate:
-        """From independent values."""
+        """Estimate the mean of independent values, with its standard error."""
         se = np.std(values, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
         return cls(float(np.mean(values)), float(se))
 
@@ -98,6 +101,7 @@ def list_experiments(
 
 
 def _settings_of(data: Dataset, name: str) -> list[Do]:
+    """List a variable's default interventions: each state, or a low and a high round number."""
     node = node_index(data.nodes, name, "candidates")
     variable = data.variables[node]
     if variable.labelled:
@@ -109,7 +113,10 @@ def _settings_of(data: Dataset, name: str) -> list[Do]:
 
 
 def _rounded(variable: Variable, low: float, high: float) -> list[float]:
-    """To the coarsest step of 1, 2 or 5 that is a small part of their distance, within the data."""
+    """Round two values to a step of 1, 2 or 5 times a power of ten, within the data's range.
+
+    The step is the coarsest that is at most the share `_ROUNDING` of their distance.
+    """
     assert isinstance(variable, Numbers)
     exponent = math.floor(math.log10(_ROUNDING * (high - low)))
     step = (
@@ -154,9 +161,12 @@ def _prices(data: Dataset, dos: list[Do], counts: list[int], costs: Costs) -> li
 def possible_outcome(
     problem: Problem, networks: Networks, experiment: Experiment, seed: int
 ) -> tuple[Problem, int]:
-    """The problem with one simulated outcome after the old rows, and the graph that produced it.
+    """Simulate one outcome of an experiment, and add its rows to the problem.
 
     One seed gives every experiment the same graph and parameters.
+
+    Returns:
+        The problem on the old rows followed by the new, and the index of the graph that made them.
     """
     data, ensemble = problem.given, networks.ensemble(experiment.condition)
     generator, nodes = torch_generator(seed, ensemble.device), len(data.nodes)

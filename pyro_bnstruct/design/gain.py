@@ -1,4 +1,4 @@
-"""Information gain with enough graphs and simulations behind it, or a warning."""
+"""Choosing how many graphs and simulations an estimate of information gain needs."""
 
 from __future__ import annotations
 
@@ -24,13 +24,21 @@ from .experiments import Estimate, Experiment, checked_simulations
 from .information import GraphSample
 from .question import Question
 
+# Outcomes are weighed against `_GRAPHS` graphs, since the lower bound cannot exceed the log of
+# their number. A costly problem halves that, down to `_FEWEST_GRAPHS`. A second pass multiplies the
+# graphs or the simulations by `_GROWTH`, which halves a Monte Carlo error.
 _GRAPHS, _FEWEST_GRAPHS, _GROWTH = 4000, 500, 4
+# Each candidate gets as many simulated outcomes as the work allows, between these two numbers.
 _SIMULATIONS, _FEWEST_SIMULATIONS = 1600, 128
 # The units of work that the first pass may take.
 _WORK = 7.0
 # Among many candidates, this share, the best, get more simulations: their order is what matters.
 _LEADING_SHARE = 0.04
+# Bounds are too far apart to rank by if their gap exceeds both this many nats and this share of
+# the lower bound.
 _GAP_NATS, _GAP_SHARE = 0.2, 0.1
+# However costly the problem, this many candidates with such bounds are tried on more graphs.
+_FEWEST_RETRIED = 3
 
 
 def information_gain(
@@ -45,6 +53,7 @@ def information_gain(
     simulations: int | None = None,
     graphs: int | None = None,
 ) -> list[Estimate]:
+    """Estimate each experiment's expected information gain, in nats."""
     gain = gain_about(posterior, edges, causes, effect, simulations, graphs, seed, n_jobs)
     return gain.estimates([[experiment] for experiment in experiments])
 
@@ -59,7 +68,7 @@ def gain_about(
     seed: int,
     n_jobs: int | None,
 ) -> InformationGain | EffectGain:
-    """About the graph, a question about it, or an effect's size."""
+    """Make the estimator of the gain about the graph, a question about it, or an effect's size."""
     question = Question.from_names(posterior.nodes, edges, causes)
     if effect is None:
         return InformationGain(posterior, question, simulations, graphs, seed, n_jobs)
@@ -69,7 +78,7 @@ def gain_about(
 
 
 class InformationGain:
-    """Estimates plans from `graphs` graphs, and again from more where the bounds part."""
+    """An estimator of information gain that draws more graphs where its bounds are far apart."""
 
     def __init__(
         self,
@@ -86,6 +95,7 @@ class InformationGain:
         self._graphs = graphs and whole_number("graphs", graphs, least=2, most=250_000)
 
     def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
+        """Estimate the gain of each plan, and warn if some bounds stay far apart."""
         rows = [sum(experiment.rows for experiment in plan) for plan in plans]
         sample = self._first_sample(rows)
         found: list[Estimate] = []
@@ -110,9 +120,9 @@ class InformationGain:
 
         if parted := _parted(found):
             larger = self._sample(self._more_draws, _GROWTH * self._graph_count)
-            # Those that may be best come first, and are all that a costly problem gets.
+            # The highest upper bounds come first, since a costly problem cannot retry them all.
             room = int(allowed(_WORK) / 2 / (simulations * larger.work(max(rows))))
-            again = sorted(parted, key=lambda i: -found[i].upper)[: max(3, room)]
+            again = sorted(parted, key=lambda i: -found[i].upper)[: max(_FEWEST_RETRIED, room)]
             estimate(larger, again, simulations)
         if parted := _parted(found):
             warn_caller(
@@ -132,7 +142,7 @@ class InformationGain:
         return GraphSample(networks, count, self._question)
 
     def _first_sample(self, rows: list[int]) -> GraphSample:
-        """As many graphs as asked for, or as many as leave room for enough simulations."""
+        """Take as many graphs as were asked for, or as leave enough work for the simulations."""
         self._graph_count = self._graphs or _GRAPHS
         draws = self._posterior.draws
         if self._graphs and self._graphs > len(draws):
@@ -163,5 +173,6 @@ class InformationGain:
 
 
 def _parted(estimates: list[Estimate]) -> list[int]:
+    """List the positions of the estimates whose bounds are too far apart."""
     gaps = ((e.upper - e.lower, max(_GAP_NATS, _GAP_SHARE * e.lower)) for e in estimates)
     return [position for position, (gap, most) in enumerate(gaps) if gap > most]

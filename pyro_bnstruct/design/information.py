@@ -20,18 +20,24 @@ from .evidence import Plan, PlannedEvidence
 from .experiments import Estimate
 from .question import Question
 
+# Worlds are simulated in chunks of about this many values, to bound the memory.
 _CHUNK = 1 << 22
-# Drawing a number reads about so many values, and drawing a label so many.
+# The work of drawing one number and one label, counted in values that are read.
 _VALUES_PER_DRAW = (10, 2)
-# No graph loses this badly to another on rows that it made itself.
+# No graph loses this badly to another on rows that it made itself, unless the rows lie too far
+# outside the data to be scored.
 _ABSURD_NATS = 1e4
+# Standard errors are clustered by ladder if there are at least this many. With fewer, the spread
+# between ladders is too noisy, and simulations count as independent.
+_FEWEST_CLUSTERS = 8
 
 
 class GraphSample:
-    """At most `count` graphs of an ensemble, as [draws, ladders], to weigh rows against.
+    """A sample of posterior graphs, for nested Monte Carlo estimates of information gain.
 
-    Rows come from the graphs' CPDs, and are weighed by how they would change the score, since that
-    is what an update does with them.
+    It has at most `count` graphs, in the order [draws, ladders]. A world is one of them with a draw
+    of its parameters. Rows are simulated from a world's CPDs, and then reweight the graphs by how
+    they would change the score, since that is what an update does with them.
     """
 
     def __init__(self, networks: Networks, count: int, question: Question | None) -> None:
@@ -68,7 +74,10 @@ class GraphSample:
     def estimates(
         self, plans: Sequence[Plan], simulations: int, seed: int, n_jobs: int | None
     ) -> list[Estimate]:
-        """All plans meet the same graphs, parameters and noise, however the work is spread."""
+        """Estimate the gain of each plan, with its bounds.
+
+        All plans use the same graphs, parameters and noise, however the work is spread over jobs.
+        """
         rows = max(sum(experiment.rows for experiment in plan) for plan in plans)
         order = torch.arange(simulations)
         length, turns = len(self) // self.ladders, math.ceil(simulations / self.ladders)
@@ -85,16 +94,16 @@ class GraphSample:
             torch.cat(results[i : i + len(chunks)], 2) for i in range(0, len(results), len(chunks))
         ]
         terms = torch.cat(by_part)
-        for position in terms[:, 0].isnan().any(1).nonzero()[:1, 0].tolist():
+        if wrong := terms[:, 0].isnan().any(1).nonzero()[:, 0].tolist():
             raise ValueError(
-                f"The rows of the candidate {plans[position][-1].do} would lie too far outside the "
+                f"The rows of the candidate {plans[wrong[0]][-1].do} would lie too far outside the "
                 "data for the models to judge them. Set values nearer to those observed."
             )
         return [self._summary(own, order % self.ladders) for own in terms]
 
     @torch.no_grad()
     def _terms(self, graphs: torch.Tensor, plans: list[Plan], rows: int, seed: int) -> torch.Tensor:
-        """[plans, 2, worlds]: each world's share in the lower and the upper bound."""
+        """Compute each world's term in the lower and the upper bound, as [plans, 2, worlds]."""
         device = self.ensemble.device
         generator = torch_generator(seed, device)
         if not self._used:
@@ -145,7 +154,7 @@ class GraphSample:
         )
 
     def _log_ratios(self, evidence: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
-        """[graphs, worlds]: log p(rows | graph) - log p(rows | the world's own graph)."""
+        """Compute log p(rows | graph) - log p(rows | the world's graph), as [graphs, worlds]."""
         # Measured from the world's own parent sets, the sums are small enough for float32.
         own = evidence.gather(0, self._places[graphs].T)
         column = torch.empty_like(evidence[:, 0], dtype=torch.int64)
@@ -154,12 +163,15 @@ class GraphSample:
         return torch.nn.functional.embedding_bag(self._places, relative, mode="sum")
 
     def _bounds(self, log_ratios: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
-        """With the world's own ladder in the sample, the graph is too easy to recognise by chance,
-        and without it too hard: so the two averages lie on either side of the truth.
+        """Compute each world's term in the lower and the upper bound, as [2, worlds].
 
-        Both are then moved by how far the divergence of the reweighted sample exceeds the own
-        graph's share in it. On average that is 0 if the score is the CPDs' likelihood, and takes
-        out noise. Otherwise it makes the gain what an update would really bring about.
+        The marginal likelihood of the rows is estimated by an average over the sampled graphs. That
+        is too high with the world's own ladder in the sample, and too low without it, so the two
+        gains lie on either side of the truth.
+
+        Both are then moved by how far the KL divergence of the reweighted sample exceeds the own
+        graph's term in it. If the score is the CPDs' likelihood, that is 0 on average and only
+        takes out noise. Otherwise it makes the gain what an update would really bring about.
         """
         peak = log_ratios.amax(0)
         if not (peak < _ABSURD_NATS).all():
@@ -168,7 +180,7 @@ class GraphSample:
         own = (graphs % self.ladders).to(weights.device)[None]
 
         def totals(weights: torch.Tensor) -> torch.Tensor:
-            """[2, worlds]: summed over all ladders, and over the other ladders."""
+            """Sum over all ladders, and over all but the world's own, into [2, worlds]."""
             by_ladder = weights.view(-1, self.ladders, len(graphs)).sum(0)
             return torch.stack([by_ladder.sum(0), by_ladder.scatter(0, own, 0).sum(0)])
 
@@ -188,8 +200,9 @@ class GraphSample:
         return divergence + torch.stack([(guess / after[0]).log(), torch.zeros_like(guess)])
 
     def _summary(self, terms: torch.Tensor, ladders: torch.Tensor) -> Estimate:
+        """Average one plan's terms. The gain is the lower bound, with its standard error."""
         lower, upper = terms.mean(1).clamp(min=0).tolist()
-        clusters = ladders if self.ladders >= 8 else torch.arange(len(ladders))
+        clusters = ladders if self.ladders >= _FEWEST_CLUSTERS else torch.arange(len(ladders))
         sums = torch.bincount(clusters, terms[0] - terms[0].mean())
         se = float(sums.square().sum() * len(sums) / (len(sums) - 1)) ** 0.5 / len(ladders)
         return Estimate(lower, se, lower, math.inf if math.isnan(upper) else max(upper, lower))

@@ -35,7 +35,10 @@ def likelihood_ratio(
     folds: int | None = None,
     loss: str = "log_likelihood",
 ) -> list[Estimate]:
-    """In sample, or summed over held-out `folds`. The state that is set plays no part."""
+    """Estimate the fit that is lost when each experiment's targets are cut from their parents.
+
+    The loss is measured in sample, or over held-out `folds`. The state that is set plays no part.
+    """
     data = posterior.dataset
     if loss not in LOSSES:
         raise unknown("loss name", loss, LOSSES, "loss")
@@ -47,8 +50,8 @@ def likelihood_ratio(
     if loss == "classification":
         if folds is None:
             raise ValueError("loss='classification' is measured out of sample. Pass folds=5.")
-        for name in (data.nodes[v] for v in targets if not data.variables[v].labelled):
-            raise ValueError(f"{name!r} is a number, so it has no classification error.")
+        if numeric := [data.nodes[v] for v in targets if not data.variables[v].labelled]:
+            raise ValueError(f"{numeric[0]!r} is a number, so it has no classification error.")
     if folds is None:
         units = np.vstack([_in_sample(*pair) for pair in posterior.fitted.complete_tables()])
     else:
@@ -58,7 +61,7 @@ def likelihood_ratio(
 
 
 def _in_sample(data: Dataset, draws: GraphDraws) -> np.ndarray:
-    """[ladders, nodes]: each ladder's mean loss of maximised log-likelihood."""
+    """Compute each ladder's mean loss of maximised log-likelihood, as [ladders, nodes]."""
     fit = LogLik().adjusted(data, draws.children, draws.parents)
     orphaned = LogLik().adjusted(
         data, torch.arange(draws.nodes), torch.full((draws.nodes, 1), draws.nodes)
@@ -76,7 +79,7 @@ def _out_of_sample(
     seed: int,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """[folds, nodes]: each fold's estimate of the loss on all rows."""
+    """Cross-validate the loss on all rows, with one estimate per fold, as [folds, nodes]."""
     data, rng = posterior.dataset, np.random.default_rng(seed)
     # Dealing out each experimental condition in turn spreads it over the folds.
     dealt = np.concatenate([rng.permutation(r.numpy()) for _, r in groups(data.experiments())])
@@ -106,6 +109,7 @@ def _out_of_sample(
 def _fold_losses(
     train: Dataset, test: Dataset, settings: Settings, targets: list[int], loss: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Learn on `train`, and return each target's rise in loss on `test`, and the run's `doubts`."""
     with progress.shown(False):
         found = settings.infer(train)
     if found.interrupted:
@@ -133,7 +137,7 @@ def _fold_losses(
 
 
 def _total_loss(cpd: CPD, rows: Dataset, loss: str) -> float:
-    """Of predicting the node from its parents with the mean parameters."""
+    """Sum the loss of predicting a node from its parents, at the CPD's mean parameters."""
     values = rows.values
     predicted = cpd.distribution(cpd.mean(), [values[:, parent] for parent in cpd.parents])
     if loss == "log_likelihood":

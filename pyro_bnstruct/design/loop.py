@@ -1,4 +1,4 @@
-"""Rank, perform, update, and again."""
+"""The loop of active learning: rank the experiments, perform the best, and update."""
 
 from __future__ import annotations
 
@@ -20,13 +20,16 @@ from ..seeds import child_seed, resolve_seed
 from .experiments import Costs, DoList, Rows, list_experiments
 from .ranking import rank_interventions
 
+# By default the loop stops once no experiment is expected to gain this many nats, which is a small
+# part of the log 2 = 0.69 that settling one even bet is worth.
 _DEFAULT_MIN_GAIN = 0.05
 
 
 @dataclass
 class Step:
-    """One experiment, with its expected gain, the rows that it returned, and the posterior after
-    them: None if the loop ended before they were learned.
+    """One performed experiment, with its expected gain and the rows that it returned.
+
+    `posterior` has learned those rows. It is None if the loop ended before that.
     """
 
     do: Do
@@ -39,9 +42,24 @@ class Step:
 
 @dataclass
 class History:
-    """What a loop did. `posterior` is the latest one.
+    """The record of what `run_experiments` did.
 
-    `stopped` is "rounds", "budget", "gain", "interrupt" or "error"; `error` holds the exception.
+    The example of `to_frame` uses the `history` that is made here.
+
+    Attributes:
+        posterior: the latest posterior.
+        steps: the experiments in order, each with its `do`, `gain`, `data` and `posterior`.
+        stopped: why the loop ended: "rounds", "budget", "gain", "interrupt" or "error".
+        error: the exception that ended it, if there was one.
+
+    Example:
+        >>> network = bns.datasets.asia()
+        >>> posterior = bns.learn(network.simulate(500, seed=0), method="exact", seed=0)
+        >>> history = bns.run_experiments(
+        ...     posterior, lambda do, rows: network.simulate(rows, do=do, seed=1), rows=50,
+        ...     rounds=1, candidates=["smoke"], simulations=100, seed=0)
+        >>> history.stopped, history.spent
+        ('rounds', 1.0)
     """
 
     posterior: GraphPosterior = field(repr=False)
@@ -51,10 +69,16 @@ class History:
 
     @property
     def spent(self) -> float:
+        """The total cost of the experiments that were performed."""
         return math.fsum(step.cost for step in self.steps)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each experiment."""
+        """Tabulate the experiments, one in each row.
+
+        Example:
+            >>> history.to_frame().columns.tolist()
+            ['do', 'gain', 'se', 'cost', 'learned']
+        """
         records = [(s.do, s.gain, s.se, s.cost, s.posterior is not None) for s in self.steps]
         return pd.DataFrame(records, columns=["do", "gain", "se", "cost", "learned"])
 
@@ -74,12 +98,32 @@ def run_experiments(
     progress: bool = True,
     **ranking: Any,
 ) -> History:
-    """Call `perform(do, rows)` on the best experiment and learn its rows, again and again.
+    """Repeatedly choose the best experiment, perform it, and learn from its rows.
 
-    It stops after `rounds`, when no candidate is expected to gain `min_gain` (by default 0.05 nats;
-    heuristics have no default), or when `budget` pays for none that is. Other arguments go to
-    `rank_interventions`. Once there are rows, an error or an interrupt does not raise: it warns,
-    and the history comes back with all of them.
+    At least one of `rounds`, `budget` and `min_gain` must be given. Once an experiment has been
+    performed, an error or an interrupt does not raise: the call warns, and returns the history with
+    all rows so far.
+
+    Args:
+        posterior: the posterior to start from.
+        perform: a function of (do, rows) that runs an experiment and returns its DataFrame.
+        rows, candidates, costs: the experiments to choose from, as `rank_interventions` takes them.
+        rounds: the most experiments to perform.
+        budget: the most to spend. The loop stops when it pays for no worthwhile candidate.
+        min_gain: the least expected gain that makes a candidate worthwhile. The default is 0.05
+            nats for "information_gain" and "refit"; other criteria have none.
+        seed: fixes the rankings.
+        progress: whether to show progress bars.
+        **ranking: further arguments of `rank_interventions`.
+
+    Example:
+        >>> network = bns.datasets.asia()
+        >>> posterior = bns.learn(network.simulate(500, seed=0), method="exact", seed=0)
+        >>> history = bns.run_experiments(
+        ...     posterior, lambda do, rows: network.simulate(rows, do=do, seed=1), rows=50,
+        ...     rounds=1, candidates=["smoke"], simulations=100, seed=0)
+        >>> len(history.posterior.data)
+        550
     """
     if rounds is None and budget is None and min_gain is None:
         raise ValueError("Say when to stop, with rounds, budget or min_gain.")
@@ -94,7 +138,7 @@ def run_experiments(
     history, seed = History(posterior), resolve_seed(seed)
 
     def one_round() -> str | None:
-        """Why the loop ends, if it does."""
+        """Run one round, and return the reason to stop if there is one."""
         if all(history.spent + experiment.cost > funds for experiment in experiments):
             return "budget"
         table = rank_interventions(

@@ -15,7 +15,10 @@ from ..tensors import distinct_rows
 
 @dataclass(frozen=True)
 class Question:
-    """Which of `edges` are present, and which of the pairs in `causes` a directed path joins."""
+    """The question which of `edges` are present, and which pairs in `causes` a path joins.
+
+    Paths are directed, from the first of a pair to the second.
+    """
 
     edges: list[tuple[int, int]]
     causes: list[tuple[int, int]]
@@ -27,7 +30,10 @@ class Question:
         edges: Iterable[Edge] | None,
         causes: Edge | Iterable[Edge] | None,
     ) -> Question | None:
-        """None stands for the whole graph. `causes` is one (cause, effect) pair, or a list."""
+        """Make a question from names, or return None if the aim is the whole graph.
+
+        `causes` is one (cause, effect) pair, or a list of them.
+        """
         if edges is None and causes is None:
             return None
         pairs: list = list(causes or ())
@@ -40,7 +46,7 @@ class Question:
         return question
 
     def answers(self, ensemble: Ensemble, graphs: torch.Tensor) -> torch.Tensor:
-        """A number for each graph, equal where the graphs answer alike."""
+        """Number the graphs so that two share a number exactly if they give the same answer."""
         parent_sets = ensemble.draws.set_indices(graphs)
         facts = [ensemble.draws.has_edge(*edge)[graphs] for edge in self.edges]
         facts += [ensemble.ancestors(parent_sets, [v], ())[:, u] for u, v in self.causes]

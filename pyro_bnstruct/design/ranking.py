@@ -1,4 +1,4 @@
-"""Which experiment next?"""
+"""Ranking experiments, and choosing batches of them."""
 
 from __future__ import annotations
 
@@ -41,21 +41,43 @@ def rank_interventions(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Candidates, best first: `do`, `rows`, `gain`, `se`, and the bounds `lower` and `upper`.
+    """Rank candidate experiments by how much they are expected to teach.
 
-    rows: the size of an experiment: a number, one for each candidate, or a function of `do`.
-    candidates: dicts as for `do` (`{}` only observes); `Condition(label)`, which runs an experiment
-        again; or names, which stand for each state of a variable, or for round numbers near its 10%
-        and 90% quantiles. By default all names, `{}`, and all named conditions.
-    criterion: "information_gain", in nats; "refit", a slow check of it; one of the heuristics
-        "likelihood_ratio" and "score_change"; or a function of (posterior, experiments, seed,
-        n_jobs) that returns a (gain, se) for each experiment.
-    costs: `{variable: cost}` (1 if not listed; None is observing), one for each candidate, or a
-        function of `do` and rows. The ranking is then by `gain_per_cost`.
-    edges, causes: aim at whether these edges exist, or these (cause, effect) paths.
-    effect: aim at the size of what `posterior.effect` returned.
-    simulations, graphs: simulated outcomes per candidate, and graphs to weigh them against.
-    folds, loss: measure the likelihood ratio out of sample; "classification" is the other loss.
+    Args:
+        posterior: what is known so far.
+        rows: the size of an experiment: a number, one for each candidate, or a function of `do`.
+        candidates: a list of dicts as for `do` (`{}` only observes); of `Condition(label)`, which
+            runs an experiment again; or of names, which stand for each state of a variable, or for
+            round numbers near its 10% and 90% quantiles. The default is all names, `{}`, and all
+            named conditions.
+        criterion: "information_gain", in nats; "refit", a slow check of it; one of the heuristics
+            "likelihood_ratio" and "score_change"; or a function of (posterior, experiments, seed,
+            n_jobs) that returns a (gain, se) for each experiment.
+        costs: `{variable: cost}` (1 if not listed; the key None is observing), one cost for each
+            candidate, or a function of `do` and rows. The ranking is then by `gain_per_cost`.
+        edges, causes: aim at whether these edges exist, or directed paths between these (cause,
+            effect) pairs, instead of at the whole graph.
+        effect: aim at the size of this effect, which `posterior.effect` returned.
+        simulations, graphs: the number of simulated outcomes for each candidate, and of graphs to
+            weigh them against. By default they follow from the work that is allowed.
+        folds: the number of folds in which to cross-validate the likelihood ratio.
+        loss: what those folds measure: "log_likelihood" (the default) or "classification".
+        effort: a factor on the work that the call may spend. What had to be approximated is listed
+            in the result's `attrs["approximations"]`.
+        seed: fixes the result on the CPU.
+        n_jobs: the number of joblib workers.
+        progress: whether to show a progress bar.
+
+    Returns:
+        A table, best first, of `do`, `rows`, `gain`, its standard error `se`, and its bounds
+        `lower` and `upper`, which are NaN where the criterion gives none.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> table = bns.rank_interventions(posterior, rows=50, simulations=100, seed=0)
+        >>> table.columns.tolist()
+        ['do', 'rows', 'gain', 'se', 'lower', 'upper']
     """
     options = {"edges": edges, "causes": causes, "simulations": simulations, "graphs": graphs}
     judge = resolve_criterion(criterion, folds=folds, loss=loss, effect=effect, **options)
@@ -88,10 +110,34 @@ def choose_batch(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """`size` different experiments to run at once, each adding the most to those before it.
+    """Choose several different experiments to run at once.
 
-    `gain`, `se` and the bounds are joint, of an experiment with all before it; `added` is its own
-    part. The other arguments are those of `rank_interventions`.
+    The choice is greedy: each experiment adds the most information, for its cost, to those before
+    it.
+
+    Args:
+        posterior: what is known so far.
+        rows, candidates, costs: the experiments to choose from, as `rank_interventions` takes them.
+        size: the number of experiments to choose.
+        edges, causes, effect: what to aim at instead of the whole graph, as in
+            `rank_interventions`.
+        simulations, graphs: the number of simulated outcomes for each candidate, and of graphs to
+            weigh them against.
+        effort: a factor on the work that the call may spend. What had to be approximated is listed
+            in the result's `attrs["approximations"]`.
+        seed: fixes the result on the CPU.
+        n_jobs: the number of joblib workers.
+        progress: whether to show a progress bar.
+
+    Returns:
+        A table in the order of choice. `gain`, `se` and the bounds are those of an experiment
+        together with all before it, and `added` is its own part of that gain.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> len(bns.choose_batch(posterior, rows=50, size=2, simulations=100, seed=0))
+        2
     """
     left = list_experiments(posterior.dataset, candidates, rows, costs)
     size = whole_number("size", size, most=len(left))

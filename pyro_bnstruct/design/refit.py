@@ -25,7 +25,12 @@ from ..space.table import ScoreTable
 from .averaging import averaged
 from .experiments import Estimate, Experiment, possible_outcome
 
+# Up to this many variables the divergence is summed exactly. That work doubles with each variable,
+# and is repeated for every simulated outcome.
 _EXACT_UP_TO = 16
+# With more variables, each outcome's MCMC runs until its edge probabilities have at most this
+# standard error. It can be loose, because the divergences of many outcomes are averaged.
+_PRECISION = 0.02
 
 
 def refit(
@@ -36,13 +41,15 @@ def refit(
     *,
     simulations: int = 50,
 ) -> list[Estimate]:
+    """Estimate each experiment's information gain by relearning on its simulated outcomes."""
     return averaged(Refit(posterior), experiments, simulations, seed, n_jobs)
 
 
 class Refit:
-    """One call gives KL(updated posterior || present posterior) for one simulated outcome.
+    """A measure that gives KL(updated posterior || present posterior) for one simulated outcome.
 
-    A bagged posterior pools those of many halves of the rows. Each call then updates one of them.
+    A bagged posterior pools the posteriors of many halves of the rows. Each call then updates one
+    of them.
     """
 
     def __init__(self, posterior: GraphPosterior) -> None:
@@ -72,10 +79,10 @@ class Refit:
 
 @dataclass(frozen=True, eq=False)
 class _Posterior:
-    """The posterior of a problem within a space, with draws from it.
+    """The posterior of a problem within a space of graphs, with draws from it.
 
-    The divergence of an updated one is its mean change of score, less the change of the log
-    evidence.
+    The KL divergence of an updated posterior from it is the mean change of score under the updated
+    one, less the change of the log evidence.
     """
 
     problem: Problem
@@ -102,7 +109,7 @@ class _Posterior:
             old, new = (p.local(draws.children, draws.parents) for p in (self.problem, updated))
             return (new - old).cpu()[draws.set_indices()].sum(1)
 
-        method = HeatedMCMC(precision=0.02)
+        method = HeatedMCMC(precision=_PRECISION)
         target = Target.of(updated.table(self.space, method.tolerance))
         start = first_checkpoint(target, self.space, method, child_seed(seed, 1))
         found = sample(replace(start, effort=updated.effort), method)
@@ -115,7 +122,11 @@ class _Posterior:
 
 
 def bridge_log_ratio(before: torch.Tensor, after: torch.Tensor) -> float:
-    """Bennett's estimate of log(Z_new / Z_old), from log(new / old) at draws from each."""
+    """Estimate log(Z_new / Z_old) by bridge sampling (Bennett's acceptance ratio).
+
+    `before` and `after` hold the log ratio of the unnormalised densities, new over old, at draws
+    from the old and from the new distribution.
+    """
     from scipy.optimize import brentq
 
     shift, both = math.log(len(after) / len(before)), torch.cat([before, after])

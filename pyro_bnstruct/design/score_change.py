@@ -22,12 +22,16 @@ def score_change(
     *,
     simulations: int = 20,
 ) -> list[Estimate]:
+    """Estimate each experiment's mean change of score per row, over its simulated outcomes."""
     return averaged(ScoreChange(posterior), experiments, simulations, seed, n_jobs)
 
 
 class ScoreChange:
-    """One call gives, for one simulated outcome, (the score on all rows of a graph climbed on a
-    resample of them - the drawn graph's score on the old rows) / all rows.
+    """A measure that gives the change of score per row for one simulated outcome.
+
+    A graph is relearned by hill climbing on a bootstrap resample of the old and the new rows. The
+    measure is its score on all rows, less the score on the old rows of the graph that produced the
+    outcome, divided by the number of all rows.
     """
 
     def __init__(self, posterior: GraphPosterior) -> None:

@@ -15,7 +15,7 @@ from ..graph.draws import GraphDraws
 
 @own_devices
 class DAGSequence(Sequence[DAG]):
-    """Draw i comes from ladder i % ladders."""
+    """The drawn graphs as a read-only sequence of DAGs. Draw i comes from ladder i % ladders."""
 
     def __init__(self, nodes: tuple[str, ...], draws: GraphDraws) -> None:
         self._nodes, self._draws = nodes, draws

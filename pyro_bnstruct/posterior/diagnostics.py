@@ -15,28 +15,40 @@ from ..infer.result import Result
 
 @own_devices
 class Diagnostics:
-    """Level 0 is the cold one. Tables of the ladder have a `run` level or column."""
+    """The diagnostics of a run, as labelled tables.
+
+    Under MCMC, a ladder is an independent set of chains, one at each temperature. Its level 0 is
+    the cold chain, which samples the posterior. Tables by level, ladder or step are indexed by
+    `run` first. The examples of the methods use the `diagnostics` that is made here.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
+        >>> diagnostics = bns.learn(data, seed=0).diagnostics
+        >>> diagnostics.doubts, diagnostics.r_hat.shape
+        ((), (3, 3))
+    """
 
     def __init__(self, nodes: tuple[str, ...], result: Result) -> None:
         self._nodes, self._result = list(nodes), result
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        """Why the posterior does not count as converged."""
+        """The reasons why the posterior does not count as converged, if there are any."""
         return self._result.doubts
 
     @property
     def interrupted(self) -> bool:
+        """Whether a keyboard interrupt ended the run early."""
         return self._result.interrupted
 
     @property
     def pruning_bound(self) -> float:
-        """The most that pruning can have changed any probability."""
+        """The most that pruning low-scoring parent sets can have changed any probability."""
         return self._result.pruning_bound
 
     @property
     def se(self) -> pd.DataFrame:
-        """Each edge probability's Monte Carlo standard error, row = parent."""
+        """Each edge probability's Monte Carlo standard error, with the parents as rows."""
         return self._labelled(self._result.edge_errors())
 
     @property
@@ -61,12 +73,12 @@ class Diagnostics:
 
     @property
     def swap_rates(self) -> pd.Series:
-        """How often each level swaps with the next hotter one."""
+        """The rate at which each level swaps with the next hotter one."""
         return self._by_run(lambda run: pd.Series(run.swap_rates, name="swap_rate"), "level")
 
     @property
     def round_trips(self) -> pd.Series:
-        """How many graphs went from cold to hot and back, by ladder."""
+        """The number of trips from the cold level to the hottest and back, by ladder."""
         return self._by_run(lambda run: pd.Series(run.round_trips, name="round_trips"), "ladder")
 
     @property
@@ -79,13 +91,32 @@ class Diagnostics:
         )
 
     def score_trace(self, ladder: int = 0, run: int = 0) -> pd.DataFrame:
-        """One ladder's scores: a row for each draw, and a column for each inverse temperature."""
+        """Tabulate one ladder's scores, by draw (rows) and inverse temperature (columns).
+
+        Args:
+            ladder, run: the index of the ladder, and of the run that it belongs to.
+
+        Example:
+            >>> trace = diagnostics.score_trace()
+            >>> trace.index.name, trace.columns.name
+            ('draw', 'beta')
+        """
         record = self._chains.records[run]
         trace = pd.DataFrame(record.traces[:, ladder], columns=record.betas, copy=True)
         return trace.rename_axis(index="draw", columns="beta")
 
     def autocorrelation(self, lags: int = 10) -> pd.Series:
-        """Of the cold score along a ladder, by lag in draws, averaged over the ladders."""
+        """Estimate the autocorrelation of the cold chains' score, averaged over the ladders.
+
+        It is NaN if the score never varies.
+
+        Args:
+            lags: the largest lag, counted in draws of one ladder.
+
+        Example:
+            >>> diagnostics.autocorrelation(lags=2).index.tolist()
+            [0, 1, 2]
+        """
         return pd.Series(self._chains.autocorrelation(lags)).rename_axis("lag")
 
     @property
@@ -104,5 +135,5 @@ class Diagnostics:
 
 
 def labelled_matrix(matrix: torch.Tensor, nodes: list[str]) -> pd.DataFrame:
-    """A frame that the caller may change freely."""
+    """Copy a [nodes, nodes] matrix into a labelled frame, which the caller may change freely."""
     return pd.DataFrame(matrix.numpy(), nodes, nodes, copy=True)

@@ -16,7 +16,11 @@ OBSERVATION = "observation"
 def strong_pairs(
     probs: np.ndarray, presence: np.ndarray, threshold: float
 ) -> tuple[np.ndarray, ...]:
-    """The parents and children of the pairs whose `presence` reaches it, the likelier way round."""
+    """Find the pairs whose `presence` reaches `threshold`, the strongest under `probs` first.
+
+    Returns:
+        The positions of the parents and of the children, with each pair in its likelier direction.
+    """
     least = 1 if threshold == 1 else real_number("threshold", threshold, zero=True, below=1)
     likelier = (probs > probs.T) | np.triu(probs == probs.T, 1)
     u, v = np.nonzero(likelier & (presence >= least) & (presence > 0))
@@ -27,6 +31,7 @@ def strong_pairs(
 def edge_table(
     nodes: Sequence[str], probs: np.ndarray, u: np.ndarray, v: np.ndarray
 ) -> pd.DataFrame:
+    """Tabulate each pair's presence, and the probability of u -> v given presence."""
     names, presence = np.array(nodes, object), (probs + probs.T)[u, v]
     direction = np.divide(probs[u, v], presence, out=np.full(len(u), np.nan), where=presence > 0)
     columns = {"parent": names[u], "child": names[v], "presence": presence.clip(max=1)}
@@ -34,14 +39,16 @@ def edge_table(
 
 
 def bases(by_constraint: np.ndarray, by_experiment: np.ndarray) -> np.ndarray:
-    """[parent, child]. A direction that only follows from a fixed one needs an observed
-    independence as well, and so counts as observation's.
+    """Name what each direction rests on, in a [parent, child] matrix.
+
+    A direction that only follows from a fixed one needs an observed independence as well, and so
+    counts as resting on observation.
     """
     return np.select([by_constraint, by_experiment], ["constraint", "experiment"], OBSERVATION)
 
 
 def direction_notes(table: pd.DataFrame, bagged: bool) -> list[str]:
-    """Of a table with a `basis`."""
+    """Say how many sure directions rest on observation alone, given a table with a `basis`."""
     sure = table[table["presence"] * table["direction"] > SURE]
     if not (count := int((sure["basis"] == OBSERVATION).sum())):
         return []

@@ -9,9 +9,13 @@ import torch
 
 from ..infer.result import Result
 
+# An edge is exported if its probability is within this of one half, so between 0.01 and 0.99. The
+# draws of the others are nearly constant, and would fill memory with nothing to diagnose.
+_UNCERTAIN_WITHIN = 0.49
+
 
 def to_xarray(nodes: tuple[str, ...], result: Result) -> Any:
-    """Variables by chain and draw. Independent draws make one chain; ladders make one each."""
+    """Arrange the draws by chain and draw. Each ladder is a chain; independent draws make one."""
     import xarray
 
     draws = result.draws
@@ -21,7 +25,7 @@ def to_xarray(nodes: tuple[str, ...], result: Result) -> Any:
     def by_chain(values: torch.Tensor) -> np.ndarray:
         return values[: length * chains].view(length, chains).T.numpy().copy()
 
-    uncertain = ((result.edge_probs() - 0.5).abs() < 0.49).nonzero().tolist()
+    uncertain = ((result.edge_probs() - 0.5).abs() < _UNCERTAIN_WITHIN).nonzero().tolist()
     edges = np.empty((chains, length, len(uncertain)), np.float32)
     for column, edge in enumerate(uncertain):
         edges[..., column] = by_chain(draws.has_edge(*edge))

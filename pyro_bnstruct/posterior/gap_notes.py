@@ -1,4 +1,4 @@
-"""Missing cells in words."""
+"""The notes on missing cells in a posterior's summary."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..data.dataset import Dataset
 
 
 def gap_notes(data: Dataset) -> list[str]:
-    """How many cells are missing, where, and what the table cannot tell on that account."""
+    """Say how many cells are missing, where, and what the table therefore cannot tell."""
     if data.complete:
         return []
     names, missing, counts = np.array(data.nodes, object), data.missing.numpy(), data.counts.numpy()

@@ -49,7 +49,19 @@ from .sensitivity import sensitivity
 class GraphPosterior(Answers):
     """Graphs drawn from the posterior, with the data and settings that they came from.
 
-    Matrices have row = parent and column = child, and edges are `(parent, child)`.
+    Matrices have row = parent and column = child, and edges are `(parent, child)`. The examples of
+    the methods use the `network` and the `posterior` that are made here.
+
+    Attributes:
+        nodes: the names of the variables.
+        dags: the drawn graphs, as a sequence of `DAG`.
+        diagnostics: the standard errors, and how the run went.
+
+    Example:
+        >>> network = bns.datasets.asia()
+        >>> posterior = bns.learn(network.simulate(2000, seed=0), method="exact", seed=0)
+        >>> posterior.converged
+        True
     """
 
     def __init__(self, dataset: Dataset, settings: Settings, result: Result) -> None:
@@ -65,26 +77,33 @@ class GraphPosterior(Answers):
 
     @property
     def draws(self) -> GraphDraws:
+        """The drawn graphs as tensors of parent sets. `dags` has them with their names."""
         return self.result.draws
 
     @property
     def method(self) -> str:
-        """One of "mcmc", "exact", "bagged" and "bootstrap"."""
+        """The name of the inference method: "mcmc", "exact", "bagged" or "bootstrap"."""
         return self.settings.method.name
 
     @property
     def converged(self) -> bool:
-        """False whenever the run cannot vouch for its edge probabilities."""
+        """Whether the run passed its checks. If it did not, `diagnostics.doubts` says why."""
         return not self.diagnostics.doubts
 
     @property
     def scores(self) -> np.ndarray:
-        """The score of each of `dags`, without the structure prior, on its own missing cells."""
+        """The score of each of `dags`, without the structure prior.
+
+        With missing cells, each graph is scored on the values that were drawn with it.
+        """
         return self.result.scores.numpy().copy()
 
     @property
     def log_evidence(self) -> float | None:
-        """From exact inference: log p(data), under the prior normalised over the allowed DAGs."""
+        """The log marginal likelihood log p(data) after exact inference, and otherwise None.
+
+        It is the log of the mean of exp(score) under the prior, normalised over the allowed DAGs.
+        """
         return self.result.log_evidence if isinstance(self.result, ExactResult) else None
 
     @property
@@ -94,16 +113,25 @@ class GraphPosterior(Answers):
 
     @property
     def weights(self) -> pd.Series:
-        """How often each row of `data` occurred."""
+        """The number of times that each row of `data` occurred."""
         return pd.Series(self.dataset.counts.long().numpy(), name="weights")
 
     def impute(self, *, seed: int | None = None) -> pd.DataFrame:
-        """`data`, with one joint draw from the posterior in the missing cells."""
+        """Return `data` with its missing cells filled by one joint draw from the posterior.
+
+        Args:
+            seed: fixes the draw. Different seeds give the tables for multiple imputation.
+
+        Example:
+            >>> completed = posterior.impute(seed=0)
+            >>> int(completed.isna().sum().sum())
+            0
+        """
         return self.fitted.imputed(resolve_seed(seed)).to_frame()
 
     @property
     def targets(self) -> pd.DataFrame:
-        """Which values of `data` were set by intervention."""
+        """A boolean table of the values in `data` that were set by intervention."""
         return self.dataset.target_frame()
 
     @property
@@ -121,10 +149,12 @@ class GraphPosterior(Answers):
 
     @property
     def families(self) -> dict[str, str]:
+        """The family of each variable, stated or inferred."""
         return {variable.name: variable.family for variable in self.dataset.node_variables}
 
     @property
     def states(self) -> dict[str, list[Hashable]]:
+        """The states of each variable that has labels."""
         return {v.name: list(v.states) for v in self.dataset.node_variables if v.labelled}
 
     @property
@@ -140,7 +170,7 @@ class GraphPosterior(Answers):
 
     @property
     def notes(self) -> list[str]:
-        """What was restricted, or could not be learned."""
+        """Sentences on what was restricted, or could not be learned."""
         return report.notes(self.dataset, self.settings, self.result, self.fitted.shift_probs)
 
     # Structure
@@ -150,20 +180,45 @@ class GraphPosterior(Answers):
         return self.result.edge_probs()
 
     def edge_probs(self) -> pd.DataFrame:
-        """P(row -> column)."""
+        """Tabulate the probability of each edge, P(row -> column).
+
+        Example:
+            >>> float(posterior.edge_probs().loc["lung", "either"]) > 0.5
+            True
+        """
         return labelled_matrix(self._probs, list(self.nodes))
 
     def edges(self, threshold: float = 0.05) -> pd.DataFrame:
-        """The pairs whose `presence`, either way round, reaches `threshold`, strongest first.
+        """List the pairs of variables that are likely to be adjacent, strongest first.
 
-        `direction` is the probability of parent -> child, given presence.
+        Args:
+            threshold: the least presence of a listed pair.
+
+        Returns:
+            A table of `parent`, `child`, `presence` (the probability of an edge either way round)
+            and `direction` (the probability of parent -> child, given presence).
+
+        Example:
+            >>> posterior.edges(0.5).columns.tolist()
+            ['parent', 'child', 'presence', 'direction']
         """
         probs = self._probs.numpy()
         u, v = strong_pairs(probs, (probs + probs.T).clip(max=1), threshold)
         return edge_table(self.nodes, probs, u, v)
 
     def directions(self, threshold: float = 0.5) -> pd.DataFrame:
-        """`edges`, with the `basis` of each direction: constraint, experiment or observation."""
+        """List the likely edges, and say what each one's direction rests on.
+
+        Args:
+            threshold: the least presence of a listed pair.
+
+        Returns:
+            The table of `edges` with a column `basis`: "constraint", "experiment" or "observation".
+
+        Example:
+            >>> set(posterior.directions()["basis"])
+            {'observation'}
+        """
         table = self.edges(threshold)
         u, v = (pd.Index(self.nodes).get_indexer(table[end]) for end in ("parent", "child"))
         return table.assign(basis=bases(*self._fixed_directions)[u, v].astype(object))
@@ -177,8 +232,23 @@ class GraphPosterior(Answers):
         effort: float | None = None,
         progress: bool = True,
     ) -> pd.DataFrame:
-        """`edges`, with the lowest and the highest presence and direction over these structure
-        priors and equivalent sample sizes. It learns again for each combination.
+        """Measure how far the edges move with the priors, by learning again under each.
+
+        Args:
+            priors: the structure priors to try, besides the posterior's own.
+            ess: the equivalent sample sizes to combine with each prior, besides the posterior's
+                own. They are ignored if the score has none, or no variable has labels.
+            threshold: the presence that a listed pair must reach in at least one run.
+            effort: a factor on the work that each run may spend, by default the posterior's own.
+            progress: whether to show a progress bar.
+
+        Returns:
+            The table of `edges`, with the range over all runs in `presence_low`, `presence_high`,
+            `direction_low` and `direction_high`.
+
+        Example:
+            >>> table = posterior.sensitivity(priors=["uniform"], ess=[])
+            >>> fragile = table[table["presence_high"] - table["presence_low"] > 0.2]
         """
         with bar.shown(progress):
             return sensitivity(
@@ -191,9 +261,14 @@ class GraphPosterior(Answers):
             )
 
     def shift_probs(self) -> pd.DataFrame:
-        """P(in the row's condition, the column follows its parents in a way of its own).
+        """Tabulate the probability that each condition (row) shifts each variable (column).
 
-        That is near 0 for a variable that was cut from them by being set.
+        A shifted variable still depends on its parents, but through a mechanism of its own in that
+        condition. The probability is near 0 for a variable that was cut from them by being set.
+
+        Example:
+            >>> posterior.shift_probs().shape  # These rows all come from one condition.
+            (1, 8)
         """
         index = pd.Index(
             list(self.dataset.conditions.labels), tupleize_cols=False, name="condition"
@@ -201,7 +276,15 @@ class GraphPosterior(Answers):
         return pd.DataFrame(self.fitted.shift_probs, index, list(self.nodes), copy=True)
 
     def prob(self, present: Iterable[Edge] = (), absent: Iterable[Edge] = ()) -> float:
-        """The probability that all these edges are present and all those absent."""
+        """Compute the joint probability that some edges are present and others absent.
+
+        Args:
+            present, absent: lists of `(parent, child)`.
+
+        Example:
+            >>> posterior.prob(present=[("lung", "either")], absent=[("smoke", "tub")]) > 0.5
+            True
+        """
         wanted = {(edge, True) for edge in edge_indices(self.nodes, present, "present")}
         wanted |= {(edge, False) for edge in edge_indices(self.nodes, absent, "absent")}
         if len(wanted) == 1:
@@ -214,15 +297,34 @@ class GraphPosterior(Answers):
         return float(holds.double().mean())
 
     def ancestor_probs(self) -> pd.DataFrame:
-        """P(there is a directed path from row to column)."""
+        """Tabulate the probability of a directed path from the row's variable to the column's.
+
+        Example:
+            >>> causes_of_xray = posterior.ancestor_probs()["xray"]
+            >>> float(causes_of_xray["lung"]) > 0.5
+            True
+        """
         return labelled_matrix(structure.ancestor_probs(self.draws), list(self.nodes))
 
     def markov_blanket_probs(self) -> pd.DataFrame:
-        """P(row is in the Markov blanket of column)."""
+        """Tabulate the probability that the row's variable is in the column's Markov blanket.
+
+        Example:
+            >>> float(posterior.markov_blanket_probs().loc["tub", "lung"]) > 0.5
+            True
+        """
         return labelled_matrix(structure.blanket_probs(self.draws), list(self.nodes))
 
     def top_dags(self, count: int = 5) -> pd.DataFrame:
-        """The most often drawn graphs: `dag`, `probability` and `score`. Ties go by score."""
+        """List the most often drawn graphs. Ties go to the higher score.
+
+        Args:
+            count: the most graphs to list.
+
+        Example:
+            >>> posterior.top_dags(3).columns.tolist()
+            ['dag', 'probability', 'score']
+        """
         graphs, counts = self.draws.distinct
         scores = self.scores[graphs.numpy()]
         best = np.lexsort((-scores, -counts.numpy()))[: whole_number("count", count)]
@@ -231,18 +333,45 @@ class GraphPosterior(Answers):
         return pd.DataFrame({"dag": dags, "probability": shares, "score": scores[best]})
 
     def consensus(self, threshold: float = 0.5) -> DAG:
-        """The DAG of the edges that are present with a probability above `threshold`."""
+        """Build one DAG from the edges that are likely to be present.
+
+        Edges are added strongest first. One that would close a cycle or break a constraint is
+        reversed if the posterior supports that direction too, and is otherwise left out.
+
+        Args:
+            threshold: the probability that an edge's presence, either way round, must exceed.
+
+        Example:
+            >>> "lung" in posterior.consensus().parents("either")
+            True
+        """
         threshold = real_number("threshold", threshold, zero=True, below=1)
         found = structure.consensus(self._probs.numpy(), self.draws, self.result.space, threshold)
         return dag_from_matrix(self.nodes, found)
 
     def equivalence_class(self, dag: DAG | None = None) -> EquivalenceClass:
-        """The edges of `dag` (by default the consensus) that data, score and constraints orient."""
+        """Find which edges of a DAG the data, the score and the constraints can orient.
+
+        Args:
+            dag: a graph on the posterior's variables, by default the consensus.
+
+        Example:
+            >>> ("lung", "either") in posterior.equivalence_class(network.dag).directed
+            True
+        """
         dag = self.consensus() if dag is None else require_dag(dag)
         return EquivalenceClass.from_marks(self.nodes, self._marks(dag.matrix(self.nodes)))
 
     def top_classes(self, count: int = 5) -> pd.DataFrame:
-        """The most often drawn equivalence classes: `equivalence_class` and `probability`."""
+        """List the most often drawn equivalence classes.
+
+        Args:
+            count: the most classes to list.
+
+        Example:
+            >>> posterior.top_classes(3).columns.tolist()
+            ['equivalence_class', 'probability']
+        """
         shares: dict[EquivalenceClass, float] = {}
         for matrices, weights in self.draws.weighted_adjacencies():
             for matrix, weight in zip(matrices.numpy(), weights.tolist(), strict=True):
@@ -253,7 +382,20 @@ class GraphPosterior(Answers):
         return pd.DataFrame({"equivalence_class": kinds, "probability": map(shares.get, best)})
 
     def compare(self, truth: DAG, threshold: float = 0.5) -> Comparison:
-        """The consensus against a known graph, and the posterior's expected distance from it."""
+        """Compare the consensus with a known graph.
+
+        Args:
+            truth: the known graph.
+            threshold: the threshold of the consensus.
+
+        Returns:
+            The consensus's errors, with its structural Hamming distance `shd`, the distance between
+            the equivalence classes `class_shd`, and the posterior mean distance `expected_shd`.
+
+        Example:
+            >>> errors = posterior.compare(network.dag)
+            >>> distances = errors.shd, errors.class_shd, errors.expected_shd
+        """
         estimate, known = self.consensus(threshold), require_dag(truth).matrix(self.nodes)
         marks = self._marks(estimate.matrix(self.nodes))
         return replace(
@@ -264,7 +406,7 @@ class GraphPosterior(Answers):
 
     @cached_property
     def _fixed_directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """[parent, child]: by a constraint, and by an experiment."""
+        """The [parent, child] masks of directions that constraints fix, and that experiments do."""
         rules = self.settings.constraints(self.nodes)
         split = shift_report.split_by_experiments(self.dataset, self.fitted.shift_probs)
         return rules.required | ~rules.allowed.T, split
@@ -284,7 +426,19 @@ class GraphPosterior(Answers):
     def compile(
         self, dag: DAG, *, cpds: str = "posterior", condition: Hashable | None = None
     ) -> CompiledModel:
-        """The Pyro model of one graph. `cpds` is "posterior", "prior", or "mean" for fixed ones."""
+        """Fit the CPDs of one graph to the posterior's data, and return it as a Pyro model.
+
+        Args:
+            dag: a graph on the posterior's variables.
+            cpds: what the CPDs' sample sites hold: their "posterior" or their "prior". With "mean"
+                the CPDs are fixed at their posterior mean.
+            condition: the condition whose mechanisms the model has, by default the baseline.
+
+        Example:
+            >>> model = posterior.compile(posterior.consensus())
+            >>> model.simulate(10, seed=0).shape
+            (10, 8)
+        """
         return self.fitted.compile(dag, cpds, condition)
 
     @property
@@ -293,15 +447,26 @@ class GraphPosterior(Answers):
         return self.fitted.program
 
     def check(self, *, effort: float = 1.0, seed: int = 0) -> pd.DataFrame:
-        """Whether the model can have produced each variable, judged on held-out rows.
+        """Check on held-out rows whether the model can have produced each variable.
 
-        `problem` says what is wrong and what to try, and is empty where nothing is.
+        Args:
+            effort: a factor on the work that the call may spend. What had to be approximated is
+                listed in the result's `attrs["approximations"]`.
+            seed: fixes the held-out rows and the simulations.
+
+        Returns:
+            A table with a row for each variable. Its column `problem` says what is wrong and what
+            to try, and is empty where nothing is.
+
+        Example:
+            >>> table = posterior.check()
+            >>> suspect = table[table["problem"] != ""]
         """
         with spending(effort) as account:
             return account.noted(self.checker(seed).table())
 
     def checker(self, seed: int = 0) -> Check:
-        """Of the drawn graph that is nearest to all others, under the baseline."""
+        """Set up the check of the drawn graph that is nearest to all others, under the baseline."""
         graph = structure.typical_graph(self._probs.numpy(), self.draws)
         local_models = likeliest_local_models(self.dataset, graph, self.fitted.shift_probs.T, None)
         allowed = self.settings.constraints(self.nodes).allowed
@@ -318,18 +483,41 @@ class GraphPosterior(Answers):
     # Output
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, without pickle, that `load` reads."""
+        """Write the posterior and its data to one file, without pickle, that `load` reads.
+
+        Args:
+            path: the file to write. If writing fails, an existing file stays whole.
+
+        Example:
+            >>> posterior.save("asia.bns")
+            >>> bns.load("asia.bns").consensus() == posterior.consensus()
+            True
+        """
         self.fitted.fit_own_mechanisms()
         file.write(path, self.dataset, self.settings, self.result)
 
     def to_xarray(self) -> Any:
-        """An `xarray.Dataset` for ArviZ, with each ladder as a chain: `score`, `edge_count`, and
-        `edge`, the 0/1 draws of each edge whose probability is between 0.01 and 0.99.
+        """Export the draws for ArviZ, with each ladder as a chain. This needs the `xarray` extra.
+
+        Returns:
+            An `xarray.Dataset` of `score`, `edge_count` and `edge`. The last holds the 0/1 draws of
+            each edge whose probability is between 0.01 and 0.99.
+
+        Example:
+            >>> posterior.to_xarray()["score"].dims
+            ('chain', 'draw')
         """
         return to_xarray(self.nodes, self.result)
 
     def summary(self) -> None:
-        """Print the settings, the verdict and the diagnostics that matter."""
+        """Print the settings, whether the run converged, and its main diagnostics.
+
+        Example:
+            >>> posterior.summary()
+            Posterior over DAGs...
+            Data: 2,000 rows (0 interventional), 8 variables
+            ...
+        """
         print("\n".join([*self._overview(), *self.result.details()]))
 
     def _overview(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""A posterior in words."""
+"""The text of a posterior's summary."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MENTIONED = 0.005
 
 
 def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.ndarray) -> list[str]:
-    """What was restricted, or could not be learned."""
+    """Say what was restricted, or could not be learned."""
     names, space, lines = np.array(data.nodes, object), result.space, []
     free = settings.constraints_on(data)
     capped = space.limits < np.minimum(free.limits, free.allowed.sum(0))
@@ -85,7 +85,7 @@ def _mechanism_notes(data: Dataset, own: OwnMechanisms, draws: GraphDraws) -> It
 
 
 def overview(data: Dataset, settings: Settings, result: Result, notes: list[str]) -> list[str]:
-    """What was learned from what, and whether to trust it."""
+    """Say what was learned from which data, and whether to trust it."""
     families: dict[str, list[str]] = {}
     for v in data.node_variables:
         families.setdefault(v.family, []).append(v.describe())

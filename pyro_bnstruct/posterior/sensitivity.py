@@ -1,4 +1,4 @@
-"""How far edges move with the choices that nobody is sure of."""
+"""The sensitivity of edge probabilities to the structure prior and the equivalent sample size."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..scores.absent import AbsentScore
 from ..space.priors import Prior
 from .directions import edge_table, strong_pairs
 
-# A link that is rarer has too few draws to tell its direction.
+# An edge whose presence is below this has too few draws to tell its direction.
 _PRESENT = 0.05
 
 
@@ -29,7 +29,7 @@ def sensitivity(
     ess: Iterable[float],
     threshold: float,
 ) -> pd.DataFrame:
-    """The range over the posterior's own `probs` and a new run for each other combination."""
+    """Tabulate each edge's range over the posterior's `probs` and a run for each other setting."""
     found = [probs]
     for other in list(_other_settings(data, settings, name_list(priors), name_list(ess))):
         if (result := other.infer(data)).interrupted:
@@ -53,7 +53,10 @@ def sensitivity(
 def _other_settings(
     data: Dataset, settings: Settings, priors: list[Prior], ess: list[float]
 ) -> Iterator[Settings]:
-    """`ess` is the prior of tables, and moves nothing where there are none."""
+    """Yield each combination of structure prior and `ess`, except the posterior's own.
+
+    `ess` belongs to the prior of tables, so it is varied only if some variable has labels.
+    """
     score: Any = settings.score
     if isinstance(score, AbsentScore) and settings.stored is None:
         raise ValueError(score.why)

@@ -1,4 +1,4 @@
-"""Conditions, shifts and covariates, as matrices and in words."""
+"""What a posterior reports about its conditions, shifts and covariates."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ from .structure import SURE
 
 
 def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
-    """[nodes, nodes]: whether some experiment tells the two directions of a link apart.
+    """Mark, in a [nodes, nodes] matrix, the pairs whose two directions some experiment tells apart.
 
-    It does if it cut one of them from its parents, or surely shifted one and surely not the other.
+    An experiment does so if it cut just one of the two variables from its parents, or surely
+    shifted one and surely not the other. `probs` holds the [conditions, nodes] probabilities of a
+    shift.
     """
     follows = torch.from_numpy(_followed(data, probs))
     cut = (data.node_intervened & ~follows[data.conditions.codes]).unique(dim=0).numpy()
@@ -25,6 +27,7 @@ def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
 
 
 def shift_notes(data: Dataset, rules: ShiftRules, probs: np.ndarray) -> list[str]:
+    """Describe the covariates, the conditions and the shifts that were found."""
     lines = []
     names, labels = np.array(data.nodes, object), data.conditions.labels
     if data.covariates:
@@ -52,4 +55,5 @@ def shift_notes(data: Dataset, rules: ShiftRules, probs: np.ndarray) -> list[str
 
 
 def _followed(data: Dataset, probs: np.ndarray) -> np.ndarray:
+    """Mark the [conditions, nodes] that were declared as set, but likely follow their parents."""
     return (probs > 0.5) & (data.conditions.free_rows == 0).numpy()

@@ -12,12 +12,16 @@ from ..space.constraints import Constraints
 
 # Below this share of an edge's probability, a direction is too close to call on its own.
 _CLEAR_DIRECTION = 0.6
-# What the manual calls sure.
+# The probability above which reports call a direction or a shift sure. It is a convention, which
+# the manual shares.
 SURE = 0.9
+# The consensus never uses a direction that has less than this share of an edge's probability. It
+# would rather drop the edge than turn it against nearly all draws.
+_CREDIBLE_DIRECTION = 0.01
 
 
 def ancestor_probs(draws: GraphDraws) -> torch.Tensor:
-    """[ancestor, descendant]."""
+    """Compute the probability of a directed path, as an [ancestor, descendant] matrix."""
     total = torch.zeros(draws.nodes, draws.nodes, dtype=torch.float64)
     for adjacency, shares in draws.weighted_adjacencies():
         total += torch.tensordot(shares, paths(adjacency).double(), 1)
@@ -25,7 +29,7 @@ def ancestor_probs(draws: GraphDraws) -> torch.Tensor:
 
 
 def blanket_probs(draws: GraphDraws) -> torch.Tensor:
-    """[node, node]: the probability of being parent, child or co-parent."""
+    """Compute for each pair of nodes the probability that they are adjacent or share a child."""
     total = torch.zeros(draws.nodes, draws.nodes, dtype=torch.float64)
     for adjacency, shares in draws.weighted_adjacencies():
         edges = adjacency.float()
@@ -34,18 +38,20 @@ def blanket_probs(draws: GraphDraws) -> torch.Tensor:
 
 
 def sure_of_direction(probs: np.ndarray) -> np.ndarray:
-    """[node, node]: the pairs whose link, if there is one, surely points one way."""
+    """Mark the pairs of nodes whose edge, if there is one, surely points one way."""
     return np.maximum(probs, probs.T) > SURE * (probs + probs.T)
 
 
 def consensus(
     probs: np.ndarray, draws: GraphDraws, rules: Constraints, threshold: float
 ) -> np.ndarray:
-    """The adjacency of the edges whose presence exceeds `threshold`, strongest first, leaving out
-    those that would close a cycle or break a constraint.
+    """Build the adjacency matrix of the edges whose presence exceeds `threshold`.
+
+    Edges are added strongest first. One that would close a cycle or break a constraint is reversed
+    if that direction is credible, and is otherwise left out.
 
     Directions that are too close to call follow the drawn graph that is nearest to all others.
-    Called one by one, they would invent colliders that no drawn graph has.
+    Decided one by one, they would invent colliders that no drawn graph has.
     """
     presence = probs + probs.T
     typical = typical_graph(probs, draws)
@@ -56,7 +62,10 @@ def consensus(
     for u, v in sorted(pairs.tolist(), key=lambda pair: -presence[tuple(pair)]):
         first, second = ((u, v), (v, u)) if leaning[u, v] >= leaning[v, u] else ((v, u), (u, v))
         for parent, child in (first, second):
-            credible = probs[parent, child] > 0.01 * presence[u, v] and rules.allowed[parent, child]
+            credible = (
+                probs[parent, child] > _CREDIBLE_DIRECTION * presence[u, v]
+                and rules.allowed[parent, child]
+            )
             room = graph.in_degree(child) < rules.limits[child]
             if credible and room and not nx.has_path(graph, child, parent):
                 graph.add_edge(parent, child)
@@ -65,7 +74,7 @@ def consensus(
 
 
 def typical_graph(probs: np.ndarray, draws: GraphDraws) -> np.ndarray:
-    """The drawn graph with the least expected structural Hamming distance."""
+    """Find the drawn graph with the least expected structural Hamming distance to the posterior."""
     gain = torch.nn.functional.pad(torch.from_numpy(2 * probs + probs.T - 1), (0, 0, 0, 1))
     by_parent_set = gain[draws.parents, draws.children[:, None]].sum(1)
     graphs = draws.distinct[0]

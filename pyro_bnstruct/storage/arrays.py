@@ -20,7 +20,10 @@ def _declared(path: str) -> Array:
 
 @dataclass(frozen=True)
 class Arrays:
-    """A view of one `folder` of all the arrays, which are `by_path`. Tensors go onto `device`."""
+    """A view of one `folder` of a file's arrays.
+
+    All views share the dict `by_path`. Tensors that are read go onto `device`.
+    """
 
     by_path: dict[str, np.ndarray] = field(default_factory=dict)
     folder: str = ""
@@ -30,7 +33,7 @@ class Arrays:
         return replace(self, folder=f"{self.folder}{folder}/", device=device or self.device)
 
     def put(self, **arrays: Any) -> None:
-        """Add arrays or tensors in their declared types. None is left out."""
+        """Add arrays or tensors in their declared types, and skip any that is None."""
         for name, array in arrays.items():
             if array is not None:
                 array = array.cpu().numpy() if isinstance(array, torch.Tensor) else array

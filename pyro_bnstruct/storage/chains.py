@@ -1,4 +1,4 @@
-"""The chains of an MCMC result in a file, from which it goes on exactly as it would have."""
+"""Writing and reading the chains of an MCMC result, so that a loaded run continues exactly."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def write_checkpoint(arrays: Arrays, checkpoint: Checkpoint) -> ChainsEntry:
 def read_checkpoint(
     arrays: Arrays, entry: ChainsEntry, space: Constraints, pruning_bound: float
 ) -> Checkpoint:
-    """Read the chains. Their runs have no moves, which the settings give them."""
+    """Read the chains. Their runs come back without moves, which the settings supply later."""
     parents, starts = arrays.tensor("parents").long(), tuple(entry["starts"])
     if starts[-1] != len(parents) or len(starts) != len(space.limits) + 1:
         raise ValueError("its chains do not fit their table")

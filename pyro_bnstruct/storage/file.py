@@ -32,6 +32,7 @@ _DAMAGE = (
 
 
 def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, result: Result) -> None:
+    """Write a posterior's data, settings and result to one file, atomically."""
     arrays = Arrays()
     header = Header(
         format=FORMAT,
@@ -55,6 +56,7 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
 
 
 def read(path: str | os.PathLike[str], device: str) -> tuple[Dataset, Settings, Result]:
+    """Read a file of this or an earlier format version, and raise ValueError if it is damaged."""
     with open(Path(path).expanduser(), "rb") as file:
         try:
             with zipfile.ZipFile(file) as zipped:

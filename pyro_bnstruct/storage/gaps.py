@@ -1,4 +1,4 @@
-"""The model of the missing cells in a file, and what the chains drew for them.
+"""Writing and reading the model of the missing cells, and the values that chains drew for them.
 
 The file holds the model whole, so that its cells keep their meaning if a later release codes the
 table differently.
@@ -21,8 +21,8 @@ from ..mechanisms.table import MAX_CELLS
 from .arrays import Arrays, require_within
 from .schema import names_within
 
-# The schema's names for these arrays are those of the classes' fields. If a field is renamed, map
-# it.
+# The schema names these arrays after the fields of `Layout` and `Terms`. If a field is renamed, map
+# it to its stored name here, so that the format stays the same.
 _LAYOUT, _TERMS = names_within("chains/gaps/layout/"), names_within("chains/gaps/terms/")
 _KEPT = ("rows", "cells", "latent")
 
@@ -41,7 +41,7 @@ def read_model(arrays: Arrays) -> GapModel:
 
 
 def write_cells(arrays: Arrays, run: ChainRun) -> None:
-    """Write the present and the kept cells of a run, if it has any."""
+    """Write a run's current and kept draws of the missing cells, if it has any."""
     if isinstance(own := run.state.extra, Completions):
         arrays.within("completions").put(cells=own.cells, latent=own.latent, moments=own.moments)
     if run.kept.draws:

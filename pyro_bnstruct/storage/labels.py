@@ -12,7 +12,7 @@ from ..variables.base import plain
 
 
 def label_to_json(label: Any) -> Any:
-    """Text, booleans and integers are themselves. Other labels become `{type: value}`."""
+    """Encode a label: text, booleans and integers as themselves, and others as `{type: value}`."""
     label = plain(label)
     if isinstance(label, str | int):
         return label

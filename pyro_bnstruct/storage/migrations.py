@@ -48,7 +48,7 @@ def _from_3(header: Json, arrays: ByPath) -> None:
 
 
 def _from_4(header: Json, arrays: ByPath) -> None:
-    """Version 4 had no mechanisms of the user's."""
+    """Version 4 had no user-defined mechanisms."""
     header["mechanisms"] = {"reads": {}, "fits": {}}
 
 
@@ -80,7 +80,7 @@ def _from_5(header: Json, arrays: ByPath) -> None:
 
 
 def _run_from_5(run: Json, arrays: ByPath, folder: str) -> None:
-    """It implied a run's own steps by its `gaps` and its jumps."""
+    """Upgrade one MCMC run. Version 5 left its `own_steps` implicit in its `gaps` and its jumps."""
     run.update(shortlist_length=run.pop("menu_length"), own_work=0.0, kept_every=1)
     has_jumps, odds = folder + "jumps" in arrays, arrays.pop(folder + "log_odds", None)
     if gaps := run.pop("gaps"):

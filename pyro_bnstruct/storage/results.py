@@ -1,4 +1,4 @@
-"""The drawn graphs in a file, with whatever else their method reports."""
+"""Writing and reading the drawn graphs, with whatever else their method reports."""
 
 from __future__ import annotations
 

@@ -39,7 +39,11 @@ class ShiftsEntry(TypedDict):
 
 
 class ScoreEntry(TypedDict):
-    """A score of the user's has no name. It keeps its (states, configurations, cell prior)."""
+    """A built-in score's name and options, or what queries need of a user's score.
+
+    A user's score has no name. Its `cell_priors` list (states, parent configurations, prior count
+    of a cell) for each shape of table in the drawn graphs.
+    """
 
     name: str | None
     options: dict[str, float]
@@ -69,14 +73,17 @@ class SettingsEntry(TypedDict):
 
 
 class MechanismsEntry(TypedDict):
-    """Each fit goes by a digest, and has its log joint density at the mode and its log evidence."""
+    """The parents that each of a user's mechanisms reads, and the mechanisms' fits.
+
+    Each fit is keyed by a digest, and holds its log joint density at the mode and its log evidence.
+    """
 
     reads: dict[str, list[str]]
     fits: dict[str, tuple[float, float]]
 
 
 class RecordEntry(TypedDict):
-    """An acceptance rate is null at a level without the move."""
+    """The diagnostics of one MCMC run. An acceptance rate is null at a level without the move."""
 
     acceptance: dict[str, list[float | None]]
     step_moves: list[str]
@@ -85,6 +92,8 @@ class RecordEntry(TypedDict):
 
 
 class RunEntry(TypedDict):
+    """The counters and tuned settings that one MCMC run needs in order to continue."""
+
     seed: int
     thin: int
     began: int
@@ -113,7 +122,10 @@ class ChainsEntry(TypedDict):
 
 
 class ResultEntry(TypedDict):
-    """The last five belong to exact inference, bagging and MCMC, and are otherwise empty."""
+    """The part of a result that is not in arrays.
+
+    The last five keys belong to exact inference, bagging or MCMC, and are empty for other methods.
+    """
 
     starts: list[int]
     doubts: list[str]

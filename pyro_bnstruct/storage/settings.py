@@ -76,7 +76,7 @@ def read_settings(entry: SettingsEntry, data: Dataset) -> Settings:
 
 
 def _write_score(score: Score, data: Dataset, draws: GraphDraws) -> ScoreEntry:
-    """Of a score of the user's, keep the priors of the drawn graphs' tables, which queries need."""
+    """Describe the score. A user's score is reduced to the tables' priors, which queries need."""
     if name := score_name(score):
         options = {option: getattr(score, option) for option in SCORE_OPTIONS[name]}
         return ScoreEntry(name=name, options=options, cell_priors=[])
