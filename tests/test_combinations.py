@@ -61,6 +61,8 @@ def table_with(features):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_saves_answers_and_extends(method, features, tmp_path):
     frame, options = table_with(features)
+    # A resample adds its own noise to the table's, so the bootstrap often shows a link by chance.
+    threshold = 0.8 if method == "bootstrap" else 0.5
     if method == "bootstrap":
         # One climb often ends at a local optimum, from which no experiment would turn it.
         options["tiers"] = list(TRUTH.nodes)
@@ -71,7 +73,10 @@ def test_every_method_learns_saves_answers_and_extends(method, features, tmp_pat
     learned = learn(frame, method=METHODS[method], **options)
     learned.save(tmp_path / "posterior.bns")
     posterior = bns.load(tmp_path / "posterior.bns")
-    assert posterior.edge_probs().equals(learned.edge_probs()) and posterior.consensus() == TRUTH
+    assert (
+        posterior.edge_probs().equals(learned.edge_probs())
+        and posterior.consensus(threshold) == TRUTH
+    )
     effect = posterior.effect("c", do={"b": 1}, versus={"b": 0}, effort=0.2, seed=0)
     assert effect.mean == pytest.approx(1, abs=0.15)
     if "conditions" in features:
@@ -81,7 +86,7 @@ def test_every_method_learns_saves_answers_and_extends(method, features, tmp_pat
             bns.extend(posterior)
         return
     longer = bns.extend(posterior, draws=2 if method == "bootstrap" else 256, progress=False)
-    assert len(longer.dags) > len(posterior.dags) and longer.consensus() == TRUTH
+    assert len(longer.dags) > len(posterior.dags) and longer.consensus(threshold) == TRUTH
 
 
 @pytest.mark.parametrize("features", TABLES, ids="+".join)

@@ -62,6 +62,7 @@ def test_an_update_and_a_file_keep_the_effort(tmp_path):
     assert [posterior.settings.effort for posterior in updated] == [3, 0.5]
 
 
+@pytest.mark.filterwarnings("ignore:So many mechanisms")
 def test_a_query_says_what_it_approximated_until_it_has_enough_effort():
     posterior = learn(lopsided(15)[0], method=bns.Exact(draws=2000))
     question = {"node": "D", "do": {"A": 1}, "seed": 0}

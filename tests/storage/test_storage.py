@@ -130,9 +130,21 @@ def test_the_version_1_file_opens():
     assert bns.update(loaded, loaded.data, progress=False).prob([("D", "A")]) == 0
 
 
-@pytest.mark.parametrize("name", ["version_1_mixed", "version_2"])
-def test_a_file_of_mixed_columns_opens_and_answers_also_when_saved_again(name, tmp_path):
-    path = VERSION_1.with_name(f"{name}.bns")
+def test_a_version_1_file_of_mixed_columns_answers_with_todays_mechanisms():
+    path = SAVED / "version_1_mixed.bns"
+    loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert loaded.families == expected["families"]
+    assert loaded.edge_probs().to_dict() == expected["edge_probs"]
+    dag, roles = loaded.consensus(), {"targets": loaded.targets, "families": loaded.families}
+    saved, today = loaded.compile(dag), bns.compile_model(dag, loaded.data, **roles)
+    assert saved.mechanisms == today.mechanisms
+    for node in dag.nodes:
+        assert largest_gap(saved.cpd(node), today.cpd(node)) < 1e-9
+    assert bns.update(loaded, loaded.data, progress=False).families == loaded.families
+
+
+def test_a_version_2_file_answers_as_it_did_also_when_saved_again(tmp_path):
+    path = SAVED / "version_2.bns"
     loaded, expected = bns.load(path), json.loads(path.with_suffix(".json").read_text())
     again = reloaded(loaded, tmp_path)
     for posterior in (loaded, again):

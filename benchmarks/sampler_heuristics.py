@@ -15,11 +15,16 @@ REMOVALS = {
     "recall": {"thresholds.LEAST_CONTENDERS": 1},
     "orders if rugged": {"warmup.rugged": lambda *_: False},
     "jumps": {"adaptation.with_jumps": lambda tuning, *_: tuning},
-    "scan of doubts": {"adaptation.looking_at_imprecise_edges": lambda tuning, *_: tuning},
+    "scan of imprecise edges": {"adaptation.looking_at_imprecise_edges": lambda tuning, *_: tuning},
     "scan of edges": {"adaptation.looking_at_edges": lambda tuning, *_: tuning},
     "nearness": {"chances.NEAR_SHARE": 0.0},
     "conditional chances": {"chances._conditional": lambda table, *_: 0 * table.scores.float()},
     "unstranding": {"thresholds.STRANDED_NATS": np.inf},
+    "memory of the scan": {"thresholds.SCAN_MEMORY": 0.0},
+    "memory of chances": {"thresholds.CHANCE_MEMORY": 0.0},
+    "present edges": {"thresholds.PRESENCE_COLD": 0.0, "thresholds.PRESENCE_HEATED": 0.0},
+    "co-parents": {"chances.CO_PARENT_SHARE": 0.0},
+    "dropping idle orders": {"thresholds.LEAST_EXCHANGE": 0.0},
     "tuning again": {"thresholds.STALLED_R_HAT": np.inf},
 }
 
