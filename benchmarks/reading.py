@@ -1,4 +1,4 @@
-"""Reading files of 100 MB, beside pandas."""
+"""This measures the CPU time of reading files of 100 MB, beside pandas."""
 
 import tempfile
 import time
@@ -33,9 +33,9 @@ def write(path, kind, megabytes):
 
 
 def seconds(read, path):
-    start = time.perf_counter()
+    start = time.process_time()
     read(path)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 if __name__ == "__main__":

@@ -177,29 +177,47 @@ def test_a_fault_far_down_a_long_file_is_found(read, line, message):
 
 
 @pytest.mark.parametrize(
-    ("start", "late"),
+    ("late", "cells"),
     [
-        ("a;b\n1;2\n3;4\n", "1.234;5\n"),
-        ("a;b\n1;2\n3;4\n", "1.234;2,5\n"),
-        ("a,b\nx,u\ny,v\n", "a,b\n"),
-        ("a,b\nx,1\ny,2\n", "TRUE,1\n" * 300_000),
-        ("a,b\n1,2\n3,4\n", "007,5\n"),
-        ("a,b\n1,2\n3,4\n", "NA,NA\n"),
-        ("a,b\n1,2.0\n3,4\n", "\n,\n"),
+        ("1.234;2,5", [1234, 2.5]),
+        ("TRUE;1", ["TRUE", 1]),
+        ("007;5", ["007", 5]),
+        ("NA;NA", [np.nan, np.nan]),
+        ("5;6" + ";" * 20, [5, 6]),
+        ("5;6\n\n;", [5, 6]),
     ],
-    ids=lambda text: repr(text[:16]),
 )
-def test_what_comes_late_in_a_long_file_is_read_as_in_a_short_one(read, monkeypatch, start, late):
-    def outcome():
-        try:
-            frame = read(start + start.split("\n", 1)[1] * 1100 + late + start.split("\n", 1)[1])
-        except ValueError as error:
-            return str(error)
-        return frame.to_csv(), frame.dtypes.tolist()
+def test_the_last_line_of_a_long_file_counts_as_much_as_the_first(read, late, cells):
+    frame = read("a;b\n" + "1;2\n3;4\n" * 1100 + late)
+    assert len(frame) == 2201
+    np.testing.assert_equal(frame.iloc[-1].tolist(), cells)
 
-    long = outcome()
-    monkeypatch.setattr("pyro_bnstruct.data.reading._FIRST_ROWS", 10**6)
-    assert long == outcome()
+
+@pytest.mark.parametrize(
+    ("late", "message"),
+    [
+        ("1.234;5", "line 2202 may have decimals or thousands"),
+        ("1", "Line 2202 has 1 cells"),
+        ("1;2;;;;;;3", "Line 2202 has too many cells"),
+        (";;;;;;;3", "Line 2202 has too many cells"),
+    ],
+)
+def test_a_late_line_that_is_unclear_short_or_long_is_refused(read, late, message):
+    with pytest.raises(ValueError, match=message):
+        read("a;b\n" + "1;2\n3;4\n" * 1100 + late)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("sep", [",", ";", "\t", " "])
+@pytest.mark.parametrize(
+    "cell",
+    ["one,\ntwo", "a,b,c\nd,e,f", 'say "x",\n\n"y"', "long, " * 30_000 + "."],
+    ids=lambda cell: repr(cell[:12]),
+)
+def test_a_valid_quoted_cell_is_read_whatever_it_holds(read, cell, sep, end):
+    frame = pd.DataFrame({"note": ["x", cell, "y"], "n": [1, 5, 2]})
+    text = frame.to_csv(index=False, sep=sep, quoting=2, lineterminator="\n")
+    pd.testing.assert_frame_equal(read(text.replace("\n", end)), frame)
 
 
 @pytest.mark.parametrize("twin", ["very  high", "Very High", "very high.", "\uff56ery high"])

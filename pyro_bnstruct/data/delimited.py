@@ -1,17 +1,10 @@
-"""Delimited text to a grid of cells. pandas parses it; this finds the separator and bad lines."""
+"""This module splits delimited text into a grid of cells, with one call of pandas."""
 
 from __future__ import annotations
 
-import csv
 import io
 import re
-import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,168 +12,100 @@ import pandas as pd
 from ..checks import listing
 
 SPACES = " "
-_SEPARATORS = (",", ";", "\t", "|")
-_SNIFFED_LINES, _BLOCK = 50, 1 << 17
-_END = r"(?:\r\n?|\n)"
-_EMPTY = rf"[ \t,;|]*{_END}"
-_SEP_LINE = rf'"?sep=(.)"?{_EMPTY}'
+# This many lines show the separator, even if some of their cells hold another one.
+_FIRST_LINES = 50
+# pandas fills a short line up with empty cells. To tell those from real ones, every line gets
+# an extra last cell with this character, which Unicode reserves for internal use.
+_END = "\uffff"
 
 
-@dataclass(frozen=True)
-class Delimited:
-    """The `text` of the file at `path` from its header on, which is the `first_line`."""
-
-    path: Path
-    encoding: str
-    text: str
-    sep: str
-    first_line: int
-
-    @classmethod
-    def of(cls, path: Path, encoding: str, text: str, sep: str | None, skip: int) -> Delimited:
-        """Below `skip` lines, any empty ones, and Excel's line that names the separator."""
-        above = re.match(rf"(?:[^\r\n]*{_END}){{0,{skip}}}(?:{_EMPTY})*(?:{_SEP_LINE})?", text)
-        assert above is not None
-        text = text[above.end() :]
-        sep = sep or above.group(1) or _separator(text)
-        sep = SPACES if sep == r"\s+" else sep
-        if len(sep) != 1:
-            raise ValueError(f"sep must be one character, not {sep!r}.")
-        return cls(path, encoding, text, sep, len(re.findall(_END, above.group())) + 1)
-
-    def records(self) -> Iterator[tuple[int, list[str]]]:
-        """The header and each row of `grid`, with the line that it starts in."""
-        lines = _lines(self.text)
-        if self.sep == SPACES:
-            lines = (line.strip(" \t\n").replace("\t", " ") + "\n" for line in lines)
-        reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=True)
-        line = self.first_line
-        try:
-            for cells in reader:
-                if len(cells) > 1 or any(map(str.strip, cells)):
-                    yield line, cells
-                line = self.first_line + reader.line_num
-        except csv.Error:
-            raise _open_quote(line) from None
-
-    def line_of(self, row: int) -> int:
-        return next(islice(self.records(), row + 1, None))[0]
-
-    @cached_property
-    def header(self) -> list[str]:
-        return next(self.records(), (0, []))[1]
-
-    @property
-    def has_points(self) -> bool:
-        """Below the header."""
-        return self.text.find(".", len(next(_lines(self.text)))) >= 0
-
-    def is_padded_only_after(self, lines: int) -> bool:
-        """Whether some cell starts as a code such as 007 does, but none in the first lines."""
-        head = sum(map(len, islice(_lines(self.text), lines)))
-        parts = (self.text[i : i + _BLOCK + 2] for i in range(head - 1, len(self.text), _BLOCK))
-        return not self._is_padded(self.text[:head]) and any(map(self._is_padded, parts))
-
-    def _is_padded(self, text: str) -> bool:
-        letters = np.frombuffer(text.encode(), np.uint8)
-        before, zero, digit = letters[:-2], letters[1:-1] == ord("0"), letters[2:] - np.uint8(48)
-        opens = (before == self.sep.encode()[-1]) | (before <= ord('"'))
-        return bool((opens & zero & (digit < 10)).any())
-
-    def adds_up(self, grid: pd.DataFrame) -> bool:
-        """Whether surely no line was short, and no open quote swallowed any. Far quicker than
-        `check_lines`.
-        """
-        last, rows = grid.iloc[:, -1], len(grid)
-        filled = not (last.isna().any() or (last.dtype.kind not in "iuf" and (last == "").any()))
-        separators = (grid.shape[1] - 1) * rows + len(self.header) - 1
-        if not (filled or self.text.count(self.sep) == separators):
-            return False
-        return '"' not in self.text or self.text.count("\n") - self.text.endswith("\n") == rows
-
-    def grid(self, width: int, kinds: Mapping[int, Any], **options: Any) -> pd.DataFrame:
-        """The rows below the header, with numbered columns. Short lines are filled with gaps."""
-        with warnings.catch_warnings():
-            # A column of mixed types is the caller's to judge.
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            return pd.read_csv(
-                # Only from a path does pandas read with several threads.
-                self.path if self.first_line == 1 else io.StringIO(self.text),
-                encoding=self.encoding,
-                compression=None,
-                sep=r"\s+" if self.sep == SPACES else self.sep,
-                header=None,
-                skiprows=1,
-                names=range(width),
-                dtype=dict(kinds),
-                keep_default_na=False,
-                skipinitialspace=" " in self.text,
-                **options,
-            )
-
-    def check_lines(self, named: int, rows: int | None = None) -> int:
-        """Each line must hold the named cells, and no more. Gives the most that any line has."""
-        widest = named
-        for line, cells in islice(self.records(), 1, rows):
-            if (
-                any("\n" in cell and cell.count(self.sep) >= max(1, named - 1) for cell in cells)
-                and self.sep != SPACES
-            ):
-                raise _open_quote(line)
-            if any(map(str.strip, cells)) and (
-                len(cells) < named or any(map(str.strip, cells[named:]))
-            ):
-                if "\n" in cells[-1]:
-                    raise _open_quote(line)
-                raise ValueError(
-                    f"Line {line} has {len(cells)} cells, but the header in line {self.first_line} "
-                    f"names {named}. Mend the line, quote cells that hold the separator "
-                    f"{self.sep!r}, or name another with `sep`. {self.if_no_header}"
-                )
-            widest = max(widest, len(cells))
-        return widest
-
-    @property
-    def if_no_header(self) -> str:
-        return (
-            f"If line {self.first_line} is not the header, pass skip= the number of lines above it."
-        )
-
-
-def _lines(text: str) -> Iterator[str]:
-    """One at a time, each ending in a plain line break."""
-    for line in re.finditer(rf"([^\r\n]*){_END}|([^\r\n]+)", text):
-        yield (line[1] or line[2] or "") + "\n"
-
-
-def _open_quote(line: int) -> ValueError:
-    return ValueError(
-        f"A quote in line {line} is not closed where its cell ends. Close or drop it."
-    )
-
-
-def _separator(text: str) -> str:
-    """The one that splits the first lines most evenly. Spaces serve where nothing else does."""
-
-    def widths(sep: str) -> list[int]:
-        lines = (
-            line.strip(" \n") + "\n" for line in _lines(text[:_BLOCK]) if line.strip(" \t,;|\n")
-        )
-        reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-        return [len(cells) for cells in islice(reader, _SNIFFED_LINES)] or [1]
-
+def find_separator(text: str) -> str:
+    """Return the separator that splits the first lines most evenly. Spaces are the last resort."""
     fits = {}
-    for sep in (*_SEPARATORS, SPACES):
-        header, *body = widths(sep)
+    for sep in (",", ";", "\t", "|", SPACES):
+        header, *body = _first_widths(text, sep)
         # R's write.table gives its row names no header cell.
         even = header > 1 and set(body) in ({header}, {header + 1})
         fits[sep] = (even, sum(width > 1 for width in (header, *body)), header > 1)
-    spaces = fits.pop(SPACES)
+    spaces_even, spaces_lines, spaces_header = fits.pop(SPACES)
     best = [sep for sep in fits if fits[sep] == max(fits.values())]
+    even, split_lines, splits_header = fits[best[-1]]
     # Commas stand inside cells of files with other separators, but hardly the other way round.
-    if len([sep for sep in best if sep != "," and fits[sep][0]]) > 1:
+    if even and len(set(best) - {","}) > 1:
         raise ValueError(f"Its separator may be any of {listing(best)}. Name it with `sep`.")
-    _, split_lines, splits_header = fits[best[-1]]
-    if not splits_header and (spaces[0] or (spaces[2] and spaces[1] > 1 and not split_lines)):
+    only_spaces = spaces_header and spaces_lines > 1 and not split_lines
+    if only_spaces or (spaces_even and not splits_header):
         return SPACES
     return best[-1] if split_lines else ","
+
+
+def _first_widths(text: str, sep: str) -> list[int]:
+    """Count the cells in each of the first lines that are not empty."""
+    between = r"[ \t]" if sep == SPACES else re.escape(sep)
+    quoted = rf'(?:(?<={between})|(?<![^\n])) *(?:"[^"]*")+'
+    lines = (re.sub(quoted, "cell", line[0]) for line in re.finditer(f"(?:{quoted}|.)+", text))
+    first = islice((line for line in lines if line.strip(" \t,;|")), _FIRST_LINES)
+    return [len(line.split(None if sep == SPACES else sep)) for line in first] or [1]
+
+
+def split_cells(text: str, sep: str, first_line: int) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the cells as text, and how many each line has. Both are indexed by line number.
+
+    Empty lines are left out. A line that is too long for the grid has infinitely many cells.
+    """
+    # The grid has room for the first lines, the longest run of trailing separators, and `_END`.
+    trailing = 1
+    while sep != SPACES and sep * trailing + "\n" in text:
+        trailing *= 2
+    places = range(max(_first_widths(text, sep)) + trailing + 1)
+    ending = f"{sep}{_END}\n"
+    # Under a header of full width, `usecols` cuts a longer line instead of failing on it.
+    header = sep.join(map(str, places)) + "\n"
+    try:
+        grid = pd.read_csv(
+            io.BytesIO(header.encode() + text.encode().replace(b"\n", ending.encode())),
+            sep=r"\s+" if sep == SPACES else sep,
+            header=0,
+            names=places,
+            usecols=places,
+            dtype=str,
+            na_filter=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        if row := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise _open_quote(f"{first_line + int(row[1]) - 1} or below") from None
+        raise
+    ends = (grid == _END).to_numpy()
+    widths = np.where(ends.any(axis=1), ends.argmax(axis=1), np.inf)
+    for place in grid.columns[ends.any(axis=0)]:
+        grid[place] = grid[place].mask(ends[:, place], "")
+    grid.index += first_line
+    if len(grid) < text.count("\n"):
+        grid = _with_line_breaks(grid, text, ending)
+    empty = grid[np.isfinite(widths)]
+    for place in places:
+        if not empty.empty:
+            empty = empty[empty[place].str.strip() == ""]
+    filled = ~grid.index.isin(empty.index)
+    return grid[filled], pd.Series(widths, grid.index)[filled]
+
+
+def _with_line_breaks(grid: pd.DataFrame, text: str, ending: str) -> pd.DataFrame:
+    """Restore the line breaks inside quoted cells, and count them in the line numbers."""
+    grid = grid.apply(lambda cells: cells.str.replace(ending, "\n", regex=False))
+    breaks = grid.apply(lambda cells: cells.str.count("\n"))
+    lines = grid.index + breaks.sum(axis=1).cumsum().shift(fill_value=0).to_numpy()
+    for place in grid:
+        # pandas lets an open quote swallow the lines up to the next quoted cell. What it makes
+        # of them, unlike any valid cell, does not stand in the text.
+        position, broken = 0, breaks[place].to_numpy() > 0
+        for line, cell in zip(lines[broken], grid[place][broken], strict=True):
+            position = text.find(cell.rstrip(" \t").replace('"', '""'), position)
+            if position < 0:
+                raise _open_quote(line)
+    return grid.set_axis(lines)
+
+
+def _open_quote(line: int | str) -> ValueError:
+    return ValueError(f"A quote in line {line} is not closed. Close or drop it.")
