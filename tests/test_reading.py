@@ -233,3 +233,31 @@ def test_the_reader_and_update_share_one_spelling_rule(read, twin):
 def test_a_number_can_mark_a_missing_value(read, mark):
     values = read("a;b\nx;1,5\ny;-999\nx;-999,0\n", missing=[mark])["b"]
     assert values.isna().tolist() == [False, True, True]
+
+
+def outcome(read, text, **options):
+    try:
+        return read(text, **options).map(repr).to_dict("list")
+    except ValueError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("options", [{}, {"labels": "x"}, {"missing": [-999]}, {"decimal": ","}])
+@pytest.mark.parametrize("gap", ["", "NA"])
+@pytest.mark.parametrize(
+    "late",
+    [
+        *["1.50,a", ",NA", "NA,NA", "nan,a", "007,a", '" 007",a', "TRUE,a", "-inf,a", "-999,a"],
+        *['"1,5",a', "9007199254740993,a", "0.12345678901234567891,a", '2,"a\nb"', "", ",", "2"],
+        *["2,a,b", '2,"a', "x,g"],
+    ],
+)
+def test_converting_measurements_early_changes_nothing(read, monkeypatch, late, gap, options):
+    text = f"x,g\n0.5,a\n{gap},b\n1,a\n{late}\n3,b\n"
+    as_text = outcome(read, text, **options)
+    monkeypatch.setattr("pyro_bnstruct.data.delimited._HEAD_LINES", 4)
+    assert outcome(read, text, **options) == as_text
+
+
+def test_a_first_row_with_exponents_is_no_second_header(read):
+    assert len(read("x,y\n1e-5,2e-5\n" + "0.5,1.5\n0.25,2.5\n" * 1100)) == 2201

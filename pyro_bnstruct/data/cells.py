@@ -1,4 +1,4 @@
-"""This module turns cells into labels or numbers, and refuses what could be misread."""
+"""Turn cells into labels or numbers, and refuse what could be misread."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Column:
     @classmethod
     def of(cls, name: str, texts: pd.Series) -> Column:
         codes, distinct = pd.factorize(texts)
-        cells = pd.Series(distinct).str.strip()
+        cells = pd.Series(distinct).astype(str).str.strip()
         fits = pd.DataFrame({mark: cells.str.fullmatch(_NUMBER[mark]) for mark in _NUMBER})
         return cls(name, pd.Series(codes, texts.index, copy=False), cells, fits)
 
@@ -64,6 +64,19 @@ class Column:
 
     def where(self, cell: str) -> str:
         return f"{cell!r} in column {self.name!r}, line {self.lines_with(cell)[0]}"
+
+
+def stand_ins(texts: pd.Series) -> tuple[str, str] | None:
+    """Return a number and a gap of a column that plainly holds measurements with decimal points.
+
+    No rule here changes its verdict on such a column for further plain numbers or such gaps, so
+    these two cells can stand in for them.
+    """
+    column = Column.of("", texts)
+    with_point = column.cells[column.fits["."] & ~column.fits[","]]
+    gap, *others = column.cells[~column.fits["."]].tolist() or [""]
+    plain = not with_point.empty and not others and gap.lower() in {"", *GAP_MARKS}
+    return (with_point.iloc[0], gap) if plain and _is_numeric(column.without([gap])) else None
 
 
 def typed_frame(

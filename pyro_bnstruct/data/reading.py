@@ -1,4 +1,4 @@
-"""This module reads a table from a text file, as people save it."""
+"""Read a table from a text file, as people save it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks import listing, name_list, unknown, whole_number
+from ..variables.labels import GAP_MARKS
 from .cells import Column, is_fractional, typed_frame
 from .delimited import SPACES, find_separator, split_cells
 
@@ -42,13 +43,13 @@ def read_csv(
     that decides.
 
     Args:
-        path: This is the file to read.
-        sep: This character separates the cells. By default, the first lines show it.
-        decimal: The decimal mark is `"."` or `","`. By default, the numbers show it.
-        encoding: The file's text has this encoding.
-        skip: This many lines stand above the header.
-        missing: These further texts or numbers mean a missing cell.
-        labels: These columns stay text, exactly as typed.
+        path: the file to read.
+        sep: the character between cells. By default, the first lines show it.
+        decimal: the decimal mark, `"."` or `","`. By default, the numbers show it.
+        encoding: the encoding of the file's text.
+        skip: the number of lines above the header.
+        missing: further texts or numbers that mean a missing cell.
+        labels: the columns that stay text, exactly as typed.
 
     Example:
         >>> with open("trial.csv", "w") as file:
@@ -58,19 +59,26 @@ def read_csv(
         0   0.5   None
         1   NaN   mild
     """
-    skip, labels = whole_number("skip", skip, least=0), name_list(labels)
+    skip = whole_number("skip", skip, least=0)
+    missing, labels = name_list(missing), name_list(labels)
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if sep and len(sep) != 1 and sep != r"\s+":
         raise ValueError(f"sep must be one character, not {sep!r}.")
+    sep = SPACES if sep == r"\s+" else sep
     try:
-        columns, sep = _read_columns(path, encoding, skip, SPACES if sep == r"\s+" else sep)
+        columns, sep, numbers = _read_columns(path, encoding, skip, sep, convert=not missing)
+        # Labels must stay as typed, and a name that is a number is looked for among the cells.
+        if any(name in labels or not name.strip("0123456789+-.eE") for name in numbers):
+            columns, sep, numbers = _read_columns(path, encoding, skip, sep, convert=False)
         names = [column.name for column in columns]
         if absent := [name for name in labels if name not in names]:
             raise unknown("column", absent[0], names, "labels")
         last_line = columns[0].codes.index[-1]
         _check_totals(columns, last_line)
-        frame = typed_frame(columns, sep, decimal, name_list(missing), labels)
+        frame = typed_frame(columns, sep, decimal, missing, labels)
+        for name, values in numbers.items():
+            frame[name] = np.concatenate([frame[name].iloc[: len(frame) - len(values)], values])
         _check_sums(frame, last_line)
     except UnicodeError:
         raise ValueError(
@@ -83,10 +91,10 @@ def read_csv(
 
 
 def _read_columns(
-    path: str | os.PathLike[str], encoding: str, skip: int, sep: str | None
-) -> tuple[list[Column], str]:
-    """Return the named columns and the separator, once the header and every line are checked."""
-    text = Path(path).expanduser().read_text(encoding).removesuffix("\n") + "\n"
+    path: str | os.PathLike[str], encoding: str, skip: int, sep: str | None, convert: bool
+) -> tuple[list[Column], str, dict[str, pd.Series]]:
+    """Return the checked columns, the separator, and the numbers that replace last stand-ins."""
+    text = Path(path).expanduser().read_text(encoding).rstrip("\n") + "\n"
     if "\0" in text:  # pandas would silently cut a cell off there.
         raise UnicodeError
     # Above the header stand the skipped lines, empty ones, and Excel's line with the separator.
@@ -95,7 +103,7 @@ def _read_columns(
     assert above is not None
     text = text[above.end() :]
     sep = sep or above[1] or find_separator(text)
-    grid, widths = split_cells(text, sep, first_line=above[0].count("\n") + 1)
+    grid, widths, numbers = split_cells(text, sep, above[0].count("\n") + 1, convert)
     if len(grid) < 2:
         raise ValueError("It has no rows below a header.")
     header_line, body = grid.index[0], grid.iloc[1:]
@@ -111,7 +119,7 @@ def _read_columns(
                 + _IF_NO_HEADER.format(header_line)
             )
     _check_header(columns, header_line)
-    return columns, sep
+    return columns, sep, {names[place]: values for place, values in numbers.items()}
 
 
 def _names(grid: pd.DataFrame, widths: pd.Series, quoted_words: bool) -> list[str]:
@@ -165,7 +173,8 @@ def _check_header(columns: list[Column], line: int) -> None:
 def _first_cell_stands_out(column: Column) -> bool:
     """Tell whether the first cell is a word that never recurs, though the other labels do."""
     first, few = column.cells.iloc[0], _ROWS_PER_LABEL * len(column.cells) < len(column.codes)
-    return few and any(map(str.isalpha, first)) and len(column.lines_with(first)) == 1
+    is_word = 0 in column.words and any(map(str.isalpha, first)) and first.lower() not in GAP_MARKS
+    return few and is_word and len(column.lines_with(first)) == 1
 
 
 def _check_totals(columns: list[Column], last_line: int) -> None:
