@@ -13,7 +13,7 @@ import gaps
 import numpy as np
 import pandas as pd
 import regimes
-from conditions import judged, real, targets_found
+from conditions import targets_found
 from harness import arguments, show
 from shifted import World
 
@@ -53,21 +53,39 @@ def rare_amounts(rng):
     return rng.lognormal(size=(300, 8)) * (rng.random((300, 8)) < 0.02)
 
 
-def thin_levels(rng):
-    return {"g": rng.integers(150, size=300), **dict(enumerate(rng.normal(size=(5, 300))))}
+def with_a_near_copy():
+    """The chance of missing a curved link, when its effect was measured twice."""
+    missed = []
+    for seed in range(8):
+        x, noise, error = np.random.default_rng(seed).normal(size=(3, 500))
+        frame = pd.DataFrame({"x": x, "y": x**2 + noise, "copy": x**2 + noise + 0.02 * error})
+        probs = learn(frame).edge_probs()
+        missed.append(max(0, 1 - (probs + probs.T).loc["x"].sum()))
+    return np.mean(missed)
+
+
+def in_a_chain():
+    """The expected wrong arrows in a chain, whose second variable was set to one value."""
+    wrong, chain = [], bns.DAG("abcd", zip("abc", "bcd", strict=True))
+    for seed in range(8):
+        noise, was_set = np.random.default_rng(seed).normal(size=(4, 1500)), np.arange(1500) >= 1000
+        b = np.where(was_set, 0.5, noise[0] + noise[1])
+        frame = pd.DataFrame({"a": noise[0], "b": b, "c": b + noise[2], "d": b + noise[2:].sum(0)})
+        found = learn(frame, targets=pd.DataFrame({"b": was_set}))
+        wrong.append(found.compare(chain).expected_shd)
+    return np.mean(wrong)
 
 
 def with_experiments():
-    """The expected wrong arrows, when two variables were set in some rows of a curved table."""
-    wrong = []
+    """The expected wrong arrows in the Sachs network, after five small experiments."""
+    network, wrong = bns.datasets.sachs(), []
     for seed in range(8):
-        world = World("curved", seed)
-        parts = [world.rows(300).assign(set=None)]
-        for node in (3, 6):
-            cut = 0.0, 0 * world.mechanisms[node][1], 1.0
-            parts.append(world.rows(150, {node: cut}).assign(set=world.names[node]))
-        found = learn(pd.concat(parts, ignore_index=True), targets="set", max_parents=4)
-        wrong.append(found.compare(bns.DAG(found.nodes, world.edges)).expected_shd)
+        parts = [network.simulate(1000, seed=seed).assign(set=None)]
+        for number, node in enumerate(["PKC", "PKA", "Mek", "Plcg", "PIP3"]):
+            rows = network.simulate(30, do={node: "LOW"}, seed=10 * (seed + 1) + number)
+            parts.append(rows.assign(set=node))
+        found = learn(pd.concat(parts, ignore_index=True), targets="set", max_parents=3)
+        wrong.append(found.compare(network.dag).expected_shd)
     return np.mean(wrong)
 
 
@@ -86,11 +104,16 @@ def with_shifts(kind, sites=0):
     return np.mean(wrong)
 
 
-def in_the_light_tunnel():
-    """The structural Hamming distance of the consensus."""
-    rows, edges = real(SHARED, "chamber")
-    options = {"conditions": "experiment", "method": bns.HeatedMCMC(precision=0.03)}
-    return judged(learn(rows.drop(columns="target"), max_parents=3, **options), edges)["SHD"]
+def with_uniform_settings():
+    """The expected false shifts, when a sensor adds two settings and one gets another range."""
+    false = []
+    for seed in range(8):
+        rng, moved = np.random.default_rng(seed), np.arange(1200) >= 800
+        a, b = rng.uniform(size=1200) + moved, rng.uniform(size=1200)
+        frame = pd.DataFrame({"a": a, "b": b, "sum": a + b + 0.02 * rng.normal(size=1200)})
+        found = learn(frame.assign(run=np.where(moved, "moved", "control")), conditions="run")
+        false.append(found.shift_probs().loc["moved", ["b", "sum"]].sum())
+    return np.mean(false)
 
 
 def of_a_parity():
@@ -172,12 +195,8 @@ HEURISTICS = {
         {"scores.coding.scales._NORMAL_LEVEL": -1.0},
     ),
     "curves": (partial(in_regimes, ["curved"], 1000), {"scores.coding.curves._ADMITS_AT": np.inf}),
-    "a higher bar for fast waves": (
-        partial(in_regimes, regimes.REGIMES, 200, 3),
-        {"scores.coding.curves._LONE_RIPPLE": 0.0},
-    ),
     "a ridge in the screen for curves": (
-        partial(in_regimes, ["curved", "tight"], 1000),
+        with_a_near_copy,
         {"scores.coding.curves._RIDGE": 1e-9},
     ),
     "the allowance for misfit": (
@@ -192,27 +211,19 @@ HEURISTICS = {
         partial(among_independent, rare_amounts),
         {"scores.coding.labels._NEARLY_CONSTANT": 2.0},
     ),
-    "a least g for many levels": (
-        partial(among_independent, thin_levels, families={"g": "categorical"}),
-        {"scores.mixed._LEAST_G": 0.0},
-    ),
     "choices from the observational rows": (
-        with_experiments,
+        in_a_chain,
         {"scores.coding.choice._FEWEST_BASE_ROWS": np.inf},
     ),
     "believing clean experiments": (
         with_experiments,
         {"scores.shifts.model.explained": lambda *_: set()},
     ),
-    "a curve must show in one condition": (
-        partial(with_shifts, "numeric"),
-        {"scores.coding.choice._repeats": lambda *_: 1.0},
-    ),
     "absorbing many levels": (
         partial(with_shifts, "categorical", sites=30),
         {"scores.mixed.absorbs": lambda data: False},
     ),
-    "linear scales": (in_the_light_tunnel, {"scores.coding.choice.linear_scales": lambda *_: {}}),
+    "linear scales": (with_uniform_settings, {"scores.coding.choice.linear_scales": lambda *_: {}}),
     "the screen for pairs of parents": (
         of_a_parity,
         {"space.restriction.joint_parents": lambda problem, allowed, chosen: chosen},

@@ -92,7 +92,9 @@ class InformationGain:
         self._posterior, self._question, self._seed = posterior, question, seed
         self._simulations = None if simulations is None else checked_simulations(simulations)
         self._n_jobs = n_jobs
-        self._graphs = graphs and whole_number("graphs", graphs, least=2, most=250_000)
+        if graphs is not None:
+            graphs = whole_number("graphs", graphs, least=2, most=250_000)
+        self._graphs = graphs
 
     def estimates(self, plans: Sequence[Plan]) -> list[Estimate]:
         """Estimate the gain of each plan, and warn if some bounds stay far apart."""

@@ -31,7 +31,10 @@ def with_shifts_held(data: Dataset, settings: Settings) -> tuple[Dataset, Settin
     if data.complete or not (rules.search and rules.apply_to(data)):
         return data, settings
     problem = settings.problem(filled_in(incomplete_first(data)))
-    draws, shifts, conditions = _PILOT.run(problem, 0).draws, problem.shifts, data.conditions
+    pilot = _PILOT.run(problem, 0)
+    if pilot.interrupted:
+        raise KeyboardInterrupt
+    draws, shifts, conditions = pilot.draws, problem.shifts, data.conditions
     probs = shift_probs(draws, shifts.chances(draws.children, draws.parents))
     follows = (probs > 0.5) & ~shifts.has_free_rows
     probs = np.where(shifts.has_free_rows | follows, probs, 0)

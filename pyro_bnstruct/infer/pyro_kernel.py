@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import multiprocessing
 import os
 from collections.abc import Mapping, Sequence
@@ -74,7 +75,7 @@ class DAGKernel(MCMCKernel):
         self.nodes = dataset.nodes
         self.transforms: dict[str, Any] = {}
         # Pyro decides when the run ends. Setting a limit keeps exact draws from taking over.
-        sweeps = settings.method.max_sweeps or MOST_SWEEPS
+        sweeps = settings.method.max_sweeps or math.ceil(settings.effort * MOST_SWEEPS)
         self._method = replace(settings.method, max_sweeps=sweeps)
         self._seed, self._chains_started = seed, 0
         self._home = os.getpid()

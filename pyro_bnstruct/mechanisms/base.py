@@ -56,16 +56,18 @@ def best_fit(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> CPD:
     """Fit the mechanism that the evidence favours. The plainest must be listed first."""
     if len(mechanisms) == 1:
         return mechanisms[0].for_parents(parents).fit(parents)
-    rows = mechanisms[0].rows
-    if len(rows.kept) > 2 * ROWS_TO_CHOOSE and not mechanisms[0].variable.labelled:
-        sample = rows.once("sample", partial(rows.sample, ROWS_TO_CHOOSE))
-        trials = [type(m)(sample, m.node, m.table_prior) for m in mechanisms]
-        ranked = (mechanisms[place].for_parents(parents) for place, _ in _ranked(trials, parents))
-        return next((m for m in ranked if m.suits(parents)), mechanisms[-1]).fit(parents)
-    if parents and mechanisms[-1].last_resort:
-        alone = rows.once(("alone", mechanisms[0].node), partial(_ranked, mechanisms, ()))
-        mechanisms = mechanisms if alone[0][0] == len(mechanisms) - 1 else mechanisms[:-1]
-    return _ranked(mechanisms, parents)[0][1]
+    rows, trials = mechanisms[0].rows, mechanisms
+    if sampled := len(rows.kept) > 2 * ROWS_TO_CHOOSE and not mechanisms[0].variable.labelled:
+        rows = rows.once("sample", partial(rows.sample, ROWS_TO_CHOOSE))
+        trials = [type(m)(rows, m.node, m.table_prior) for m in mechanisms]
+    if parents and trials[-1].last_resort:
+        alone = rows.once(("alone", trials[0].node), partial(_ranked, trials, ()))
+        trials = trials if alone[0][0] == len(trials) - 1 else trials[:-1]
+    fits = _ranked(trials, parents)
+    if not sampled:
+        return fits[0][1]
+    ranked = (mechanisms[place].for_parents(parents) for place, _ in fits)
+    return next((m for m in ranked if m.suits(parents)), mechanisms[-1]).fit(parents)
 
 
 def _ranked(mechanisms: Sequence[Mechanism], parents: tuple[int, ...]) -> list[tuple[int, CPD]]:

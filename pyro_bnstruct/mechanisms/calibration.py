@@ -78,11 +78,11 @@ class MeanEquations:
         return replace(fitted, center=center, precision=precision)
 
     def _solution(
-        self, coefficients: torch.Tensor, doubt: torch.Tensor | None
+        self, coefficients: torch.Tensor, spread: torch.Tensor | None
     ) -> tuple[torch.Tensor, _Expansion]:
         """Solve the equations by damped Newton steps, and return the last expansion as well."""
         for _ in range(_MOST_STEPS):
-            at = self._at(coefficients, doubt)
+            at = self._at(coefficients, spread)
             step = torch.cholesky_solve(at.gradient[:, None], cholesky(at.slope))[:, 0]
             longest = float((step @ self.design).abs().max())
             coefficients = coefficients + step / max(1.0, longest / _LONGEST_STEP)
@@ -90,17 +90,17 @@ class MeanEquations:
                 break
         return coefficients, at
 
-    def _at(self, coefficients: torch.Tensor, doubt: torch.Tensor | None = None) -> _Expansion:
+    def _at(self, coefficients: torch.Tensor, spread: torch.Tensor | None = None) -> _Expansion:
         """Linearise the equations at these coefficients.
 
-        `doubt` is the standard deviation of each row's predictor. If it is given, each mean is the
+        `spread` is the standard deviation of each row's predictor. If it is given, each mean is the
         average of the means that far to either side.
         """
         design, weights, size = self.design, self.weights, len(self.design)
         with torch.enable_grad():
             linear = (coefficients @ design).requires_grad_()
             shape = self.fitted.mean()[size:].repeat(len(linear), 1).requires_grad_()
-            sides = [linear] if doubt is None else [linear - doubt, linear + doubt]
+            sides = [linear] if spread is None else [linear - spread, linear + spread]
             means = torch.stack([self.mean(side[:, None], shape) for side in sides]).mean(0)
             slopes, by_shape = torch.autograd.grad(
                 means.sum(), (linear, shape), materialize_grads=True

@@ -99,11 +99,11 @@ class NormalGamma(ParameterLaw):
     def mean(self) -> torch.Tensor:
         return torch.cat([self.center, (self.shape / self.rate)[None]])
 
-    def pooled(self, beliefs: Sequence[Self]) -> Self:
-        shapes, rates = torch.stack([torch.stack([b.shape, b.rate]) for b in beliefs]).T
+    def pooled(self, fits: Sequence[Self]) -> Self:
+        shapes, rates = torch.stack([torch.stack([fit.shape, fit.rate]) for fit in fits]).T
         means = shapes / rates
         rate = means.mean() / ((means / rates).mean() + means.var(correction=0))
-        return replace(super().pooled(beliefs), shape=means.mean() * rate, rate=rate)
+        return replace(super().pooled(fits), shape=means.mean() * rate, rate=rate)
 
     def _widening(self, precision: torch.Tensor) -> torch.Tensor:
         return (self.shape / self.rate / precision).sqrt()

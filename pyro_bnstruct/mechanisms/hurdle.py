@@ -81,6 +81,7 @@ class HurdleCPD(CPD):
         evidence -= float(data.counts[0]) * math.log(data.spacing)
         kind = f"{Hurdle.name} ({amount.kind})"
         super().__init__(kind, amount.variables, amount.node, amount.parents, evidence)
+        self.refit_factor = gate.refit_factor + amount.refit_factor
 
     def prior(self) -> HurdleCPD:
         return HurdleCPD(self._gate.prior(), self._amount.prior(), self._data)

@@ -160,9 +160,9 @@ class Skewed(Location):
         (both, first), (second, neither) = (side.unbind(2) for side in placed.unbind(2))
         chain = torch.eye(gradient.shape[1]).to(shape).repeat(len(shape), 1, 1)
         chain[:, moved, -3:] = (both - neither).diagonal(dim1=2, dim2=3) / (4 * _STEP)
-        spline = (both - first - second + neither) / (4 * _STEP**2)
+        curvature = (both - first - second + neither) / (4 * _STEP**2)
         information = chain.mT @ information @ chain
-        information[:, -3:, -3:] -= (gradient[:, moved, None, None] * spline).sum(1)
+        information[:, -3:, -3:] -= (gradient[:, moved, None, None] * curvature).sum(1)
         return (gradient[:, None] @ chain)[:, 0], information
 
     def in_units(self, coefficients: pd.DataFrame, shape: torch.Tensor) -> pd.DataFrame:

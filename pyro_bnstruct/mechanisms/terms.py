@@ -183,7 +183,7 @@ class Spline(MainTerm):
     def labelled(self, coefficients: torch.Tensor) -> Coefficients:
         """Report the curve's height above the trend, at up to nine of the knots."""
         shown = torch.linspace(0, len(self.knots) - 1, min(9, len(self.knots))).round().long()
-        names = [f"bend at {self.variable.name}={knot:.4g}" for knot in self.knots[shown].tolist()]
+        names = [f"knot at {self.variable.name}={knot:.4g}" for knot in self.knots[shown].tolist()]
         return (
             names,
             coefficients @ self.heights[shown].T,

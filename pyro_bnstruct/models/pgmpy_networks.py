@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,12 @@ def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) 
     return network
 
 
+@lru_cache(maxsize=4)
 def from_bif(text: str) -> Any:
-    """Parse the text of a BIF file into a pgmpy network."""
+    """Parse the text of a BIF file into a pgmpy network, which the caller must not change.
+
+    pgmpy takes a second even for a small file, so the last few networks are cached.
+    """
     from pgmpy.readwrite import BIFReader
 
     # Without a final line break, pgmpy drops the last table.

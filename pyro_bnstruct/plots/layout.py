@@ -46,11 +46,11 @@ def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -
     proper.add_nodes_from(dag.nodes)
     for u, v in graph.edges:
         # The edge passes through a dummy node in each layer between its ends.
-        spline: dict[Hashable, int] = {
+        dummies: dict[Hashable, int] = {
             (u, v, level): level for level in range(depth[u] + 1, depth[v])
         }
-        depth.update(spline)
-        chains[u, v] = [u, *spline, v]
+        depth.update(dummies)
+        chains[u, v] = [u, *dummies, v]
         nx.add_path(proper, chains[u, v])
     rows: list[list[Hashable]] = [[] for _ in range(max(depth.values(), default=0) + 1)]
     for item in nx.dfs_preorder_nodes(proper):

@@ -22,9 +22,6 @@ from .statistics import RIDGE, CodedRows, Statistics
 
 # The prior variance of a partial correlation: most are within 0.3 of zero.
 _EFFECT_VARIANCE = 0.1
-# The floor on the g-prior's g for a label with many levels. Below it, a label with few rows in each
-# level would sometimes be linked by chance alone.
-_LEAST_G = 10.0
 # Curves correct a nonlinear relation only in part, and the remaining misfit grows with the rows, as
 # evidence does. So a link with curves pays a penalty per row: this many nats for each extra
 # parameter, or this share of the pair's mutual information if that is less. The second bound keeps
@@ -126,7 +123,7 @@ class Mixed(SetScore):
         coding, whole = rows.coding, rows.chosen_on or rows
         widths = coding.widths.double()
         per_level = count / widths.maximum(widths[:, None]).clamp(min=1)
-        g = per_level.clamp(min=_LEAST_G).clamp(max=count * _EFFECT_VARIANCE)
+        g = per_level.clamp(max=count * _EFFECT_VARIANCE)
         costs = widths.outer(widths) / 2 * g.log1p() * ~coding.is_label.outer(coding.is_label)
         misfits = whole.once("misfits", partial(self._misfits, whole))
         return (costs + (rows.seen_together + more) * coding.worth * misfits).ravel()

@@ -152,6 +152,9 @@ class MDL(BIC):
     def _tabled(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         return torch.zeros_like(children, dtype=torch.bool)
 
+    def ties(self, data: Dataset) -> bool:
+        return False
+
     def local(self, data: Dataset, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         columns = (1 + design_widths(data)[parents.long()].sum(1)).double()
         columns *= ~data.intervened.all(0)[children.long()]

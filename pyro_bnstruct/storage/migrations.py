@@ -63,6 +63,7 @@ def _from_5(header: Json, arrays: ByPath) -> None:
     ]
 
     settings = header["settings"]
+    # Old files answer with today's mechanisms, so the flag that asked for the old ones goes.
     settings.pop("version_1_models", None)
     settings.update(effort=1.0, score={"options": {}, "cell_priors": []} | settings["score"])
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from ...checks import listing
-from ...effort import allowed, approximated
+from ...effort import allowed, approximated, work
 from ...seeds import child_seed, normal, torch_generator
 from ...tensors import groups
 from ..worlds import Codes
@@ -25,9 +25,9 @@ from .strata import Strata
 from .study import Study
 from .subgroups import distances
 
-# The work of one fit is counted as (rows + _ROWS) * (regressors + _COLUMNS), times _WITH_GAPS if
-# cells are missing. At an effort of 1, all fits of a question together may take _WORK.
-_WORK, _ROWS, _COLUMNS, _WITH_GAPS = 1.2e6, 1500, 10, 8
+# One fit counts as (rows + _ROWS) * (regressors + _COLUMNS) fitted rows, times _WITH_GAPS if cells
+# are missing. At an effort of 1, all fits of a question together may take the work _WORK.
+_WORK, _ROWS, _COLUMNS, _WITH_GAPS = 0.4, 1500, 10, 8
 # At an effort of 1, at most this many sets are fitted in full. The linear offsets of `Strata` carry
 # most of the spread between sets, so more fits add little.
 _MOST_FITS = 12
@@ -97,8 +97,8 @@ class Adjustment(Estimator):
     def _work_of_a_fit(self) -> float:
         data, regressors = self._study.data, self._sets.regressors
         size = float(regressors.sum(1).double().mean())
-        work = (min(len(data), 2 * ROWS_TO_SEARCH) + _ROWS) * (size + _COLUMNS)
-        return work * (1 if data.complete else _WITH_GAPS)
+        rows = (min(len(data), 2 * ROWS_TO_SEARCH) + _ROWS) * (size + _COLUMNS)
+        return work(fitted_rows=rows * (1 if data.complete else _WITH_GAPS))
 
     def _fitted_parts(self) -> list[Part]:
         """Fit one regression for each stratum, the likeliest first, and draw its coefficients.

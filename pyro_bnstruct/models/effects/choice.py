@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Sequence
 
 import torch
@@ -10,17 +9,17 @@ import torch
 from ..ensemble import Ensemble
 from .adjustment import Adjustment
 from .contrast import Contrast, Estimator, Subgroup
-from .fit import DETERMINED, Unsuited
+from .fit import Unsuited
 from .network import Network
 from .sets import AdjustmentSets
 from .study import Study
 
 # A world is one graph with one draw of its parameters. With this many, the share of the graphs that
 # rule an effect out has a Monte Carlo error below 0.01.
-WORLDS = 4000
+_ADJUSTED_WORLDS = 4000
 
 
-def even_worlds(items: torch.Tensor, count: int = WORLDS) -> torch.Tensor:
+def even_worlds(items: torch.Tensor, count: int = _ADJUSTED_WORLDS) -> torch.Tensor:
     """Assign one of the items, such as graphs, to each of `count` worlds, in equal shares."""
     return items[torch.arange(count) * len(items) // count]
 
@@ -44,15 +43,14 @@ def estimator_for(
     """
     if study is None:
         return Network(ensemble(), contrast, seed)
-    worlds = even_worlds(study.draws.spread(WORLDS)) if worlds is None else worlds
+    worlds = even_worlds(study.draws.spread(_ADJUSTED_WORLDS)) if worlds is None else worlds
     try:
         _check_question(study, contrast)
         sets = AdjustmentSets.of(study, worlds, contrast, {*subgroups[0].given, *modifiers})
         _check_graphs(study, contrast, sets, subgroups[0])
         return Adjustment(study, contrast, sets, subgroups, seed, share)
     except Unsuited as unsuited:
-        overlap = 0.0 if str(unsuited) == DETERMINED else math.nan
-        return Network(ensemble(), contrast, seed, str(unsuited), overlap)
+        return Network(ensemble(), contrast, seed, str(unsuited), unsuited.overlap)
 
 
 def _check_question(study: Study, contrast: Contrast) -> None:

@@ -29,11 +29,17 @@ _FEWEST_ROWS, _FEWEST_OF_A_STATE = 12, 2
 _DETERMINED = 0.01
 
 TOO_FEW_ROWS = "too few rows show the outcome at these values of the treatment"
-DETERMINED = "other variables determine the treatment, so no rows are comparable"
 
 
 class Unsuited(Exception):
-    """The signal that adjustment cannot answer a question. Its message gives the reason."""
+    """The signal that adjustment cannot answer a question.
+
+    Its message gives the reason. `overlap` is the share of comparable rows, if the reason shows it.
+    """
+
+    def __init__(self, reason: str, overlap: float = math.nan) -> None:
+        super().__init__(reason)
+        self.overlap = overlap
 
 
 def table_of(study: Study, contrast: Contrast, weights: torch.Tensor, number: int = 0) -> Rows:
@@ -104,7 +110,8 @@ class AdjustedFit:
                 rows, outcome, treatments, adjusted, searched, linked, subgroups
             )
             if min(own.unexplained for own in model.treatments) < _DETERMINED:
-                raise Unsuited(DETERMINED)
+                reason = "other variables determine the treatment, so no rows are comparable"
+                raise Unsuited(reason, overlap=0.0)
             return model
 
         if missing[weights > 0][:, [outcome, *regressors]].any():

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import torch
 
+from ...effort import allowed
 from ...mechanisms.terms import Term
 from ...tensors import distinct_rows, groups
 from .contrast import Contrast
@@ -17,7 +18,7 @@ from .outcome_terms import straight_term
 from .sets import AdjustmentSets
 from .study import Study
 
-# The linear estimates may take this many operations, counted as columns cubed for each set.
+# At an effort of 1, the linear estimates may take this many operations: columns cubed for each set.
 _LINEAR_WORK = 4e9
 # The number of sets with a linear estimate of their own is kept within these bounds. The upper one
 # shows the spread of all sets to within about a twentieth.
@@ -61,7 +62,7 @@ class Strata:
         nodes = [*contrast.treatments, *(v for v in others if v not in contrast.treatments)]
         terms = [straight_term(rows, node) for node in nodes]
         columns = sum(len(term.sizes) for term in terms)
-        count = int(min(max(_LINEAR_WORK / columns**3, _FEWEST_LINEAR), _MOST_LINEAR))
+        count = int(min(max(allowed(_LINEAR_WORK) / columns**3, _FEWEST_LINEAR), _MOST_LINEAR))
         if len(first) > count:
             # Similar sets are neighbours in this order. Each run of worlds takes its middle set.
             ordered, order = kinds.sort(stable=True)

@@ -151,7 +151,8 @@ class Weighting:
         Each world has enough particles for an average of its own.
         """
         request, seen = self._request, self._request.seen
-        count = min(_WORLDS[0], _PARAMETERS // self._scope.parameters() + 1)
+        count = _power_within(int(allowed(_WORLDS[0])), (_FEWEST_WORLDS, _WORLDS[1]))
+        count = min(count, _PARAMETERS // self._scope.parameters() + 1)
         worlds = self._worlds(self._scope.worlds(count))
         points, again = self._next_points(count, _FEWEST_PARTICLES)
         step = max(1, _CHUNK // (count * _FEWEST_PARTICLES * len(self._nodes)))

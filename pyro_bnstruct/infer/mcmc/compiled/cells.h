@@ -18,13 +18,13 @@ typedef struct {
     const int32_t *counts;
     const double *shares, *columns, *tails, *coefficients;
     const int64_t *states, *column_starts, *state_columns, *conditions;
-    const int64_t *cell_starts, *cell_rows, *latent_starts;
+    const int64_t *cell_starts, *cell_rows;
     const int64_t *node_starts, *batch_nodes, *row_starts, *batch_rows, *views;
     const int16_t *codes, *members;
     const uint8_t *holds;
 } Model;
 
-enum { MODEL_SIZES = 11, MODEL_ARRAYS = 20, MOST_ARRAYS = 32, MOST_LABELS = 32 };
+enum { MODEL_SIZES = 11, MODEL_ARRAYS = 19, MOST_ARRAYS = 32, MOST_LABELS = 32 };
 
 /* A term's contingency table. Every cell has the prior count `even`, or else its own in `priors`,
    which is computed on first use. */

@@ -105,7 +105,7 @@ def _by_chain(
     model = compiled.buffers(
         *(layout.whole_counts, layout.shares, layout.columns, batches.tails, terms.coefficients),
         *(layout.states, layout.column_starts, layout.state_columns, layout.conditions),
-        *(layout.cell_starts, layout.cell_rows, layout.latent_starts),
+        *(layout.cell_starts, layout.cell_rows),
         *(batches.node_starts, batches.nodes, batches.row_starts, batches.rows, terms.views),
         *(layout.shown_codes, terms.members, layout.holds),
     )

@@ -63,16 +63,18 @@ class Terms:
         kept, places = distinct(set_keys(sets, nodes) + (used << 32) + masses)
         pairs, parent_sets = 1 + places.view(2, -1).T.numpy(), np.zeros((*views.shape, 2), np.int64)
         parent_sets[parent_set, group] = pairs[: len(parent_set)]
-        laws = _own_laws(score, layout, sets.shape[1])
+        marginals = _marginals(score, layout, sets.shape[1])
         return cls(
-            views=np.concatenate([[0], used[kept].numpy(), laws[0]]),
-            members=np.vstack([np.full(sets.shape[1], nodes), sets[kept].numpy(), laws[1]]).astype(
-                np.int16
-            ),
-            coefficients=np.vstack([np.zeros(4), found[kept].numpy(), laws[2]]),
+            views=np.concatenate([[0], used[kept].numpy(), marginals[0]]),
+            members=np.vstack(
+                [np.full(sets.shape[1], nodes), sets[kept].numpy(), marginals[1]]
+            ).astype(np.int16),
+            coefficients=np.vstack([np.zeros(4), found[kept].numpy(), marginals[2]]),
             parent_sets=parent_sets,
-            standing=np.append(pairs[len(parent_set) :], 1 + len(kept) + np.arange(len(laws[0]))),
-            signs=np.append(np.tile([1.0, -1.0], len(unseen)), np.ones(len(laws[0]))),
+            standing=np.append(
+                pairs[len(parent_set) :], 1 + len(kept) + np.arange(len(marginals[0]))
+            ),
+            signs=np.append(np.tile([1.0, -1.0], len(unseen)), np.ones(len(marginals[0]))),
         )
 
     def of_graphs(self, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +96,7 @@ class Terms:
         )
 
 
-def _own_laws(score: JointScore, layout: Layout, width: int) -> tuple[np.ndarray, ...]:
+def _marginals(score: JointScore, layout: Layout, width: int) -> tuple[np.ndarray, ...]:
     """Give the views, members and coefficients of the marginal terms of incomplete numbers."""
     numbers = np.flatnonzero((layout.states == 0) & (np.diff(layout.cell_starts) > 0))
     views = np.hstack([layout.node_views[numbers], layout.set_views[numbers, None]])
