@@ -64,16 +64,16 @@ def with_a_near_copy():
     return np.mean(missed)
 
 
-def in_a_chain():
-    """The expected wrong arrows in a chain, whose second variable was set to one value."""
-    wrong, chain = [], bns.DAG("abcd", zip("abc", "bcd", strict=True))
-    for seed in range(8):
-        noise, was_set = np.random.default_rng(seed).normal(size=(4, 1500)), np.arange(1500) >= 1000
-        b = np.where(was_set, 0.5, noise[0] + noise[1])
-        frame = pd.DataFrame({"a": noise[0], "b": b, "c": b + noise[2], "d": b + noise[2:].sum(0)})
-        found = learn(frame, targets=pd.DataFrame({"b": was_set}))
-        wrong.append(found.compare(chain).expected_shd)
-    return np.mean(wrong)
+def after_one_set_row():
+    """The strongest direction between two variables, after one row in which one of them was set."""
+    strongest = []
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=101)
+        frame = pd.DataFrame({"x": x, "y": x + 0.3 * x**2 + rng.normal(size=101)})
+        probs = learn(frame, targets=pd.DataFrame({"y": np.arange(101) == 100})).edge_probs()
+        strongest.append(probs.max(axis=None))
+    return np.mean(strongest)
 
 
 def with_experiments():
@@ -212,7 +212,7 @@ HEURISTICS = {
         {"scores.coding.labels._NEARLY_CONSTANT": 2.0},
     ),
     "choices from the observational rows": (
-        in_a_chain,
+        after_one_set_row,
         {"scores.coding.choice._FEWEST_BASE_ROWS": np.inf},
     ),
     "believing clean experiments": (

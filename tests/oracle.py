@@ -41,8 +41,10 @@ class Tables:
         return self.codes[~self.was_set[:, child]][:, [*parents, child]]
 
     def _score(self, child, parents, kind="bdeu", ess=1):
-        rows = list(map(tuple, self._rows(child, parents).tolist()))
-        cells, margins = Counter(rows), Counter(row[:-1] for row in rows)
+        rows, margins = self._rows(child, parents), Counter()
+        cells = Counter(zip(*rows.T.tolist(), strict=True))
+        for cell, n in cells.items():
+            margins[cell[:-1]] += n
         r, q = self.states[child], math.prod(self.states[p] for p in parents)
         if kind in ("bdeu", "k2"):
             a = ess / (r * q) if kind == "bdeu" else 1

@@ -46,7 +46,9 @@ class Continuous(Regression):
     def unrecorded_mean(self, linear: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
         """Compute the mean before rounding and clipping."""
 
-    def least_squares(self, design: torch.Tensor, y: torch.Tensor) -> Bounds:
+    def least_squares(
+        self, design: torch.Tensor, y: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """Fit `y` by weighted least squares, and return the coefficients and the residuals."""
         weighted, ridge = design * self.rows.counts, 1e-6 * torch.eye(len(design)).to(design)
         coefficients = torch.linalg.solve(weighted @ design.T + ridge, weighted @ y)

@@ -23,6 +23,7 @@ SampleSite = Callable[[str, Any], torch.Tensor]
 Parents = Sequence[torch.Tensor]
 """The values of each parent."""
 Bounds = tuple[torch.Tensor, torch.Tensor]
+"""The lower and the upper ends of intervals."""
 
 OWN = "own"
 """The `kind` of a mechanism that the user wrote."""

@@ -308,7 +308,9 @@ class RegressionCPD(CPD):
     def _codes(self, parents: Parents) -> Columns:
         return dict(zip(self.parents, parents, strict=True))
 
-    def predict(self, parameters: torch.Tensor, parents: Parents) -> Bounds:
+    def predict(
+        self, parameters: torch.Tensor, parents: Parents
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """Compute the linear predictors, and return them with the shape parameters."""
         (intercept, *by_term), shape = self._split(parameters)
         linear, codes = intercept[..., 0], self._codes(parents)

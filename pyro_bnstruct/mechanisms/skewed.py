@@ -11,7 +11,6 @@ import torch
 
 from .calibration import MeanEquations
 from .continuous import LEAST_NOISE, MOST_TIED
-from .cpd import Bounds
 from .deviates import log_normal_density
 from .gaussian import Gaussian
 from .laplace import Expansion, expand_rows
@@ -87,7 +86,7 @@ class Skewed(Location):
         y = fenced((data.quantile(0.5) - data.mean) / data.scale)
         return replace(equations, y=fenced(y - self.least_squares(equations.design, y)[1]))
 
-    def _placing(self, shape: torch.Tensor) -> Bounds:
+    def _placing(self, shape: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Compute the offset and the log scale that give the noise a mean of 0 and its width."""
         heaviness = (-shape[..., 2]).exp()
         lean = shape[..., 1] * heaviness

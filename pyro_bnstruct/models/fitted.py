@@ -42,6 +42,10 @@ class Fitted:
     def __init__(self, data: Dataset, settings: Settings, result: Result) -> None:
         self._data, self._settings, self._result = data, settings, result
 
+    def __reduce__(self) -> tuple[type, tuple[Dataset, Settings, Result]]:
+        """Leave the cached fits out of a copy or a pickle. They are made again on demand."""
+        return type(self), (self._data, self._settings, self._result)
+
     @property
     def _one_table(self) -> Dataset:
         """One complete table that stands for the data."""

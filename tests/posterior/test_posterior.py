@@ -82,8 +82,12 @@ def test_changing_a_result_leaves_the_posterior_alone(sachs_posterior):
 
 
 def test_a_posterior_can_be_copied_and_sent_to_a_worker(sachs_posterior):
+    answer = sachs_posterior.query("Akt", do={"PKC": "LOW"}, seed=0)
+    sachs_posterior.effect("Akt", do={"PKC": "LOW"}, versus={"PKC": "HIGH"}, state="LOW", seed=0)
+    sachs_posterior.model()
     for twin in (copy.deepcopy(sachs_posterior), pickle.loads(pickle.dumps(sachs_posterior))):
         assert twin.edge_probs().equals(sachs_posterior.edge_probs())
+        assert twin.query("Akt", do={"PKC": "LOW"}, seed=0).equals(answer)
 
 
 def test_a_posterior_displays_with_names_as_text():

@@ -55,7 +55,8 @@ class Experiment:
         rows = torch.stack([table.heaviest_subsets(torch.tensor(g)) for g in all_dags(4)])
         self.start = rows[np.stack([rng.choice(543, CHAINS, p=p) for p in self.exact], 1)]
         self.state, self.target = State.at(table, self.start), Target.of(table)
-        mix = {move: (MOVES[move], 1)} if isinstance(move, str) else {"other": (move, 1)}
+        moves = {m: MOVES[m] for m in move.split("+")} if isinstance(move, str) else {"other": move}
+        mix = {name: (own, 1 / len(moves)) for name, own in moves.items()}
         self.tuning = replace(first_tuning(table, mix), betas=np.array(betas))
 
     def with_short_lists(self):
@@ -99,7 +100,7 @@ def test_a_move_without_its_hastings_term_fails(move):
     assert Experiment(careless, [0.3], "constrained").run().p_value() < 1e-12
 
 
-@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("move", [*MOVES, "edge+rev"])
 def test_each_move_keeps_every_level_of_a_ladder(move, device):
     assert Experiment(move, [1.0, 0.5, 0.2], "constrained", device).run().p_value() > FALSE_ALARM
 
