@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 import pyro
 import pyro.distributions as dist
+import pytest
 
 import pyro_bnstruct as bns
 
 ROOT = Path(__file__).resolve().parents[1]
 SAVED = ROOT / "tests/data"
 SPRINKLER = bns.DAG.from_modelstring("[C][S|C][R|C][W|S:R]")
+
+
+def long(*cases):
+    """Mark cases of a test as ones that only benchmarks/long_runs.py runs."""
+    return [pytest.param(case, marks=pytest.mark.long) for case in cases]
 
 
 def learn(data, **options):

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from examples import learn
+from examples import learn, long
 
 import pyro_bnstruct as bns
 
@@ -20,6 +20,9 @@ TABLES = [
     for switches in product([0, 1], repeat=len(FEATURES))
     if sum(switches) % 2
 ]
+# Any two features meet in a few of those already.
+FEW_TABLES = [(name,) for name in FEATURES] + [tuple(FEATURES)]
+FURTHER_TABLES = [table for table in TABLES if table not in FEW_TABLES]
 METHODS = {
     "mcmc": bns.HeatedMCMC(precision=0.02),
     "exact": bns.Exact(draws=500),
@@ -57,7 +60,7 @@ def table_with(features):
     return frame, options
 
 
-@pytest.mark.parametrize("features", TABLES, ids="+".join)
+@pytest.mark.parametrize("features", [*FEW_TABLES, *long(*FURTHER_TABLES)], ids="+".join)
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_saves_answers_and_extends(method, features, tmp_path):
     frame, options = table_with(features)

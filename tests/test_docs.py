@@ -1,12 +1,13 @@
 """Every printed example and every tutorial runs."""
 
+import ast
 import re
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,10 +41,20 @@ def test_the_demo_runs(capsys):
     assert "Converged." in capsys.readouterr().out
 
 
+@pytest.mark.filterwarnings("default::pyro_bnstruct.ConvergenceWarning")
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tutorials/*.ipynb")), ids=lambda path: path.stem)
 def test_tutorials_open_with_a_question_show_pictures_and_run(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
     assert notebook.cells[0].source.splitlines()[0].endswith("?")
     assert "image/png" in path.read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    NotebookClient(notebook, timeout=300).execute()
+    # Starting a kernel for each notebook would take longer than most of them run.
+    names = {}
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        statements = ast.parse(cell.source).body
+        shown = statements.pop() if isinstance(statements[-1], ast.Expr) else None
+        exec(ast.unparse(statements), names)
+        repr(shown and eval(ast.unparse(shown), names))
+        for number in plt.get_fignums():
+            plt.figure(number).canvas.draw()
+        plt.close("all")

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from importlib.resources import as_file, files
+import json
+from importlib.resources import files
 
+import torch
+
+from ..mechanisms.table import fixed_table
 from ..models.compiled import CompiledModel
+from ..variables.base import Variable
+from ..variables.labels import Labels
 
 
 def sachs() -> CompiledModel:
@@ -33,5 +39,20 @@ def asia() -> CompiledModel:
 
 
 def _network(name: str) -> CompiledModel:
-    with as_file(files(__name__) / f"{name}.bif") as path:
-        return CompiledModel.from_bif(path)
+    """Read a network whose tables have one row for each configuration of the parents.
+
+    The files are JSON, because pgmpy takes seconds to import and to read even a small BIF file.
+    """
+    nodes = json.loads((files(__name__) / f"{name}.json").read_text(encoding="utf-8"))
+    names = list(nodes)
+    variables: list[Variable] = [
+        Labels(name, "categorical", states=tuple(node["states"]), declared=True)
+        for name, node in nodes.items()
+    ]
+    cpds = []
+    for position, node in enumerate(nodes.values()):
+        parents = tuple(map(names.index, node["parents"]))
+        shape = [len(variables[member].states) for member in (*parents, position)]
+        probs = torch.tensor(node["rows"], dtype=torch.float64, device="cpu").view(shape)
+        cpds.append(fixed_table(variables, position, parents, probs))
+    return CompiledModel(variables, cpds)

@@ -245,3 +245,14 @@ def _cell_index(codes: Sequence[torch.Tensor], shape: Sequence[int]) -> torch.Te
 
 def _log_beta(concentration: torch.Tensor) -> torch.Tensor:
     return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
+
+
+def fixed_table(
+    variables: Sequence[Variable], node: int, parents: tuple[int, ...], probs: torch.Tensor
+) -> CPD:
+    """Make the CPD of a known table, whose axes are the parents and then the node.
+
+    Published tables are rounded, so each row is scaled to sum to 1.
+    """
+    probs = probs / probs.sum(-1, keepdim=True)
+    return TableCPD(variables, node, parents, 1.0, probs).fixed_at(probs)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import torch
 from ..checks import listing
 from ..graph.dag import DAG
 from ..mechanisms.cpd import CPD
-from ..mechanisms.table import TableCPD
+from ..mechanisms.table import fixed_table
 from ..variables.base import Variable, plain
 from ..variables.labels import Labels
 
@@ -42,8 +41,7 @@ def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
         parents = tuple(sorted(names.index(name) for name in table.variables[1:]))
         axes = [table.variables.index(names[member]) for member in (*parents, node)]
         probs = torch.tensor(np.transpose(np.asarray(table.values, float), axes).copy())
-        probs = probs / probs.sum(-1, keepdim=True)
-        cpds.append(TableCPD(variables, node, parents, 1.0, probs).fixed_at(probs))
+        cpds.append(fixed_table(variables, node, parents, probs))
     return variables, cpds
 
 
@@ -74,12 +72,8 @@ def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) 
     return network
 
 
-@lru_cache(maxsize=4)
 def from_bif(text: str) -> Any:
-    """Parse the text of a BIF file into a pgmpy network, which the caller must not change.
-
-    pgmpy takes a second even for a small file, so the last few networks are cached.
-    """
+    """Parse the text of a BIF file into a pgmpy network."""
     from pgmpy.readwrite import BIFReader
 
     # Without a final line break, pgmpy drops the last table.

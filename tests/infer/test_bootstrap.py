@@ -9,6 +9,7 @@ from pyro_bnstruct.data.dataset import Dataset
 from pyro_bnstruct.infer.bootstrap import resample
 
 
+@pytest.mark.long
 def test_skeleton_strengths_equal_bnlearns(shared):
     frame, _, _ = reference_case(shared, "sachs_200")
     reference = pd.read_csv(shared / "reference/sachs_200.bootstrap_edges.csv", index_col=0)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyro
 import pytest
 import torch
-from examples import learn, only
+from examples import learn, long, only
 from pyro.infer import Predictive
 from scipy import stats
 from scipy.special import logsumexp
@@ -144,9 +144,10 @@ def test_new_rows_have_the_evidence_that_averaging_over_parameters_gives(family,
 
 
 @every_kind
-def test_the_marginal_likelihood_meets_importance_sampling(family, kind):
+@pytest.mark.parametrize("outcomes", [1, *long(None)], ids=["first outcome", "all outcomes"])
+def test_the_marginal_likelihood_meets_importance_sampling(family, kind, outcomes):
     """The proposal is the posterior, whose density and the prior's are those of the Pyro sites."""
-    for data, cpd in fits(family, kind, rows=1600, choices=((0,), (1,))):
+    for data, cpd in fits(family, kind, rows=1600, choices=((0,), (1,)))[:outcomes]:
         pyro.set_rng_seed(0)
         drawn, log_weights = {}, []
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pyro
 import pyro.distributions as dist
 import pytest
-from examples import effect_of, in_order, mean_under, queried_effect
+from examples import effect_of, in_order, long, mean_under, queried_effect
 from scipy.special import expit
 
 import pyro_bnstruct as bns
@@ -109,7 +109,7 @@ def test_shrunk_levels_lend_nothing_to_a_parent_that_differs_between_them():
     assert queried_effect(model) == pytest.approx(slope, abs=0.1)
 
 
-@pytest.mark.parametrize("with_child", [False, True])
+@pytest.mark.parametrize("with_child", [False, *long(True)])
 def test_a_count_that_is_mostly_missing_at_high_doses_keeps_its_mean(with_child):
     rng = np.random.default_rng(0)
     x = rng.normal(size=3000)
@@ -120,7 +120,7 @@ def test_a_count_that_is_mostly_missing_at_high_doses_keeps_its_mean(with_child)
     assert mean_under(in_order(frame), {"x": 2}) == pytest.approx(22.2, abs=1)
 
 
-@pytest.mark.parametrize("gappy", ["y", "a"])
+@pytest.mark.parametrize("gappy", ["a", *long("y")])
 @pytest.mark.parametrize("own", [False, True])
 def test_gaps_do_not_dilute_a_product(gappy, own):
     def product(parents):

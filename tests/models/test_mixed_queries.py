@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from examples import MIXED_FAMILIES, gaussian_chain, largest_gap, learn, mixed, only, rank
+from examples import MIXED_FAMILIES, gaussian_chain, largest_gap, learn, long, mixed, only, rank
 from regimes import simulate
 from scipy import stats
 
@@ -33,6 +33,7 @@ def test_a_numbers_interval_is_that_of_least_squares():
     assert answer.tolist() == pytest.approx(expected, abs=0.2 * fit.intercept_stderr)
 
 
+@pytest.mark.long
 def test_effects_cover_the_truth_at_about_their_stated_rate():
     covered = []
     for seed in range(60):
@@ -85,7 +86,7 @@ def test_information_gain_picks_the_middle_of_a_chain():
     assert rank(found, 30, candidates=[{"B": 12.5}])["do"][0] == {"B": 12.5}
 
 
-@pytest.mark.parametrize("score", [None, "mlik"])
+@pytest.mark.parametrize("score", ["mlik", *long(None)])
 def test_information_gain_on_mixed_data_agrees_with_refitting(score):
     found = learn(mixed(100)[["age", "sick"]], score=score, method="exact")
     for do in ({"sick": "yes"}, {"age": 70.0}):
@@ -103,7 +104,7 @@ def test_observing_more_is_not_promised_to_orient_what_the_score_ties(score):
     assert gains.tolist() == pytest.approx([np.log(2), 0], abs=0.01)
 
 
-@pytest.mark.parametrize("score", [None, "evidence", "bic"])
+@pytest.mark.parametrize("score", [None, *long("evidence", "bic")])
 def test_gains_on_every_kind_of_column_are_the_same_on_any_device(score, device):
     frame = simulate("mixed", 2, rows=150, nodes=4, edges=3)[0]
     frame["spent"] = frame["v0"].rank().where(frame.index % 2 == 0, 0) / 7

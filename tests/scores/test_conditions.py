@@ -230,6 +230,7 @@ def test_bad_conditions_are_named(options, message):
         exact(frame, **{"conditions": "trial", "targets": "set", **options})
 
 
+@pytest.mark.long
 def test_raw_sachs_predicts_erk_under_its_inhibitor(shared):
     cells, drug = bns.read_csv(shared / "data/public/sachs_conditions.csv"), "cd3cd28+u0126"
     found = learn(cells, conditions="condition", targets="target")

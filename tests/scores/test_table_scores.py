@@ -63,6 +63,7 @@ def test_a_node_that_is_always_set_scores_zero(kind):
     assert scores["B"] == 0 and scores["C"] < 0
 
 
+@pytest.mark.long
 def test_a_million_rows_lose_no_precision():
     frame = pd.DataFrame(np.random.default_rng(0).integers(3, size=(10**6, 2)), columns=["A", "B"])
     found = bns.score(bns.DAG.from_modelstring("[A][B|A]"), frame, "bdeu", by_node=True)["B"]

@@ -130,6 +130,7 @@ def test_the_cost_follows_given_candidates_and_the_result_states_them():
     assert len(found.consensus().edges) in range(95, 110)
 
 
+@pytest.mark.long
 def test_many_rows_of_many_independent_states_give_no_edges():
     found = learn(noise(25_000, 30, states=15).astype("category"))
     assert found.converged and found.edge_probs().max(axis=None) < 0.01

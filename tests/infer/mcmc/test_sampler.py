@@ -12,6 +12,7 @@ from examples import (
     largest_gap,
     learn,
     learn_bdeu,
+    long,
     lopsided,
     parity_trap,
     reference_case,
@@ -28,7 +29,7 @@ ALL_MOVES = {"edge": 0.6, "rev": 0.1, "mbr": 0.1, "block": 0.2}
 unchecked = pytest.mark.filterwarnings("ignore::pyro_bnstruct.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [0, *long(1, 2, 3, 4)])
 @pytest.mark.parametrize(
     "name", ["sachs_200", "sachs_interventional", "child_1000", "insurance16_5000"]
 )
@@ -41,6 +42,7 @@ def test_defaults_meet_the_exact_references(shared, name, seed):
         assert largest_gap(chains.edge_probs(), reference) < 0.04
 
 
+@pytest.mark.long
 def test_the_tuned_ladder_meets_the_reference_that_traps_unheated_chains(shared):
     frame, options, reference = reference_case(shared, "insurance16_5000")
     found = learn(frame, method=HeatedMCMC(max_sweeps=8000), **options)
@@ -120,6 +122,7 @@ def test_slow_chains_finish_with_exact_draws_that_extend_and_save(tmp_path, devi
     assert bns.extend(loaded, draws=8000, progress=False).dags == longer.dags
 
 
+@pytest.mark.long
 def test_many_rows_of_copies_converge():
     rng = np.random.default_rng(0)
     codes = rng.integers(3, size=(30, 25_000))

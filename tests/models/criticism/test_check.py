@@ -77,6 +77,7 @@ def test_a_forbidden_edge_shows_as_dependence():
     assert "still depends on 'a'" in table.loc["y", "problem"]
 
 
+@pytest.mark.long
 def test_it_is_silent_on_well_specified_tables():
     problems = []
     for seed in range(5):

@@ -14,6 +14,7 @@ from examples import (
     effect_of,
     in_order,
     learn,
+    long,
     only,
     rank,
     slope_on_b,
@@ -137,7 +138,7 @@ def test_a_number_is_grouped_by_quartiles():
     assert effect_of(found, given={"age": 3.0}).mean == pytest.approx(3, abs=0.15)
 
 
-@pytest.mark.parametrize("errors", [1, 2, 3])
+@pytest.mark.parametrize("errors", [2, *long(1, 3)])
 def test_the_intervals_of_small_effects_cover_nine_times_in_ten(errors):
     """Of 40 intervals with that chance, fewer than 31 cover once in 200 times."""
     hits, truth = 0, errors * 2 / 200**0.5
