@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from .continuous import LEAST_NOISE, MOST_TIED
+from .cpd import Bounds
 from .deviates import log_normal_density
 from .laplace import Expansion, expand_rows
 from .location import Location
@@ -87,14 +88,27 @@ class TwoHumped(Location):
         z = (noise[..., None] - centers) / deviations
         return (log_chances + log_normal_density(z) - shape[..., 2:]).logsumexp(-1)
 
+    def _bracket(self, shape: torch.Tensor, z: torch.Tensor) -> Bounds:
+        """Enclose the noise whose normal deviate is `z`, by bisection on the nearer tail's mass."""
+        log_chances, centers, deviations = self._humps(shape)
+        low, high = (centers + deviations * z[..., None]).aminmax(dim=-1)
+        side, wanted = torch.where(z < 0, -1, 1).to(z), torch.special.erfc(z.abs() / math.sqrt(2))
+        humps = [
+            (log_chances[..., h].exp(), centers[..., h], side / math.sqrt(2) / deviations[..., h])
+            for h in range(2)
+        ]
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            first, second = (
+                (middle - center).mul_(rate).erfc_().mul_(chance) for chance, center, rate in humps
+            )
+            short = (first.add_(second) > wanted) == (z >= 0)
+            low, high = middle.where(short, low), high.where(short, middle)
+        return low, high
+
     def value(self, linear: torch.Tensor, shape: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
         with torch.no_grad():
-            _, centers, deviations = self._humps(shape)
-            low, high = (centers + deviations * z[..., None]).aminmax(dim=-1)
-            for _ in range(_HALVINGS):
-                middle = (low + high) / 2
-                short = self._deviate_of(middle, shape) < z
-                low, high = middle.where(short, low), high.where(short, middle)
+            low, high = self._bracket(shape, z)
         noise = (low + high) / 2
         for _ in range(2):
             # The last step also carries the gradient of the implicit solution.

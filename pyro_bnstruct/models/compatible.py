@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -34,6 +35,9 @@ _STEPS_PER_CHOICE = 3
 # A parent set in a smaller share of the graphs adds little to an answer, so its chain is kept short
 # and its mechanism is chosen only once.
 _LIKELY = 0.2
+# The variance between imputations grows with the share of incomplete rows. So below this share,
+# proportionally fewer tables give the same Monte Carlo error, though never fewer than this many.
+_POOLS_ALL, _FEWEST_POOLED = 0.25, 16
 # Each local model's mechanism keeps the table that it was chosen on, so a larger table is
 # subsampled to save memory. So many cells take 8 MB.
 _CELLS_TO_CHOOSE = 1 << 20
@@ -161,7 +165,8 @@ class CompatibleFits:
         """Pool the fits on these tables into one CPD with the mean and spread of their mixture."""
         if not self._has_gaps:
             return self._as_sampled
-        fits = list(map(self.on, numbers))
+        wanted = math.ceil(len(numbers) * self._incomplete_share / _POOLS_ALL)
+        fits = list(map(self.on, numbers[: max(_FEWEST_POOLED, wanted)]))
         return fits[0].pooled(fits)
 
 
