@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import hypothesis
@@ -12,6 +13,11 @@ from pyro_bnstruct.infer.mcmc import compiled
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from scanning the imported modules again and again."""
+    gc.freeze()
 
 
 class ReferenceFiles:

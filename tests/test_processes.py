@@ -6,7 +6,7 @@ import sys
 
 import joblib
 import pytest
-from examples import learn, lopsided, rank
+from examples import learn, long, lopsided, rank
 
 import pyro_bnstruct as bns
 
@@ -21,14 +21,15 @@ print(bns.rank_interventions(found, 10, simulations=20, seed=0, progress=False))
 """
 
 
-def test_the_hash_seed_changes_nothing_and_heavy_imports_wait():
+@pytest.mark.parametrize("seeds", ["01", *long("012")])
+def test_the_hash_seed_changes_nothing_and_heavy_imports_wait(seeds):
     processes = [
         subprocess.Popen(
             [sys.executable, "-c", PROGRAM],
             env={**os.environ, "PYTHONHASHSEED": seed, "OMP_NUM_THREADS": "1"},
             stdout=subprocess.PIPE,
         )
-        for seed in "012"
+        for seed in seeds
     ]
     (output,) = {process.communicate()[0] for process in processes}
     assert output.startswith(b"[]") and b"gain" in output
@@ -52,10 +53,11 @@ def test_worker_processes_give_the_same_results(in_one_process):
     assert results(2) == in_one_process
 
 
-def test_a_dask_cluster_gives_the_same_results(in_one_process):
+@pytest.mark.parametrize("workers", [1, *long(2)])
+def test_a_dask_cluster_gives_the_same_results(in_one_process, workers):
     from distributed import Client, get_task_stream
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
     with Client(host="127.0.0.1", **options), joblib.parallel_config(backend="dask"):
         with get_task_stream() as tasks:
             assert results(2) == in_one_process

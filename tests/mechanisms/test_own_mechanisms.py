@@ -6,7 +6,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from examples import blanked, largest_gap, learn, rank
+from examples import blanked, largest_gap, learn, long, rank
 from pyro.infer import Predictive
 from scipy import stats
 
@@ -111,7 +111,7 @@ LAWS = {
 }
 
 
-@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("name", ["StudentT", "Poisson", *long("Gamma", "Beta")])
 def test_a_distribution_without_quantiles_still_gives_counterfactuals(name):
     (ours, theirs), x = LAWS[name], line()["x"].to_numpy() / 2
     frame = pd.DataFrame({"x": x, "y": theirs(x).rvs(random_state=0)})

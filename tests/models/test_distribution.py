@@ -106,6 +106,7 @@ def test_tables_that_an_action_cannot_give_have_no_probability(chain):
     assert float(torch.autograd.grad(law.log_prob(law.sample()), top)[0]) == pytest.approx(-1 / 4)
 
 
+@pytest.mark.long
 def test_nuts_and_svi_recover_an_unknown_dose(chain):
     rng = np.random.default_rng(1)
     rows = np.column_stack(

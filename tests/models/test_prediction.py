@@ -192,6 +192,7 @@ def test_rows_from_experiments_are_judged_under_their_own():
     assert found.predict(rows, "X")[1].tolist() == pytest.approx([0.1, 1, 0.5], abs=0.03)
 
 
+@pytest.mark.long
 def test_answers_hardly_move_when_there_is_no_time_to_fit_all(monkeypatch):
     frame = mixed(2000).assign(
         cost=lambda f: f["visits"] + np.random.default_rng(1).normal(size=2000)

@@ -166,6 +166,7 @@ def test_a_few_set_rows_do_not_settle_a_direction_by_changing_the_blocks():
         assert updated.prob([("sick", "age")]) == pytest.approx(odds / (1 + odds), abs=0.15)
 
 
+@pytest.mark.long
 def test_the_bootstrap_the_sampler_and_exact_inference_agree_on_the_links():
     frame, _ = simulate("mixed", 0, nodes=6, edges=6)
     exact, sampled, resampled = (

@@ -40,6 +40,7 @@ def test_the_limit_rises_while_the_posterior_presses_against_it(monkeypatch):
     assert any("chosen automatically" in note for note in found.notes)
 
 
+@pytest.mark.long
 def test_a_parent_that_the_limit_forces_to_stand_as_a_child_raises_it():
     frame = noise(1500, 40)
     chance = 1 / (1 + np.exp(-2.2 * (frame.iloc[:, :4].sum(axis=1) - 2)))

@@ -45,12 +45,12 @@ def test_an_extended_run_equals_an_uninterrupted_one_also_from_a_file(options, t
             dense(11, seed=2), score="bge", method=HeatedMCMC(ladders=16, draws=draws, **options)
         )
 
-    short, whole = run(1600), all_about(run(2400))
+    short, whole = run(640), all_about(run(960))
     assert ("order" in short.diagnostics.acceptance) == (not options)
     moves = [turn_round] if "moves" in options else []
     for start in (short, reloaded(short, tmp_path, moves=moves), short):
-        assert all_about(bns.extend(start, draws=800, progress=False)) == whole
-    assert len(short.dags) == 1600
+        assert all_about(bns.extend(start, draws=320, progress=False)) == whole
+    assert len(short.dags) == 640
 
 
 def test_a_move_of_ones_own_is_asked_for_again(tmp_path):

@@ -56,7 +56,7 @@ def test_additive_asia_meets_the_exact_reference(shared):
     assert largest_gap(found.edge_probs(), reference) < 0.04
 
 
-@pytest.mark.parametrize("start", ["random", "hill_climb"])
+@pytest.mark.parametrize("start", ["random", *long("hill_climb")])
 def test_unheated_chains_that_are_trapped_say_so(shared, start):
     frame, options, _ = reference_case(shared, "insurance16_5000")
     with pytest.warns(bns.ConvergenceWarning, match="R-hat|random starts"):
@@ -191,6 +191,7 @@ def test_chains_that_share_a_start_do_not_vouch_for_its_mode():
         learn_bdeu(parity_trap(), method=method)
 
 
+@pytest.mark.long
 def test_standard_errors_match_the_spread_between_seeds(sachs_rows):
     scores = bns.local_scores(sachs_rows, max_parents=2, progress=False)
     exact = learn(sachs_rows, score=scores, method="exact").edge_probs().to_numpy()
