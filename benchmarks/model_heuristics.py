@@ -13,7 +13,7 @@ import gaps
 import numpy as np
 import pandas as pd
 import regimes
-from conditions import targets_found
+from conditions import judged, real, targets_found
 from harness import arguments, show
 from shifted import World
 
@@ -64,16 +64,16 @@ def with_a_near_copy():
     return np.mean(missed)
 
 
-def after_one_set_row():
-    """The strongest direction between two variables, after one row in which one of them was set."""
-    strongest = []
-    for seed in range(24):
+def after_three_set_rows():
+    """The probability of the backward arrow, after three rows in which the effect was set."""
+    backward, was_set = [], np.arange(103) >= 100
+    for seed in range(100):
         rng = np.random.default_rng(seed)
-        x = rng.normal(size=101)
-        frame = pd.DataFrame({"x": x, "y": x + 0.3 * x**2 + rng.normal(size=101)})
-        probs = learn(frame, targets=pd.DataFrame({"y": np.arange(101) == 100})).edge_probs()
-        strongest.append(probs.max(axis=None))
-    return np.mean(strongest)
+        x = rng.normal(size=103)
+        y = (x + (x**2 - 1) / 2 + rng.logistic(size=103) / 2 > 0) | was_set
+        found = learn(pd.DataFrame({"x": x, "y": y}), targets=pd.DataFrame({"y": was_set}))
+        backward.append(found.edge_probs().loc["y", "x"])
+    return np.mean(backward)
 
 
 def with_experiments():
@@ -102,6 +102,22 @@ def with_shifts(kind, sites=0):
         shd = found.compare(bns.DAG(found.nodes, world.edges)).expected_shd
         wrong.append(shd + targets["targets"] - targets["found"] + targets["false > 0.5"])
     return np.mean(wrong)
+
+
+def in_pooled_conditions():
+    """The expected wrong arrows in a curved study, whose conditions were not declared."""
+    wrong = []
+    for seed in range(12):
+        world = World("curved", seed)
+        found = learn(world.study(4, 500, 1000)[0].drop(columns="condition"), max_parents=4)
+        wrong.append(found.compare(bns.DAG(found.nodes, world.edges)).expected_shd)
+    return np.mean(wrong)
+
+
+def in_the_sachs_cells():
+    """The structural Hamming distance of the consensus from the published graph."""
+    cells, edges = real(SHARED, "sachs_conditions")
+    return judged(learn(cells, conditions="condition", targets="target"), edges)["SHD"]
 
 
 def with_uniform_settings():
@@ -195,6 +211,10 @@ HEURISTICS = {
         {"scores.coding.scales._NORMAL_LEVEL": -1.0},
     ),
     "curves": (partial(in_regimes, ["curved"], 1000), {"scores.coding.curves._ADMITS_AT": np.inf}),
+    "a higher bar for fast waves": (
+        in_pooled_conditions,
+        {"scores.coding.curves._LONE_RIPPLE": 0.0},
+    ),
     "a ridge in the screen for curves": (
         with_a_near_copy,
         {"scores.coding.curves._RIDGE": 1e-9},
@@ -212,12 +232,16 @@ HEURISTICS = {
         {"scores.coding.labels._NEARLY_CONSTANT": 2.0},
     ),
     "choices from the observational rows": (
-        after_one_set_row,
+        after_three_set_rows,
         {"scores.coding.choice._FEWEST_BASE_ROWS": np.inf},
     ),
     "believing clean experiments": (
         with_experiments,
         {"scores.shifts.model.explained": lambda *_: set()},
+    ),
+    "a curve must show in one condition": (
+        in_the_sachs_cells,
+        {"scores.coding.choice._repeats": lambda *_: 1.0},
     ),
     "absorbing many levels": (
         partial(with_shifts, "categorical", sites=30),

@@ -81,7 +81,7 @@ def _number_blocks(
         torch.cat([*parts, indicators], 1),
         torch.tensor([True] * len(parts) + few, device=shares.device),
         rows.counts,
-        caution,
+        max(caution, _repeats(data, rows)),
         None if rows.strata is None else rows.strata[rows.kept],
     )
     return {
@@ -100,3 +100,14 @@ def _indicators(rows: Rows, labels: Mapping[int, LabelBlock]) -> torch.Tensor:
         )
     parts = [block.columns(rows.column(node)) for node, block in labels.items()]
     return torch.cat([rows.counts.new_empty(len(rows.counts), 0), *parts], 1)
+
+
+def _repeats(data: Dataset, rows: Rows) -> float:
+    """Give the ratio of all rows to those of the largest condition, or 1 if nothing may shift.
+
+    Each shifted condition pays for a curve's parameters again, so the curve must show in the rows
+    of one condition. The evidence that it needs is multiplied by this ratio.
+    """
+    if not data.may_differ or not rows.total:
+        return 1.0
+    return rows.total / float(torch.bincount(data.merged.conditions.codes, rows.weights).max())
