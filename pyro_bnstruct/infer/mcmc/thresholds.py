@@ -170,6 +170,9 @@ GAP_ROUNDS = (30, 60)
 # sweeps than this. They are sought among this many pairs of graphs, and each takes this many sweeps
 # of the cells.
 SLOW_SWEEPS, JUMP_PAIRS, ANNEALED_SWEEPS = 8, 1000, 8
+# Annealed jumps may take this many times the work of drawing and scoring the cells. The slow edges
+# decide how long a run takes, so they deserve most of its work.
+JUMP_WORK = 2.0
 # Sweeps cost more with missing cells, so by default such a run gives up at this work per node,
 # within these bounds.
 GAP_WORK_PER_NODE, GAP_WORK = 4.0, (35.0, 300.0)

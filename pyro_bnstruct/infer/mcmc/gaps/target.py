@@ -154,7 +154,8 @@ class GapTarget(Target):
         return run.restarted(tuning=replace(tuning, settling=False))
 
     def _scheduled(self, tuning: Tuning, graphs: torch.Tensor) -> Tuning:
-        """Schedule as many annealed jumps as take about the work of the rest of a sweep.
+        """Schedule as many annealed jumps as their share of the work allows, and at most one a
+        sweep.
 
         `graphs` is [count, nodes], and stands for where the chains will be.
         """
@@ -168,7 +169,7 @@ class GapTarget(Target):
         involved = tries.new_zeros(len(tries), table.nodes + 1).scatter_(1, members.flatten(1), 1)
         # On the way, a cell is weighed under the graphs at both ends.
         each = 2 * thresholds.ANNEALED_SWEEPS * float((tries @ involved)[:-1].numpy() @ drawing)
-        rate = 1 / max(1, round(each / plain))
+        rate = 1 / max(1, round(each / (thresholds.JUMP_WORK * plain)))
         steps = {CELLS: 1, ANNEALED_JUMP: rate}
         return replace(tuning, own_steps=steps, own_work=plain + rate * each, jump_odds=log_odds)
 
