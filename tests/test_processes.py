@@ -53,11 +53,10 @@ def test_worker_processes_give_the_same_results(in_one_process):
     assert results(2) == in_one_process
 
 
-@pytest.mark.parametrize("workers", [1, *long(2)])
-def test_a_dask_cluster_gives_the_same_results(in_one_process, workers):
+def test_a_dask_cluster_gives_the_same_results(in_one_process):
     from distributed import Client, get_task_stream
 
-    options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with Client(host="127.0.0.1", **options), joblib.parallel_config(backend="dask"):
         with get_task_stream() as tasks:
             assert results(2) == in_one_process
