@@ -74,6 +74,7 @@ def learn(
     forbidden: Edges = (),
     tiers: Tiers | None = None,
     candidates: Candidates | None = None,
+    directions: str | None = None,
     method: str | Method = "mcmc",
     effort: float = 1.0,
     seed: int | None = None,
@@ -112,8 +113,12 @@ def learn(
         max_parents: a limit for all variables, or a dict of limits for some. Limits that are not
             given are chosen automatically.
         required, forbidden: lists of `(parent, child)` edges that every graph has, or lacks.
-        tiers: lists of names, earliest first. No edge points to an earlier tier.
+        tiers: lists of names, earliest first. No edge points to an earlier tier. Python's `...`
+            is the tier of all variables that are not named.
         candidates: `{child: its possible parents}`.
+        directions: "cautious" caps what observation alone says about the direction of a link, and
+            is the default under the default score. "textbook" gives the plain Bayesian posterior,
+            and is the default under any other.
         method: "mcmc", "exact", "bagged", "bootstrap", or a configured `HeatedMCMC`, `Exact`,
             `Bagged` or `Bootstrap`.
         effort: a factor on the work that the call may spend.
@@ -137,6 +142,7 @@ def learn(
         forbidden=forbidden,
         tiers=tiers,
         candidates=candidates,
+        directions=directions,
         method=method,
         effort=effort,
         seed=seed,
@@ -227,8 +233,9 @@ def extend(
 ) -> GraphPosterior:
     """Continue a run of MCMC, bagging or the bootstrap, and return the new posterior.
 
-    Chains go on from where they stopped. Bagging and the bootstrap add whole resamples, and double
-    their number if neither `draws` nor `precision` is given.
+    Chains go on from where they stopped, and cautious directions are drawn afresh. Bagging and the
+    bootstrap add whole resamples, and double their number if neither `draws` nor `precision` is
+    given.
 
     Args:
         posterior: the posterior to continue, which is left unchanged.
@@ -249,10 +256,9 @@ def extend(
     draws = None if draws is None else whole_number("draws", draws)
     more = Extension(draws, precision, max_sweeps, time_limit)
     with bar.shown(progress):
-        problem = settings.problem(posterior.dataset)
-        method, found = settings.method.extended(problem, settings.seed, posterior.result, more)
-        found = found.concluded(problem)
-    return _posterior(posterior.dataset, replace(settings, method=method), found)
+        return _posterior(
+            posterior.dataset, *settings.extended(posterior.dataset, posterior.result, more)
+        )
 
 
 @own_devices

@@ -107,6 +107,11 @@ class GraphDraws:
         rows = self.set_indices(slice(number, None, self.ladders))
         return GraphDraws.from_rows(rows[:, None], self.parents)
 
+    def first(self, count: int) -> GraphDraws:
+        """Take at most the first `count` graphs."""
+        rows = self.choices[: -(-count // self.ladders)].long() + torch.tensor(self.starts[:-1])
+        return GraphDraws.from_rows(rows, self.parents, min(count, len(self)))
+
     def spread(self, count: int) -> torch.Tensor:
         """Choose the indices of at most `count` graphs, evenly spaced within each ladder."""
         if count >= len(self):

@@ -18,6 +18,7 @@ from ..graph.parent_sets import stack_sets
 from ..seeds import child_seed
 from ..space.problem import Problem
 from ..tensors import groups
+from .cautious.stage import with_directions
 from .mcmc.method import HeatedMCMC
 from .resampling import Resampling, finished, scores_on_all_rows
 from .result import Result
@@ -124,7 +125,8 @@ def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
 
 def _on_half(problem: Problem, half: Dataset, seed: int) -> BaggedResult:
     with progress.shown(False):
-        found = _EACH.run(problem.on(half), seed)
+        problem = problem.on(half)
+        found = with_directions(_EACH.run(problem, seed), problem, _EACH, seed)
     if found.interrupted:
         raise KeyboardInterrupt
     graphs = found.draws.spread(_DRAWS)

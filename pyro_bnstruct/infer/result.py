@@ -39,6 +39,11 @@ class Result:
         chances = problem.shift_chances(self.draws)
         return replace(self.doubting(*problem.doubts), shift_chances=chances)
 
+    @property
+    def first_stage(self) -> Result:
+        """The result of the method itself, before any cautious directions were drawn."""
+        return self
+
     def edge_probs(self) -> torch.Tensor:
         """Give the probability of each edge, as [parent, child]."""
         return self.draws.edge_probs()

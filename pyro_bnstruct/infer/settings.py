@@ -16,21 +16,24 @@ from ..mechanisms.cpd import CPD
 from ..mechanisms.own.catalogue import Mechanisms, OwnMechanisms
 from ..scores.absent import AbsentScore
 from ..scores.base import Score
+from ..scores.mixed import Mixed
 from ..scores.registry import ScoreLike, resolve_score
 from ..scores.shifts.rules import ShiftRules, Shifts
 from ..scores.stored import LocalScores
 from ..seeds import resolve_seed
-from ..space.constraints import Candidates, Constraints, Edges, ParentLimit, Tiers
+from ..space.constraints import Candidates, Constraints, Edges, ParentLimit, Tiers, named_tiers
 from ..space.gap_problem import GapProblem
 from ..space.priors import Prior
 from ..space.problem import Problem
 from ..space.stored_problem import StoredProblem
 from .bagged import Bagged
 from .bootstrap import Bootstrap
+from .cautious.stage import with_directions
 from .exact.method import Exact
 from .mcmc.method import HeatedMCMC
-from .result import Method, Result
+from .result import Extension, Method, Result
 
+CAUTIOUS, TEXTBOOK = "cautious", "textbook"
 METHODS: dict[str, type[Method]] = {
     kind.name: kind for kind in (HeatedMCMC, Exact, Bagged, Bootstrap)
 }
@@ -59,6 +62,7 @@ class Settings:
     shifts: ShiftRules = field(default_factory=ShiftRules)
     mechanisms: OwnMechanisms = field(default_factory=OwnMechanisms)
     effort: float = 1.0
+    directions: str = TEXTBOOK
     stored: LocalScores | None = None
 
     @classmethod
@@ -83,10 +87,12 @@ class Settings:
         baseline: Hashable | None = None,
         mechanisms: Mechanisms = None,
         effort: float = 1.0,
+        directions: str | None = None,
     ) -> Settings:
         required, forbidden = name_list(required or ()), name_list(forbidden or ())
         if isinstance(candidates, Mapping):
             candidates = {child: tuple(name_list(names)) for child, names in candidates.items()}
+        tiers = named_tiers(data.nodes, tiers)
         Constraints.from_names(data.nodes, required, forbidden, tiers, max_parents, candidates)
         if not isinstance(method, Method):
             if not isinstance(method, str) or method not in METHODS:
@@ -104,14 +110,15 @@ class Settings:
             # What the list leaves out must stay out when new rows are scored afresh.
             limits = stored.limit() if limits is None else limits
             candidates = _among(stored.candidates(), candidates or {}, required)
+        score = resolve_score(score)
         return cls(
-            score=resolve_score(score),
+            score=score,
             stored=stored,
             prior=prior,
             max_parents=limits,
             required=tuple((parent, child) for parent, child in required),
             forbidden=tuple((parent, child) for parent, child in forbidden),
-            tiers=None if tiers is None else tuple(tuple(name_list(tier)) for tier in tiers),
+            tiers=tiers,
             candidates={c: tuple(names) for c, names in candidates.items()} if candidates else None,
             method=method,
             seed=resolve_seed(seed),
@@ -122,11 +129,21 @@ class Settings:
             shifts=ShiftRules.checked(data, shifts, baseline),
             mechanisms=OwnMechanisms.checked(mechanisms, data.variables, data.nodes),
             effort=real_number("effort", effort),
+            directions=_checked_directions(directions, score, method),
         )
 
     def infer(self, data: Dataset) -> Result:
         problem = self.problem(data)
-        return self.method.run(problem, self.seed).concluded(problem)
+        found = self.method.run(problem, self.seed)
+        return with_directions(found, problem, self.method, self.seed).concluded(problem)
+
+    def extended(self, data: Dataset, result: Result, more: Extension) -> tuple[Settings, Result]:
+        """Continue the first stage of a result, and draw any cautious directions afresh."""
+        problem = self.problem(data)
+        method, found = self.method.extended(problem, self.seed, result.first_stage, more)
+        count = more.draws and len(result.draws) + more.draws
+        found = with_directions(found, problem, method, self.seed, count)
+        return replace(self, method=method), found.concluded(problem)
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:
         """Fit the CPD of a node given these parents, by the user's mechanism or else the score."""
@@ -161,6 +178,11 @@ class Settings:
 
     def problem(self, data: Dataset) -> Problem:
         """Build the problem for these settings and data. Missing cells are sampled on the CPU."""
+        problem = self._problem(data)
+        problem.cautious = self.directions == CAUTIOUS
+        return problem
+
+    def _problem(self, data: Dataset) -> Problem:
         constraints = self.constraints(data.nodes)
         if self.stored is not None:
             on_device = data.to(self.device)
@@ -173,6 +195,21 @@ class Settings:
         score = self.score.with_mechanisms(self.mechanisms)
         model = score, self.prior, constraints, fixed, self.shifts, self.effort
         return Problem(data.to(self.device), *model) if data.complete else GapProblem(data, *model)
+
+
+def _checked_directions(directions: str | None, score: Score, method: Method) -> str:
+    """Check the kind of directions, or choose the default for this score and method."""
+    climbs = isinstance(method, Bootstrap)
+    if directions is None:
+        return CAUTIOUS if type(score) is Mixed and not climbs else TEXTBOOK
+    if directions not in (CAUTIOUS, TEXTBOOK):
+        raise ValueError(f"directions is {CAUTIOUS!r} or {TEXTBOOK!r}, not {directions!r}.")
+    if directions == CAUTIOUS and climbs:
+        raise ValueError(
+            "Cautious directions are drawn from a posterior, and hill climbing finds none. Leave "
+            "out `directions`, or use method='mcmc', 'exact' or 'bagged'."
+        )
+    return directions
 
 
 def _among(listed: Candidates, given: Candidates, required: Edges) -> Candidates:

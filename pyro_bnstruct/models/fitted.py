@@ -148,10 +148,13 @@ class FittedWithGaps(Fitted):
     @cached_property
     def tables(self) -> CompletedTables:
         """The tables that the MCMC chains completed, or else tables imputed under the graphs."""
-        checkpoint = self._result.checkpoint if isinstance(self._result, ChainResult) else None
-        if checkpoint and isinstance(checkpoint.target, GapTarget):
+        first, draws = self._result.first_stage, self._result.draws
+        checkpoint = first.checkpoint if isinstance(first, ChainResult) else None
+        if checkpoint is None or not isinstance(checkpoint.target, GapTarget):
+            return CompletedTables.under(self._data, self._joint, draws)
+        if first is self._result:
             return checkpoint.target.tables(checkpoint.runs, self._data)
-        return CompletedTables.under(self._data, self._joint, self._result.draws)
+        return checkpoint.target.tables_of(checkpoint.runs, self._data, draws)
 
     @cached_property
     def _fits(self) -> CompletedFits:

@@ -8,6 +8,8 @@ import pandas as pd
 import torch
 
 from ..devices import own_devices
+from ..infer.cautious.result import CautiousResult
+from ..infer.mcmc.precision import EdgePrecision
 from ..infer.mcmc.record import RunRecord
 from ..infer.mcmc.result import ChainResult
 from ..infer.result import Result
@@ -19,7 +21,9 @@ class Diagnostics:
 
     Under MCMC, a ladder is an independent set of chains, one at each temperature. Its level 0 is
     the cold chain, which samples the posterior. Tables by level, ladder or step are indexed by
-    `run` first. The examples of the methods use the `diagnostics` that is made here.
+    `run` first. Under cautious directions they describe the first stage, which finds the links,
+    while `doubts`, `se`, `ess` and `r_hat` give the worse of the two stages. The examples of the
+    methods use the `diagnostics` that is made here.
 
     Example:
         >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
@@ -54,12 +58,12 @@ class Diagnostics:
     @property
     def ess(self) -> pd.DataFrame:
         """Each edge's effective sample size."""
-        return self._labelled(self._chains.precision.ess)
+        return self._labelled(torch.stack([stage.ess for stage in self._stages]).amin(0))
 
     @property
     def r_hat(self) -> pd.DataFrame:
         """Each edge's split R-hat across ladders."""
-        return self._labelled(self._chains.precision.r_hat)
+        return self._labelled(torch.stack([stage.r_hat for stage in self._stages]).amax(0))
 
     @property
     def temperatures(self) -> pd.Series:
@@ -121,9 +125,14 @@ class Diagnostics:
 
     @property
     def _chains(self) -> ChainResult:
-        if not isinstance(self._result, ChainResult):
+        if not isinstance(first := self._result.first_stage, ChainResult):
             raise ValueError("This diagnostic describes MCMC, and this posterior is not from MCMC.")
-        return self._result
+        return first
+
+    @property
+    def _stages(self) -> list[EdgePrecision]:
+        second = [self._result.precision] if isinstance(self._result, CautiousResult) else []
+        return [self._chains.precision, *second]
 
     def _by_run(self, table: Callable[[RunRecord], pd.DataFrame], rows: str) -> pd.DataFrame:
         return pd.concat(

@@ -104,7 +104,8 @@ class GraphPosterior(Answers):
 
         It is the log of the mean of exp(score) under the prior, normalised over the allowed DAGs.
         """
-        return self.result.log_evidence if isinstance(self.result, ExactResult) else None
+        first = self.result.first_stage
+        return first.log_evidence if isinstance(first, ExactResult) else None
 
     @property
     def data(self) -> pd.DataFrame:

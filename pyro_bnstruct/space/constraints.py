@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import EllipsisType
 
 import networkx as nx
 import numpy as np
@@ -13,7 +14,7 @@ from ..checks import edge_indices, name_list, node_index, whole_number
 from ..data.dataset import Dataset
 
 Edges = Iterable[tuple[str, str]]
-Tiers = Sequence[Sequence[str] | str]
+Tiers = Sequence[Sequence[str | EllipsisType] | str | EllipsisType]
 ParentLimit = int | Mapping[str, int] | None
 Candidates = Mapping[str, Iterable[str]]
 
@@ -123,13 +124,28 @@ def _edge_matrix(nodes: Sequence[str], edges: Edges, where: str) -> np.ndarray:
     return matrix
 
 
+def named_tiers(nodes: Sequence[str], tiers: Tiers | None) -> tuple[tuple[str, ...], ...] | None:
+    """Write each tier as a tuple of names, with `...` replaced by all nodes that are not named."""
+    if tiers is None:
+        return None
+    if not isinstance(tiers, list | tuple):
+        raise ValueError(f"tiers must be a list of lists of names, earliest first, not {tiers!r}.")
+    listed = [name_list(tier) for tier in tiers]
+    if sum(name is ... for tier in listed for name in tier) > 1:
+        raise ValueError("tiers has `...` more than once. All other variables form one tier.")
+    named = {node_index(nodes, n, "tiers") for tier in listed for n in tier if n is not ...}
+    others = [name for node, name in enumerate(nodes) if node not in named]
+    return tuple(
+        tuple(own for name in tier for own in (others if name is ... else [name]))
+        for tier in listed
+    )
+
+
 def tier_ranks(nodes: Sequence[str], tiers: Tiers | None) -> np.ndarray:
     """Give the position of each node's tier, or NaN for a node in no tier."""
-    if tiers is not None and not isinstance(tiers, list | tuple):
-        raise ValueError(f"tiers must be a list of lists of names, earliest first, not {tiers!r}.")
     rank = np.full(len(nodes), np.nan)
-    for position, tier in enumerate(tiers or ()):
-        for name in name_list(tier):
+    for position, tier in enumerate(named_tiers(nodes, tiers) or ()):
+        for name in tier:
             node = node_index(nodes, name, "tiers")
             if rank[node] < position:
                 raise ValueError(f"{name!r} stands in two tiers. Keep it in one.")

@@ -60,7 +60,9 @@ class GapProblem(Problem):
 
     def _with(self, data: Dataset, score: Score, rules: ShiftRules) -> GapProblem:
         model = self._prior, self.stated, self.fixed_limits, rules, self.effort
-        return GapProblem(data, score, *model)
+        other = GapProblem(data, score, *model)
+        other.cautious = self.cautious
+        return other
 
     def on(self, data: Dataset, rules: ShiftRules | None = None) -> Problem:
         if not data.complete:

@@ -27,6 +27,8 @@ MAX_PARENT_SETS = 12_000_000
 # A node gets one parent for this many rows, by the usual rule of thumb for regression. Up to this
 # many nodes, all parent sets are affordable, and the rule is not applied.
 _ROWS_PER_PARENT, _FEW_NODES = 10, 14
+# This many scored parent sets take little memory, and are kept for a second stage.
+_KEPT_SETS = 500_000
 
 ScoredSets = tuple[ParentSets, torch.Tensor]
 
@@ -48,6 +50,8 @@ class Problem:
 
     joint: JointScore | None = None
     """The density under which any missing cells are sampled."""
+    cautious = False
+    """Whether a second stage draws the directions again, with the data's evidence capped."""
 
     def __init__(
         self,
@@ -121,8 +125,9 @@ class Problem:
         return other
 
     def forget_scores(self) -> None:
-        """Free the memory of the scored parent sets."""
-        self._scored = {}
+        """Free the memory of the scored parent sets, if they are many."""
+        if sum(len(scores) for _, (_, scores) in self._scored.values()) > _KEPT_SETS:
+            self._scored = {}
 
     def local(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """Score a batch of parent sets, including what shifts add."""

@@ -19,7 +19,7 @@ from .arrays import Arrays
 from .labels import label_from_json, label_to_json
 from .mechanisms import read_mechanisms, write_mechanisms
 from .migrations import upgrade
-from .results import read_result, write_result
+from .results import read_cautious, read_result, write_cautious, write_result
 from .schema import FORMAT, VERSION, Header
 from .settings import read_settings, write_settings
 from .table import read_table, write_table
@@ -41,7 +41,8 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
         conditions=list(map(label_to_json, data.named.names)),
         settings=write_settings(settings, data, result.draws),
         mechanisms=write_mechanisms(arrays.within("mechanisms"), settings.mechanisms),
-        result=write_result(arrays, result),
+        result=write_result(arrays, result.first_stage),
+        cautious=write_cautious(arrays.within("cautious"), result),
     )
     # A file that could not be read back must not replace one that can.
     arrays.check()
@@ -94,4 +95,5 @@ def _posterior(header: Header, arrays: Arrays, device: str) -> tuple[Dataset, Se
     device = device if data.complete else "cpu"
     own = read_mechanisms(arrays.within("mechanisms"), header["mechanisms"])
     settings = replace(read_settings(header["settings"], data), device=device, mechanisms=own)
-    return data, settings, read_result(arrays, header["result"], data, settings)
+    first = read_result(arrays, header["result"], data, settings)
+    return data, settings, read_cautious(arrays.within("cautious"), header["cautious"], first)

@@ -53,7 +53,7 @@ def _from_4(header: Json, arrays: ByPath) -> None:
 
 
 def _from_5(header: Json, arrays: ByPath) -> None:
-    """Version 5 had no roles and no effort, and kept the result's keys at the top of the header."""
+    """Version 5 had no roles, effort or cautious directions, and no header key for the result."""
     covariates = arrays.pop("covariates")
     arrays["values"] = np.hstack([arrays["values"], covariates])
     arrays["intervened"] = np.pad(arrays["intervened"], ((0, 0), (0, covariates.shape[1])))
@@ -65,6 +65,7 @@ def _from_5(header: Json, arrays: ByPath) -> None:
     settings = header["settings"]
     # Old files answer with today's mechanisms, so the flag that asked for the old ones goes.
     settings.pop("version_1_models", None)
+    header["cautious"], settings["directions"] = None, "textbook"
     settings.update(effort=1.0, score={"options": {}, "cell_priors": []} | settings["score"])
 
     for number, run in enumerate(_chain_runs(header)):

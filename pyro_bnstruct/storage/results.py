@@ -10,6 +10,7 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..infer.bagged import BaggedResult
+from ..infer.cautious.result import CautiousResult
 from ..infer.exact.method import ExactResult
 from ..infer.mcmc.record import RunRecord
 from ..infer.mcmc.result import ChainResult
@@ -18,7 +19,7 @@ from ..infer.settings import Settings
 from ..space.constraints import Constraints
 from .arrays import Arrays, require_within
 from .chains import read_checkpoint, read_precision, write_checkpoint, write_precision
-from .schema import RecordEntry, ResultEntry
+from .schema import CautiousEntry, RecordEntry, ResultEntry
 
 
 def write_result(arrays: Arrays, result: Result) -> ResultEntry:
@@ -84,6 +85,35 @@ def read_result(arrays: Arrays, entry: ResultEntry, data: Dataset, settings: Set
         precision=read_precision(arrays.within("edges")),
         records=tuple(_read_record(arrays.within(f"run{number}"), run) for number, run in runs),
         checkpoint=checkpoint,
+    )
+
+
+def write_cautious(arrays: Arrays, result: Result) -> CautiousEntry | None:
+    """Write the second stage of a result, if it has one."""
+    if not isinstance(result, CautiousResult):
+        return None
+    arrays.put(choices=result.draws.choices, parents=result.draws.parents, scores=result.scores)
+    arrays.put(shift_chances=result.shift_chances)
+    write_precision(arrays, result.precision)
+    return CautiousEntry(
+        starts=list(result.draws.starts), doubts=list(result.doubts), sweeps=result.sweeps
+    )
+
+
+def read_cautious(arrays: Arrays, entry: CautiousEntry | None, first: Result) -> Result:
+    """Add any second stage to the result of the first."""
+    if entry is None:
+        return first
+    return CautiousResult(
+        draws=_read_draws(arrays, entry["starts"], first.draws.nodes),
+        scores=arrays.tensor("scores"),
+        space=first.space,
+        doubts=tuple(entry["doubts"]),
+        pruning_bound=first.pruning_bound,
+        shift_chances=arrays.optional("shift_chances"),
+        textbook=first,
+        precision=read_precision(arrays),
+        sweeps=entry["sweeps"],
     )
 
 

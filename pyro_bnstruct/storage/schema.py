@@ -66,6 +66,7 @@ class SettingsEntry(TypedDict):
     candidates: Any
     seed: int
     effort: float
+    directions: str
     targets: str | None
     weights: str | None
     conditions: str | None
@@ -138,6 +139,14 @@ class ResultEntry(TypedDict):
     chains: ChainsEntry | None
 
 
+class CautiousEntry(TypedDict):
+    """The second stage, whose graphs are the posterior's. `result` then holds the first."""
+
+    starts: list[int]
+    doubts: list[str]
+    sweeps: int
+
+
 class Header(TypedDict):
     format: str
     version: int
@@ -146,6 +155,7 @@ class Header(TypedDict):
     settings: SettingsEntry
     mechanisms: MechanismsEntry
     result: ResultEntry
+    cautious: CautiousEntry | None
 
 
 SCORE_OPTIONS: dict[str, tuple[str, ...]] = {
@@ -204,6 +214,14 @@ ARRAYS: dict[str, Array] = {
         draws=(None, ".draws .parameters"),
     ),
     **_within("edges/", **_PRECISION),
+    **_within(
+        "cautious/",
+        parents=("int64", "cautious_sets cautious_width"),
+        choices=(None, "cautious_draws ladders nodes"),
+        scores=("float64", "cautious_graphs"),
+        shift_chances=("float64", "cautious_sets conditions"),
+        **_PRECISION,
+    ),
     **_within(
         "run*/",
         betas=("float64", ".levels"),

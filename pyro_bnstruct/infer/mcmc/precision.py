@@ -50,6 +50,12 @@ class EdgePrecision:
             matrix(probs), matrix(se), matrix(ess, len(draws)), matrix(r_hat, 1), matrix(dissent)
         )
 
+    @classmethod
+    def of_independent(cls, probs: torch.Tensor, count: float) -> EdgePrecision:
+        """Describe the edge frequencies of independent draws. Exact ones have infinitely many."""
+        ones, se = torch.ones_like(probs), (probs * (1 - probs) / count).sqrt()
+        return cls(probs, se, count * ones, ones, 0 * ones)
+
     @property
     def largest_se(self) -> float:
         return float(self.se.max())

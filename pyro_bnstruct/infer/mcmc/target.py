@@ -133,6 +133,20 @@ class Target:
         """
         return []
 
+    def given_orders(
+        self,
+        runs: Sequence[ChainRun],
+        places: torch.Tensor,
+        rows: torch.Tensor,
+        generator: Generator,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Take over graphs that were drawn by the table's weights, given node orders.
+
+        `places` and the table `rows` are [orders, nodes]. The result has the graphs as the target
+        would draw them, and their scores.
+        """
+        return rows, self.table.scores[rows].sum(1)
+
     def complete_problems(
         self, runs: Sequence[ChainRun], draws: GraphDraws, problem: Problem, most: int
     ) -> Iterator[tuple[Problem, GraphDraws]]:

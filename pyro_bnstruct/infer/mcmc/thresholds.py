@@ -189,6 +189,9 @@ STUCK_SHARE = 0.1
 # To bound memory, a run halves its kept completions beyond the larger count, or beyond the smaller
 # size in bytes. Queries need the smaller count, so up to that it allows the larger size.
 KEPT_COUNTS, KEPT_BYTES = (512, 4096), (1 << 24, 1 << 28)
+# Graphs that are drawn given orders take turns among about this many completions, which keeps
+# their error near the default precision. Each scores this many parent sets of every node.
+ORDERED_COMPLETIONS, ORDERED_SHORTLIST_LENGTH = 1024, 64
 
 # The verdict
 

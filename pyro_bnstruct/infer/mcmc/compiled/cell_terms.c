@@ -16,7 +16,7 @@ int open_model(PyObject *args, int written, Model *m, const int64_t **more, Py_b
                  s[7],      s[8],      s[9],      s[10],     b[1].buf,  b[2].buf,  b[3].buf,
                  b[4].buf,  b[5].buf,  b[6].buf,  b[7].buf,  b[8].buf,  b[9].buf,  b[10].buf,
                  b[11].buf, b[12].buf, b[13].buf, b[14].buf, b[15].buf, b[16].buf, b[17].buf,
-                 b[18].buf, b[19].buf, b[20].buf};
+                 b[18].buf, b[19].buf};
     *more = s + MODEL_SIZES;
     return (int)count;
 }

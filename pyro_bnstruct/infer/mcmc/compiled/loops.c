@@ -3,6 +3,7 @@
 static PyMethodDef methods[] = {
     {"resample_blocks", resample_blocks, METH_VARARGS, NULL},
     {"relocate_each", relocate_each, METH_VARARGS, NULL},
+    {"draw_node_parents", draw_node_parents, METH_VARARGS, NULL},
     {"term_values", term_values, METH_VARARGS, NULL},
     {"redraw_cells", redraw_cells, METH_VARARGS, NULL},
     {NULL},

@@ -11,5 +11,6 @@
 
 PyObject *resample_blocks(PyObject *module, PyObject *args);
 PyObject *relocate_each(PyObject *module, PyObject *args);
+PyObject *draw_node_parents(PyObject *module, PyObject *args);
 PyObject *term_values(PyObject *module, PyObject *args);
 PyObject *redraw_cells(PyObject *module, PyObject *args);

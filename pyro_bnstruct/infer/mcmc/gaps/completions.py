@@ -34,6 +34,15 @@ class Completions:
         parts = (*layout.packed(layout.codes, layout.columns), layout.moments(layout.columns))
         return cls(*(np.repeat(part[None], chains, 0) for part in parts))
 
+    @classmethod
+    def restored(cls, layout: Layout, cells: np.ndarray, latent: np.ndarray) -> Completions:
+        """Rebuild completions from the arrays of `to_keep`."""
+        latent = latent.astype(np.float64)
+        moments = [
+            layout.moments(layout.unpacked(*own)[1]) for own in zip(cells, latent, strict=True)
+        ]
+        return cls(cells, latent, np.stack(moments))
+
     def __len__(self) -> int:
         return len(self.cells)
 

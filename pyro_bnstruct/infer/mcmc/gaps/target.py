@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from ..chains import Chains
 from ..compiled.cells import taking_torchs_threads
 from ..generator import Generator
 from ..heated import BandedTable
+from ..kept import KeptDraw
 from ..moves.base import Proposal
 from ..moves.jump import jump
 from ..precision import EdgePrecision
@@ -31,6 +33,7 @@ from ..target import Cooling, OwnStep, Target
 from ..tuning import ANNEALED_JUMP, CELLS, Tuning
 from .annealed_jumps import jumps_across_slow_edges, odds_and_tries
 from .completions import Completions
+from .given_orders import redrawn_given_orders
 from .heated import CompletedWeights
 from .model import GapModel
 from .tables import CompletedTables, drawn_under
@@ -201,16 +204,40 @@ class GapTarget(Target):
         still = np.flatnonzero((kept[0][-1] == kept[-1][-1]).mean(0) > thresholds.STUCK_SHARE)
         return np.unique(self.model.layout.latent_starts.searchsorted(still, "right") - 1).tolist()
 
-    def tables(self, runs: Sequence[ChainRun], data: Dataset) -> CompletedTables:
-        """Gather the tables that the runs kept. A run that kept none draws some for its graphs."""
+    def _kept_by_time(self, runs: Sequence[ChainRun]) -> list[KeptDraw]:
+        """Join the draws that the runs kept. A run that kept none draws some for its graphs."""
         kept = [
             run.kept.draws or drawn_under(self.model, run.state.chains.rows.numpy(), run.seed)
             for run in runs
         ]
-        by_time = [
-            tuple(map(np.concatenate, zip(*own, strict=True))) for own in zip(*kept, strict=False)
-        ]
-        return CompletedTables.of(data, self.model, self.table.parents, by_time)
+        return [_joined(own) for own in zip(*kept, strict=False)]
+
+    def _kept_for_orders(self, runs: Sequence[ChainRun]) -> list[KeptDraw]:
+        kept = self._kept_by_time(runs)
+        return kept[:: -math.ceil(len(kept) * len(kept[0][0]) / thresholds.ORDERED_COMPLETIONS)]
+
+    def tables(self, runs: Sequence[ChainRun], data: Dataset) -> CompletedTables:
+        """Gather the tables that the runs kept, each with the graph of its chain."""
+        return CompletedTables.of(data, self.model, self.table.parents, self._kept_by_time(runs))
+
+    def given_orders(
+        self,
+        runs: Sequence[ChainRun],
+        places: torch.Tensor,
+        rows: torch.Tensor,
+        generator: Generator,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        kept = _joined(self._kept_for_orders(runs))
+        return redrawn_given_orders(self.model, self.table, kept, places, rows, generator)
+
+    def tables_of(
+        self, runs: Sequence[ChainRun], data: Dataset, draws: GraphDraws
+    ) -> CompletedTables:
+        """Gather the tables on which `given_orders` made `draws`, each with its first graph."""
+        tables = CompletedTables.of(
+            data, self.model, self.table.parents, self._kept_for_orders(runs)
+        )
+        return replace(tables, draws=draws.first(len(tables)))
 
     def complete_problems(
         self, runs: Sequence[ChainRun], draws: GraphDraws, problem: Problem, most: int
@@ -219,6 +246,10 @@ class GapTarget(Target):
         for number in tables.draws.spread(most).tolist():
             table = tables.drawn(number, np.random.default_rng(number))
             yield problem.on(replace(table, source=problem.data)), tables.graph(number)
+
+
+def _joined(draws: Sequence[KeptDraw]) -> KeptDraw:
+    return tuple(map(np.concatenate, zip(*draws, strict=True)))
 
 
 def _completions(state: State) -> Completions:
