@@ -93,10 +93,14 @@ def write_cautious(arrays: Arrays, result: Result) -> CautiousEntry | None:
     if not isinstance(result, CautiousResult):
         return None
     arrays.put(choices=result.draws.choices, parents=result.draws.parents, scores=result.scores)
-    arrays.put(shift_chances=result.shift_chances)
+    space = result.space
+    arrays.put(allowed=space.allowed, limits=space.limits, shift_chances=result.shift_chances)
     write_precision(arrays, result.precision)
     return CautiousEntry(
-        starts=list(result.draws.starts), doubts=list(result.doubts), sweeps=result.sweeps
+        starts=list(result.draws.starts),
+        doubts=list(result.doubts),
+        pruning_bound=result.pruning_bound,
+        sweeps=result.sweeps,
     )
 
 
@@ -107,9 +111,9 @@ def read_cautious(arrays: Arrays, entry: CautiousEntry | None, first: Result) ->
     return CautiousResult(
         draws=_read_draws(arrays, entry["starts"], first.draws.nodes),
         scores=arrays.tensor("scores"),
-        space=first.space,
+        space=Constraints(first.space.required, arrays.array("allowed"), arrays.array("limits")),
         doubts=tuple(entry["doubts"]),
-        pruning_bound=first.pruning_bound,
+        pruning_bound=entry["pruning_bound"],
         shift_chances=arrays.optional("shift_chances"),
         textbook=first,
         precision=read_precision(arrays),

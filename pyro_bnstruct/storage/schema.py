@@ -144,6 +144,7 @@ class CautiousEntry(TypedDict):
 
     starts: list[int]
     doubts: list[str]
+    pruning_bound: float
     sweeps: int
 
 
@@ -219,6 +220,8 @@ ARRAYS: dict[str, Array] = {
         parents=("int64", "cautious_sets cautious_width"),
         choices=(None, "cautious_draws ladders nodes"),
         scores=("float64", "cautious_graphs"),
+        allowed=("bool", "nodes nodes"),
+        limits=("int64", "nodes"),
         shift_chances=("float64", "cautious_sets conditions"),
         **_PRECISION,
     ),

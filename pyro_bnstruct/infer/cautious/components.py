@@ -7,10 +7,9 @@ components have a fixed order, such as that of the tiers, and each orders its ow
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import torch
 
 from ...graph.paths import paths
@@ -20,12 +19,6 @@ from ...tensors import groups, log_sums_at, log_sums_over_subsets
 from ..mcmc.orders.sums import OrderWeights
 from ..mcmc.thresholds import ORDER_CELLS
 
-# The orders' weights sum over this many likeliest parents of each node. Further ones are seldom
-# linked to it, and so say little about its place. Each one more doubles the sums.
-_CANDIDATES = 13
-# A co-parent becomes a parent if their child comes before both. It counts this much against a link.
-_CO_PARENT = 0.5
-
 
 def components(space: Constraints) -> list[torch.Tensor]:
     """List the nodes of each component, in an order that every allowed edge follows."""
@@ -33,19 +26,6 @@ def components(space: Constraints) -> list[torch.Tensor]:
     reach = paths(torch.from_numpy(space.allowed)) | torch.eye(nodes, dtype=torch.bool)
     first_member = (reach & reach.T).byte().argmax(0)
     return [members for _, members in groups(reach.sum(0) * nodes + first_member)]
-
-
-def near_space(space: Constraints, probs: torch.Tensor) -> Constraints:
-    """Keep the required parents and the likeliest others of each node whose place is open."""
-    merit = (probs + probs.T + _CO_PARENT * (probs @ probs.T).clamp(max=1)).numpy()
-    allowed = space.required.copy()
-    for members in components(space):
-        for node in members.tolist() if len(members) > 1 else ():
-            options = space.optional(node)
-            room = _CANDIDATES - space.required[members.numpy(), node].sum()
-            best = options[np.argsort(-merit[options, node], kind="stable")]
-            allowed[best[: max(0, room)], node] = True
-    return replace(space, allowed=allowed)
 
 
 def set_codes(table: ScoreTable, node: int, members: torch.Tensor) -> torch.Tensor:

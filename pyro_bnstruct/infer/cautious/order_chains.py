@@ -21,12 +21,12 @@ _VALUES_PER_PLACE = 2
 class OrderChains:
     """One chain of orders for each ladder. A sweep relocates as many nodes as there are.
 
-    `orders` is where the chains stand, and `work` is what they have spent.
+    `orders` is where the chains stand after their `sweeps`.
     """
 
     def __init__(self, component: Component, starts: torch.Tensor, generator: Generator) -> None:
         """Anneal from the [ladders, members] places `starts`."""
-        self.component, self.orders, self.work = component, component.coded(starts), 0.0
+        self.component, self.orders, self.sweeps = component, component.coded(starts), 0
         for beta in [*np.geomspace(_HOTTEST, 1, _COOLING_SWEEPS), *[1] * _COOLING_SWEEPS]:
             self._sweep(beta, generator)
 
@@ -34,8 +34,13 @@ class OrderChains:
         ladders, nodes = self.orders.shape
         betas = self.component.within.new_full((ladders,), beta)
         self.orders, _ = relocate(generator, self.orders, self.component, betas, nodes)
-        self.work += work(values=_VALUES_PER_PLACE * ladders * nodes**2, calls=1)
+        self.sweeps += 1
         progress.advance()
+
+    @property
+    def work(self) -> float:
+        ladders, nodes = self.orders.shape
+        return self.sweeps * work(values=_VALUES_PER_PLACE * ladders * nodes**2, calls=1)
 
     def draw(self, length: int, thin: int, generator: Generator) -> torch.Tensor:
         """Go on for draws that are `thin` sweeps apart, as [length, ladders, nodes] places."""

@@ -12,17 +12,21 @@ from ...space.constraints import Constraints
 from ...space.problem import Problem
 from ...space.table import ScoreTable
 from ..mcmc.generator import Generator
-from .components import Component, components, near_space
+from .components import Component, components
 from .exact_orders import ExactOrders
 from .order_chains import OrderChains
+from .space import near_space
 from .weights import capped, link_odds, shares
 
 # Up to this many nodes, exact sums over a component's orders cost less than chains do.
 SUMMED_NODES = 16
+# The parent sets that the second stage adds are pruned within this share of the tolerance, which
+# hardly adds to the first stage's error.
+_PRUNED_SHARE = 0.1
 
 
 class Orders:
-    """The cautious distribution of node orders, given the textbook `probs` and `draws`.
+    """The distribution of node orders, given the textbook `probs` and `draws` in `space`.
 
     An order is written as the place of each node. Components of up to `summed` nodes are summed
     exactly. Each larger one has a chain in each of the `ladders`, which goes on with every draw.
@@ -37,7 +41,8 @@ class Orders:
         generator: Generator,
         summed: int = SUMMED_NODES,
     ) -> None:
-        near, device = near_space(space, probs), problem.data.device
+        self._near = near = near_space(problem, space, probs)
+        self._problem, self._first_space, device = problem, space, problem.data.device
         with progress.shown(False):
             odds = link_odds(problem, probs, draws).to(device)
         table = capped(problem.table(near, 0), shares(problem.data), odds)
@@ -48,7 +53,7 @@ class Orders:
         self._summed: list[ExactOrders] = []
         self._chains: list[OrderChains] = []
         progress.stage("Ordering the variables")
-        for rank, members in enumerate(components(space)):
+        for rank, members in enumerate(components(problem.widest_space)):
             self._rank[members] = rank
             if len(members) > summed:
                 component, noise = Component.of(table, near, members), generator.uniform
@@ -70,6 +75,17 @@ class Orders:
         return _places(keys)
 
     @property
+    def space(self) -> Constraints:
+        """The edges and the numbers of parents that either stage allows."""
+        return self._first_space.joined(self._near)
+
+    def completed(self, table: ScoreTable, tolerance: float) -> ScoreTable:
+        """Add to the first stage's table the parent sets that only other orders need."""
+        if self._first_space.covers(self._near):
+            return table
+        return table.joined(self._problem.final_table(self._near, _PRUNED_SHARE * tolerance, False))
+
+    @property
     def independent(self) -> bool:
         """Whether the draws are exact, and independent of each other."""
         return not self._chains
@@ -77,6 +93,10 @@ class Orders:
     @property
     def work(self) -> float:
         return sum(chains.work for chains in self._chains)
+
+    @property
+    def sweeps(self) -> int:
+        return max((chains.sweeps for chains in self._chains), default=0)
 
     def draw(self, length: int, thin: int) -> torch.Tensor:
         """Draw [length, ladders, nodes] places. Any chains make `thin` sweeps for each draw."""

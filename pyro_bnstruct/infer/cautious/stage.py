@@ -45,7 +45,7 @@ def with_directions(
     The second stage draws `count` graphs, and by default as many as `method` asks for. Any other
     result, or one whose constraints leave no direction open, is returned as it is.
     """
-    if not problem.cautious or len(components(found.space)) == problem.nodes:
+    if not problem.cautious or len(components(problem.widest_space)) == problem.nodes:
         return found
     generator = Generator(child_seed(seed, _SEED), 0, problem.data.device)
     try:
@@ -68,12 +68,13 @@ def with_directions(
 def _exactly(found: Result, problem: Problem, method: Exact, generator: Generator) -> Result:
     table = problem.table(found.space, method.tolerance)
     orders = Orders(problem, found.space, found.edge_probs(), found.draws, generator, MAX_VARIABLES)
+    table = orders.completed(table, method.tolerance)
     places = orders.draw(len(found.draws.choices), 0)
     rows = _graphs(table, places, generator)
     draws = GraphDraws.from_rows(rows, table.parents, method.draws)
     probs = table.edge_sums(orders.row_probs(table)).clamp(max=1).cpu()
     precision = EdgePrecision.of_independent(probs, math.inf)
-    return _result(found, draws, table.scores[rows].sum(2), precision, 0, [])
+    return _result(found, orders, table, draws, table.scores[rows].sum(2), precision, [])
 
 
 def _sampled(
@@ -86,19 +87,19 @@ def _sampled(
     """Draw in rounds of growing length until the edges are precise, or the work is spent."""
     assert found.checkpoint is not None
     target, ladders = found.checkpoint.target, found.draws.ladders
-    table, most_work = target.table, problem.effort * target.most_work()
     orders = Orders(problem, found.space, found.edge_probs(), found.draws, generator)
+    table = orders.completed(target.table, method.tolerance)
     precise = min(_MARGIN * 0.25 / method.precision**2, MAX_STORED_CELLS / max(table.nodes, 16) / 8)
     length = math.ceil(
         (count or max(precise, ladders * thresholds.LEAST_DRAWS_PER_LADDER)) / ladders
     )
-    thin, sweeps = _FIRST_THIN, 0
+    thin, most_work = _FIRST_THIN, problem.effort * target.most_work()
     while True:
         progress.stage("Ordering the variables", None if orders.independent else length * thin)
         before, places = orders.work, orders.draw(length, thin)
         rows = _graphs(table, places, generator)
         precision = _precision(GraphDraws.from_rows(rows, table.parents, count), orders.independent)
-        doubts, sweeps = imprecision(precision, method), sweeps + length * thin
+        doubts = imprecision(precision, method)
         growth = min(max(_GROWTH[0], (precision.largest_se / method.precision) ** 4), _GROWTH[1])
         too_few = 0.25 / (length * ladders) > method.precision**2
         if not doubts or orders.independent or (too_few and _mixed(precision)):
@@ -108,12 +109,12 @@ def _sampled(
             break
         thin = round(thin * growth)
     drawn, scores = target.given_orders(
-        found.checkpoint.runs, places.flatten(0, 1), rows.flatten(0, 1), generator
+        found.checkpoint.runs, problem, table, places.flatten(0, 1), rows.flatten(0, 1), generator
     )
     draws = GraphDraws.from_rows(drawn.view_as(rows), table.parents, count)
     precision = _precision(draws, orders.independent and target.is_tabulated)
     doubts = [f"in ordering the variables, {' and '.join(doubts)}"] if doubts else []
-    return _result(found, draws, scores, precision, 0 if orders.independent else sweeps, doubts)
+    return _result(found, orders, table, draws, scores, precision, doubts)
 
 
 def _graphs(table: ScoreTable, places: torch.Tensor, generator: Generator) -> torch.Tensor:
@@ -133,19 +134,20 @@ def _mixed(precision: EdgePrecision) -> bool:
 
 def _result(
     found: Result,
+    orders: Orders,
+    table: ScoreTable,
     draws: GraphDraws,
     scores: torch.Tensor,
     precision: EdgePrecision,
-    sweeps: int,
     doubts: list[str],
 ) -> CautiousResult:
     return CautiousResult(
         draws=draws,
         scores=scores.flatten()[: len(draws)].cpu(),
-        space=found.space,
+        space=orders.space,
         doubts=(*found.doubts, *doubts),
-        pruning_bound=found.pruning_bound,
+        pruning_bound=table.pruning_bound,
         textbook=found,
         precision=precision,
-        sweeps=sweeps,
+        sweeps=orders.sweeps,
     )

@@ -136,16 +136,18 @@ class Target:
     def given_orders(
         self,
         runs: Sequence[ChainRun],
+        problem: Problem,
+        table: ScoreTable,
         places: torch.Tensor,
         rows: torch.Tensor,
         generator: Generator,
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Take over graphs that were drawn by the table's weights, given node orders.
+        """Take over graphs that were drawn given node orders, from a `table` that holds its own.
 
         `places` and the table `rows` are [orders, nodes]. The result has the graphs as the target
         would draw them, and their scores.
         """
-        return rows, self.table.scores[rows].sum(1)
+        return rows, table.scores[rows].sum(1)
 
     def complete_problems(
         self, runs: Sequence[ChainRun], draws: GraphDraws, problem: Problem, most: int

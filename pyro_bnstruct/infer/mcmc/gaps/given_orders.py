@@ -7,6 +7,7 @@ import math
 import numpy as np
 import torch
 
+from ....scores.joint import JointScore
 from ....seeds import pick
 from ....space.table import ScoreTable
 from ..generator import Generator
@@ -21,7 +22,7 @@ _TABLES_AT_ONCE = 64
 
 
 def redrawn_given_orders(
-    model: GapModel,
+    score: JointScore,
     table: ScoreTable,
     kept: KeptDraw,
     places: torch.Tensor,
@@ -45,6 +46,12 @@ def redrawn_given_orders(
     )
     assert isinstance(often, torch.Tensor)
     lists = [_shortlist(table, often, node) for node in range(table.nodes)]
+    used = torch.cat([*lists, rows.flatten()]).unique()
+    model = GapModel.of(score, table.children[used], table.parents[used])
+
+    def in_model(own: torch.Tensor) -> np.ndarray:
+        return torch.searchsorted(used, own).numpy()
+
     rows, noise, scores = rows.clone(), generator.uniform(*rows.shape), np.empty(len(rows))
     turns = torch.arange(len(rows)) % len(cells)
     for first in range(0, min(len(cells), len(rows)), _TABLES_AT_ONCE):
@@ -53,7 +60,7 @@ def redrawn_given_orders(
         orders = ((turns >= first) & (turns < first + _TABLES_AT_ONCE)).nonzero()[:, 0]
         own = turns[orders] - first
         for node, listed in enumerate(lists):
-            weights = torch.from_numpy(model.common_scores(completions, listed.numpy()))
+            weights = torch.from_numpy(model.common_scores(completions, in_model(listed)))
             unfit = later_than(places[orders], node)[:, table.parents[listed]].any(2)
             logits = (weights + table.log_priors(listed))[own].masked_fill_(unfit, -math.inf)
             old = rows[orders, node]
@@ -61,7 +68,7 @@ def redrawn_given_orders(
             rows[orders, node] = new.where(torch.isin(old, listed), old)
         for batch in orders.split(len(completions)):
             drawn = completions[(turns[batch] - first).numpy()]
-            scores[batch.numpy()] = model.scores(drawn, rows[batch].numpy()).sum(1)
+            scores[batch.numpy()] = model.scores(drawn, in_model(rows[batch])).sum(1)
     return rows, torch.from_numpy(scores)
 
 

@@ -223,12 +223,17 @@ class GapTarget(Target):
     def given_orders(
         self,
         runs: Sequence[ChainRun],
+        problem: Problem,
+        table: ScoreTable,
         places: torch.Tensor,
         rows: torch.Tensor,
         generator: Generator,
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        kept = _joined(self._kept_for_orders(runs))
-        return redrawn_given_orders(self.model, self.table, kept, places, rows, generator)
+        assert problem.joint is not None
+        graphs, *cells = _joined(self._kept_for_orders(runs))
+        graphs = table.index.find(self.table.keys[graphs]).numpy()
+        kept = graphs, *cells
+        return redrawn_given_orders(problem.joint, table, kept, places, rows, generator)
 
     def tables_of(
         self, runs: Sequence[ChainRun], data: Dataset, draws: GraphDraws
