@@ -1,0 +1,144 @@
+"""The KL divergence of an updated posterior from the present one."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+
+from ..checks import warn_caller
+from ..graph.draws import GraphDraws
+from ..infer.cautious.orders import Orders
+from ..infer.exact.draws import draw_graphs
+from ..infer.exact.sums import SubsetSums
+from ..infer.mcmc.driver import first_checkpoint, sample
+from ..infer.mcmc.generator import Generator
+from ..infer.mcmc.method import HeatedMCMC
+from ..infer.mcmc.orders.parents import draw_parents
+from ..infer.mcmc.target import Target
+from ..infer.result import not_converged
+from ..seeds import child_seed, torch_generator
+from ..space.constraints import Constraints
+from ..space.problem import Problem
+from ..space.table import ScoreTable
+
+# Up to this many variables the textbook posterior is summed exactly. That work triples with each
+# variable, and is repeated for every simulated outcome.
+_EXACT_UP_TO = 16
+# With more variables, each outcome's MCMC runs until its edge probabilities have this standard
+# error. It can be loose, because the divergences of many outcomes are averaged.
+_SAMPLER = HeatedMCMC(precision=0.02)
+# For the same reason, few draws stand for a cautious posterior. Any chains of orders make this many
+# sweeps between two of them.
+_LADDERS, _DRAWS_PER_LADDER, _THIN = 32, 16, 4
+
+
+@dataclass(frozen=True, eq=False)
+class TextbookPosterior:
+    """The posterior of a problem within a space of graphs, with draws from it.
+
+    The divergence of an updated posterior from it is the mean change of score under the updated
+    one, less the change of the log evidence.
+    """
+
+    problem: Problem
+    space: Constraints
+    draws: GraphDraws
+
+    def divergence(self, updated: Problem, seed: int) -> float:
+        exact = updated.nodes <= _EXACT_UP_TO
+        return self._summed(updated) if exact else self._bridged(updated, seed)
+
+    @cached_property
+    def _table_and_log_total(self) -> tuple[ScoreTable, float]:
+        table = self.problem.table(self.space, 0)
+        self.problem.forget_scores()
+        return table, SubsetSums(table).log_total
+
+    def _summed(self, updated: Problem) -> float:
+        (before, log_total), table = self._table_and_log_total, updated.table(self.space, 0)
+        sums = SubsetSums(table)
+        change = table.scores - before.scores[before.index.find(table.keys)]
+        return float(sums.row_probs() @ change) - (sums.log_total - log_total)
+
+    def _bridged(self, updated: Problem, seed: int) -> float:
+        def changes(draws: GraphDraws) -> torch.Tensor:
+            old, new = (p.local(draws.children, draws.parents) for p in (self.problem, updated))
+            return (new - old).cpu()[draws.set_indices()].sum(1)
+
+        table = updated.table(self.space, _SAMPLER.tolerance)
+        after = changes(_sampled(updated, table, self.space, seed))
+        return float(after.mean()) - bridge_log_ratio(changes(self.draws), after)
+
+
+class CautiousPosterior:
+    """Both stages of a problem's posterior, with draws of an order and a graph together.
+
+    A graph's own probability is a sum over all its orders. So the divergence is taken between the
+    joint distributions of the two, which bounds that between the graphs from above.
+    """
+
+    def __init__(self, problem: Problem, space: Constraints, seed: int) -> None:
+        self.problem, self._space = problem, space
+        count, device = _LADDERS * _DRAWS_PER_LADDER, problem.data.device
+        if problem.nodes <= _EXACT_UP_TO:
+            sums = SubsetSums(table := problem.table(space, 0))
+            row_probs = sums.row_probs()
+            rows = draw_graphs(sums, row_probs, count, torch_generator(seed, device))
+            draws = GraphDraws.from_rows(rows.view(-1, _LADDERS, table.nodes), table.parents)
+            probs = table.edge_sums(row_probs).cpu()
+        else:
+            table = problem.table(space, _SAMPLER.tolerance)
+            draws = _sampled(problem, table, space, seed)
+            probs = draws.edge_probs()
+        generator = Generator(seed, 0, device)
+        self._orders = Orders(problem, space, probs, draws, generator)
+        self._table = table = self._orders.completed(table, _SAMPLER.tolerance)
+        self._places = self._orders.draw(math.ceil(count / draws.ladders), _THIN).flatten(0, 1)
+        rows, _ = draw_parents(table, self._places, generator.uniform(*self._places.shape))
+        self._draws = GraphDraws.from_rows(rows[:, None], table.parents)
+
+    def _log_weights(self, drawn: CautiousPosterior) -> torch.Tensor:
+        """Weigh another posterior's draws by this one, up to the summed weight of its orders."""
+        places, draws = drawn._places, drawn._draws
+        _, totals = draw_parents(self._table, places, torch.zeros_like(places).double())
+        graphs = self.problem.log_weights(draws.children, draws.parents)[draws.set_indices()].sum(1)
+        return (self._orders.log_weights(places) + graphs - totals).cpu()
+
+    def divergence(self, updated: Problem, seed: int) -> float:
+        new = CautiousPosterior(updated, self._space, child_seed(seed, 1))
+        after = new._log_weights(new) - self._log_weights(new)
+        if self._orders.independent:
+            return float(after.mean()) - (new._orders.log_total - self._orders.log_total)
+        before = new._log_weights(self) - self._log_weights(self)
+        return float(after.mean()) - bridge_log_ratio(before, after)
+
+
+def _sampled(problem: Problem, table: ScoreTable, space: Constraints, seed: int) -> GraphDraws:
+    start = first_checkpoint(Target.of(table), space, _SAMPLER, child_seed(seed, 1))
+    found = sample(replace(start, effort=problem.effort), _SAMPLER)
+    if found.interrupted:
+        raise KeyboardInterrupt
+    if found.doubts:
+        warn_caller(not_converged(found.doubts))
+    return found.draws
+
+
+def bridge_log_ratio(before: torch.Tensor, after: torch.Tensor) -> float:
+    """Estimate log(Z_new / Z_old) by bridge sampling (Bennett's acceptance ratio).
+
+    `before` and `after` hold the log ratio of the unnormalised densities, new over old, at draws
+    from the old and from the new distribution.
+    """
+    from scipy.optimize import brentq
+
+    shift, both = math.log(len(after) / len(before)), torch.cat([before, after])
+
+    def excess(guess: float) -> float:
+        return float(
+            (before - guess + shift).sigmoid().sum() - (guess - after - shift).sigmoid().sum()
+        )
+
+    return brentq(excess, float(both.min()) - 1, float(both.max()) + 1)
