@@ -13,6 +13,7 @@ from ..checks import ConvergenceWarning, warn_caller, whole_number
 from ..effort import allowed, approximated
 from ..graph.dag import Edge
 from ..graph.draws import GraphDraws
+from ..infer.settings import CAUTIOUS
 from ..models.effects.effect import Effect
 from ..models.networks import Networks
 from ..posterior.posterior import GraphPosterior
@@ -141,7 +142,8 @@ class InformationGain:
         networks, settings = self._posterior.fitted.averaged, self._posterior.settings
         if draws is not networks.draws or torch.device(settings.device) != networks.data.device:
             networks = Networks.of(networks.shifts.to(settings.device), settings, draws)
-        return GraphSample(networks, count, self._question)
+        problem = settings.problem(networks.data) if settings.directions == CAUTIOUS else None
+        return GraphSample(networks, count, self._question, problem)
 
     def _first_sample(self, rows: list[int]) -> GraphSample:
         """Take as many graphs as were asked for, or as leave enough work for the simulations."""

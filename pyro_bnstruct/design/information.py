@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 import torch
@@ -16,8 +16,10 @@ from ..models.networks import Networks
 from ..models.worlds import Worlds
 from ..scores.change import ScoreChanges
 from ..seeds import child_seed, torch_generator
+from ..space.problem import Problem
 from .evidence import Plan, PlannedEvidence
 from .experiments import Estimate
+from .order_evidence import OrderEvidence
 from .question import Question
 
 # Worlds are simulated in chunks of about this many values, to bound the memory.
@@ -38,9 +40,14 @@ class GraphSample:
     It has at most `count` graphs, in the order [draws, ladders]. A world is one of them with a draw
     of its parameters. Rows are simulated from a world's CPDs, and then reweight the graphs by how
     they would change the score, since that is what an update does with them.
+
+    A `cautious` problem is given if the directions are cautious. An update then ignores most of
+    what observation says about the order of the nodes, so the weights leave that out.
     """
 
-    def __init__(self, networks: Networks, count: int, question: Question | None) -> None:
+    def __init__(
+        self, networks: Networks, count: int, question: Question | None, cautious: Problem | None
+    ) -> None:
         self._networks, draws, ensemble = networks, networks.draws, networks.ensemble()
         graphs = draws.spread(count)
         self.ensemble, self.ladders = ensemble, min(draws.ladders, len(graphs))
@@ -51,6 +58,9 @@ class GraphSample:
         varying = (self.parent_sets != self.parent_sets[0]).any(0)
         used, places = torch.unique(self.parent_sets[:, varying], return_inverse=True)
         self._used, self._known_changes = used.tolist(), dict[int | None, ScoreChanges]()
+        self._orders = (
+            OrderEvidence(cautious, draws, graphs, used) if cautious and len(used) else None
+        )
         # Codes of labels are whole and small, and go twice as fast in half the bytes.
         compact = all(variable.labelled for variable in ensemble.variables)
         self._dtypes = (torch.float32, torch.int32) if compact else (torch.float64, torch.float64)
@@ -109,7 +119,7 @@ class GraphSample:
         if not self._used:
             return torch.zeros(len(plans), 2, len(graphs), dtype=torch.float64)
         # The rows of different conditions are simulated, and weighed, as if independent.
-        streams, base = {}, self._worlds(None, graphs, generator, None)
+        streams, sources, base = {}, {}, self._worlds(None, graphs, generator, None)
         for condition in dict.fromkeys([None, *(e.condition for plan in plans for e in plan)]):
             own = (
                 generator
@@ -131,13 +141,25 @@ class GraphSample:
                 noise,
                 self._dtypes[1],
             )
-            streams[condition] = planned.of(parts)
+            streams[condition], sources[condition] = planned.of(parts), planned
+
+        @lru_cache(len(sources))
+        def ignored(condition: int | None, rows: int) -> torch.Tensor:
+            assert self._orders is not None
+            found = self._orders.ignored(sources[condition].observed(rows))
+            return (found - found.gather(0, graphs[None].to(device))).float()
+
         terms = []
         for plan in plans:
-            evidence = reduce(
-                torch.add, (next(streams[c]) for c in dict.fromkeys(e.condition for e in plan))
+            sizes = {
+                e.condition: sum(o.rows for o in plan if o.condition == e.condition) for e in plan
+            }
+            log_ratios = self._log_ratios(
+                reduce(torch.add, (next(streams[c]) for c in sizes)), graphs
             )
-            terms.append(self._bounds(self._log_ratios(evidence, graphs), graphs))
+            for size in sizes.items() if self._orders else ():
+                log_ratios -= ignored(*size)
+            terms.append(self._bounds(log_ratios, graphs))
             progress.advance()
         return torch.stack(terms).cpu().double()
 
