@@ -44,21 +44,15 @@ class PlannedEvidence:
     ) -> None:
         self._changes, self._members, self._worlds = changes, members, worlds
         self._nodes, self._noise, self._code_type = nodes, noise, code_type
-        self._natural, self._observed = worlds.simulate(noise, {}), (0, noise[:0])
-
-    def observed(self, rows: int) -> torch.Tensor:
-        """Give the [parent sets, worlds] changes that so many rows bring if nothing is done."""
-        if self._observed[0] != rows:
-            natural = self._natural[..., :rows].nan_to_num(0, 0, 0).to(self._code_type)
-            everything = np.ones((len(self._members), self._worlds.count), bool)
-            self._observed = rows, self._changes([(natural, ())], everything)
-        return self._observed[1]
+        self._natural = worlds.simulate(noise, {})
 
     def of(self, plans: Sequence[Plan]) -> Iterator[torch.Tensor]:
         """Yield each plan's [parent sets, worlds] changes, or NaN if a value is not finite."""
+        everything = np.ones((len(self._members), self._worlds.count), bool)
         step = max(1, _BATCH // self._noise.numel())
         for rows, same in groupby(plans, lambda plan: sum(e.rows for e in plan)):
-            alike, observed = list(same), self.observed(rows)
+            alike, natural = list(same), self._natural[..., :rows].nan_to_num(0, 0, 0)
+            observed = self._changes([(natural.to(self._code_type), ())], everything)
             for start in range(0, len(alike), step):
                 yield from self._side_by_side(alike[start : start + step], observed)
 

@@ -12,8 +12,7 @@ import torch
 from ..checks import ConvergenceWarning, warn_caller, whole_number
 from ..effort import allowed, approximated
 from ..graph.dag import Edge
-from ..graph.draws import GraphDraws
-from ..infer.settings import CAUTIOUS
+from ..infer.result import Result
 from ..models.effects.effect import Effect
 from ..models.networks import Networks
 from ..posterior.posterior import GraphPosterior
@@ -122,7 +121,7 @@ class InformationGain:
             return [Estimate(each.gain, each.se) for each in found]
 
         if parted := _parted(found):
-            larger = self._sample(self._more_draws, _GROWTH * self._graph_count)
+            larger = self._sample(self._longer_run, _GROWTH * self._graph_count)
             # The highest upper bounds come first, since a costly problem cannot retry them all.
             room = int(allowed(_WORK) / 2 / (simulations * larger.work(max(rows))))
             again = sorted(parted, key=lambda i: -found[i].upper)[: max(_FEWEST_RETRIED, room)]
@@ -138,42 +137,43 @@ class InformationGain:
             )
         return found
 
-    def _sample(self, draws: GraphDraws, count: int) -> GraphSample:
+    def _sample(self, result: Result, count: int) -> GraphSample:
+        draws = result.draws
         networks, settings = self._posterior.fitted.averaged, self._posterior.settings
         if draws is not networks.draws or torch.device(settings.device) != networks.data.device:
             networks = Networks.of(networks.shifts.to(settings.device), settings, draws)
-        problem = settings.problem(networks.data) if settings.directions == CAUTIOUS else None
-        return GraphSample(networks, count, self._question, problem)
+        orders = None if result.places is None else (settings.problem(networks.data), result.places)
+        return GraphSample(networks, count, self._question, orders)
 
     def _first_sample(self, rows: list[int]) -> GraphSample:
         """Take as many graphs as were asked for, or as leave enough work for the simulations."""
         self._graph_count = self._graphs or _GRAPHS
-        draws = self._posterior.draws
-        if self._graphs and self._graphs > len(draws):
-            draws = self._more_draws
+        result = self._posterior.result
+        if self._graphs and self._graphs > len(result.draws):
+            result = self._longer_run
         while True:
-            sample = self._sample(draws, self._graph_count)
+            sample = self._sample(result, self._graph_count)
             work = _FEWEST_SIMULATIONS / 2 * sum(map(sample.work, rows))
             if self._graphs or self._graph_count <= _FEWEST_GRAPHS or work <= allowed(_WORK):
-                if not self._graphs and len(draws) > self._graph_count < _GRAPHS:
+                if not self._graphs and len(result.draws) > self._graph_count < _GRAPHS:
                     approximated(f"Outcomes were weighed against only {len(sample):,} graphs")
                 return sample
             self._graph_count //= 2
 
     @cached_property
-    def _more_draws(self) -> GraphDraws:
-        """The posterior's own draws if they suffice, and else those of a fresh, longer run."""
+    def _longer_run(self) -> Result:
+        """The posterior's own result if its draws suffice, and else that of a fresh, longer run."""
         posterior, count = self._posterior, _GROWTH * self._graph_count
         settings, method = posterior.settings, posterior.settings.method
         scored = settings.stored is not None or not isinstance(settings.score, AbsentScore)
         longer = method.drawing(count) if scored else None
         if len(posterior.draws) >= count or longer is None:
-            return posterior.draws
+            return posterior.result
         settings = replace(settings, method=longer, seed=child_seed(self._seed, 1 << 20))
         found = settings.infer(posterior.dataset)
         if found.interrupted:
             raise KeyboardInterrupt
-        return found.draws
+        return found
 
 
 def _parted(estimates: list[Estimate]) -> list[int]:

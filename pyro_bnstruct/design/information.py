@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 
 import numpy as np
 import torch
@@ -41,12 +41,17 @@ class GraphSample:
     of its parameters. Rows are simulated from a world's CPDs, and then reweight the graphs by how
     they would change the score, since that is what an update does with them.
 
-    A `cautious` problem is given if the directions are cautious. An update then ignores most of
-    what observation says about the order of the nodes, so the weights leave that out.
+    Under cautious directions, `orders` has the problem and the place of each node in each draw. An
+    update then ignores most of what observation says about the order, and so do the weights of a
+    plan that only observes. An experiment's rows are weighed in full, as its evidence counts.
     """
 
     def __init__(
-        self, networks: Networks, count: int, question: Question | None, cautious: Problem | None
+        self,
+        networks: Networks,
+        count: int,
+        question: Question | None,
+        orders: tuple[Problem, torch.Tensor] | None,
     ) -> None:
         self._networks, draws, ensemble = networks, networks.draws, networks.ensemble()
         graphs = draws.spread(count)
@@ -58,9 +63,10 @@ class GraphSample:
         varying = (self.parent_sets != self.parent_sets[0]).any(0)
         used, places = torch.unique(self.parent_sets[:, varying], return_inverse=True)
         self._used, self._known_changes = used.tolist(), dict[int | None, ScoreChanges]()
-        self._orders = (
-            OrderEvidence(cautious, draws, graphs, used) if cautious and len(used) else None
-        )
+        self._orders = None
+        if orders is not None and len(used):
+            problem, sets = orders[0], (draws.children[used], draws.parents[used])
+            self._orders = OrderEvidence(problem, orders[1][graphs], *sets)
         # Codes of labels are whole and small, and go twice as fast in half the bytes.
         compact = all(variable.labelled for variable in ensemble.variables)
         self._dtypes = (torch.float32, torch.int32) if compact else (torch.float64, torch.float64)
@@ -119,7 +125,7 @@ class GraphSample:
         if not self._used:
             return torch.zeros(len(plans), 2, len(graphs), dtype=torch.float64)
         # The rows of different conditions are simulated, and weighed, as if independent.
-        streams, sources, base = {}, {}, self._worlds(None, graphs, generator, None)
+        streams, base = {}, self._worlds(None, graphs, generator, None)
         for condition in dict.fromkeys([None, *(e.condition for plan in plans for e in plan)]):
             own = (
                 generator
@@ -141,24 +147,16 @@ class GraphSample:
                 noise,
                 self._dtypes[1],
             )
-            streams[condition], sources[condition] = planned.of(parts), planned
-
-        @lru_cache(len(sources))
-        def ignored(condition: int | None, rows: int) -> torch.Tensor:
-            assert self._orders is not None
-            found = self._orders.ignored(sources[condition].observed(rows))
-            return (found - found.gather(0, graphs[None].to(device))).float()
-
+            streams[condition] = planned.of(parts)
         terms = []
         for plan in plans:
-            sizes = {
-                e.condition: sum(o.rows for o in plan if o.condition == e.condition) for e in plan
-            }
-            log_ratios = self._log_ratios(
-                reduce(torch.add, (next(streams[c]) for c in sizes)), graphs
+            evidence = reduce(
+                torch.add, (next(streams[c]) for c in dict.fromkeys(e.condition for e in plan))
             )
-            for size in sizes.items() if self._orders else ():
-                log_ratios -= ignored(*size)
+            log_ratios = self._log_ratios(evidence, graphs)
+            if self._orders and not any(e.codes or e.condition is not None for e in plan):
+                ignored = self._orders.ignored(evidence)
+                log_ratios -= ignored - ignored.gather(0, graphs[None].to(device))
             terms.append(self._bounds(log_ratios, graphs))
             progress.advance()
         return torch.stack(terms).cpu().double()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..graph.parent_sets import stack_sets
 from ..seeds import child_seed
+from ..space.constraints import Constraints
 from ..space.problem import Problem
 from ..tensors import groups
 from .cautious.stage import with_directions
@@ -130,12 +132,14 @@ def _on_half(problem: Problem, half: Dataset, seed: int) -> BaggedResult:
     if found.interrupted:
         raise KeyboardInterrupt
     graphs = found.draws.spread(_DRAWS)
-    parent_sets = found.draws.set_indices(graphs[torch.arange(_DRAWS) % len(graphs)])
+    graphs = graphs[torch.arange(_DRAWS) % len(graphs)]
+    parent_sets = found.draws.set_indices(graphs)
     draws = GraphDraws.from_rows(parent_sets[:, None], found.draws.parents)
     return BaggedResult(
         draws=draws,
         scores=found.scores[:0],
         space=found.space,
+        places=None if found.places is None else found.places[graphs],
         failures=found.doubts[:1],
         pruning_bound=found.pruning_bound,
     )
@@ -151,11 +155,8 @@ def _pooled(problem: Problem, parts: list[BaggedResult]) -> BaggedResult:
     ]
     draws = GraphDraws.from_rows(torch.cat(rows, 1), sets)
     scores = scores_on_all_rows(problem, draws)
-    space = replace(
-        problem.constraints,
-        allowed=np.any([part.space.allowed for part in parts], 0),
-        limits=np.max([part.space.limits for part in parts], 0),
-    )
+    orders = [p.places.view(_DRAWS, -1, problem.nodes) for p in parts if p.places is not None]
+    space = reduce(Constraints.joined, (part.space for part in parts))
     failures, count, doubts = sum((part.failures for part in parts), ()), draws.ladders, []
     if failures:
         doubts.append(f"{len(failures)} of {count} halves did not converge ({failures[0]})")
@@ -167,5 +168,6 @@ def _pooled(problem: Problem, parts: list[BaggedResult]) -> BaggedResult:
         space=space,
         doubts=tuple(doubts),
         pruning_bound=max(part.pruning_bound for part in parts),
+        places=torch.cat(orders, 1).flatten(0, 1) if orders else None,
         failures=failures,
     )

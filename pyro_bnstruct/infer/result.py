@@ -20,7 +20,8 @@ class Result:
     """The graphs that a method drew, with their `scores`.
 
     `space` has the parent sets that they were drawn from, and `doubts` the reasons why the run has
-    not converged. A method's own subclass adds its diagnostics.
+    not converged. Under cautious directions, `places` has the order that each graph was drawn in,
+    as int16 [graphs, nodes]. A method's own subclass adds its diagnostics.
     """
 
     draws: GraphDraws
@@ -30,6 +31,7 @@ class Result:
     interrupted: bool = False
     pruning_bound: float = 0.0
     shift_chances: torch.Tensor | None = None
+    places: torch.Tensor | None = None
 
     def concluded(self, problem: Problem) -> Self:
         """Add the problem's own doubts, and the probabilities of shifts.

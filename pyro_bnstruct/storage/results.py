@@ -19,18 +19,12 @@ from ..infer.settings import Settings
 from ..space.constraints import Constraints
 from .arrays import Arrays, require_within
 from .chains import read_checkpoint, read_precision, write_checkpoint, write_precision
-from .schema import CautiousEntry, RecordEntry, ResultEntry
+from .schema import CautiousEntry, GraphsEntry, RecordEntry, ResultEntry
 
 
 def write_result(arrays: Arrays, result: Result) -> ResultEntry:
-    draws, space = result.draws, result.space
-    arrays.put(choices=draws.choices, parents=draws.parents, scores=result.scores)
-    arrays.put(allowed=space.allowed, limits=space.limits, shift_chances=result.shift_chances)
     entry = ResultEntry(
-        starts=list(draws.starts),
-        doubts=list(result.doubts),
-        interrupted=result.interrupted,
-        pruning_bound=result.pruning_bound,
+        **_write_graphs(arrays, result),
         log_evidence=None,
         log_prior_total=None,
         failures=list(result.failures) if isinstance(result, BaggedResult) else [],
@@ -53,17 +47,7 @@ def write_result(arrays: Arrays, result: Result) -> ResultEntry:
 
 
 def read_result(arrays: Arrays, entry: ResultEntry, data: Dataset, settings: Settings) -> Result:
-    required = settings.constraints(data.nodes).required
-    space = Constraints(required, arrays.array("allowed"), arrays.array("limits"))
-    common: dict[str, Any] = {
-        "draws": _read_draws(arrays, entry["starts"], len(data.nodes)),
-        "scores": arrays.tensor("scores"),
-        "space": space,
-        "doubts": tuple(entry["doubts"]),
-        "interrupted": entry["interrupted"],
-        "pruning_bound": entry["pruning_bound"],
-        "shift_chances": arrays.optional("shift_chances"),
-    }
+    common = _read_graphs(arrays, entry, settings.constraints(data.nodes).required)
     if settings.method.name == "exact":
         assert entry["log_evidence"] is not None and entry["log_prior_total"] is not None
         return ExactResult(
@@ -79,7 +63,7 @@ def read_result(arrays: Arrays, entry: ResultEntry, data: Dataset, settings: Set
     checkpoint, runs = None, enumerate(entry["runs"])
     if entry["chains"]:
         own = arrays.within("chains", settings.device)
-        checkpoint = read_checkpoint(own, entry["chains"], space, entry["pruning_bound"])
+        checkpoint = read_checkpoint(own, entry["chains"], common["space"], entry["pruning_bound"])
     return ChainResult(
         **common,
         precision=read_precision(arrays.within("edges")),
@@ -92,33 +76,43 @@ def write_cautious(arrays: Arrays, result: Result) -> CautiousEntry | None:
     """Write the second stage of a result, if it has one."""
     if not isinstance(result, CautiousResult):
         return None
-    arrays.put(choices=result.draws.choices, parents=result.draws.parents, scores=result.scores)
-    space = result.space
-    arrays.put(allowed=space.allowed, limits=space.limits, shift_chances=result.shift_chances)
     write_precision(arrays, result.precision)
-    return CautiousEntry(
-        starts=list(result.draws.starts),
-        doubts=list(result.doubts),
-        pruning_bound=result.pruning_bound,
-        sweeps=result.sweeps,
-    )
+    return CautiousEntry(**_write_graphs(arrays, result), sweeps=result.sweeps)
 
 
 def read_cautious(arrays: Arrays, entry: CautiousEntry | None, first: Result) -> Result:
     """Add any second stage to the result of the first."""
     if entry is None:
         return first
-    return CautiousResult(
-        draws=_read_draws(arrays, entry["starts"], first.draws.nodes),
-        scores=arrays.tensor("scores"),
-        space=Constraints(first.space.required, arrays.array("allowed"), arrays.array("limits")),
-        doubts=tuple(entry["doubts"]),
-        pruning_bound=entry["pruning_bound"],
-        shift_chances=arrays.optional("shift_chances"),
-        textbook=first,
-        precision=read_precision(arrays),
-        sweeps=entry["sweeps"],
+    common, precision = _read_graphs(arrays, entry, first.space.required), read_precision(arrays)
+    return CautiousResult(**common, textbook=first, precision=precision, sweeps=entry["sweeps"])
+
+
+def _write_graphs(arrays: Arrays, result: Result) -> GraphsEntry:
+    """Write the fields that every result has."""
+    draws, space = result.draws, result.space
+    arrays.put(choices=draws.choices, parents=draws.parents, scores=result.scores)
+    arrays.put(allowed=space.allowed, limits=space.limits)
+    arrays.put(shift_chances=result.shift_chances, places=result.places)
+    return GraphsEntry(
+        starts=list(draws.starts),
+        doubts=list(result.doubts),
+        interrupted=result.interrupted,
+        pruning_bound=result.pruning_bound,
     )
+
+
+def _read_graphs(arrays: Arrays, entry: GraphsEntry, required: np.ndarray) -> dict[str, Any]:
+    return {
+        "draws": _read_draws(arrays, entry["starts"], len(required)),
+        "scores": arrays.tensor("scores"),
+        "space": Constraints(required, arrays.array("allowed"), arrays.array("limits")),
+        "doubts": tuple(entry["doubts"]),
+        "interrupted": entry["interrupted"],
+        "pruning_bound": entry["pruning_bound"],
+        "shift_chances": arrays.optional("shift_chances"),
+        "places": arrays.optional("places"),
+    }
 
 
 def _read_draws(arrays: Arrays, starts: list[int], nodes: int) -> GraphDraws:

@@ -122,16 +122,18 @@ class ChainsEntry(TypedDict):
     runs: list[RunEntry]
 
 
-class ResultEntry(TypedDict):
-    """The part of a result that is not in arrays.
-
-    The last five keys belong to exact inference, bagging or MCMC, and are empty for other methods.
-    """
+class GraphsEntry(TypedDict):
+    """The part of any drawn graphs that is not in arrays."""
 
     starts: list[int]
     doubts: list[str]
     interrupted: bool
     pruning_bound: float
+
+
+class ResultEntry(GraphsEntry):
+    """A method's result. Each key is empty but for exact inference, bagging or MCMC."""
+
     log_evidence: float | None
     log_prior_total: float | None
     failures: list[str]
@@ -139,12 +141,9 @@ class ResultEntry(TypedDict):
     chains: ChainsEntry | None
 
 
-class CautiousEntry(TypedDict):
+class CautiousEntry(GraphsEntry):
     """The second stage, whose graphs are the posterior's. `result` then holds the first."""
 
-    starts: list[int]
-    doubts: list[str]
-    pruning_bound: float
     sweeps: int
 
 
@@ -203,6 +202,7 @@ ARRAYS: dict[str, Array] = {
         parents=("int64", "sets width"),
         choices=(None, "draws ladders nodes"),
         scores=("float64", "graphs"),
+        places=("int16", "graphs nodes"),
         allowed=("bool", "nodes nodes"),
         limits=("int64", "nodes"),
         shift_chances=("float64", "sets conditions"),
@@ -220,6 +220,7 @@ ARRAYS: dict[str, Array] = {
         parents=("int64", "cautious_sets cautious_width"),
         choices=(None, "cautious_draws ladders nodes"),
         scores=("float64", "cautious_graphs"),
+        places=("int16", "cautious_graphs nodes"),
         allowed=("bool", "nodes nodes"),
         limits=("int64", "nodes"),
         shift_chances=("float64", "cautious_sets conditions"),

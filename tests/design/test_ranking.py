@@ -70,7 +70,7 @@ def test_the_gain_on_a_question_is_its_mutual_information(tiny, question, answer
 
 @pytest.mark.parametrize("largest_exact", [16, 0])
 def test_refitting_gives_the_mutual_information(tiny, largest_exact, monkeypatch):
-    monkeypatch.setattr("pyro_bnstruct.design.refit._EXACT_UP_TO", largest_exact)
+    monkeypatch.setattr("pyro_bnstruct.design.divergence._EXACT_UP_TO", largest_exact)
     simulations = 300 if largest_exact else 30
     row = rank(tiny, 3, candidates=[{"A": 1}], criterion="refit", simulations=simulations).iloc[0]
     assert abs(row["gain"] - true_gain([{"A": 1}] * 3)) < 3 * row["se"] < row["gain"]

@@ -74,7 +74,7 @@ def _exactly(found: Result, problem: Problem, method: Exact, generator: Generato
     draws = GraphDraws.from_rows(rows, table.parents, method.draws)
     probs = table.edge_sums(orders.row_probs(table)).clamp(max=1).cpu()
     precision = EdgePrecision.of_independent(probs, math.inf)
-    return _result(found, orders, table, draws, table.scores[rows].sum(2), precision, [])
+    return _result(found, orders, table, places, draws, table.scores[rows].sum(2), precision, [])
 
 
 def _sampled(
@@ -114,7 +114,7 @@ def _sampled(
     draws = GraphDraws.from_rows(drawn.view_as(rows), table.parents, count)
     precision = _precision(draws, orders.independent and target.is_tabulated)
     doubts = [f"in ordering the variables, {' and '.join(doubts)}"] if doubts else []
-    return _result(found, orders, table, draws, scores, precision, doubts)
+    return _result(found, orders, table, places, draws, scores, precision, doubts)
 
 
 def _graphs(table: ScoreTable, places: torch.Tensor, generator: Generator) -> torch.Tensor:
@@ -136,6 +136,7 @@ def _result(
     found: Result,
     orders: Orders,
     table: ScoreTable,
+    places: torch.Tensor,
     draws: GraphDraws,
     scores: torch.Tensor,
     precision: EdgePrecision,
@@ -147,6 +148,7 @@ def _result(
         space=orders.space,
         doubts=(*found.doubts, *doubts),
         pruning_bound=table.pruning_bound,
+        places=places.flatten(0, 1)[: len(draws)].short().cpu(),
         textbook=found,
         precision=precision,
         sweeps=orders.sweeps,
