@@ -10,8 +10,8 @@ import torch
 
 from ..checks import warn_caller
 from ..graph.draws import GraphDraws
-from ..infer.cautious.orders import Orders
-from ..infer.exact.draws import draw_graphs
+from ..infer.cautious.links import Links
+from ..infer.cautious.orders import SUMMED_NODES, Orders
 from ..infer.exact.sums import SubsetSums
 from ..infer.mcmc.driver import first_checkpoint, sample
 from ..infer.mcmc.generator import Generator
@@ -19,7 +19,7 @@ from ..infer.mcmc.method import HeatedMCMC
 from ..infer.mcmc.orders.parents import draw_parents
 from ..infer.mcmc.target import Target
 from ..infer.result import not_converged
-from ..seeds import child_seed, torch_generator
+from ..seeds import child_seed
 from ..space.constraints import Constraints
 from ..space.problem import Problem
 from ..space.table import ScoreTable
@@ -82,21 +82,16 @@ class CautiousPosterior:
 
     def __init__(self, problem: Problem, space: Constraints, seed: int) -> None:
         self.problem, self._space = problem, space
-        count, device = _LADDERS * _DRAWS_PER_LADDER, problem.data.device
         if problem.nodes <= _EXACT_UP_TO:
-            sums = SubsetSums(table := problem.table(space, 0))
-            row_probs = sums.row_probs()
-            rows = draw_graphs(sums, row_probs, count, torch_generator(seed, device))
-            draws = GraphDraws.from_rows(rows.view(-1, _LADDERS, table.nodes), table.parents)
-            probs = table.edge_sums(row_probs).cpu()
+            table = problem.table(space, 0)
+            links = Links.of_rows(table, SubsetSums(table).row_probs())
         else:
             table = problem.table(space, _SAMPLER.tolerance)
-            draws = _sampled(problem, table, space, seed)
-            probs = draws.edge_probs()
-        generator = Generator(seed, 0, device)
-        self._orders = Orders(problem, space, probs, draws, generator)
+            links = Links.of_draws(_sampled(problem, table, space, seed))
+        generator = Generator(seed, 0, table.device)
+        self._orders = Orders(problem, space, links, _LADDERS, generator, SUMMED_NODES)
         self._table = table = self._orders.completed(table, _SAMPLER.tolerance)
-        self._places = self._orders.draw(math.ceil(count / draws.ladders), _THIN).flatten(0, 1)
+        self._places = self._orders.draw(_DRAWS_PER_LADDER, _THIN).flatten(0, 1)
         rows, _ = draw_parents(table, self._places, generator.uniform(*self._places.shape))
         self._draws = GraphDraws.from_rows(rows[:, None], table.parents)
 

@@ -174,10 +174,15 @@ class GraphDraws:
         matrix[self._edge_numbers[0][: len(values)]] = values
         return matrix.view(self.nodes, self.nodes)
 
-    def edge_probs(self) -> torch.Tensor:
-        """Compute the share of all graphs that have each edge, as [parent, child]."""
+    def set_counts(self) -> torch.Tensor:
+        """Count the graphs that have each row of `parents`."""
         counts = torch.zeros(len(self.parents), dtype=torch.int64)
         for node, column in enumerate(self._graphs.unbind(1)):
             own = counts[self.starts[node] : self.starts[node + 1]]
             own += torch.bincount(column, minlength=len(own))
-        return edge_sums(self.children, self.parents, counts, self.nodes).double() / len(self)
+        return counts
+
+    def edge_probs(self) -> torch.Tensor:
+        """Compute the share of all graphs that have each edge, as [parent, child]."""
+        counts = edge_sums(self.children, self.parents, self.set_counts(), self.nodes)
+        return counts.double() / len(self)

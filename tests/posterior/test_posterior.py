@@ -104,8 +104,11 @@ def test_arviz_reads_the_draws(sachs_posterior):
     links = [link.split(" -> ") for link in draws["link"].to_numpy()]
     means = draws["edge"].mean(["chain", "draw"]).to_numpy()
     assert means == pytest.approx([probs.loc[u, v] for u, v in links], abs=1e-5)
+    textbook = learn(sachs_posterior.data, directions="textbook")
+    draws = textbook.to_xarray()
+    links = [link.split(" -> ") for link in draws["link"].to_numpy()]
     theirs = arviz.rhat(draws, method="split")["edge"].to_numpy()
-    ours = [sachs_posterior.diagnostics.r_hat.loc[u, v] for u, v in links]
+    ours = [textbook.diagnostics.r_hat.loc[u, v] for u, v in links]
     assert ours == pytest.approx(theirs, abs=0.01)
 
 

@@ -104,11 +104,11 @@ def test_a_stated_limit_is_kept_without_a_warning():
 
 def test_automatic_candidates_widen_to_the_unrestricted_answer(monkeypatch):
     frame = chain(400, 14)
-    expected = learn(frame, max_parents=3, method="exact").edge_probs()
+    expected = learn(frame, max_parents=3, method="exact", directions="textbook").edge_probs()
     monkeypatch.setattr(restriction, "_FEW_SETS", 0)
     monkeypatch.setattr(restriction, "_CHEAP", 0)
     monkeypatch.setattr(restriction, "_MOST_SETS", 1000)
-    found = learn(frame)
+    found = learn(frame, directions="textbook")
     assert any("candidate parents each, chosen automatically" in note for note in found.notes)
     assert largest_gap(found.edge_probs(), expected) < 0.04
 

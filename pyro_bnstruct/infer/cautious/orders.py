@@ -5,7 +5,6 @@ from __future__ import annotations
 import torch
 
 from ... import progress
-from ...graph.draws import GraphDraws
 from ...graph.parent_sets import pad_sets
 from ...graph.paths import largest_of_parents
 from ...space.constraints import Constraints
@@ -14,9 +13,10 @@ from ...space.table import ScoreTable
 from ..mcmc.generator import Generator
 from .components import Component, components
 from .exact_orders import ExactOrders
+from .links import Links
 from .order_chains import OrderChains
 from .space import near_space
-from .weights import capped, link_odds, shares
+from .weights import capped, shares
 
 # Up to this many nodes, exact sums over a component's orders cost less than chains do.
 SUMMED_NODES = 16
@@ -26,7 +26,7 @@ _PRUNED_SHARE = 0.1
 
 
 class Orders:
-    """The distribution of node orders, given the textbook `probs` and `draws` in `space`.
+    """The distribution of node orders, given the `links` of the textbook posterior in `space`.
 
     An order is written as the place of each node. Components of up to `summed` nodes are summed
     exactly. Each larger one has a chain in each of the `ladders`, which goes on with every draw.
@@ -36,17 +36,17 @@ class Orders:
         self,
         problem: Problem,
         space: Constraints,
-        probs: torch.Tensor,
-        draws: GraphDraws,
+        links: Links,
+        ladders: int,
         generator: Generator,
-        summed: int = SUMMED_NODES,
+        summed: int,
     ) -> None:
-        self._near = near = near_space(problem, space, probs)
+        self._near = near = near_space(problem, space, links.probs)
         self._problem, self._first_space, device = problem, space, problem.data.device
         with progress.shown(False):
-            odds = link_odds(problem, probs, draws).to(device)
+            odds = links.odds(problem).to(device)
         table = capped(problem.table(near, 0), shares(problem.data), odds)
-        self.ladders, self._generator = draws.ladders, generator
+        self.ladders, self._generator = ladders, generator
         required = [column.nonzero()[0].tolist() for column in space.required.T]
         self._required = pad_sets(required, table.nodes).to(device)
         self._rank = torch.zeros(table.nodes, dtype=torch.int64, device=device)

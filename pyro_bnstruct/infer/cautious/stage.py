@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from dataclasses import replace
 
 import torch
@@ -12,7 +13,7 @@ from ...graph.draws import GraphDraws
 from ...seeds import child_seed
 from ...space.problem import Problem
 from ...space.table import ScoreTable
-from ..exact.method import Exact
+from ..exact.method import Exact, ExactResult
 from ..exact.sums import MAX_VARIABLES
 from ..mcmc import thresholds
 from ..mcmc.driver import MAX_STORED_CELLS
@@ -24,7 +25,8 @@ from ..mcmc.result import ChainResult
 from ..mcmc.verdict import imprecision
 from ..result import Method, Result
 from .components import components
-from .orders import Orders
+from .links import Links
+from .orders import SUMMED_NODES, Orders
 from .result import CautiousResult
 
 _SEED = 1 << 22
@@ -67,7 +69,9 @@ def with_directions(
 
 def _exactly(found: Result, problem: Problem, method: Exact, generator: Generator) -> Result:
     table = problem.table(found.space, method.tolerance)
-    orders = Orders(problem, found.space, found.edge_probs(), found.draws, generator, MAX_VARIABLES)
+    assert isinstance(found, ExactResult) and found.row_probs is not None
+    links, ladders = Links.of_rows(table, found.row_probs), found.draws.ladders
+    orders = Orders(problem, found.space, links, ladders, generator, MAX_VARIABLES)
     table = orders.completed(table, method.tolerance)
     places = orders.draw(len(found.draws.choices), 0)
     rows = _graphs(table, places, generator)
@@ -84,37 +88,61 @@ def _sampled(
     generator: Generator,
     count: int | None,
 ) -> Result:
-    """Draw in rounds of growing length until the edges are precise, or the work is spent."""
     assert found.checkpoint is not None
-    target, ladders = found.checkpoint.target, found.draws.ladders
-    orders = Orders(problem, found.space, found.edge_probs(), found.draws, generator)
+    target, runs = found.checkpoint.target, found.checkpoint.runs
+    links, ladders = Links.of_draws(found.draws), found.draws.ladders
+    orders = Orders(problem, found.space, links, ladders, generator, SUMMED_NODES)
     table = orders.completed(target.table, method.tolerance)
-    precise = min(_MARGIN * 0.25 / method.precision**2, MAX_STORED_CELLS / max(table.nodes, 16) / 8)
-    length = math.ceil(
-        (count or max(precise, ladders * thresholds.LEAST_DRAWS_PER_LADDER)) / ladders
-    )
-    thin, most_work = _FIRST_THIN, problem.effort * target.most_work()
+    # More rounds cannot mend a first stage that has not converged.
+    most_work = 0 if found.doubts else problem.effort * target.most_work()
+    places, rows, doubts = _in_rounds(orders, table, method, generator, count, most_work)
+    flat = places.flatten(0, 1), rows.flatten(0, 1)
+    drawn, scores = target.given_orders(runs, problem, table, *flat, generator)
+    draws = GraphDraws.from_rows(drawn.view_as(rows), table.parents, count)
+    precision = _precision(draws, orders.independent and target.is_tabulated)
+    doubts = [f"in ordering the variables, {doubt}" for doubt in doubts if not found.doubts]
+    return _result(found, orders, table, places, draws, scores, precision, doubts)
+
+
+def _in_rounds(
+    orders: Orders,
+    table: ScoreTable,
+    method: HeatedMCMC,
+    generator: Generator,
+    count: int | None,
+    most_work: float,
+) -> tuple[torch.Tensor, torch.Tensor, list[str]]:
+    """Draw in ever more thinned rounds, until the edges are precise or a limit is reached.
+
+    Unless `count` is given, the result pools the last two rounds.
+
+    Returns:
+        The places and the table rows, each [draws, ladders, nodes], and any doubts about them.
+    """
+    precise = min(_MARGIN * 0.25 / method.precision**2, MAX_STORED_CELLS / max(table.nodes, 16) / 2)
+    wanted = count or max(precise, orders.ladders * thresholds.LEAST_DRAWS_PER_LADDER)
+    length, thin = math.ceil(wanted / orders.ladders), _FIRST_THIN
+    deadline = time.monotonic() + (method.time_limit or math.inf)
+    rounds: list[tuple[torch.Tensor, torch.Tensor]] = []
     while True:
         progress.stage("Ordering the variables", None if orders.independent else length * thin)
         before, places = orders.work, orders.draw(length, thin)
-        rows = _graphs(table, places, generator)
-        precision = _precision(GraphDraws.from_rows(rows, table.parents, count), orders.independent)
-        doubts = imprecision(precision, method)
-        growth = min(max(_GROWTH[0], (precision.largest_se / method.precision) ** 4), _GROWTH[1])
-        too_few = 0.25 / (length * ladders) > method.precision**2
-        if not doubts or orders.independent or (too_few and _mixed(precision)):
-            break
+        rounds = [*([] if count else rounds[-1:]), (places, _graphs(table, places, generator))]
+        places, rows = map(torch.cat, zip(*rounds, strict=True))
+        draws = GraphDraws.from_rows(rows, table.parents, count)
+        doubts = imprecision(precision := _precision(draws, orders.independent), method)
+        # So few draws would be no more precise if they were independent.
+        at_best = count and precision.largest_se**2 <= _MARGIN * 0.25 / count
+        mixed = precision.largest_r_hat <= thresholds.MAX_R_HAT
+        if not doubts or orders.independent or (at_best and mixed):
+            return places, rows, doubts
+        least, most = _GROWTH
+        growth = min(max(least, (precision.largest_se / method.precision) ** 2), most)
         if orders.work + growth * (orders.work - before) > most_work:
-            doubts.append("they reached the limit on work, which more `effort` would raise")
-            break
+            return places, rows, [*doubts, "the work ran out, which more `effort` would raise"]
+        if time.monotonic() > deadline:
+            return places, rows, [*doubts, "the time limit was reached"]
         thin = round(thin * growth)
-    drawn, scores = target.given_orders(
-        found.checkpoint.runs, problem, table, places.flatten(0, 1), rows.flatten(0, 1), generator
-    )
-    draws = GraphDraws.from_rows(drawn.view_as(rows), table.parents, count)
-    precision = _precision(draws, orders.independent and target.is_tabulated)
-    doubts = [f"in ordering the variables, {' and '.join(doubts)}"] if doubts else []
-    return _result(found, orders, table, places, draws, scores, precision, doubts)
 
 
 def _graphs(table: ScoreTable, places: torch.Tensor, generator: Generator) -> torch.Tensor:
@@ -126,10 +154,6 @@ def _precision(draws: GraphDraws, independent: bool) -> EdgePrecision:
     if independent:
         return EdgePrecision.of_independent(draws.edge_probs(), len(draws))
     return replace(EdgePrecision.of(draws), probs=draws.edge_probs())
-
-
-def _mixed(precision: EdgePrecision) -> bool:
-    return precision.largest_r_hat <= thresholds.MAX_R_HAT
 
 
 def _result(

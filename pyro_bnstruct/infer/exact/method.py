@@ -26,12 +26,14 @@ class ExactResult(Result):
     """Exact edge probabilities and the log evidence, beside independent draws.
 
     `log_evidence` is under the normalised prior: the prior weights divided by
-    exp(`log_prior_total`).
+    exp(`log_prior_total`). `row_probs` has the probability of each row of the score table, for a
+    second stage. It is not saved.
     """
 
     exact_edge_probs: torch.Tensor
     log_evidence: float
     log_prior_total: float
+    row_probs: torch.Tensor | None = None
 
     def edge_probs(self) -> torch.Tensor:
         return self.exact_edge_probs
@@ -108,5 +110,6 @@ class Exact(Method):
             exact_edge_probs=table.edge_sums(row_probs).clamp(max=1).cpu(),
             log_evidence=sums.log_total - log_prior_total,
             log_prior_total=log_prior_total,
+            row_probs=row_probs.cpu(),
         )
         return with_space_doubts(found, [(problem, found.draws)]) if narrowed else found

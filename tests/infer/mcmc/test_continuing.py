@@ -117,7 +117,7 @@ def test_a_warm_up_that_a_limit_left_too_short_is_made_good(sachs_rows):
 def test_a_doubt_that_no_draws_can_clear_ends_the_run_early(options):
     with pytest.warns(bns.ConvergenceWarning, match="too short|too few"):
         found = learn(lopsided()[0], method=HeatedMCMC(**options))
-    assert found.result.records[0].sweeps < 1000
+    assert found.result.first_stage.records[0].sweeps < 1000
 
 
 def test_several_runs_keep_most_of_their_draws_at_an_interrupt(monkeypatch):

@@ -110,7 +110,8 @@ def test_a_run_that_cannot_converge_stops_and_says_why(monkeypatch):
 def test_slow_chains_finish_with_exact_draws_that_extend_and_save(tmp_path, device, monkeypatch):
     monkeypatch.setattr(thresholds, "ALWAYS_ALLOWED", 0.1)
     frame = dense(10)
-    found, exact = (learn(frame, method=method, device=device) for method in ("mcmc", "exact"))
+    options = {"device": device, "directions": "textbook"}
+    found, exact = (learn(frame, method=method, **options) for method in ("mcmc", "exact"))
     assert found.converged and "exact, independent draws" in repr(found)
     assert largest_gap(found.edge_probs(), exact.edge_probs()) < 0.04
     assert found.diagnostics.r_hat.max(axis=None) < 1.05
@@ -208,7 +209,7 @@ def test_the_result_keeps_what_was_asked_for(capsys):
         moves=ALL_MOVES, temperatures=3, heating=0.5, ladders=4, draws=202, thin=3, warmup=20
     )
     found = learn(lopsided()[0], method=HeatedMCMC(**{**vars(method), "record_steps": True}))
-    record, (run,) = found.diagnostics, found.result.records
+    record, (run,) = found.diagnostics, found.result.first_stage.records
     assert len(found.dags) == len(found.scores) == 202
     assert (run.warmup_sweeps, run.sweeps) == (20, 51 * 3)
     assert record.temperatures.tolist() == pytest.approx([1, 1 / 1.5, 1 / 2])

@@ -82,7 +82,7 @@ def target_of(frame, targets=None, **model):
 @pytest.mark.parametrize("name", ["labels", "numbers", "mixed"])
 def test_edges_equal_the_sum_or_integral_over_all_completions(name):
     frame, model, probs = exact_case(name)
-    posterior = learn(frame, prior="uniform", **model)
+    posterior = learn(frame, prior="uniform", directions="textbook", **model)
     assert largest_gap(posterior.edge_probs(), np.tensordot(probs, all_dags(3), 1)) < EDGE_TOLERANCE
     assert posterior.converged and len(posterior.data) == len(frame)
 

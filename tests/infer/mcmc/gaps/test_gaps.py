@@ -117,7 +117,7 @@ def test_independent_columns_get_no_sure_link_with_many_gaps():
 def test_columns_never_seen_together_keep_the_prior_and_are_named():
     frame = pair(40).astype(float)
     frame.loc[:19, "X"] = frame.loc[20:, "Y"] = np.nan
-    posterior = learn(frame, method=bns.HeatedMCMC(precision=0.02))
+    posterior = learn(frame, method=bns.HeatedMCMC(precision=0.02), directions="textbook")
     assert links(posterior).loc["X", "Y"] == pytest.approx(2 / 3, abs=0.08)
     assert "between them: 'X' and 'Y'" in repr(posterior)
 

@@ -1,0 +1,131 @@
+"""Both stages meet brute-force answers on four variables, and wrong answers fail."""
+
+import cautious_oracle
+import gap_oracle
+import numpy as np
+import pytest
+import torch
+from examples import largest_gap, learn_bdeu, lopsided
+from oracle import Tables, all_dags, fit_p_value, graph_counts
+
+import pyro_bnstruct as bns
+from pyro_bnstruct.data.dataset import Dataset
+from pyro_bnstruct.infer.mcmc.orders import parents
+from pyro_bnstruct.infer.settings import Settings
+
+GRAPHS = all_dags(4)
+TIERED = [("B", "A"), ("C", "A"), ("D", "A")]
+CONSTRAINTS = [{}, {"required": [("D", "B")], "forbidden": [("A", "C")]}, {"forbidden": TIERED}]
+
+
+def observed(rows=400):
+    """A is rare, so that its share differs from the others'."""
+    frame, _ = lopsided(rows, seed=1)
+    return frame[(frame["A"] == 0) | (frame.index % 5 == 0)]
+
+
+def cautious(frame, **options):
+    return learn_bdeu(frame, directions="cautious", **options)
+
+
+def real_weights(tables, **constraints):
+    return tables.graph_scores() + tables.log_priors(**constraints)
+
+
+def edges(probs):
+    return np.tensordot(probs, GRAPHS, 1)
+
+
+def counts(posterior, every=1):
+    graphs = torch.arange(0, len(posterior.draws), every)
+    return graph_counts(posterior.draws.adjacency(graphs).numpy())
+
+
+def test_exact_inference_meets_the_sum_over_graphs_and_orders():
+    tables, posterior = Tables(observed()), cautious(observed(), method="exact")
+    first = posterior.result.first_stage.edge_probs().numpy()
+    assert largest_gap(first, tables.edge_probs()) < 1e-9
+    right, wrong = (
+        cautious_oracle.second_stage(
+            cautious_oracle.from_observation(tables, rows), real_weights(tables)
+        )
+        for rows in (cautious_oracle.TRUSTED_ROWS, 2 * cautious_oracle.TRUSTED_ROWS)
+    )
+    assert largest_gap(posterior.edge_probs(), edges(right)) < 1e-9
+    assert fit_p_value(counts(posterior), right) > 1e-3
+    for control in (wrong, tables.posterior()):
+        assert largest_gap(posterior.edge_probs(), edges(control)) > 0.02
+        assert fit_p_value(counts(posterior), control) < 1e-6
+
+
+@pytest.mark.parametrize("constraints", CONSTRAINTS)
+def test_experiments_and_constraints_meet_it_too(constraints, monkeypatch):
+    monkeypatch.setattr("pyro_bnstruct.infer.cautious.links._LIKELY_SET", 0)
+    frame, targets = lopsided(90)
+    tables, tiers = Tables(frame, targets), None
+    if constraints.get("forbidden") is TIERED:
+        tiers = np.array([0, 1, 1, 1])
+    right, wrong = (
+        cautious_oracle.second_stage(
+            cautious_oracle.in_general(tables, **constraints, leaning=leaning),
+            real_weights(tables, **constraints),
+            tiers,
+        )
+        for leaning in (True, False)
+    )
+    posterior = cautious(frame, targets=targets, method="exact", **constraints)
+    assert largest_gap(posterior.edge_probs(), edges(right)) < 1e-9
+    assert largest_gap(posterior.edge_probs(), edges(wrong)) > 1e-3
+    assert fit_p_value(counts(posterior), right) > 1e-3
+
+
+@pytest.mark.parametrize("summed", [4, 1], ids=["exact orders", "chains of orders"])
+@pytest.mark.parametrize("constraints", CONSTRAINTS[:2])
+def test_the_sampler_meets_it(summed, constraints, loops, monkeypatch):
+    monkeypatch.setattr("pyro_bnstruct.infer.cautious.stage.SUMMED_NODES", summed)
+    tables, posterior = Tables(observed()), cautious(observed(), device=loops, **constraints)
+    capped, real = (
+        cautious_oracle.in_general(tables, **constraints),
+        real_weights(tables, **constraints),
+    )
+    assert posterior.converged and bool(posterior.result.sweeps) == (summed == 1)
+    first = posterior.result.first_stage.edge_probs().numpy()
+    assert largest_gap(first, tables.edge_probs(**constraints)) < 0.04
+    found = posterior.edge_probs()
+    assert largest_gap(found, edges(cautious_oracle.second_stage(capped, real))) < 0.04
+    assert largest_gap(found, edges(cautious_oracle.second_stage(0 * capped, real))) > 0.08
+
+
+def test_with_missing_cells_the_parents_are_drawn_under_the_completions():
+    """The orders are the posterior's own, since their weights use provisional cells."""
+    frame = lopsided(24, seed=3)[0][["A", "B", "C"]].astype(float)
+    frame.iloc[[0, 4, 9, 11], 0] = frame.iloc[[0, 2], 1] = frame.iloc[[5], 2] = np.nan
+    posterior = cautious(frame, method=bns.HeatedMCMC(precision=0.005))
+    joint, graphs = gap_oracle.Completions(frame).probs, all_dags(3)
+    provisional = Tables(posterior.settings.problem(posterior.dataset).data.to_frame().astype(int))
+    orders, times = posterior.result.places.unique(dim=0, return_counts=True)
+
+    def expected(weights):
+        total = 0
+        for places, share in zip(orders.numpy(), times.numpy() / len(posterior.draws), strict=True):
+            fitting = weights * ~(graphs & (places[:, None] > places)).any((1, 2))
+            total += share * (weights.sum(1) / fitting.sum(1)) @ fitting
+        return np.tensordot(total, graphs, 1)
+
+    assert largest_gap(posterior.edge_probs(), expected(joint)) < 0.025
+    assert largest_gap(posterior.edge_probs(), expected(provisional.posterior()[None])) > 0.05
+
+
+def test_the_compiled_draw_of_parents_equals_its_twin_where_weights_span_many_bands():
+    data = Dataset.from_frame(bns.datasets.sachs().simulate(5000, seed=0))
+    problem = Settings.checked(data, max_parents=3).problem(data)
+    table = problem.table(problem.constraints, 0)
+    generator = torch.Generator().manual_seed(0)
+    places = torch.rand(300, 11, generator=generator).argsort(1)
+    noise = torch.rand(300, 11, generator=generator, dtype=torch.float64)
+    rows, totals = parents.draw_parents(table, places, noise)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parents.compiled, "loops", None)
+        twin_rows, twin_totals = parents.draw_parents(table, places, noise)
+    assert table.log_weights[table.rows(0)].std() > 300 and torch.equal(rows, twin_rows)
+    torch.testing.assert_close(totals, twin_totals)
