@@ -11,7 +11,7 @@ from shifted import World
 import pyro_bnstruct as bns
 
 ROUNDS, ROWS = 4, 100
-STRATEGIES = ("information_gain", "likelihood_ratio", "random", "observe")
+STRATEGIES = ["information_gain", "likelihood_ratio", "random", "observe"]
 
 
 class SoftWorld:
@@ -28,22 +28,21 @@ class SoftWorld:
         return self._world.rows(rows, moved=moved, rng=np.random.default_rng(seed))
 
 
-def trial(network, seed, simulations):
+def trial(network, seed, simulations, strategies):
     """Each strategy starts from the same rows, and its experiments meet the same noise."""
     warnings.simplefilter("ignore", bns.ConvergenceWarning)
     if soft := network is None:
         network = SoftWorld(seed)
-        settings, score = network.settings, None
+        settings = network.settings
     else:
         settings = [{name: state} for name, states in network.states.items() for state in states]
-        score = "bdeu"
     rng = np.random.default_rng(seed)
     observed, *noise = rng.integers(2**31, size=1 + ROUNDS).tolist()
-    first = bns.learn(network.simulate(200, seed=observed), score=score, seed=seed, progress=False)
+    first = bns.learn(network.simulate(200, seed=observed), seed=seed, progress=False)
     # Shuffled, because the likelihood ratio ties over a variable's states.
     settings = [settings[i] for i in rng.permutation(len(settings))]
     curves = {}
-    for strategy in (s for s in STRATEGIES if not (soft and s == "likelihood_ratio")):
+    for strategy in (s for s in strategies if not (soft and s == "likelihood_ratio")):
         seeds = iter(noise)
 
         def perform(do, rows, seeds=seeds):
@@ -70,11 +69,19 @@ def trial(network, seed, simulations):
 
 if __name__ == "__main__":
     args = arguments(
-        __doc__, networks=["sachs", "child", "soft"], seeds=20, simulations=320, jobs=2
+        __doc__,
+        networks=["sachs", "child", "soft"],
+        seeds=20,
+        simulations=320,
+        jobs=2,
+        strategies=STRATEGIES,
     )
     for name in args.networks:
         network = None if name == "soft" else true_network(args.shared, name)
-        tasks = (delayed(trial)(network, seed, args.simulations) for seed in range(args.seeds))
+        tasks = (
+            delayed(trial)(network, seed, args.simulations, args.strategies)
+            for seed in range(args.seeds)
+        )
         by_round = pd.concat(Parallel(args.jobs)(tasks)).rename_axis("round").groupby("round")
         mean, se = by_round.mean(), by_round.sem()
         print(name, (mean.map("{:.2f} ± ".format) + se.map("{:.2f}".format)).to_string(), sep="\n")

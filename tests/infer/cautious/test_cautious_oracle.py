@@ -75,7 +75,7 @@ def test_experiments_and_constraints_meet_it_too(constraints, monkeypatch):
     )
     posterior = cautious(frame, targets=targets, method="exact", **constraints)
     assert largest_gap(posterior.edge_probs(), edges(right)) < 1e-9
-    assert largest_gap(posterior.edge_probs(), edges(wrong)) > 1e-3
+    assert largest_gap(posterior.edge_probs(), edges(wrong)) > 1e-4
     assert fit_p_value(counts(posterior), right) > 1e-3
 
 

@@ -208,8 +208,10 @@ def test_the_result_keeps_what_was_asked_for(capsys):
     method = HeatedMCMC(
         moves=ALL_MOVES, temperatures=3, heating=0.5, ladders=4, draws=202, thin=3, warmup=20
     )
-    found = learn(lopsided()[0], method=HeatedMCMC(**{**vars(method), "record_steps": True}))
-    record, (run,) = found.diagnostics, found.result.first_stage.records
+    assert len(learn(lopsided()[0], method=method).dags) == 202
+    method = HeatedMCMC(**{**vars(method), "record_steps": True})
+    found = learn(lopsided()[0], method=method, directions="textbook")
+    record, (run,) = found.diagnostics, found.result.records
     assert len(found.dags) == len(found.scores) == 202
     assert (run.warmup_sweeps, run.sweeps) == (20, 51 * 3)
     assert record.temperatures.tolist() == pytest.approx([1, 1 / 1.5, 1 / 2])
