@@ -10,7 +10,7 @@ import pandas as pd
 from ..checks import real_number
 from .structure import SURE
 
-OBSERVATION = "observation"
+CONSTRAINT, EXPERIMENT, SHIFT, OBSERVATION = "constraint", "experiment", "shift", "observation"
 
 
 def strong_pairs(
@@ -38,24 +38,26 @@ def edge_table(
     return pd.DataFrame(columns | {"direction": direction})
 
 
-def bases(by_constraint: np.ndarray, by_experiment: np.ndarray) -> np.ndarray:
+def bases(by_constraint: np.ndarray, by_experiment: np.ndarray, by_shift: np.ndarray) -> np.ndarray:
     """Name what each direction rests on, in a [parent, child] matrix.
 
     A direction that only follows from a fixed one needs an observed independence as well, and so
     counts as resting on observation.
     """
-    return np.select([by_constraint, by_experiment], ["constraint", "experiment"], OBSERVATION)
-
-
-def direction_notes(table: pd.DataFrame, bagged: bool) -> list[str]:
-    """Say how many sure directions rest on observation alone, given a table with a `basis`."""
-    sure = table[table["presence"] * table["direction"] > SURE]
-    if not (count := int((sure["basis"] == OBSERVATION).sum())):
-        return []
-    remedy = "State `tiers` where you know the order" + (
-        "." if bagged else ", or use method='bagged'."
+    return np.select(
+        [by_constraint, by_experiment, by_shift], [CONSTRAINT, EXPERIMENT, SHIFT], OBSERVATION
     )
+
+
+def direction_notes(table: pd.DataFrame) -> list[str]:
+    """Say how many sure directions rest on neither experiment nor constraint, by their `basis`."""
+    sure = table["basis"][table["presence"] * table["direction"] > SURE]
+    caveats = {
+        OBSERVATION: ("observation alone", "A hidden cause or a small misfit"),
+        SHIFT: ("a shift that no declared experiment explains", "A hidden cause that shifted too"),
+    }
     return [
-        f"Sure arrows that rest on observation alone: {count} of {len(sure)}. A hidden cause or a "
-        f"small misfit can turn those. {remedy}"
+        f"Sure arrows that rest on {grounds}: {count} of {len(sure)}. {risk} can turn those."
+        for basis, (grounds, risk) in caveats.items()
+        if (count := int((sure == basis).sum()))
     ]

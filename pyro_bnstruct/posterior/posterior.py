@@ -213,7 +213,9 @@ class GraphPosterior(Answers):
             threshold: the least presence of a listed pair.
 
         Returns:
-            The table of `edges` with a column `basis`: "constraint", "experiment" or "observation".
+            The table of `edges` with a column `basis`: "constraint", "experiment", "shift" or
+            "observation". A "shift" was found between conditions in which no target or shift was
+            declared, such as periods or sites.
 
         Example:
             >>> set(posterior.directions()["basis"])
@@ -405,15 +407,18 @@ class GraphPosterior(Answers):
         )
 
     @cached_property
-    def _fixed_directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The [parent, child] masks of directions that constraints fix, and that experiments do."""
-        rules = self.settings.constraints(self.nodes)
-        split = shift_report.split_by_experiments(self.dataset, self.fitted.shift_probs)
-        return rules.required | ~rules.allowed.T, split
+    def _fixed_directions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The [parent, child] masks of directions that constraints, experiments and shifts fix."""
+        rules, probs = self.settings.constraints(self.nodes), self.fitted.shift_probs
+        return (
+            rules.required | ~rules.allowed.T,
+            shift_report.split_by_experiments(self.dataset, self.settings.shifts, probs),
+            shift_report.split_by_shifts(self.dataset, probs),
+        )
 
     @cached_property
     def _orientation_rules(self) -> tuple[np.ndarray, np.ndarray]:
-        pinned = np.logical_or(*self._fixed_directions)
+        pinned = np.logical_or.reduce(self._fixed_directions)
         if not self.settings.score.ties(self.dataset):
             pinned |= structure.sure_of_direction(self._probs.numpy())
         return pinned, self.settings.constraints(self.nodes).limits
@@ -521,7 +526,7 @@ class GraphPosterior(Answers):
         print("\n".join([*self._overview(), *self.result.details()]))
 
     def _overview(self) -> list[str]:
-        notes = self.notes + direction_notes(self.directions(), self.method == "bagged")
+        notes = self.notes + direction_notes(self.directions())
         return report.overview(self.dataset, self.settings, self.result, notes)
 
     def __repr__(self) -> str:

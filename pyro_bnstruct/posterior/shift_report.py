@@ -12,18 +12,26 @@ from ..scores.shifts.rules import ShiftRules
 from .structure import SURE
 
 
-def split_by_experiments(data: Dataset, probs: np.ndarray) -> np.ndarray:
+def split_by_experiments(data: Dataset, rules: ShiftRules, probs: np.ndarray) -> np.ndarray:
     """Mark, in a [nodes, nodes] matrix, the pairs whose two directions some experiment tells apart.
 
-    An experiment does so if it cut just one of the two variables from its parents, or surely
-    shifted one and surely not the other. `probs` holds the [conditions, nodes] probabilities of a
-    shift.
+    An experiment is a condition in which the user declared a target or a shift. It tells two
+    directions apart if it cut just one of the two variables from its parents, or shifted just one.
+    `probs` holds the [conditions, nodes] probabilities of a shift.
     """
     follows = torch.from_numpy(_followed(data, probs))
     cut = (data.node_intervened & ~follows[data.conditions.codes]).unique(dim=0).numpy()
+    named = {label for label, names in rules.known.items() if names} | dict(rules.followed).keys()
+    declared = data.conditions.set_rows.numpy().any(1)
+    declared |= np.array([label in named for label in data.conditions.labels])
+    return split_by_shifts(data, probs * declared[:, None]) | split_by_conditions(cut)
+
+
+def split_by_shifts(data: Dataset, probs: np.ndarray) -> np.ndarray:
+    """Mark the pairs of nodes of which some condition surely shifted one, and surely not both."""
     was_set = data.conditions.set_rows.numpy() > 0
     split = (probs > SURE).T.astype(np.float32) @ ((probs < 1 - SURE) & ~was_set) > 0
-    return split | split.T | split_by_conditions(cut)
+    return split | split.T
 
 
 def shift_notes(data: Dataset, rules: ShiftRules, probs: np.ndarray) -> list[str]:

@@ -111,3 +111,20 @@ def test_sensitivity_spans_the_exact_posteriors():
         assert [row.direction_low, row.direction_high] == pytest.approx(
             [directions.min(), directions.max()]
         )
+
+
+@pytest.mark.parametrize(
+    ("declared", "basis"), [({}, "shift"), ({"shifts": {"late": "price"}}, "experiment")]
+)
+def test_periods_are_no_experiments(declared, basis):
+    noise = np.random.default_rng(0).normal(size=(2, 1000))
+    period = np.repeat(["early", "late"], [600, 400])
+    price = noise[0] + 2 * (period == "late")
+    frame = pd.DataFrame({"price": price, "sales": noise[1] - price, "period": period})
+    found = learn(frame, conditions="period", method="exact", **declared)
+    assert found.directions()[["parent", "basis"]].to_numpy().tolist() == [["price", basis]]
+    assert ("no declared experiment explains: 1 of 1" in repr(found)) == (basis == "shift")
+    (entry,) = bns.plots.consensus(found).get_legend().get_texts()
+    assert entry.get_text().startswith(basis)
+    assert found.equivalence_class().directed == (("price", "sales"),)
+    pyplot.close("all")
