@@ -10,7 +10,8 @@ from .charts import (
 )
 from .effects import effect, effects_by_group
 from .fits import observed, response
-from .graphs import comparison, consensus, graph, intervention
+from .graphs import comparison, graph, intervention
+from .links import consensus
 
 __all__ = [
     "acceptance_rates",

@@ -11,7 +11,7 @@ import pandas as pd
 from ..data.new_rows import Do
 from ..posterior.posterior import GraphPosterior
 from ..variables.actions import Condition
-from .canvas import BLUE, GREEN, INK, ORANGE, PLAIN_TEXT, PURPLE, axes
+from .canvas import BLUE, GREEN, INK, NOT_CONVERGED, ORANGE, PLAIN_TEXT, PURPLE, VERMILION, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +39,8 @@ def edge_heatmap(posterior: GraphPosterior, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(range(count), posterior.nodes, rotation=90, size=size, **PLAIN_TEXT)
     ax.set_yticks(range(count), posterior.nodes, size=size, **PLAIN_TEXT)
     ax.set(xlabel="child", ylabel="parent")
+    if not posterior.converged:
+        ax.set_title(NOT_CONVERGED, color=VERMILION, size=9)
     for u, v in np.argwhere((probs >= 0.05) & (count <= 15)):
         color = "white" if probs[u, v] > 0.6 else INK
         ax.text(

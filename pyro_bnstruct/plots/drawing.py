@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..graph.dag import DAG, Edge
-from .canvas import GREY, INK, ORANGE, PALE, PLAIN_TEXT, axes
-from .layout import Point, layered
+from ..graph.dag import Edge
+from .canvas import GREY, INK, ORANGE, PALE, PLAIN_TEXT, VERMILION, axes, text_width
+from .geometry import BOX_HEIGHT, Layout, along, cuts_box, overlap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FONT_SIZE = 9
-# These are in inches: a letter's width at that font size, a box's height, and the outer margin.
-_LETTER, _BOX_HEIGHT, _MARGIN = 0.078, 0.26, 0.25
+# These are in inches: the space beside a name in its box, the outer margin, the height of a line of
+# a caption or of the legend, and the width of a sample in the legend with its spacing.
+_PADDING, _MARGIN, _LINE, _SAMPLE = 0.1, 0.2, 0.22, 0.65
+# These are an arrowhead's length and half width, and half the size of an edge's number.
+_HEAD_LENGTH, _HEAD_WIDTH, _HALF_NUMBER = 0.12, 0.04, np.array([0.14, 0.07])
+# A number is tried at these shares of its edge's length, from the middle outwards.
+_NUMBER_PLACES = np.array(sorted(np.linspace(0.1, 0.9, 33), key=lambda share: abs(share - 0.5)))
 
 
 @dataclass(frozen=True)
@@ -30,96 +34,130 @@ class Stroke:
     dashes: str = "solid"
     width: float = 1.3
     arrow: bool = True
+    hollow: bool = False
     text: str = ""
 
 
+def box_widths(labels: Mapping[str, str]) -> dict[str, float]:
+    """Measure the box that each node's label needs, in inches."""
+    return {node: text_width(text, _FONT_SIZE) + 2 * _PADDING for node, text in labels.items()}
+
+
 def draw_graph(
-    dag: DAG,
+    layout: Layout,
+    labels: Mapping[str, str],
     strokes: Mapping[Edge, Stroke],
     ax: Axes | None,
-    marked: Mapping[str, str] | None = None,
+    *,
+    marked: Collection[str] = (),
+    legend: Sequence[Stroke] = (),
+    warning: str = "",
+    caption: str = "",
 ) -> Axes:
-    """Lay out `dag`, and draw each edge in the style that `strokes` gives it.
+    """Draw each node's label in a box, and each edge in the style that `strokes` gives it.
 
-    `strokes` may hold further edges than those of `dag`. The nodes in `marked` are highlighted, and
-    take the labels that it gives them.
+    The `marked` nodes are highlighted. The `warning` and the `caption` stand above the graph, and
+    the `legend` below it. All are inside the axes, so that no figure can crop them.
     """
-    labels = {node: node for node in dag.nodes} | dict(marked or {})
-    widths = {node: 0.2 + _LETTER * len(label) for node, label in labels.items()}
-    layout = layered(dag, widths, [edge for edge in strokes if edge not in dag.edges])
-    points = [point for route in layout.routes.values() for point in route]
-    points += [(x + s * widths[n] / 2, y) for n, (x, y) in layout.centers.items() for s in (-1, 1)]
-    low, high = np.min(points, 0) - _MARGIN, np.max(points, 0) + _MARGIN
-    kinds = {stroke.kind: stroke for stroke in strokes.values() if stroke.kind}
-    # The legend stands inside the axes, below the graph.
-    spare = max(0, sum(0.65 + _LETTER * len(kind) for kind in kinds) - (high - low)[0]) / 2
-    low, high = np.subtract(low, (spare, 0.3 * bool(kinds))), np.add(high, (spare, 0))
+    from matplotlib.patches import FancyBboxPatch
+
+    centers = np.array([layout.centers[node] for node in labels]).reshape(-1, 2)
+    half = np.array([(w / 2, BOX_HEIGHT / 2) for w in box_widths(labels).values()]).reshape(-1, 2)
+    points = np.concatenate([centers - half, centers + half, *layout.routes.values()])
+    low, high = points.min(0) - _MARGIN, points.max(0) + _MARGIN
+
+    headings = [(text, color) for text, color in [(warning, VERMILION), (caption, INK)] if text]
+    entry = max((_SAMPLE + text_width(stroke.kind, _FONT_SIZE) for stroke in legend), default=1)
+    needed = [entry, *(text_width(text, _FONT_SIZE) + 2 * _MARGIN for text, _ in headings)]
+    spare = max(0, max(needed) - (high - low)[0]) / 2
+    columns = max(1, int(((high - low)[0] + 2 * spare) / entry))
+    low -= spare, _LINE * np.ceil(len(legend) / columns)
+    high += spare, _LINE * len(headings)
+    ax, size = _fitted_axes(ax, low, high)
+
+    centered = {"ha": "center", "va": "center", "size": size, "zorder": 4, **PLAIN_TEXT}
+    for line, (text, color) in enumerate(headings):
+        ax.text((low + high)[0] / 2, high[1] - (line + 0.7) * _LINE, text, c=color, **centered)
+    for (node, label), center, own in zip(labels.items(), centers, half, strict=True):
+        chosen = node in marked
+        look: dict[str, Any] = {"fc": ORANGE, "ec": INK} if chosen else {"fc": PALE, "ec": GREY}
+        shape = "square,pad=0" if chosen else "round,pad=0,rounding_size=0.06"
+        ax.add_patch(FancyBboxPatch(center - own, 2 * own[0], 2 * own[1], shape, zorder=3, **look))
+        ax.text(center[0], center[1], label, **centered)
+    for edge, route in layout.routes.items():
+        _draw_edge(ax, route, strokes[edge])
+    backing = {"fc": "white", "ec": "none", "pad": 0.5}
+    for edge, (x, y) in _number_places(layout, strokes, centers, half).items():
+        ax.text(x, y, strokes[edge].text, bbox=backing, **centered | {"size": 0.8 * size})
+    if legend:
+        _draw_legend(ax, legend, columns, size)
+    return ax
+
+
+def _fitted_axes(ax: Axes | None, low: np.ndarray, high: np.ndarray) -> tuple[Axes, float]:
+    """Set up axes that show this region, and find the font size that suits their scale."""
     width, height = high - low
-    ax = axes(ax, width + 0.1, height + 0.1)
+    given, ax = ax is not None, axes(ax, width + 0.1, height + 0.1)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
     # In axes that the caller made smaller than the layout, the text shrinks with the boxes.
     room = np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size) / ax.figure.dpi
-    size = _FONT_SIZE * min(1, 1.3 * float(np.min(room / (width, height))))
-
-    from matplotlib.patches import FancyBboxPatch
-
-    for node, (x, y) in layout.centers.items():
-        chosen = node in (marked or ())
-        corner = (x - widths[node] / 2, y - _BOX_HEIGHT / 2)
-        look: dict[str, Any] = {"fc": ORANGE, "ec": INK} if chosen else {"fc": PALE, "ec": GREY}
-        shape = "square,pad=0" if chosen else "round,pad=0,rounding_size=0.08"
-        ax.add_patch(FancyBboxPatch(corner, widths[node], _BOX_HEIGHT, shape, zorder=3, **look))
-        ax.text(x, y, labels[node], ha="center", va="center", size=size, zorder=4, **PLAIN_TEXT)
-    for edge, route in _with_ports(layout.routes, widths).items():
-        _draw_edge(ax, route, strokes[edge], size)
-    if kinds:
-        _legend(ax, kinds, size)
-    return ax
+    return ax, _FONT_SIZE * (min(1, float(np.min(room / (width, height)))) if given else 1)
 
 
-def _with_ports(
-    routes: dict[Edge, list[Point]], widths: dict[str, float]
-) -> dict[Edge, list[Point]]:
-    """Spread the ends of the edges along the top and the bottom of their boxes."""
-    sides: dict[tuple[str, int], list[tuple[float, Edge, int]]] = {}
-    for edge, route in routes.items():
-        for end, toward in ((0, route[1]), (-1, route[-2])):
-            side = 1 if toward[1] > route[end][1] else -1
-            sides.setdefault((edge[end], side), []).append((toward[0], edge, end))
-    moved = {edge: list(route) for edge, route in routes.items()}
-    for (node, side), ends in sides.items():
-        for place, (_, edge, end) in enumerate(sorted(ends)):
-            x, y = routes[edge][end]
-            offset = ((place + 0.5) / len(ends) - 0.5) * 0.9 * widths[node]
-            moved[edge][end] = (x + offset, y + side * _BOX_HEIGHT / 2)
-    return moved
+def _draw_edge(ax: Axes, route: np.ndarray, stroke: Stroke) -> None:
+    from matplotlib.patches import Polygon
 
-
-def _draw_edge(ax: Axes, route: list[Point], stroke: Stroke, size: float) -> None:
-    """Draw an edge as Bézier curves through the points of its route, with its head and text."""
-    from matplotlib.patches import PathPatch, Polygon
-    from matplotlib.path import Path
-
-    (x, y), up = route[-1], np.sign(route[-2][1] - route[-1][1])
     if stroke.arrow:
-        head = [(x, y), (x - 0.04, y + 0.1 * up), (x + 0.04, y + 0.1 * up)]
-        ax.add_patch(Polygon(head, color=stroke.color, lw=0, zorder=2))
-        route = [*route[:-1], (x, y + 0.09 * up)]
-    vertices = [route[0]]
-    for (x0, y0), (x1, y1) in pairwise(route):
-        vertices += [(x0, (y0 + y1) / 2), (x1, (y0 + y1) / 2), (x1, y1)]
-    path = Path(vertices, [Path.MOVETO] + [Path.CURVE4] * (len(vertices) - 1))
-    ax.add_patch(PathPatch(path, fc="none", ec=stroke.color, ls=stroke.dashes, lw=stroke.width))
-    if stroke.text:
-        middle = np.mean(route[len(route) // 2 - 1 : len(route) // 2 + 1], 0)
-        at = route[len(route) // 2] if len(route) > 2 else middle
-        backing = {"fc": "white", "ec": "none", "pad": 0.6}
-        ax.text(at[0], at[1], stroke.text, ha="center", va="center", size=0.8 * size, bbox=backing)
+        tip, step = route[-1], route[-1] - route[-2]
+        x, y = heading = step / np.hypot(*step)
+        base, side = tip - _HEAD_LENGTH * heading, _HEAD_WIDTH * np.array([-y, x])
+        look: dict[str, Any] = {"ec": stroke.color, "fc": _head_color(stroke), "zorder": 3.5}
+        ax.add_patch(Polygon([tip, base + side, base - side], lw=1, **look))
+        route = np.vstack([route[:-1], tip - min(_HEAD_LENGTH, np.hypot(*step)) * heading])
+    ax.plot(*route.T, c=stroke.color, ls=stroke.dashes, lw=stroke.width)
 
 
-def _legend(ax: Axes, kinds: Mapping[str, Stroke], size: float) -> None:
+def _head_color(stroke: Stroke) -> str:
+    return "white" if stroke.hollow else stroke.color
+
+
+def _number_places(
+    layout: Layout, strokes: Mapping[Edge, Stroke], centers: np.ndarray, half: np.ndarray
+) -> dict[Edge, np.ndarray]:
+    """Find a place on each edge for its text, clear of the boxes, the heads and the other texts.
+
+    A place that no other edge passes is preferred. A text without any place is left out.
+    """
+    routes, places = layout.routes, {}
+    tips = np.array([routes[edge][-1] for edge in routes if strokes[edge].arrow]).reshape(-1, 2)
+    centers, half = np.vstack([centers, tips]), np.vstack([half, np.full_like(tips, _HEAD_LENGTH)])
+    for edge in (edge for edge in routes if strokes[edge].text):
+        tried = along(routes[edge], _NUMBER_PLACES)[:, None]
+        tried = tried[~overlap(tried, centers, half + _HALF_NUMBER).any(1)]
+        segments = [np.stack([r[:-1], r[1:]]) for other, r in routes.items() if other != edge]
+        starts, ends = np.concatenate([np.zeros((2, 0, 2)), *segments], 1)
+        if len(tried):
+            places[edge] = tried[cuts_box(starts, ends, tried, _HALF_NUMBER).sum(1).argmin(), 0]
+            centers, half = np.vstack([centers, places[edge]]), np.vstack([half, _HALF_NUMBER])
+    return places
+
+
+def _draw_legend(ax: Axes, strokes: Sequence[Stroke], columns: int, size: float) -> None:
     from matplotlib.lines import Line2D
 
-    lines = [Line2D([], [], c=s.color, ls=s.dashes, label=k) for k, s in sorted(kinds.items())]
-    ax.legend(handles=lines, ncols=len(lines), loc="lower center", frameon=False, fontsize=size)
+    lines = [
+        Line2D(
+            [],
+            [],
+            c=stroke.color,
+            ls=stroke.dashes,
+            marker=">" if stroke.arrow else "",
+            mfc=_head_color(stroke),
+            label=stroke.kind,
+        )
+        for stroke in strokes
+    ]
+    ax.legend(
+        handles=lines, ncols=columns, loc="lower center", frameon=False, fontsize=size, borderpad=0
+    )

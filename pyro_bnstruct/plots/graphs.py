@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..checks import node_index
 from ..graph.comparison import compare
-from ..graph.dag import DAG, require_dag
-from ..posterior.directions import OBSERVATION
+from ..graph.dag import DAG, Edge, require_dag
 from ..posterior.posterior import GraphPosterior
 from ..variables.actions import Scale, Shift
-from .canvas import BLUE, GREY, ORANGE, VERMILION
-from .drawing import Stroke, draw_graph
+from .canvas import BLUE, GREY, NOT_CONVERGED, ORANGE, VERMILION
+from .drawing import Stroke, box_widths, draw_graph
+from .layout import layered
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,43 +28,7 @@ def graph(dag: DAG, *, ax: Axes | None = None) -> Axes:
     Example:
         >>> ax = bns.plots.graph(bns.datasets.asia().dag)
     """
-    return draw_graph(require_dag(dag), dict.fromkeys(dag.edges, Stroke()), ax)
-
-
-def consensus(posterior: GraphPosterior, threshold: float = 0.5, *, ax: Axes | None = None) -> Axes:
-    """Draw a posterior's consensus graph.
-
-    An edge's width shows the probability of its presence, which is also printed where it is below
-    0.995. An edge that the data cannot orient is dashed, without an arrowhead. One whose direction
-    rests on observation alone is dash-dotted, and one that an experiment or a constraint orients is
-    solid.
-
-    Args:
-        posterior: the result of `learn`.
-        threshold: the probability of presence that an edge must exceed.
-        ax: the axes to draw on. By default, those of a new figure.
-
-    Example:
-        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
-        >>> posterior = bns.learn(data, method="exact", seed=0)
-        >>> ax = bns.plots.consensus(posterior, threshold=0.8)
-    """
-    dag, probs = posterior.consensus(threshold), posterior.edge_probs()
-    compelled, strokes = set(posterior.equivalence_class(dag).directed), {}
-    table = posterior.directions(0)
-    fixed = {
-        frozenset(edge)
-        for edge in table[table["basis"] != OBSERVATION][["parent", "child"]].to_numpy().tolist()
-    }
-    for u, v in dag.edges:
-        presence, look = probs.loc[u, v] + probs.loc[v, u], Stroke("experiment or constraint")
-        if (u, v) not in compelled:
-            look = Stroke("not orientable", BLUE, "dashed", arrow=False)
-        elif frozenset((u, v)) not in fixed:
-            look = Stroke("observation alone", VERMILION, "dashdot")
-        text = f"{presence:.2f}" if presence < 0.995 else ""
-        strokes[u, v] = replace(look, width=0.3 + 1.6 * presence**2, text=text)
-    return draw_graph(dag, strokes, ax)
+    return _draw_in_layers(require_dag(dag), dict.fromkeys(dag.edges, Stroke()), ax)
 
 
 def comparison(estimate: GraphPosterior | DAG, truth: DAG, *, ax: Axes | None = None) -> Axes:
@@ -92,7 +55,8 @@ def comparison(estimate: GraphPosterior | DAG, truth: DAG, *, ax: Axes | None = 
         for kind, (edges, color, dashes, width) in looks.items()
         for edge in edges
     }
-    return draw_graph(DAG(truth.nodes, found.correct + found.missing), strokes, ax)
+    dag = DAG(truth.nodes, found.correct + found.missing)
+    return _draw_in_layers(dag, strokes, ax, warning=_warning_of(estimate))
 
 
 def intervention(
@@ -117,9 +81,32 @@ def intervention(
         (u, v): cut if v in do and not isinstance(do[v], Shift | Scale) else Stroke()
         for u, v in dag.edges
     }
+    marked = {name: f"do({name} = {value})" for name, value in do.items()}
+    return _draw_in_layers(dag, strokes, ax, marked, _warning_of(estimate))
+
+
+def _draw_in_layers(
+    dag: DAG,
+    strokes: Mapping[Edge, Stroke],
+    ax: Axes | None,
+    marked: Mapping[str, str] | None = None,
+    warning: str = "",
+) -> Axes:
+    """Lay out `dag`, and draw the edges of `strokes`, which may hold further ones than it has.
+
+    The nodes in `marked` are highlighted, and take the labels that it gives them.
+    """
+    labels = {node: node for node in dag.nodes} | dict(marked or {})
+    layout = layered(dag, box_widths(labels), [edge for edge in strokes if edge not in dag.edges])
+    kinds = {stroke.kind: stroke for stroke in strokes.values() if stroke.kind}
+    legend = [kinds[kind] for kind in sorted(kinds)]
     return draw_graph(
-        dag, strokes, ax, {name: f"do({name} = {value})" for name, value in do.items()}
+        layout, labels, strokes, ax, marked=marked or (), legend=legend, warning=warning
     )
+
+
+def _warning_of(estimate: GraphPosterior | DAG) -> str:
+    return NOT_CONVERGED if isinstance(estimate, GraphPosterior) and not estimate.converged else ""
 
 
 def _dag_of(estimate: GraphPosterior | DAG) -> DAG:

@@ -7,30 +7,23 @@ routed between the real nodes.
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 import networkx as nx
 import numpy as np
 
 from ..graph.dag import DAG, Edge
+from .geometry import BOX_HEIGHT, Layout
 
 # These are the gap between neighbours in a row and the distance between layers, in inches, and the
 # number of sweeps that improve the order and the positions.
 _GAP, _LAYER_HEIGHT, _PASSES = 0.2, 0.8, 24
 
+# A curve between two layers is drawn through this many points, and ends in a straight stub of this
+# many inches, which holds an arrowhead.
+_CURVE_POINTS, _STUB = 16, 0.13
+
 Point = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The positions of a graph's nodes and edges, in inches.
-
-    A route has one point for each layer, from the parent's centre to the child's.
-    """
-
-    centers: dict[str, Point]
-    routes: dict[Edge, list[Point]]
 
 
 def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -> Layout:
@@ -63,7 +56,38 @@ def layered(dag: DAG, widths: Mapping[str, float], extra: Sequence[Edge] = ()) -
         ]
         for u, v in (*dag.edges, *extra)
     }
-    return Layout({node: points[node] for node in dag.nodes}, routes)
+    curves = {edge: _curve(route) for edge, route in _with_ports(routes, widths).items()}
+    return Layout({node: np.array(points[node]) for node in dag.nodes}, curves)
+
+
+def _with_ports(
+    routes: dict[Edge, list[Point]], widths: Mapping[str, float]
+) -> dict[Edge, list[Point]]:
+    """Spread the ends of the edges along the top and the bottom of their boxes."""
+    sides: dict[tuple[str, int], list[tuple[float, Edge, int]]] = {}
+    for edge, route in routes.items():
+        for end, toward in ((0, route[1]), (-1, route[-2])):
+            side = 1 if toward[1] > route[end][1] else -1
+            sides.setdefault((edge[end], side), []).append((toward[0], edge, end))
+    moved = {edge: list(route) for edge, route in routes.items()}
+    for (node, side), ends in sides.items():
+        for place, (_, edge, end) in enumerate(sorted(ends)):
+            x, y = routes[edge][end]
+            offset = ((place + 0.5) / len(ends) - 0.5) * 0.9 * widths[node]
+            moved[edge][end] = (x + offset, y + side * BOX_HEIGHT / 2)
+    return moved
+
+
+def _curve(route: list[Point]) -> np.ndarray:
+    """Join a route's points by cubic curves that run upright through each layer of boxes."""
+    t = np.linspace(0, 1, _CURVE_POINTS)
+    sideways, onwards = t**2 * (3 - 2 * t), t * (1.5 - 1.5 * t + t**2)
+    sign, pieces = np.sign(route[-1][1] - route[0][1]), []
+    for step, ((x0, y0), (x1, y1)) in enumerate(pairwise(route)):
+        y0 += sign * BOX_HEIGHT / 2 * (step > 0)
+        y1 -= sign * (_STUB if step == len(route) - 2 else BOX_HEIGHT / 2)
+        pieces.append(np.stack([x0 + (x1 - x0) * sideways, y0 + (y1 - y0) * onwards], 1))
+    return np.vstack([*pieces, route[-1]])
 
 
 def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:

@@ -70,7 +70,7 @@ def test_effects_by_group_are_drawn_at_their_figures():
 
 
 def test_the_legends_tell_the_kinds_of_edge_apart():
-    assert {"observation alone", "not orientable"} <= set(
+    assert {"observation alone", "direction open"} <= set(
         texts(plots.consensus(learn(sprinkler())))
     )
     guess = bns.DAG.from_modelstring("[S][C|S][R|C][W|C:R]")

@@ -193,5 +193,5 @@ def test_edges_class_and_plot_agree_on_a_gaussian_cause_of_a_count(score, orient
     assert found.equivalence_class().directed == ((("x", "y"),) if oriented else ())
     legend = bns.plots.consensus(found).get_legend().get_texts()
     assert [text.get_text() for text in legend] == [
-        "observation alone" if oriented else "not orientable"
+        "observation alone" if oriented else "direction open"
     ]

@@ -1,0 +1,106 @@
+"""The picture of a posterior's likely links, with a head on those whose direction is sure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import networkx as nx
+
+from ..checks import node_index, real_number, whole_number
+from ..graph.dag import DAG
+from ..posterior.directions import CONSTRAINT, EXPERIMENT, OBSERVATION, SHIFT
+from ..posterior.posterior import GraphPosterior
+from ..posterior.structure import SURE
+from .canvas import BLUE, GREY, NOT_CONVERGED, VERMILION
+from .drawing import Stroke, box_widths, draw_graph
+from .free_layout import free_layout
+from .layout import layered
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FIRM = Stroke("experiment or constraint")
+_ARROWS = {
+    CONSTRAINT: _FIRM,
+    EXPERIMENT: _FIRM,
+    SHIFT: Stroke("shift between conditions", BLUE, hollow=True),
+    OBSERVATION: Stroke("observation alone", VERMILION, hollow=True),
+}
+_OPEN = Stroke("direction open", GREY, arrow=False)
+_UNSURE = Stroke("link not sure (its probability)", GREY, "dashed", arrow=False)
+# The work of annealing grows with the square of the number of links. Beyond this many, it would
+# take more than some seconds, so the nodes are put in layers.
+_MOST_ANNEALED_LINKS = 150
+
+
+def consensus(
+    posterior: GraphPosterior,
+    threshold: float = 0.5,
+    *,
+    focus: str | None = None,
+    steps: int = 1,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a posterior's likely links, and those of their directions that are sure.
+
+    A link has an arrowhead only if its direction has a probability above 0.9, given the link. The
+    head is filled if an experiment or a constraint tells the direction, and otherwise hollow. A
+    link whose own probability is at most 0.9 is dashed, and shows that number where there is room.
+    If the run did not converge, the picture says so.
+
+    Args:
+        posterior: the result of `learn`.
+        threshold: the probability of presence that a link must exceed.
+        focus: a variable, such as an outcome. Only its neighbourhood is drawn.
+        steps: how many links away from `focus` a drawn variable may be.
+        ax: the axes to draw on. By default, those of a new figure, which is as large as needed.
+
+    Example:
+        >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "lung", "bronc", "dysp"]]
+        >>> posterior = bns.learn(data, method="exact", seed=0)
+        >>> ax = bns.plots.consensus(posterior, threshold=0.8)
+        >>> ax = bns.plots.consensus(posterior, focus="dysp")
+    """
+    threshold = real_number("threshold", threshold, zero=True, below=1)
+    steps, table = whole_number("steps", steps), posterior.directions(threshold)
+    strokes = {
+        (parent, child): _stroke(presence, direction, basis)
+        for parent, child, presence, direction, basis in table.itertuples(index=False)
+        if presence > threshold
+    }
+    nodes, caption = list(posterior.nodes), ""
+    if focus is not None:
+        node_index(nodes, focus, "focus")
+        skeleton = nx.Graph([*strokes, (focus, focus)])
+        near = nx.single_source_shortest_path_length(skeleton, focus, steps)
+        caption = f"The neighbourhood holds {len(near)} of {len(nodes)} variables."
+        nodes = [node for node in nodes if node in near]
+        strokes = {link: stroke for link, stroke in strokes.items() if set(link) <= near.keys()}
+
+    labels = {node: node for node in nodes}
+    if len(strokes) <= _MOST_ANNEALED_LINKS:
+        arrows = {link for link, stroke in strokes.items() if stroke.arrow}
+        layout = free_layout(box_widths(labels), list(strokes), arrows)
+    else:
+        layout = layered(DAG(nodes, []), box_widths(labels), list(strokes))
+    kinds = {stroke.kind for stroke in strokes.values()}
+    legend = [look for look in dict.fromkeys([*_ARROWS.values(), _OPEN]) if look.kind in kinds]
+    legend += [_UNSURE] * any(stroke.text for stroke in strokes.values())
+    return draw_graph(
+        layout,
+        labels,
+        strokes,
+        ax,
+        marked=[] if focus is None else [focus],
+        legend=legend,
+        warning="" if posterior.converged else NOT_CONVERGED,
+        caption=caption,
+    )
+
+
+def _stroke(presence: float, direction: float, basis: str) -> Stroke:
+    look = _ARROWS[basis] if direction > SURE else _OPEN
+    if presence > SURE:
+        return look
+    return replace(look, dashes=_UNSURE.dashes, width=0.9, text=f"{presence:.2f}")
