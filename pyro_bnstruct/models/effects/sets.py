@@ -78,7 +78,7 @@ class AdjustmentSets:
         ruled_out = ~regressors[:, contrast.changed].any(1)[worlds]
         # If nothing orders treatment and outcome, an undetected edge may point either way. So the
         # effect is ruled out in every second world that has no path between them.
-        if may_cause[outcome, contrast.changed].all():
+        if study.is_unordered(contrast.changed, outcome):
             unordered = ~has_path & ~ruled_out
             ruled_out |= unordered & (unordered.cumsum(0) % 2 == 0)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -57,6 +57,14 @@ class Study:
     def earlier(self) -> torch.Tensor:
         """A boolean [nodes, nodes] matrix that marks where the row's tier precedes the column's."""
         return torch.from_numpy(self.tiers[:, None] < self.tiers)
+
+    def is_unordered(self, treatments: Sequence[int], outcome: int) -> bool:
+        """Tell whether an undetected edge may lead from the outcome to each of the treatments.
+
+        It may not if the constraints rule out a path, or allow an edge only towards the outcome.
+        """
+        towards = self.allowed[treatments, outcome] & ~self.allowed[outcome, treatments]
+        return bool(self.may_cause[outcome, treatments].all()) and not towards.any()
 
     @cached_property
     def differs(self) -> torch.Tensor:
