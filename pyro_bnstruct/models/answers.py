@@ -17,6 +17,7 @@ from ..variables.base import plain
 from . import prediction, queries
 from .asked_rows import RoleColumns, asked_frame
 from .distribution import TableDistribution
+from .effects.contrast import Contrast
 from .effects.effect import Effect
 from .effects.questions import EffectQuestion
 from .effects.study import Study
@@ -52,6 +53,10 @@ class Answers(ABC):
 
     def _study(self, condition: Hashable | None) -> Study | None:
         """Return the data that effects can be estimated from by adjustment, if there are any."""
+        return None
+
+    def _best_question(self, study: Study, contrast: Contrast, adjusts: bool) -> str | None:
+        """Ask for the order that would do most to settle an effect, if it hangs on one."""
         return None
 
     def query(
@@ -167,7 +172,7 @@ class Answers(ABC):
         question = self._about_effect(node, do, versus, state, condition)
         with spending(effort) as account:
             if by is None:
-                return question.effect(given, condition, level, seed)
+                return question.effect(given, condition, level, seed, self._best_question)
             return account.noted(question.by_group(by, given, level, seed))
 
     def row_effects(

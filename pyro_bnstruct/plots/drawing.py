@@ -75,7 +75,8 @@ def draw_graph(
     high += spare, _LINE * len(headings)
     ax, size = _fitted_axes(ax, low, high)
 
-    centered = {"ha": "center", "va": "center", "size": size, "zorder": 4, **PLAIN_TEXT}
+    centered: dict[str, Any] = {"ha": "center", "va": "center", "size": size, "zorder": 4}
+    centered |= PLAIN_TEXT
     for line, (text, color) in enumerate(headings):
         ax.text((low + high)[0] / 2, high[1] - (line + 0.7) * _LINE, text, c=color, **centered)
     for (node, label), center, own in zip(labels.items(), centers, half, strict=True):
@@ -88,7 +89,7 @@ def draw_graph(
         _draw_edge(ax, route, strokes[edge])
     backing = {"fc": "white", "ec": "none", "pad": 0.5}
     for edge, (x, y) in _number_places(layout, strokes, centers, half).items():
-        ax.text(x, y, strokes[edge].text, bbox=backing, **centered | {"size": 0.8 * size})
+        ax.text(x, y, strokes[edge].text, bbox=backing, **centered).set_fontsize(0.8 * size)
     if legend:
         _draw_legend(ax, legend, columns, size)
     return ax

@@ -85,8 +85,8 @@ class _Picture:
         """Find the [nodes, 2] centres. The same graph always gets the same ones."""
         generator = np.random.default_rng(0)
         points = self._least_stress(generator)
-        schedule = np.geomspace(*zip(_RADII, _TEMPERATURES, strict=True), _SWEEPS)
-        for radius, temperature in schedule:
+        radii, temperatures = (np.geomspace(*ends, _SWEEPS) for ends in (_RADII, _TEMPERATURES))
+        for radius, temperature in zip(radii, temperatures, strict=True):
             for node in range(len(points)):
                 offers = points[node] + radius * generator.normal(size=(_OFFERS, 2))
                 # A node may stay, and a place above all boxes is always free.

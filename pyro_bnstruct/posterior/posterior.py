@@ -29,6 +29,7 @@ from ..models.answers import Answers
 from ..models.asked_rows import RoleColumns
 from ..models.compiled import CompiledModel
 from ..models.criticism.check import Check
+from ..models.effects.contrast import Contrast
 from ..models.effects.study import Study
 from ..models.ensemble import Ensemble
 from ..models.fitted import fitted
@@ -42,6 +43,8 @@ from .dags import DAGSequence
 from .diagnostics import Diagnostics, labelled_matrix
 from .directions import bases, direction_notes, edge_table, strong_pairs
 from .export import to_xarray
+from .order_gains import Gains, gains_for_directions, gains_for_effect
+from .questions import best_question, effect_ends, question_table
 from .sensitivity import sensitivity
 
 
@@ -224,6 +227,39 @@ class GraphPosterior(Answers):
         table = self.edges(threshold)
         u, v = (pd.Index(self.nodes).get_indexer(table[end]) for end in ("parent", "child"))
         return table.assign(basis=bases(*self._fixed_directions)[u, v].astype(object))
+
+    def questions(self, about: tuple[str, str] | None = None) -> pd.DataFrame:
+        """List the pairs of variables whose order it would help most to state, best first.
+
+        To say that a comes before b, learn again with `(b, a)` among the `forbidden` edges, or with
+        a in an earlier tier. Each answer changes the worth of the others, so ask again after it.
+
+        Args:
+            about: a `(cause, outcome)`, to ask only what bears on that effect: whether the cause
+                precedes the outcome, and which of its neighbours confound the two.
+
+        Returns:
+            A table of `first` and `second`, in their likelier order, and `gain`. That is the
+            expected fall in the summed entropy of the links' directions, or of the facts that the
+            effect hangs on, in nats. Settling one even chance gains 0.69. Pairs without a gain,
+            such as those that the constraints order, are left out.
+
+        Example:
+            >>> posterior.questions().columns.tolist()
+            ['first', 'second', 'gain']
+            >>> best = posterior.questions(about=("smoke", "lung")).iloc[0]
+            >>> sorted([best["first"], best["second"]])
+            ['lung', 'smoke']
+        """
+        if about is None:
+            return question_table(self.nodes, self._direction_gains)
+        ends, study = effect_ends(self.nodes, about), self._study(None)
+        gains = gains_for_effect(study, self.draws, self._probs.numpy(), *ends, not study.as_scored)
+        return question_table(self.nodes, gains)
+
+    @cached_property
+    def _direction_gains(self) -> Gains:
+        return gains_for_directions(self.draws, self._probs.numpy())
 
     def sensitivity(
         self,
@@ -485,6 +521,15 @@ class GraphPosterior(Answers):
     def _study(self, condition: Hashable | None) -> Study:
         return self.fitted.study(self.fitted.condition_index(condition))
 
+    def _best_question(self, study: Study, contrast: Contrast, adjusts: bool) -> str | None:
+        gains: Gains = {}
+        for ends in ((cause, contrast.outcome) for cause in contrast.changed):
+            # Covariates stand after the nodes, and have no direction to settle.
+            if len(set(ends)) == 2 and max(ends) < len(self.nodes):
+                found = gains_for_effect(study, self.draws, self._probs.numpy(), *ends, adjusts)
+                gains |= {pair: gains.get(pair, 0) + gain for pair, gain in found.items()}
+        return best_question(question_table(self.nodes, gains), self.settings.forbidden)
+
     # Output
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -527,6 +572,8 @@ class GraphPosterior(Answers):
 
     def _overview(self) -> list[str]:
         notes = self.notes + direction_notes(self.directions())
+        if question := best_question(self.questions(), self.settings.forbidden):
+            notes.append(f"The best of `questions()`: {question}")
         return report.overview(self.dataset, self.settings, self.result, notes)
 
     def __repr__(self) -> str:

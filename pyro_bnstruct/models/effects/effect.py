@@ -28,7 +28,9 @@ _NAMES_SHOWN = 12
 class Effect:
     """How much an intervention changes a state's probability, or a numeric variable's mean.
 
-    `GraphPosterior.effect` returns it. Print it for a summary in words.
+    `GraphPosterior.effect` returns it. Print it for a summary in words. If it hangs on an open
+    direction, the summary asks the best question about that.
+
     Attributes:
         quantity: what changes, such as `P(sick = yes)` or `E[weight]`.
         draws: equally weighted posterior draws of the change, over graphs and parameters.
@@ -80,6 +82,7 @@ class Effect:
     approximations: tuple[str, ...] = ()
     _reason: str | None = field(default=None, repr=False)
     _if_path: Effect | None = field(default=None, repr=False)
+    _best_question: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -145,6 +148,8 @@ class Effect:
             *(self._support_lines() if self.prob_zero < 1 else ()),
             *self.approximations,
         ]
+        if self._best_question:
+            lines.append(f"It hangs on a direction. {self._best_question}")
         return "\n  ".join(lines)
 
     def _figures(self) -> str:

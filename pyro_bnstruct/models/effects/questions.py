@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -73,15 +73,28 @@ class EffectQuestion:
         return Contrast(variables, outcome, worth, arms), quantity
 
     def effect(
-        self, given: Labels, condition: Hashable | None, level: float, seed: int | None
+        self,
+        given: Labels,
+        condition: Hashable | None,
+        level: float,
+        seed: int | None,
+        best_question: Callable[[Study, Contrast, bool], str | None],
     ) -> Effect:
-        """Estimate the effect among the units that would show the `given` values if left alone."""
+        """Estimate the effect among the units that would show the `given` values if left alone.
+
+        `best_question` words what the user could say to settle a direction that it hangs on. Its
+        last argument is whether the effect is estimated by adjustment.
+        """
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, quantity = self.contrast()
         subgroup = Subgroup(encode_settings(contrast.variables, given, "given"))
         estimator = estimator_for(self.study, self.ensemble, contrast, [subgroup], seed)
         question = self.node, self.do, self.versus, self.state
-        return Effect.of(estimator, subgroup, quantity, question, given, condition, level, seed)
+        effect = Effect.of(estimator, subgroup, quantity, question, given, condition, level, seed)
+        if self.study is None:
+            return effect
+        adjusts = estimator.name == "adjustment"
+        return replace(effect, _best_question=best_question(self.study, contrast, adjusts))
 
     def by_group(self, by: str, given: Labels, level: float, seed: int | None) -> pd.DataFrame:
         """Tabulate the effect in each state or quartile of `by`, and then their differences."""
