@@ -58,7 +58,7 @@ def gains_for_effect(
     precedes = descendants(parents, [cause])[:, outcome].numpy()
     unordered = ~precedes & ~descendants(parents, [outcome])[:, cause].numpy() & adjusts
     own = (cause, outcome) if probs[cause, outcome] >= probs[outcome, cause] else (outcome, cause)
-    links = [pair for pair in _open_links(probs) if pair != own]
+    links = [pair for pair in _open_links(probs, own) if pair != own]
     pairs = [*links, own] if study.allowed[own] and study.allowed[own[::-1]] else links
     answers = _link_signs(parents, pairs)
 
@@ -83,11 +83,15 @@ def _parents(draws: GraphDraws) -> torch.Tensor:
     return draws.parents.int()[draws.set_indices(draws.spread(_GRAPHS))]
 
 
-def _open_links(probs: np.ndarray) -> list[tuple[int, int]]:
-    """List the links that may point either way, each in its likelier direction."""
+def _open_links(probs: np.ndarray, preferred: Sequence[int] = ()) -> list[tuple[int, int]]:
+    """List the links that may point either way, each in its likelier direction.
+
+    If there are too many, those of the `preferred` nodes are kept first.
+    """
     likelier = (probs > probs.T) | np.triu(probs == probs.T, 1)
     u, v = np.nonzero(likelier & (probs.T >= _OPEN_FROM))
-    kept = np.argsort(-_entropy(probs[u, v], probs[v, u]), kind="stable")[:_MOST_LINKS]
+    elsewhere = ~np.isin(u, preferred) & ~np.isin(v, preferred)
+    kept = np.lexsort((-_entropy(probs[u, v], probs[v, u]), elsewhere))[:_MOST_LINKS]
     return list(zip(u[kept].tolist(), v[kept].tolist(), strict=True))
 
 

@@ -122,7 +122,7 @@ def test_an_effect_asks_whether_its_cause_comes_first_even_without_a_link(slope)
 
 
 def test_an_effect_asks_whether_a_neighbour_is_a_confounder_or_a_mediator():
-    frame, arms = linear(Z="", X="Z", Y="XZ", W="X"), {"do": {"X": 1}, "versus": {"X": 0}}
+    frame, arms = linear(Z="", X="Z", Y="XZZZ", W="X"), {"do": {"X": 1}, "versus": {"X": 0}}
     known = {"tiers": [["Z", "X", "W"], "Y"], "method": "exact"}
     found = learn(frame, **known)
     assert pairs(found.questions(("X", "Y")))[0] == "XZ" and found.questions(("Y", "X")).empty
@@ -146,6 +146,14 @@ def test_noise_does_not_add_up_over_many_links():
     gains = order_gains.gains_for_directions(GraphDraws.from_matrices(graphs), graphs.mean(0))
     assert len(gains) == 150
     assert np.mean(list(gains.values())) == pytest.approx(math.log(2), abs=0.02)
+
+
+def test_an_effect_keeps_its_own_links_among_too_many(monkeypatch):
+    monkeypatch.setattr(order_gains, "_MOST_LINKS", 3)
+    frame = linear(Z="", X="Z", Y="XZZZ", A="", B="A", C="", D="C", E="", F="E")
+    found = learn(frame, score="bge", required=[("Z", "Y")], method="exact")
+    assert sorted(pairs(found.questions())) == ["AB", "CD", "EF"]
+    assert "XZ" in pairs(found.questions(("X", "Y")))
 
 
 @pytest.mark.parametrize(
