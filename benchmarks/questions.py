@@ -39,15 +39,19 @@ def best_question(posterior, rng):
     return pd.concat([asked, random_link(posterior, rng)])
 
 
+def forward_shares(posterior, links):
+    """Each link's probability of pointing forwards, given its presence."""
+    probs = posterior.edge_probs()
+    forwards, backwards = np.array([(probs.loc[u, v], probs.loc[v, u]) for u, v in links]).T
+    return 1 - backwards / (forwards + backwards + 1e-300)
+
+
 def interview(learned, tier, links, strategy, rng):
     """The number of answers, and of questions asked, until each goal is reached."""
     forbidden, asked, counts = frozenset(), set(), {}
     while True:
         posterior = learned(forbidden)
-        probs = posterior.edge_probs()
-        oriented = np.mean(
-            [probs.loc[u, v] >= SURE * (probs.loc[u, v] + probs.loc[v, u]) for u, v in links]
-        )
+        oriented = np.mean(forward_shares(posterior, links) > SURE)
         for goal, share in GOALS.items():
             if oriented >= share:
                 counts.setdefault(f"answers: {goal}", len(forbidden))
@@ -75,9 +79,21 @@ def measure(name, frame, tiers, args):
         return timed(bns.learn, frame, forbidden=sorted(forbidden), **options)[0]
 
     likely = learned(frozenset()).edges(0.5)[["parent", "child"]].to_numpy().tolist()
-    links = [sorted(pair, key=tier.get) for pair in likely if tier[pair[0]] != tier[pair[1]]]
+    links = [tuple(sorted((u, v), key=tier.get)) for u, v in likely if tier[u] != tier[v]]
+
+    def hindsight(posterior, rng):
+        """A yardstick that knows the tiers, tries each answer, and takes the most useful."""
+        forbidden = frozenset(posterior.settings.forbidden)
+
+        def worth(link):
+            shares = forward_shares(learned(forbidden | {link[::-1]}), links)
+            return (shares > SURE).sum(), shares.mean()
+
+        left = [link for link in links if link[::-1] not in forbidden]
+        return pd.DataFrame([max(left, key=worth)], columns=["parent", "child"])
+
     rng = np.random.default_rng(args.seed)
-    for strategy in (best_question, random_link, random_open_link) if links else ():
+    for strategy in (best_question, random_link, random_open_link, hindsight) if links else ():
         runs = [interview(learned, tier, links, strategy, rng) for _ in range(args.repeats)]
         record = {"table": name, "strategy": strategy.__name__, "links": len(links)}
         yield record | pd.DataFrame(runs).mean().sort_index().to_dict()
@@ -87,7 +103,7 @@ def summary(records):
     """The sums over tables, and each baseline's excess with its standard error across tables."""
     table = pd.DataFrame(records).set_index(["strategy", "table"])
     show(table.groupby("strategy").sum().reset_index())
-    for baseline in ("random_link", "random_open_link"):
+    for baseline in ("random_link", "random_open_link", "hindsight"):
         excess = (table.loc[baseline] - table.loc["best_question"]).drop(columns="links")
         print(f"\nThe excess of {baseline}, on {len(excess)} tables:")
         figures = {"sum": excess.sum(), "se": excess.std() * len(excess) ** 0.5}
@@ -99,14 +115,13 @@ if __name__ == "__main__":
     args = arguments(
         __doc__,
         orders=REFERENCE / "time_orders.json",
-        start=0,
         step=1,
         repeats=3,
         method="exact",
         directions="cautious",
         seed=0,
     )
-    tables = list(ordered(args.orders))[args.start :: args.step]
+    tables = list(ordered(args.orders))[:: args.step]
     records = [record for table in tables for record in measure(*table, args)]
     show(records)
     print()

@@ -44,10 +44,10 @@ def consensus(
 ) -> Axes:
     """Draw a posterior's likely links, and those of their directions that are sure.
 
-    A link has an arrowhead only if its direction has a probability above 0.9, given the link. The
-    head is filled if an experiment or a constraint tells the direction, and otherwise hollow. A
-    link whose own probability is at most 0.9 is dashed, and shows that number where there is room.
-    If the run did not converge, the picture says so.
+    A link has a hollow head if the arrow has a probability above 0.9. It has a filled head if an
+    experiment or a constraint makes its direction that sure, given the link. A link whose own
+    probability is at most 0.9 is dashed, and shows that number where there is room. If the run did
+    not converge, the picture says so.
 
     Args:
         posterior: the result of `learn`.
@@ -100,7 +100,10 @@ def consensus(
 
 
 def _stroke(presence: float, direction: float, basis: str) -> Stroke:
-    look = _ARROWS[basis] if direction > SURE else _OPEN
+    # An unsure link may show only in the graphs that have one order, and then seems to have a
+    # direction. So that counts only if something other than the fit tells it.
+    chance = direction if _ARROWS[basis] is _FIRM else presence * direction
+    look = _ARROWS[basis] if chance > SURE else _OPEN
     if presence > SURE:
         return look
     return replace(look, dashes=_UNSURE.dashes, width=0.9, text=f"{presence:.2f}")
