@@ -93,7 +93,7 @@ def test_an_unsure_link_is_dashed_and_shows_its_probability():
 
 @pytest.mark.parametrize(("forbidden", "expected"), [([], []), ([("Y", "X")], [("Y", True)])])
 def test_an_unsure_link_gets_a_head_only_from_a_constraint(forbidden, expected):
-    beliefs = pd.DataFrame([[0, 0.5], [0, 0]], list("XY"), list("XY"))
+    beliefs = pd.DataFrame([[0, 0.65], [0, 0]], list("XY"), list("XY"))
     prior = bns.EdgePrior(beliefs, strength=5)
     found = learn_bdeu(pair(8), prior=prior, forbidden=forbidden, method="exact")
     assert len(found.edges().query("0.5 < presence < 0.9 < direction")) == 1
