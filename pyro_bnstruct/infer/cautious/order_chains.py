@@ -14,8 +14,6 @@ from .components import Component
 # Chains cool from this inverse temperature in this many sweeps, which spreads them over the modes.
 # Then they burn in for as long again.
 _HOTTEST, _COOLING_SWEEPS = 0.05, 30
-# Weighing one place for a node counts as so many values read in a row.
-_VALUES_PER_PLACE = 2
 
 
 class OrderChains:
@@ -40,7 +38,7 @@ class OrderChains:
     @property
     def work(self) -> float:
         ladders, nodes = self.orders.shape
-        return self.sweeps * work(values=_VALUES_PER_PLACE * ladders * nodes**2, calls=1)
+        return self.sweeps * work(values=ladders * nodes**2, calls=1)
 
     def draw(self, length: int, thin: int, generator: Generator) -> torch.Tensor:
         """Go on for draws that are `thin` sweeps apart, as [length, ladders, nodes] places."""

@@ -145,7 +145,7 @@ def test_the_diagnostics_cover_both_stages(capsys, monkeypatch):
         return orders, None
 
     monkeypatch.setattr("pyro_bnstruct.infer.cautious.order_chains.relocate", stuck)
-    monkeypatch.setattr("pyro_bnstruct.infer.cautious.order_chains._VALUES_PER_PLACE", 1000)
+    monkeypatch.setattr("pyro_bnstruct.infer.cautious.order_chains.OrderChains.work", 1e9)
     with pytest.warns(
         bns.ConvergenceWarning, match="in ordering the variables, the ladders do not"
     ):

@@ -14,7 +14,7 @@ def relocate_each(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Do the work of `relocate.relocate_each` in C, with the same arguments and results."""
     moved, changes = orders.numpy().copy(), np.zeros(len(orders))
-    arrays = compiled.buffers(betas, noise, sums.bits, sums.within)
+    arrays = compiled.buffers(betas, noise, sums.bits, sums.bits[:-1].T, sums.within)
     compiled.loops.relocate_each((*moved.shape, sums.size, len(noise)), moved, changes, *arrays)
     return torch.from_numpy(moved), torch.from_numpy(changes)
 
