@@ -25,7 +25,6 @@ REMOVALS = {
     "present edges": {"thresholds.PRESENCE_COLD": 0.0, "thresholds.PRESENCE_HEATED": 0.0},
     "co-parents": {"chances.CO_PARENT_SHARE": 0.0},
     "dropping idle orders": {"thresholds.LEAST_EXCHANGE": 0.0},
-    "tuning again": {"thresholds.STALLED_R_HAT": np.inf},
 }
 
 

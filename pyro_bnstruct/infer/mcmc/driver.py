@@ -23,7 +23,7 @@ from .settings import ChainSettings
 from .target import Target
 from .thresholds import LEAST_DRAWS_PER_LADDER
 from .verdict import more_draws_help
-from .warmup import first_run, tuned_again, warm_up
+from .warmup import first_run, warm_up
 
 # Draws times variables may not exceed this, which bounds the memory of the stored graphs.
 MAX_STORED_CELLS = 1 << 27
@@ -71,11 +71,6 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
             if cause := limits.reached(slowest):
                 break
             checkpoint, length = stopping.next_look(checkpoint, found, settings, limits)
-            if length and stopping.stalled(slowest, found, settings, limits):
-                work = partial(tuned_again, target=checkpoint.target, settings=settings)
-                halfway = limits.halfway(slowest)
-                checkpoint = _for_each_run(work, checkpoint, halfway, settings.n_jobs)
-                length = stopping.first_length(checkpoint, settings)
         if stopping.may_finish_exactly(checkpoint, settings):
             return finish_exactly(checkpoint, settings)
     except KeyboardInterrupt:

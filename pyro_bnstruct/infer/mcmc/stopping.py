@@ -10,7 +10,7 @@ from ... import progress
 from ..exact.sums import MAX_VARIABLES
 from . import thresholds
 from .result import ChainResult, Checkpoint
-from .run import ChainRun, Limits
+from .run import Limits
 from .settings import ChainSettings
 from .verdict import shortfall
 from .work import exact_work, sweep_work
@@ -71,17 +71,6 @@ def first_length(checkpoint: Checkpoint, settings: ChainSettings) -> int:
     if settings.draws is not None:
         return math.ceil(settings.draws / sum(run.state.ladders.count for run in checkpoint.runs))
     return max(thresholds.LEAST_DRAWS_PER_LADDER, *(len(run.draws) for run in checkpoint.runs))
-
-
-def stalled(run: ChainRun, found: ChainResult, settings: ChainSettings, limits: Limits) -> bool:
-    """Say whether the run mixes so slowly that it should be retuned, and has the budget for it."""
-    free = settings.warmup is None and settings.start == "random"
-    long = run.sweeps - run.began >= max(thresholds.STALLED_AFTER, run.began / 2)
-    slow = found.precision.largest_r_hat > thresholds.STALLED_R_HAT
-    clock = (
-        1 - (limits.deadline - time.monotonic()) / settings.time_limit if settings.time_limit else 0
-    )
-    return free and long and slow and max(clock, limits.share_used(run)) < thresholds.HOPELESS_AFTER
 
 
 def next_look(

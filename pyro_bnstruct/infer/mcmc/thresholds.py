@@ -24,9 +24,6 @@ ALWAYS_ALLOWED = 2.0
 MOST_WORK, MOST_WORK_PER_NODE, MOST_SWEEPS = 50.0, 0.2, 8000
 # A run whose R-hat is still this high after this share of its limits will not converge.
 HOPELESS_R_HAT, HOPELESS_AFTER = 3.0, 0.5
-# After this many sweeps, an R-hat this high calls for a run about three times as long. Retuning
-# costs less.
-STALLED_AFTER, STALLED_R_HAT = 150, 1.27
 # A run grows by at least this factor between two checks of convergence, so that checks are few.
 LEAST_GROWTH = 1.15
 # R-hat predicts the length that is needed only roughly, so it asks for at most this factor.

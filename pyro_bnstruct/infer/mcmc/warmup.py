@@ -63,19 +63,6 @@ def warm_up(
     return _ready(run, settings)
 
 
-@torch.inference_mode()
-def tuned_again(run: ChainRun, target: Target, limits: Limits, settings: ChainSettings) -> ChainRun:
-    """Retune a run that mixes too slowly, and try again. If that is not enough, add orders."""
-    table, sweeps, before = target.table, run.sweeps - run.began, run
-    cold = len(run.tuning.betas) == 1 and settings.fixed_betas is None and target.is_tabulated
-    tuning = target.retuned(run, run.precision(), with_jumps=cold)
-    run = replace(run, thin=1).restarted(recalled(run, table) if cold else None, tuning)
-    run = advance(run, target, sweeps, limits)
-    if cold and run.draws and run.precision().largest_r_hat > thresholds.STALLED_R_HAT:
-        run = with_order_ladders(run, target, limits, settings)
-    return replace(before, interrupted=True) if run.interrupted else _ready(run, settings)
-
-
 def _tuned(run: ChainRun, target: Target, limits: Limits, settings: ChainSettings) -> ChainRun:
     """Anneal, tune in rounds, and add a ladder of orders if the chains stay trapped."""
     run = annealed(run.restarted(*target.entered(run.state, run.tuning)), target, limits)
