@@ -142,7 +142,9 @@ class InformationGain:
         networks, settings = self._posterior.fitted.averaged, self._posterior.settings
         if draws is not networks.draws or torch.device(settings.device) != networks.data.device:
             networks = Networks.of(networks.shifts.to(settings.device), settings, draws)
-        orders = None if result.places is None else (settings.problem(networks.data), result.places)
+        orders = None
+        if result.places is not None and self._has_score:
+            orders = settings.problem(networks.data), result.places
         return GraphSample(networks, count, self._question, orders)
 
     def _first_sample(self, rows: list[int]) -> GraphSample:
@@ -160,13 +162,18 @@ class InformationGain:
                 return sample
             self._graph_count //= 2
 
+    @property
+    def _has_score(self) -> bool:
+        """Whether parent sets can be scored. A file does not hold a score of the user's own."""
+        settings = self._posterior.settings
+        return settings.stored is not None or not isinstance(settings.score, AbsentScore)
+
     @cached_property
     def _longer_run(self) -> Result:
         """The posterior's own result if its draws suffice, and else that of a fresh, longer run."""
         posterior, count = self._posterior, _GROWTH * self._graph_count
         settings, method = posterior.settings, posterior.settings.method
-        scored = settings.stored is not None or not isinstance(settings.score, AbsentScore)
-        longer = method.drawing(count) if scored else None
+        longer = method.drawing(count) if self._has_score else None
         if len(posterior.draws) >= count or longer is None:
             return posterior.result
         settings = replace(settings, method=longer, seed=child_seed(self._seed, 1 << 20))

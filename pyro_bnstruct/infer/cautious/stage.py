@@ -51,14 +51,13 @@ def with_directions(
         return found
     generator = Generator(child_seed(seed, _SEED), 0, problem.data.device)
     try:
-        with torch.inference_mode():
-            if isinstance(method, Exact):
-                return _exactly(found, problem, method, generator)
-            if not isinstance(method, HeatedMCMC):
-                return found
-            if not found.interrupted:
-                assert isinstance(found, ChainResult)
-                return _sampled(found, problem, method, generator, count or method.draws)
+        if isinstance(method, Exact):
+            return _exactly(found, problem, method, generator)
+        if not isinstance(method, HeatedMCMC):
+            return found
+        if not found.interrupted:
+            assert isinstance(found, ChainResult)
+            return _sampled(found, problem, method, generator, count or method.draws)
     except KeyboardInterrupt:
         if isinstance(method, Exact):
             raise

@@ -76,6 +76,16 @@ def test_each_half_of_a_bagged_posterior_is_cautious(tmp_path):
     assert longer.prob(present=[("a", "c")]) < 0.8 and len(longer.result.places) == len(longer.dags)
 
 
+@pytest.mark.parametrize("score", ["bge", "evidence", lambda child, parents, rows: -len(parents)])
+def test_other_scores_can_be_cautious_and_rank_after_loading(score, tmp_path):
+    learn(weak_collider(200)[["a", "b", "c"]], score=score, directions="cautious").save(
+        tmp_path / "f"
+    )
+    loaded = bns.load(tmp_path / "f")
+    assert loaded.converged and loaded.result is not loaded.result.first_stage
+    assert 0 <= rank(loaded, 10, candidates=[{}], simulations=10)["gain"][0] < 1
+
+
 def test_wrong_directions_are_refused():
     with pytest.raises(ValueError, match="'cautious' or 'textbook', not 'careful'"):
         learn(pair(20), directions="careful")
