@@ -3,6 +3,16 @@
 import numpy as np
 import pandas as pd
 
+# How a common cause is drawn, and what of it acts on its effects.
+CAUSES = {
+    "lognormal_cause": (lambda rng, rows: rng.lognormal(size=rows), lambda a: a),
+    "heavy_cause": (lambda rng, rows: rng.standard_t(3, rows), lambda a: a),
+    "poisson_cause": (lambda rng, rows: rng.poisson(2, rows), lambda a: a),
+    "uniform_cause": (lambda rng, rows: rng.uniform(0, 20, rows), lambda a: a),
+    "two_humped_cause": (lambda rng, rows: rng.normal(rng.choice([-3, 3], rows)), lambda a: a),
+    "squared_cause": (lambda rng, rows: rng.normal(size=rows), np.square),
+}
+# A regime's position seeds its tables, so new ones go last.
 REGIMES = [
     "linear",
     "heavy_tails",
@@ -16,6 +26,7 @@ REGIMES = [
     "labels_then_numbers",
     "numbers_then_labels",
     "tight",
+    *CAUSES,
 ]
 
 
@@ -24,10 +35,18 @@ def unit(x):
 
 
 def simulate(regime, seed, rows=1000, nodes=10, edges=14):
-    """A frame, and its true adjacency (row = parent) in the frame's column order."""
+    """A frame, and its true adjacency (row = parent) in the frame's column order.
+
+    In the regimes of `CAUSES`, the first two variables have that shape and at least three effects
+    each, on which they act in their own units.
+    """
     rng = np.random.default_rng([seed, REGIMES.index(regime)])
     pairs = np.transpose(np.triu_indices(nodes, 1))
     truth = np.zeros((nodes, nodes), bool)
+    if regime in CAUSES:
+        truth[0, 2:5] = truth[1, 4:7] = True
+        pairs = pairs[pairs[:, 1] > 1]
+        pairs = pairs[~truth[tuple(pairs.T)]]
     for a, b in pairs[rng.permutation(len(pairs))]:
         truth[a, b] = truth.sum() < edges and truth[:, b].sum() < 3
     curves = [
@@ -42,7 +61,8 @@ def simulate(regime, seed, rows=1000, nodes=10, edges=14):
         drive = np.zeros(rows)
         for p in np.flatnonzero(truth[:, v]):
             curve = curves[rng.integers(5)] if regime == "curved" else curves[4]
-            drive += rng.choice([-1, 1]) * rng.uniform(0.4, 1.0) * unit(curve(acting[:, p]))
+            effect = acting[:, p] if regime in CAUSES and p < 2 else unit(curve(acting[:, p]))
+            drive += rng.choice([-1, 1]) * rng.uniform(0.4, 1.0) * effect
         noise = rng.normal(size=rows)
         if regime == "heavy_tails":
             noise = rng.standard_t(3, rows) / 1.5
@@ -53,6 +73,10 @@ def simulate(regime, seed, rows=1000, nodes=10, edges=14):
         if regime == "unequal_spread":
             noise *= np.exp(0.6 * np.tanh(drive))
         x = acting[:, v] = unit(drive + noise)
+        if regime in CAUSES and v < 2:
+            draw, acts = CAUSES[regime]
+            x = draw(rng, rows)
+            acting[:, v] = acts(x)
         kind = (
             rng.choice(["number", "lab", "binary", "likert", "count"])
             if regime == "mixed"

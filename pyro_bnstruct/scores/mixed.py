@@ -15,8 +15,9 @@ from ..data.dataset import Dataset
 from ..mechanisms.rows import Rows
 from .coding.absorbed import CovariateRegression, absorbs
 from .coding.choice import ChosenBlocks
-from .coding.coding import Block, Coding
+from .coding.coding import Block, Coding, Corrections
 from .coding.labels import LabelBlock
+from .second_look.look import second_look
 from .sets import Coefficients, SetScore
 from .statistics import RIDGE, CodedRows, Statistics
 
@@ -36,7 +37,8 @@ class Mixed(SetScore):
     A node scores F(node and parents) - F(parents). F of a set is the BDeu score of its categorical
     variables, plus the log Bayes factor that its numeric variables depend on those and on each
     other. A numeric variable enters by its value, its logarithm or its rank, and by nonlinear terms
-    where the data show any.
+    where the data show any. A second look at the rows corrects the pairs whose dependence is only
+    misfit, and the triples in which two variables act as a product.
 
     Args:
         ess: the equivalent sample size of the BDeu prior on the categorical variables.
@@ -56,7 +58,13 @@ class Mixed(SetScore):
 
     def coding(self, data: Dataset, rows: Rows, missing: torch.Tensor | None = None) -> Coding:
         chosen = ChosenBlocks.of(data, rows, len(data.nodes if absorbs(data) else data.variables))
-        coding = Coding(chosen.labels, chosen.numbers, data.device, shrinkage=1 / _EFFECT_VARIANCE)
+        coding = Coding(
+            chosen.labels,
+            chosen.numbers,
+            data.device,
+            shrinkage=1 / _EFFECT_VARIANCE,
+            corrections=partial(second_look, data, rows, missing, lambda *of: float(_charge(*of))),
+        )
         if not absorbs(data):
             shares = {v: s for v, b in chosen.labels.items() if (s := b.uneven_shares) is not None}
             return replace(coding, shares=shares, covariates=len(data.covariates))
@@ -112,24 +120,21 @@ class Mixed(SetScore):
         cost = torch.zeros_like(fit)
         for first, second in combinations(sets.unbind(1), 2):
             cost += costs.index_select(0, first * (coding.padding + 1) + second)
-        return Coefficients(-fit / 2, fit / 2, -cost)
+        return Coefficients(-fit / 2, fit / 2, _product_gains(rows, sets) - cost)
 
     def _pair_costs(self, rows: CodedRows, count: int, more: int) -> torch.Tensor:
-        """Give the penalty in nats for each pair of variables in a set, as a flattened matrix.
-
-        The squared correlations with a label's columns cannot sum to more than 1. So with more than
-        ten columns, each has a smaller g: the number of rows in one level, as for a random effect.
-        """
+        """Give the penalty in nats for each pair of variables in a set, as a flattened matrix."""
         coding, whole = rows.coding, rows.chosen_on or rows
-        widths = coding.widths.double()
-        per_level = count / widths.maximum(widths[:, None]).clamp(min=1)
-        g = per_level.clamp(max=count * _EFFECT_VARIANCE)
-        costs = widths.outer(widths) / 2 * g.log1p() * ~coding.is_label.outer(coding.is_label)
+        costs = _charge(coding.widths[:, None], coding.widths, count)
+        costs *= ~coding.is_label.outer(coding.is_label)
         misfits = whole.once("misfits", partial(self._misfits, whole))
         return (costs + (rows.seen_together + more) * coding.worth * misfits).ravel()
 
     def _misfits(self, rows: CodedRows) -> torch.Tensor:
-        """Give the penalty in nats per row that each pair pays for the misfit of its curves."""
+        """Give the penalty in nats per row that each pair pays for misfit.
+
+        It is an allowance for the pair's curves, and the misfit that the second look has found.
+        """
         coding, statistics = rows.coding, rows.statistics + self.prior(rows)
         widths = coding.widths.double()
         curves = widths.where(coding.is_number, 1)
@@ -139,4 +144,40 @@ class Mixed(SetScore):
             together = statistics.log_determinants(coding, pairs)
         information = (statistics.each_alone(coding)[pairs].sum(1) - together) / 2
         misfits[pairs.unbind(1)] = _MISFIT_SHARE * information
-        return (misfits + misfits.T).minimum(_MISFIT_PER_ROW * extra)
+        misfits = misfits.minimum(_MISFIT_PER_ROW * extra)
+        for pair, found in _corrections(rows).misfits.items():
+            misfits[pair] += found
+        return misfits + misfits.T
+
+
+def _charge(first: torch.Tensor | int, second: torch.Tensor | int, rows: float) -> torch.Tensor:
+    """Give the nats that the coefficients between blocks of these widths cost.
+
+    The squared correlations with a label's columns cannot sum to more than 1. So with more than ten
+    columns, each has a smaller g: the number of rows in one level, as for a random effect.
+    """
+    first, second = torch.as_tensor(first).double(), torch.as_tensor(second).double()
+    g = (rows / first.maximum(second).clamp(min=1)).clamp(max=rows * _EFFECT_VARIANCE)
+    return first * second / 2 * g.log1p()
+
+
+def _corrections(rows: CodedRows) -> Corrections:
+    assert rows.coding.corrections is not None
+    return rows.once("corrections", rows.coding.corrections)
+
+
+def _product_gains(rows: CodedRows, sets: torch.Tensor) -> torch.Tensor:
+    """Give the nats that each padded set gains from the products among its members."""
+    corrections, gains = _corrections(rows), rows.counts.new_zeros(len(sets))
+
+    def counted(members: tuple[int, ...]) -> torch.Tensor:
+        unseen = corrections.intervened[:, members]
+        unseen = unseen if rows.missing is None else unseen | rows.missing[:, members]
+        return rows.coding.worth * rows.counts[~unseen.any(1)].sum()
+
+    for members, gain in corrections.products.items():
+        holders = (sets == members[0]).any(1).nonzero()[:, 0]
+        for member in members[1:]:
+            holders = holders[(sets[holders] == member).any(1)]
+        gains[holders] += gain * rows.once(("natural", members), partial(counted, members))
+    return gains

@@ -13,7 +13,8 @@ from ...mechanisms.offers import MANY_STATES
 from ...mechanisms.rows import Rows
 from .curves import CurveScreen, NumberBlock, straight_block
 from .labels import LabelBlock
-from .scales import LinearScale, conditions_of, linear_scales, scale_of
+from .linear import linear_scales
+from .scales import LinearScale, conditions_of, scale_of
 
 # The matrix of products grows with the square of the columns, and takes 800 MB at this many.
 MAX_COLUMNS = 10_000
@@ -70,7 +71,7 @@ def _number_blocks(
         scales[node] = scale_of(rows, node, conditions, indicators, least, caution)
     if base:
         scales |= {v: b.scale for v, b in known.items() if isinstance(b.scale, LinearScale)}
-    elif data.may_differ:
+    else:
         scales |= linear_scales(rows, scales, conditions, indicators)
     straight = {v: straight_block(scales[v], rows.column(v), shares) for v in nodes}
     parts = [block.columns(rows.column(node)) for node, block in straight.items()]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 
@@ -21,6 +22,21 @@ from .labels import LabelBlock
 from .scales import Scale
 
 Block = NumberBlock | LabelBlock
+
+
+class Corrections(NamedTuple):
+    """The nats per row by which the blocks misjudge a few sets of variables.
+
+    Attributes:
+        misfits: what they overstate for a pair.
+        products: what they miss of a triple that has a product, and of its pairs.
+        intervened: the [rows, variables] mask of the table's set values. A row counts for a
+            product only if none of its members was set.
+    """
+
+    misfits: Mapping[tuple[int, int], float]
+    products: Mapping[tuple[int, ...], float]
+    intervened: torch.Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +56,8 @@ class Coding:
         worth: the share of a row that is left after that regression's degrees of freedom.
         shrinkage: the strength with which the score's prior shrinks dependence towards zero, as a
             number of independent rows.
+        corrections: finds what the blocks get wrong. It is costly, so only a score that applies the
+            corrections calls it.
     """
 
     labels: Mapping[int, LabelBlock]
@@ -50,6 +68,7 @@ class Coding:
     offsets: Callable[[torch.Tensor], torch.Tensor] | None = None
     worth: float = 1.0
     shrinkage: float = 0.0
+    corrections: Callable[[], Corrections] | None = None
 
     @classmethod
     def plain(cls, rows: Rows, covariates: int, levels: bool = False) -> Coding:

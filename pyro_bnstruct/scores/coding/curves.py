@@ -1,7 +1,7 @@
 """The block of a numeric variable: its value on its scale, and any nonlinear terms.
 
 The value on the scale is called its "score", as in "normal score". The nonlinear terms, or
-"curves", are cosines of its rank. A curve is kept if another variable is seen to depend on it.
+"curves", are functions of its rank. A curve is kept if another variable is seen to depend on it.
 """
 
 from __future__ import annotations
@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import torch
 
-from .scales import Scale
+from .scales import LinearScale, Scale
 
-# The candidate curves are cos(j * pi * rank) for these frequencies j, likeliest first. Frequency 1
-# does not lead, because it is nearly the score itself.
-_WAVES = (2, 3, 1, 4, 5, 6, 7, 8)
+# The candidate curves, likeliest first, are the square of the normal score and cos(j * pi * rank)
+# for these frequencies j. Frequency 1 does not lead, because it is nearly the score itself.
+_PARABOLA = 0
+_WAVES = (_PARABOLA, 2, 3, 1, 4, 5, 6, 7, 8)
 # A curve is admitted if its t^2 / 2 exceeds the first number. Chance passes that for about one
 # number in 200, in a table of ten. With more tested columns than the second, the threshold rises
 # with their logarithm, as in a Bonferroni correction.
@@ -25,6 +26,12 @@ _ADMITS_AT, _USUAL_COLUMNS = 7.0, 20
 _SLOWEST_FEW, _LONE_RIPPLE = 3, 0.5
 # This ridge keeps a near copy of a variable from hiding the curve that both follow.
 _RIDGE = 0.05
+# A curve must explain this share of what the linear columns explain of the variable that follows
+# it. A slighter bend finds no link that a line misses, and makes all links of its variable dearer.
+_SLIGHTEST_BEND = 0.003
+# The share is larger on a linear scale. A cause that is not normal has a bent regression on its
+# effects even where they are linear in it, and that bend needs no curve.
+_SLIGHTEST_WHEN_LINEAR = 0.1
 # With fewer rows for each column, partial correlations are too noisy, and plain ones are tested.
 _ROWS_PER_COLUMN = 3
 # A curve with less residual variance than this only repeats the columns that the block has.
@@ -35,7 +42,7 @@ _NOTHING_NEW = 1e-6
 class NumberBlock:
     """The columns that stand for one numeric variable.
 
-    The matrix `mixing` turns (1, score, the cosines at the frequencies `waves`) into columns that
+    The matrix `mixing` turns (1, score, the curves that `waves` lists) into columns that
     are orthonormal on the rows that the block was made from.
     """
 
@@ -54,8 +61,14 @@ class NumberBlock:
 
 def _features(scale: Scale, waves: tuple[int, ...], codes: torch.Tensor) -> torch.Tensor:
     score = scale.score(codes)
-    angle = math.pi * scale.rank(codes) if waves else score
-    return torch.stack([torch.ones_like(score), score, *((j * angle).cos() for j in waves)], -1)
+    rank = scale.rank(codes) if waves else score
+    return torch.stack([torch.ones_like(score), score, *(_curve(rank, j) for j in waves)], -1)
+
+
+def _curve(rank: torch.Tensor, frequency: int) -> torch.Tensor:
+    if frequency == _PARABOLA:
+        return torch.special.ndtri(rank).square()
+    return (frequency * math.pi * rank).cos()
 
 
 def straight_block(scale: Scale, codes: torch.Tensor, shares: torch.Tensor) -> NumberBlock:
@@ -84,13 +97,14 @@ class CurveScreen:
         self._weights, self._shares, self._strata = weights, weights / weights.sum(), strata
         self._straight = straight = self._within(straight)
         count = straight.shape[1]
-        # Each column is replaced by its residual given the others, up to a factor.
-        self._partial = straight
+        # Each column is replaced by its residual given the others.
+        self._partial, explained = straight, straight.new_zeros(count)
         if weights.sum() >= _ROWS_PER_COLUMN * count:
             covariance = (straight.T * self._shares) @ straight
-            self._partial = (
-                straight @ (covariance + _RIDGE * torch.eye(count).to(straight)).inverse()
-            )
+            precision = (covariance + _RIDGE * torch.eye(count).to(straight)).inverse()
+            self._partial = straight @ (precision / precision.diagonal())
+            explained = covariance.diagonal() - self._shares @ self._partial.square()
+        self._explained = explained[tested]
         self._partial, count = self._partial[:, tested], int(tested.sum())
         self._squares = self._partial.square()
         self._threshold = 2 * caution * (_ADMITS_AT + math.log(max(1, count / _USUAL_COLUMNS)))
@@ -123,12 +137,14 @@ class CurveScreen:
         )
         basis = torch.cat([identity[:, :1], identity[:, :2] @ block.mixing], 1)
         used, untried = [0, 1], list(range(2, len(gram)))
+        linear = isinstance(block.scale, LinearScale)
+        slightest = _SLIGHTEST_WHEN_LINEAR if linear else _SLIGHTEST_BEND
         while untried:
             curves = identity[:, untried] - basis @ (basis.T @ gram[:, untried])
             variances = (curves * (gram @ curves)).sum(0)
             lone = [len(used) == 2 and _WAVES[i - 2] > _SLOWEST_FEW for i in untried]
             needed = self._threshold * (1 + _LONE_RIPPLE * gram.new_tensor(lone))
-            passing = self._strengths(features @ curves, own) > needed
+            passing = self._strengths(features @ curves, own, slightest) > needed
             passing |= passing.new_tensor([_WAVES[i - 2] in granted for i in untried])
             passing &= variances > _NOTHING_NEW
             if not passing.any():
@@ -138,14 +154,17 @@ class CurveScreen:
             used, untried = [*used, untried[first]], untried[first + 1 :]
         return NumberBlock(block.scale, tuple(_WAVES[i - 2] for i in used[2:]), basis[used, 1:])
 
-    def _strengths(self, curves: torch.Tensor, own: int) -> torch.Tensor:
+    def _strengths(self, curves: torch.Tensor, own: int, slightest: float) -> torch.Tensor:
         """Give each curve's largest t^2 against the tested columns of other variables.
 
         The variance is heteroscedasticity-robust: it comes from the same products as the
-        covariance, so that a few extreme rows cannot pass the test.
+        covariance, so that a few extreme rows cannot pass the test. It is 0 where the curve adds
+        less than the share `slightest` to what the linear columns explain.
         """
         curves = self._within(self._within(curves), self._straight[:, own]).T.contiguous()
         weighted = curves * self._weights
-        squares = (weighted @ self._partial).square() / ((weighted * curves) @ self._squares)
+        products, spreads = (weighted @ self._partial).square(), weighted * curves
+        explained = products / (spreads.sum(1, keepdim=True) * self._weights.sum())
+        squares = products / (spreads @ self._squares) * (explained >= slightest * self._explained)
         squares[:, own] = 0
         return squares.nan_to_num(0).amax(1)

@@ -18,9 +18,6 @@ _NORMAL_LEVEL = 1e-3
 _MOST_TESTED = 5000
 # A smaller group of rows says too little about its own mean and spread.
 _FEWEST_IN_CONDITION = 10
-# Raw values are preferred to a transformation if they leave less than this share of its residual
-# variance, and if their kurtosis is below this, so that a few extreme rows cannot decide.
-_LEFT_BY_VALUES, _LIGHT_TAILS = 0.5, 6.0
 # Normal scores within conditions are refined this many times, on a grid of this many points. Both
 # only set the numerical accuracy.
 _UNPOOLING_ROUNDS, _GRID = 12, 512
@@ -152,47 +149,6 @@ def scale_of(
     plain = [Scale(variable, data), *([LogScale(variable, data)] if data.low > 0 else [])]
     scale = next(filter(looks_normal, plain[least:]), None)
     return scale or RankScale(variable, data, _normal_scores(data, values, weights, conditions))
-
-
-def linear_scales(
-    rows: Rows, scales: dict[int, Scale], conditions: torch.Tensor, indicators: torch.Tensor
-) -> dict[int, Scale]:
-    """Find the numeric columns to keep on their raw scale, although they are not normal.
-
-    These are the ones whose `scales` would distort linear relations in the largest condition, such
-    as that between uniformly drawn settings and a sensor that adds them up. In a condition with
-    another range, the distortion would be mistaken for a shift.
-    """
-    largest = conditions == torch.bincount(conditions, rows.counts).argmax()
-    weights, count = rows.counts[largest], len(scales) + indicators.shape[1]
-    if weights.sum() < _FEWEST_IN_CONDITION * count or not any(s.remove for s in scales.values()):
-        return {}
-    shares = weights / weights.sum()
-
-    def standard(columns: torch.Tensor) -> torch.Tensor:
-        columns = columns - shares @ columns
-        return columns / (shares @ columns.square()).sqrt().clamp(min=1e-12)
-
-    def unexplained(chosen: dict[int, Scale]) -> torch.Tensor:
-        scores = torch.stack([s.score(rows.column(v)[largest]) for v, s in chosen.items()], 1)
-        columns = standard(torch.cat([scores, indicators[largest]], 1))
-        correlations = (columns.T * shares) @ columns + 1e-9 * torch.eye(count).to(shares)
-        return 1 / correlations.inverse().diagonal()[: len(chosen)]
-
-    plain: dict[int, Scale] = {}
-    for node, scale in scales.items():
-        own = LinearScale(scale.variable, scale.natural)
-        if (
-            scale.remove
-            and shares @ standard(own.score(rows.column(node)[largest])) ** 4 < _LIGHT_TAILS
-        ):
-            plain[node] = own
-    better = unexplained(scales | plain) < _LEFT_BY_VALUES * unexplained(scales)
-    return {
-        node: plain[node]
-        for node, wins in zip(scales, better, strict=True)
-        if wins and node in plain
-    }
 
 
 def _moments(

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ....scores.coding.labels import LabelBlock
-from ....scores.coding.scales import LogScale, RankScale
+from ....scores.coding.scales import LinearScale, LogScale, RankScale
 from ....scores.joint import JointScore
 from ....scores.statistics import Statistics
 
@@ -199,6 +199,7 @@ def _reading(score: JointScore, node: int) -> int:
         return (
             BORROWED if node in score.coding.numbers else STATE if block.usual is None else COARSE
         )
-    if block.waves or isinstance(block.scale, RankScale) or block.scale.variable.labelled:
+    normal = not isinstance(block.scale, RankScale | LinearScale)
+    if block.waves or not normal or block.scale.variable.labelled:
         return CURVED
     return LOGARITHMIC if isinstance(block.scale, LogScale) else LINEAR
