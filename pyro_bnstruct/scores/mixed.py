@@ -20,6 +20,7 @@ from .coding.labels import LabelBlock
 from .second_look.look import second_look
 from .sets import Coefficients, SetScore
 from .statistics import RIDGE, CodedRows, Statistics
+from .zeros import zero_penalties
 
 # The prior variance of a partial correlation: most are within 0.3 of zero.
 _EFFECT_VARIANCE = 0.1
@@ -93,6 +94,9 @@ class Mixed(SetScore):
         even = (torch.ones_like(block.counts) / len(block.counts) for block in blocks)
         axes = [flat if own is None else own for own, flat in zip(shares, even, strict=True)]
         return self.ess * reduce(lambda table, axis: table[..., None] * axis, axes)
+
+    def table_penalties(self, rows: CodedRows) -> torch.Tensor | None:
+        return rows.once(("zeros", self.ess), partial(zero_penalties, rows, self.ess))
 
     def prior(self, rows: CodedRows) -> Statistics:
         return Statistics(RIDGE * rows.counts.sum() * torch.eye(rows.coding.width).to(rows.counts))

@@ -71,6 +71,10 @@ class SetScore(Score):
         """Give the coefficients of F for padded sets, counting these rows and `more` new ones."""
         return Coefficients(*rows.counts.new_zeros(3, len(sets)))
 
+    def table_penalties(self, rows: CodedRows) -> torch.Tensor | None:
+        """Give the nats that T loses for each pair in a set, as a matrix that covers the padding."""
+        return None
+
     def marginal_coefficient(self, rows: CodedRows) -> float:
         """Give the `joint` coefficient of a number's own density, if the score leaves that out."""
         return 0.0
@@ -109,6 +113,8 @@ class SetScore(Score):
                 own, term = labels[places := masses == mass], partial(_cell_evidence, mass)
                 whole, given = (rows.counter.cell_sums(sets, term) for sets in (own, own[:, 1:]))
                 scores[places] = whole - given
+        if (penalties := self.table_penalties(rows)) is not None:
+            scores -= penalties[families[:, :1].int(), families[:, 1:].int()].sum(1)
         return scores
 
     def scatter_scores(

@@ -52,7 +52,7 @@ def product_gains(
                 break
         else:
             gains[triple] = found
-            sizes = {pair: screen.spread(*pair) for pair in combinations(triple, 2)}
+            sizes = {pair: _spread(sample, pair, charge) for pair in combinations(triple, 2)}
             for pair, own in sizes.items():
                 gains[pair] = max(gains.get(pair, 0.0), own - min(sizes.values()))
     return gains
@@ -92,6 +92,19 @@ def _gain(
     if robust_evidence(own, product, weights) < needed:
         return 0.0
     return (normal_evidence(own, product, weights) - needed) / rows - _SLIGHT
+
+
+def _spread(sample: Sample, pair: Members, charge: Charge) -> float:
+    """Give the nats per row by which two variables' sizes depend, beyond a linear relation."""
+    weights, (one, other) = sample.complete_weights(pair), map(sample.leading_columns, pair)
+    found = []
+    for first, second in ((one, other), (other, one)):
+        sizes = [
+            np.linalg.norm(own, axis=1) for own in (first, Fit(first, weights).residuals(second))
+        ]
+        centred = sample.adjusted(np.column_stack(sizes))
+        found.append(robust_evidence(centred[:, :1], centred[:, 1:], weights))
+    return max(0.0, min(found) - charge(1, 1, weights.sum())) / weights.sum()
 
 
 class _Screen:
@@ -137,12 +150,3 @@ class _Screen:
         sizes = self._standard(abs(self._columns))
         together = ((sizes.T * self._shares) @ sizes)[tuple(pairs.T)]
         return pairs[np.argsort(-together, kind="stable")[:most]]
-
-    def spread(self, first: int, second: int) -> float:
-        """Give the nats per row by which two variables' sizes depend, beyond a linear relation."""
-        one, other = (self._columns[:, self._owners == node] for node in (first, second))
-        other = Fit(one, self._weights).residuals(other)
-        sizes = self._standard(
-            np.column_stack([np.linalg.norm(own, axis=1) for own in (one, other)])
-        )
-        return robust_evidence(sizes[:, :1], sizes[:, 1:], self._weights) / self._weights.sum()

@@ -58,6 +58,10 @@ class Terms:
                 for side, sets in enumerate((whole, parents)) if score.coding.numbers else ():
                     coefficients = score.score.coefficients(rows, sets[places])
                     found[side, places, JOINT:] = torch.stack(coefficients, 1)
+                if (penalties := score.score.table_penalties(rows)) is not None:
+                    for side, sets in enumerate((whole[places], parents[places])):
+                        owed = penalties[sets[:, :, None], sets[:, None]]
+                        found[side, places, CONSTANT] -= owed.sum((1, 2)) / 2
         sets, used, found = torch.cat([whole, parents]), used.repeat(2), found.flatten(0, 1)
         masses = found[:, MASS].float().view(torch.int32).long()
         kept, places = distinct(set_keys(sets, nodes) + (used << 32) + masses)
