@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,13 @@ from .sample import Sample
 
 # A link stands if the flexible regression leaves it this many nats more than the score charges.
 _STANDS_BY = 1.5
+# It also stands if the blocks' first columns alone keep this many more than a line is charged. They
+# have more power where the curves only add noise.
+_LINE_BY = 3.0
 # A part of the sample settles that a link stands if it shows this many times as much.
 _CLEARLY = 2.0
+# A part with this many rows also settles a clear misfit. It shows a partial correlation of 0.03.
+_ENOUGH_ROWS = 16_000
 # The misfit is what the blocks show beyond this multiple of what the flexible regression leaves.
 # The two differ by chance too, and a weak link that both see must not pay for that.
 _AGREEING = 1.5
@@ -63,20 +69,50 @@ def _penalty(
     if first * second > _MOST_PRODUCTS or all(map(sample.is_label, (*pair, *given))):
         return 0.0
     for part in (*sample.growing, sample):
-        weights = part.complete_weights((*pair, *given))
-        ends = np.hstack([part.columns[end] for end in pair])
-        if (design := _flexible_design(part, given, ends[:, [0, first]], weights)) is None:
-            left = np.inf
+        if (found := _evidence(part, pair, given)) is None:
             continue
-        left = robust_evidence(*np.hsplit(Fit(design, weights).residuals(ends), [first]), weights)
-        if left > _CLEARLY * (charge(first, second, sample.total) + _STANDS_BY):
+        needed = charge(first, second, sample.total) + _STANDS_BY
+        strength = max(found.left / needed, found.lines / (charge(1, 1, sample.total) + _LINE_BY))
+        if strength > (1 if part is sample else _CLEARLY):
             return 0.0
-    if left > charge(first, second, weights.sum()) + _STANDS_BY:
-        return 0.0
+        misfit = max(0.0, found.shown - _AGREEING * found.left)
+        enough = found.rows >= _ENOUGH_ROWS and misfit > _CLEARLY * needed
+        if part is sample or (enough and strength <= 1):
+            return min(_MARGIN * misfit, found.shown + found.alone / 2) / found.rows
+    return 0.0
+
+
+class _Evidence(NamedTuple):
+    """The nats for a link in some `rows`.
+
+    Attributes:
+        alone: what its blocks show by themselves.
+        shown: what they show given the other parents' blocks.
+        left: what a flexible regression on those parents leaves.
+        lines: what that leaves of the blocks' first columns.
+    """
+
+    rows: float
+    alone: float
+    shown: float
+    left: float
+    lines: float
+
+
+def _evidence(sample: Sample, pair: tuple[int, int], given: tuple[int, ...]) -> _Evidence | None:
+    weights, split = sample.complete_weights((*pair, *given)), sample.blocks[pair[0]].width
+    ends = np.hstack([sample.columns[end] for end in pair])
+    if (design := _flexible_design(sample, given, ends[:, [0, split]], weights)) is None:
+        return None
     plain = Fit(np.hstack([sample.columns[member] for member in given]), weights).residuals(ends)
-    shown = sample.worth * normal_evidence(*np.hsplit(plain, [first]), weights)
-    alone = sample.worth * normal_evidence(*np.hsplit(ends, [first]), weights)
-    return min(_MARGIN * max(0.0, shown - _AGREEING * left), shown + alone / 2) / weights.sum()
+    first, second = np.hsplit(Fit(design, weights).residuals(ends), [split])
+    return _Evidence(
+        rows=weights.sum(),
+        alone=sample.worth * normal_evidence(ends[:, :split], ends[:, split:], weights),
+        shown=sample.worth * normal_evidence(plain[:, :split], plain[:, split:], weights),
+        left=robust_evidence(first, second, weights),
+        lines=robust_evidence(first[:, :1], second[:, :1], weights),
+    )
 
 
 def _flexible_design(
