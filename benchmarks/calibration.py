@@ -18,10 +18,14 @@ COUNTS = ["links", "false", "arrows", "wrong", "found", "true", "squared error"]
 BINS = [0.05, 0.2, 0.4, 0.6, 0.8, 0.95]
 
 
-def posterior(score, max_parents):
+def posterior(score, max_parents, **options):
     def probs(frame):
-        options = {"score": score, "max_parents": max_parents, "progress": False}
-        return bns.learn(frame, method=bns.Exact(draws=1), **options).edge_probs().to_numpy()
+        model = {"score": score, "max_parents": max_parents, **options}
+        return (
+            bns.learn(frame, method="exact", seed=0, progress=False, **model)
+            .edge_probs()
+            .to_numpy()
+        )
 
     return probs
 
@@ -48,6 +52,7 @@ def flop(frame):
 
 LEARNERS = {
     "default": posterior(None, 4),
+    "textbook": posterior(None, 4, directions="textbook"),
     "bge": lambda frame: posterior("bge", 4)(as_numbers(frame)),
     "mlik": posterior("mlik", 3),
     "bic": posterior("bic", 3),
@@ -83,7 +88,7 @@ def report(learner, rows, seeds):
     jobs = (delayed(one_table)(learner, r, seed, rows) for r in REGIMES for seed in seeds)
     records, links = zip(*Parallel(2)(jobs), strict=True)
     by_regime = pd.DataFrame(records).groupby("regime", sort=False).sum()
-    if learner == "default":
+    if learner in ("default", "textbook"):
         show([{"regime": name} | summary(counts) for name, counts in by_regime.iterrows()])
         links = pd.concat(links)
         bins = links.groupby(pd.cut(links["given"], [-1, *BINS, 2]), observed=True)

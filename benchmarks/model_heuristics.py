@@ -132,6 +132,40 @@ def with_uniform_settings():
     return np.mean(false)
 
 
+def in_the_light_tunnel():
+    """The structural Hamming distance of the consensus, on the reference rows."""
+    rows, edges = real(SHARED, "chamber")
+    frame = rows[:1000].drop(columns=["experiment", "target"])
+    return judged(learn(frame, method="mcmc"), edges)["SHD"]
+
+
+def beside_a_misfit():
+    """The chance of missing a weak link between two effects of a log-normal cause."""
+    missed = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        a = rng.lognormal(size=1000)
+        x, y = a + rng.normal(size=(2, 1000))
+        probs = learn(pd.DataFrame({"a": a, "x": x, "y": y + 0.15 * x})).edge_probs()
+        missed.append(1 - probs.loc["x", "y"] - probs.loc["y", "x"])
+    return np.mean(missed)
+
+
+def in_running_sums():
+    """The expected wrong links among the running sums of four coins, in a million rows."""
+    sums = (np.arange(16)[:, None] >> np.arange(4) & 1).cumsum(1)
+    counts = np.random.default_rng(0).multinomial(10**6, [1 / 16] * 16)
+    found = learn(pd.DataFrame(sums, columns=list("abcd")).assign(count=counts), weights="count")
+    return wrong_links(found.edge_probs().to_numpy(), np.eye(4, k=1, dtype=bool))
+
+
+def of_a_product():
+    """The expected wrong links, when one variable is the product of two others plus noise."""
+    truth = np.array([[0, 0, 1], [0, 0, 1], [0, 0, 0]], bool)
+    frames = (pd.DataFrame(product(np.random.default_rng(seed))) for seed in range(8))
+    return np.mean([wrong_links(learn(frame).edge_probs().to_numpy(), truth) for frame in frames])
+
+
 def of_a_parity():
     """The missed links among 130 coins, of which one is the parity of two others."""
     coins = np.random.default_rng(0).integers(2, size=(400, 130))
@@ -222,6 +256,35 @@ HEURISTICS = {
     "the allowance for misfit": (
         partial(in_regimes, ["curved", "skewed_noise"], 10_000),
         {"scores.mixed._MISFIT_SHARE": 0.0},
+    ),
+    "the parabola among the curves": (
+        partial(in_regimes, ["squared_cause"], 10_000),
+        {"scores.coding.curves._WAVES": (2, 3, 1, 4, 5, 6, 7, 8)},
+    ),
+    "no slight curves": (
+        partial(in_regimes, ["lognormal_cause", "heavy_cause"], 10_000),
+        {"scores.coding.curves._SLIGHTEST_BEND": 0.0},
+    ),
+    "fewer curves on linear scales": (
+        in_the_light_tunnel,
+        {"scores.coding.curves._SLIGHTEST_WHEN_LINEAR": 0.003},
+    ),
+    "the second look at links": (
+        partial(in_regimes, list(regimes.CAUSES), 10_000),
+        {"scores.second_look.look.misfits": lambda *_: {}},
+    ),
+    "a link stands on its line": (beside_a_misfit, {"scores.second_look.misfit._LINE_BY": np.inf}),
+    "the second look for products": (
+        of_a_product,
+        {"scores.second_look.look.product_gains": lambda *_: {}},
+    ),
+    "the sizes of a product's members": (
+        of_a_product,
+        {"scores.second_look.products._spread": lambda *_: 0.0},
+    ),
+    "the penalty for structural zeros": (
+        in_running_sums,
+        {"scores.mixed.zero_penalties": lambda *_: None},
     ),
     "uneven prior shares": (
         partial(among_independent, rare_events),

@@ -64,7 +64,7 @@ class Mixed(SetScore):
             chosen.numbers,
             data.device,
             shrinkage=1 / _EFFECT_VARIANCE,
-            corrections=partial(second_look, data, rows, missing, lambda *of: float(_charge(*of))),
+            corrections=partial(second_look, data, rows, missing, _link_charge),
         )
         if not absorbs(data):
             shares = {v: s for v, b in chosen.labels.items() if (s := b.uneven_shares) is not None}
@@ -163,6 +163,10 @@ def _charge(first: torch.Tensor | int, second: torch.Tensor | int, rows: float) 
     first, second = torch.as_tensor(first).double(), torch.as_tensor(second).double()
     g = (rows / first.maximum(second).clamp(min=1)).clamp(max=rows * _EFFECT_VARIANCE)
     return first * second / 2 * g.log1p()
+
+
+def _link_charge(first: int, second: int, rows: float) -> float:
+    return float(_charge(first, second, rows))
 
 
 def _corrections(rows: CodedRows) -> Corrections:

@@ -72,7 +72,7 @@ class SetScore(Score):
         return Coefficients(*rows.counts.new_zeros(3, len(sets)))
 
     def table_penalties(self, rows: CodedRows) -> torch.Tensor | None:
-        """Give the nats that T loses for each pair in a set, as a matrix that covers the padding."""
+        """Give the nats that T loses for each pair in a set, as a matrix with the padding last."""
         return None
 
     def marginal_coefficient(self, rows: CodedRows) -> float:

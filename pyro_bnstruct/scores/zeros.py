@@ -42,8 +42,9 @@ def zero_penalties(rows: CodedRows, ess: float) -> torch.Tensor | None:
         node: block.codes(rows.values[kept, node]).cpu().numpy() for node, block in labels.items()
     }
     sizes, counts = {v: len(b.counts) for v, b in labels.items()}, rows.counts[kept].cpu().numpy()
-    for node in labels if rows.missing is not None else ():
-        codes[node][rows.missing[kept, node].numpy()] = sizes[node]
+    if rows.missing is not None:
+        for node in labels:
+            codes[node][rows.missing[kept, node].numpy()] = sizes[node]
     penalties = np.zeros((coding.padding + 1, coding.padding + 1))
     for middle, partners in _sharing_zeros(codes, sizes, counts).items():
         for first, last in combinations(partners, 2):

@@ -103,7 +103,13 @@ def test_numbers_and_labels_meet_least_squares_and_enumeration():
 
     logs = np.array(list(map(weight, all_dags(3))))
     expected = np.tensordot(np.exp(logs - logsumexp(logs)), all_dags(3), 1)
-    assert largest_gap(learn(frame, prior="uniform", method="exact").edge_probs(), expected) < 1e-6
+    assert (
+        largest_gap(
+            learn(frame, prior="uniform", method="exact", directions="textbook").edge_probs(),
+            expected,
+        )
+        < 1e-6
+    )
 
 
 def test_the_bayes_factor_of_an_absent_link_averages_just_under_one():

@@ -29,7 +29,8 @@ _NODES = 64
 def candidates(dependence: Dependence, nodes: Sequence[int]) -> dict[int, list[int]]:
     """Choose each node's candidate parents: by forward selection, and then by closeness.
 
-    The nodes come back in an order that depends on the data, and not on their positions.
+    A variable is selected if it gains more than the prior's price of a parent. The nodes come back
+    in an order that depends on the data, and not on their positions.
     """
     padding, prior = dependence.padding, math.log(len(nodes))
     first, second = np.array(nodes)[np.stack(np.triu_indices(len(nodes), 1))]
@@ -80,6 +81,7 @@ class GraphSearch:
         self._places: dict[int, float] = {}
 
     def _score(self, dependence: Dependence, nodes: list[int]) -> None:
+        """Weigh every mask of these nodes. One with too many members gets minus infinity."""
         padding, sets, small = dependence.padding, [], []
         for node in nodes:
             members = _members(len(self._lists[node]))

@@ -65,7 +65,7 @@ def _seem_separated(dependence: Dependence, triples: np.ndarray) -> np.ndarray:
     """
     turns = np.vstack([np.roll(triples, turn, 1) for turn in range(3)])
     gains = dependence.gains(turns[:, 0], turns[:, 1], turns[:, 2:]) if len(turns) else np.empty(0)
-    return (gains.reshape(3, -1) < math.log(dependence.padding)).any(0)
+    return np.asarray(gains.reshape(3, -1).min(0) < math.log(dependence.padding))
 
 
 def _gain(
