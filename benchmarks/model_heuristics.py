@@ -261,13 +261,9 @@ HEURISTICS = {
         partial(in_regimes, ["squared_cause"], 10_000),
         {"scores.coding.curves._WAVES": (2, 3, 1, 4, 5, 6, 7, 8)},
     ),
-    "no slight curves": (
-        partial(in_regimes, ["lognormal_cause", "heavy_cause"], 10_000),
-        {"scores.coding.curves._SLIGHTEST_BEND": 0.0},
-    ),
     "fewer curves on linear scales": (
         in_the_light_tunnel,
-        {"scores.coding.curves._SLIGHTEST_WHEN_LINEAR": 0.003},
+        {"scores.coding.curves._SLIGHTEST_BEND": 0.0},
     ),
     "the second look at links": (
         partial(in_regimes, list(regimes.CAUSES), 10_000),

@@ -26,12 +26,10 @@ _ADMITS_AT, _USUAL_COLUMNS = 7.0, 20
 _SLOWEST_FEW, _LONE_RIPPLE = 3, 0.5
 # This ridge keeps a near copy of a variable from hiding the curve that both follow.
 _RIDGE = 0.05
-# A curve must explain this share of what the linear columns explain of the variable that follows
-# it. A slighter bend finds no link that a line misses, and makes all links of its variable dearer.
-_SLIGHTEST_BEND = 0.003
-# The share is larger on a linear scale. A cause that is not normal has a bent regression on its
-# effects even where they are linear in it, and that bend needs no curve.
-_SLIGHTEST_WHEN_LINEAR = 0.1
+# On a linear scale, a curve must explain this share of what the linear columns explain of the
+# variable that follows it. A cause that is not normal has a bent regression on its effects even
+# where they are linear in it, and that slight bend needs no curve.
+_SLIGHTEST_BEND = 0.1
 # With fewer rows for each column, partial correlations are too noisy, and plain ones are tested.
 _ROWS_PER_COLUMN = 3
 # A curve with less residual variance than this only repeats the columns that the block has.
@@ -137,8 +135,7 @@ class CurveScreen:
         )
         basis = torch.cat([identity[:, :1], identity[:, :2] @ block.mixing], 1)
         used, untried = [0, 1], list(range(2, len(gram)))
-        linear = isinstance(block.scale, LinearScale)
-        slightest = _SLIGHTEST_WHEN_LINEAR if linear else _SLIGHTEST_BEND
+        slightest = _SLIGHTEST_BEND if isinstance(block.scale, LinearScale) else 0.0
         while untried:
             curves = identity[:, untried] - basis @ (basis.T @ gram[:, untried])
             variances = (curves * (gram @ curves)).sum(0)
