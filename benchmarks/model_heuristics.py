@@ -104,22 +104,6 @@ def with_shifts(kind, sites=0):
     return np.mean(wrong)
 
 
-def in_pooled_conditions():
-    """The expected wrong arrows in a curved study, whose conditions were not declared."""
-    wrong = []
-    for seed in range(12):
-        world = World("curved", seed)
-        found = learn(world.study(4, 500, 1000)[0].drop(columns="condition"), max_parents=4)
-        wrong.append(found.compare(bns.DAG(found.nodes, world.edges)).expected_shd)
-    return np.mean(wrong)
-
-
-def in_the_sachs_cells():
-    """The structural Hamming distance of the consensus from the published graph."""
-    cells, edges = real(SHARED, "sachs_conditions")
-    return judged(learn(cells, conditions="condition", targets="target"), edges)["SHD"]
-
-
 def with_uniform_settings():
     """The expected false shifts, when a sensor adds two settings and one gets another range."""
     false = []
@@ -245,10 +229,6 @@ HEURISTICS = {
         {"scores.coding.scales._NORMAL_LEVEL": -1.0},
     ),
     "curves": (partial(in_regimes, ["curved"], 1000), {"scores.coding.curves._ADMITS_AT": np.inf}),
-    "a higher bar for fast waves": (
-        in_pooled_conditions,
-        {"scores.coding.curves._LONE_RIPPLE": 0.0},
-    ),
     "a ridge in the screen for curves": (
         with_a_near_copy,
         {"scores.coding.curves._RIDGE": 1e-9},
@@ -299,7 +279,7 @@ HEURISTICS = {
         {"scores.shifts.model.explained": lambda *_: set()},
     ),
     "a curve must show in one condition": (
-        in_the_sachs_cells,
+        partial(with_shifts, "curved"),
         {"scores.coding.choice._repeats": lambda *_: 1.0},
     ),
     "absorbing many levels": (

@@ -21,9 +21,6 @@ _WAVES = (_PARABOLA, 2, 3, 1, 4, 5, 6, 7, 8)
 # number in 200, in a table of ten. With more tested columns than the second, the threshold rises
 # with their logarithm, as in a Bonferroni correction.
 _ADMITS_AT, _USUAL_COLUMNS = 7.0, 20
-# Real curves mostly show at one of these lowest frequencies. For a higher frequency to be the first
-# that is admitted, the threshold is raised by this share.
-_SLOWEST_FEW, _LONE_RIPPLE = 3, 0.5
 # This ridge keeps a near copy of a variable from hiding the curve that both follow.
 _RIDGE = 0.05
 # On a linear scale, a curve must explain this share of what the linear columns explain of the
@@ -139,9 +136,7 @@ class CurveScreen:
         while untried:
             curves = identity[:, untried] - basis @ (basis.T @ gram[:, untried])
             variances = (curves * (gram @ curves)).sum(0)
-            lone = [len(used) == 2 and _WAVES[i - 2] > _SLOWEST_FEW for i in untried]
-            needed = self._threshold * (1 + _LONE_RIPPLE * gram.new_tensor(lone))
-            passing = self._strengths(features @ curves, own, slightest) > needed
+            passing = self._strengths(features @ curves, own, slightest) > self._threshold
             passing |= passing.new_tensor([_WAVES[i - 2] in granted for i in untried])
             passing &= variances > _NOTHING_NEW
             if not passing.any():

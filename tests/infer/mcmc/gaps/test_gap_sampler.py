@@ -247,7 +247,7 @@ def use_the_oracle(monkeypatch):
 @pytest.mark.parametrize("settling", [False, True])
 def test_the_compiled_loops_draw_what_the_oracle_draws(settling, monkeypatch):
     frame = mixed(150).assign(rare=np.arange(150) % 50 == 1, curve=lambda f: (f["age"] - 50) ** 2)
-    frame = blanked(frame, 0.15).assign(twin=lambda f: f["curve"] + np.arange(150) / 3)
+    frame = blanked(frame, 0.15).assign(twin=lambda f: (f["curve"] + np.arange(150) / 3) ** 2)
     target = target_of(frame, with_interventions(frame), max_parents=2)
     generator = torch.Generator().manual_seed(0)
     graphs = target.table.random_graphs(
