@@ -104,22 +104,6 @@ def with_shifts(kind, sites=0):
     return np.mean(wrong)
 
 
-def in_pooled_conditions():
-    """The expected wrong arrows in a curved study, whose conditions were not declared."""
-    wrong = []
-    for seed in range(12):
-        world = World("curved", seed)
-        found = learn(world.study(4, 500, 1000)[0].drop(columns="condition"), max_parents=4)
-        wrong.append(found.compare(bns.DAG(found.nodes, world.edges)).expected_shd)
-    return np.mean(wrong)
-
-
-def in_the_sachs_cells():
-    """The structural Hamming distance of the consensus from the published graph."""
-    cells, edges = real(SHARED, "sachs_conditions")
-    return judged(learn(cells, conditions="condition", targets="target"), edges)["SHD"]
-
-
 def with_uniform_settings():
     """The expected false shifts, when a sensor adds two settings and one gets another range."""
     false = []
@@ -130,6 +114,40 @@ def with_uniform_settings():
         found = learn(frame.assign(run=np.where(moved, "moved", "control")), conditions="run")
         false.append(found.shift_probs().loc["moved", ["b", "sum"]].sum())
     return np.mean(false)
+
+
+def in_the_light_tunnel():
+    """The structural Hamming distance of the consensus, on the reference rows."""
+    rows, edges = real(SHARED, "chamber")
+    frame = rows[:1000].drop(columns=["experiment", "target"])
+    return judged(learn(frame, method="mcmc"), edges)["SHD"]
+
+
+def beside_a_misfit():
+    """The chance of missing a weak link between two effects of a log-normal cause."""
+    missed = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        a = rng.lognormal(size=1000)
+        x, y = a + rng.normal(size=(2, 1000))
+        probs = learn(pd.DataFrame({"a": a, "x": x, "y": y + 0.15 * x})).edge_probs()
+        missed.append(1 - probs.loc["x", "y"] - probs.loc["y", "x"])
+    return np.mean(missed)
+
+
+def in_running_sums():
+    """The expected wrong links among the running sums of four coins, in a million rows."""
+    sums = (np.arange(16)[:, None] >> np.arange(4) & 1).cumsum(1)
+    counts = np.random.default_rng(0).multinomial(10**6, [1 / 16] * 16)
+    found = learn(pd.DataFrame(sums, columns=list("abcd")).assign(count=counts), weights="count")
+    return wrong_links(found.edge_probs().to_numpy(), np.eye(4, k=1, dtype=bool))
+
+
+def of_a_product():
+    """The expected wrong links, when one variable is the product of two others plus noise."""
+    truth = np.array([[0, 0, 1], [0, 0, 1], [0, 0, 0]], bool)
+    frames = (pd.DataFrame(product(np.random.default_rng(seed))) for seed in range(8))
+    return np.mean([wrong_links(learn(frame).edge_probs().to_numpy(), truth) for frame in frames])
 
 
 def of_a_parity():
@@ -211,10 +229,6 @@ HEURISTICS = {
         {"scores.coding.scales._NORMAL_LEVEL": -1.0},
     ),
     "curves": (partial(in_regimes, ["curved"], 1000), {"scores.coding.curves._ADMITS_AT": np.inf}),
-    "a higher bar for fast waves": (
-        in_pooled_conditions,
-        {"scores.coding.curves._LONE_RIPPLE": 0.0},
-    ),
     "a ridge in the screen for curves": (
         with_a_near_copy,
         {"scores.coding.curves._RIDGE": 1e-9},
@@ -222,6 +236,31 @@ HEURISTICS = {
     "the allowance for misfit": (
         partial(in_regimes, ["curved", "skewed_noise"], 10_000),
         {"scores.mixed._MISFIT_SHARE": 0.0},
+    ),
+    "the parabola among the curves": (
+        partial(in_regimes, ["squared_cause"], 10_000),
+        {"scores.coding.curves._WAVES": (2, 3, 1, 4, 5, 6, 7, 8)},
+    ),
+    "fewer curves on linear scales": (
+        in_the_light_tunnel,
+        {"scores.coding.curves._SLIGHTEST_BEND": 0.0},
+    ),
+    "the second look at links": (
+        partial(in_regimes, list(regimes.CAUSES), 10_000),
+        {"scores.second_look.look.misfits": lambda *_: {}},
+    ),
+    "a link stands on its line": (beside_a_misfit, {"scores.second_look.misfit._LINE_BY": np.inf}),
+    "the second look for products": (
+        of_a_product,
+        {"scores.second_look.look.product_gains": lambda *_: {}},
+    ),
+    "the sizes of a product's members": (
+        of_a_product,
+        {"scores.second_look.products._spread": lambda *_: 0.0},
+    ),
+    "the penalty for structural zeros": (
+        in_running_sums,
+        {"scores.mixed.zero_penalties": lambda *_: None},
     ),
     "uneven prior shares": (
         partial(among_independent, rare_events),
@@ -240,7 +279,7 @@ HEURISTICS = {
         {"scores.shifts.model.explained": lambda *_: set()},
     ),
     "a curve must show in one condition": (
-        in_the_sachs_cells,
+        partial(with_shifts, "curved"),
         {"scores.coding.choice._repeats": lambda *_: 1.0},
     ),
     "absorbing many levels": (
