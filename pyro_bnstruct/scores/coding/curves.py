@@ -18,7 +18,7 @@ from .scales import LinearScale, Scale
 _PARABOLA = 0
 _WAVES = (_PARABOLA, 2, 3, 1, 4, 5, 6, 7, 8)
 # A curve is admitted if its t^2 / 2 exceeds the first number. Chance passes that for about one
-# number in 200, in a table of ten. With more tested columns than the second, the threshold rises
+# number in 70, in a table of ten. With more tested columns than the second, the threshold rises
 # with their logarithm, as in a Bonferroni correction.
 _ADMITS_AT, _USUAL_COLUMNS = 7.0, 20
 # This ridge keeps a near copy of a variable from hiding the curve that both follow.
