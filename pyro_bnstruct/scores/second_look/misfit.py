@@ -12,6 +12,12 @@ from .graphs import GraphSearch
 from .regression import Fit, among_knots, normal_evidence, products, robust_evidence, spline
 from .sample import Sample
 
+# With fewer rows, the robust test misses true links more often than misfit makes false ones.
+_FEWEST_ROWS = 400
+# A label's effects can give its state away, as a bird's measurements do its species. They then
+# screen it off from its other effects too. So a label's links stand if the flexible regression
+# leaves less than this share of its variance in some direction.
+_GIVEN_AWAY = 0.2
 # A link stands if the flexible regression leaves it this many nats more than the score charges.
 _STANDS_BY = 1.5
 # It also stands if the blocks' first columns alone keep this many more than a line is charged. They
@@ -42,7 +48,7 @@ def misfits(
     """
     penalties: dict[tuple[int, int], float] = {}
     tested: set[tuple[tuple[int, int], tuple[int, ...]]] = set()
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MOST_ROUNDS if sample.total >= _FEWEST_ROWS else 0):
         before = dict(penalties)
         for child, parents in search.families({k: v * sample.total for k, v in before.items()}):
             for parent in parents:
@@ -60,7 +66,7 @@ def misfits(
 def _penalty(
     sample: Sample, pair: tuple[int, int], given: tuple[int, ...], charge: Charge
 ) -> float:
-    """Give a link's penalty in nats per row: 0 if it stands, or if the rows are too few to say.
+    """Give a link's penalty in nats per row: 0 if it stands, or if the rows cannot say.
 
     The penalty leaves the pair some of its dependence alone. So of two near copies of a cause, each
     of which screens off the other, one can still be the parent.
@@ -106,6 +112,9 @@ def _evidence(sample: Sample, pair: tuple[int, int], given: tuple[int, ...]) -> 
         return None
     plain = Fit(np.hstack([sample.columns[member] for member in given]), weights).residuals(ends)
     first, second = np.hsplit(Fit(design, weights).residuals(ends), [split])
+    for end, left in zip(pair, (first, second), strict=True):
+        if sample.is_label(end) and _least_share(left, sample.columns[end], weights) < _GIVEN_AWAY:
+            return None
     return _Evidence(
         rows=weights.sum(),
         alone=sample.worth * normal_evidence(ends[:, :split], ends[:, split:], weights),
@@ -113,6 +122,13 @@ def _evidence(sample: Sample, pair: tuple[int, int], given: tuple[int, ...]) -> 
         left=robust_evidence(first, second, weights),
         lines=robust_evidence(first[:, :1], second[:, :1], weights),
     )
+
+
+def _least_share(residuals: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> float:
+    """Give the least share of the variance of any combination of `columns` that is left."""
+    centred = columns - np.average(columns, 0, weights)
+    whole, left = ((part.T * weights) @ part for part in (centred, residuals))
+    return float(np.linalg.eigvals(np.linalg.pinv(whole) @ left).real.min())
 
 
 def _flexible_design(
