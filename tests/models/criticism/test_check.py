@@ -52,7 +52,9 @@ def test_an_interaction_that_a_linear_model_lacks_is_named():
     "outcome",
     [lambda a, b, rng: rng.normal(a * b), lambda a, b, rng: a * b > rng.logistic(size=len(a))],
 )
-def test_a_product_that_the_graph_misses_is_named_and_its_remedy_works(outcome):
+def test_a_product_that_the_graph_misses_is_named_and_its_remedy_works(outcome, monkeypatch):
+    assert checked(outcome).loc["y", "parents"] == ["a", "b"]
+    monkeypatch.setattr("pyro_bnstruct.scores.second_look.look.product_gains", lambda *_: {})
     problem = checked(outcome).loc["y", "problem"]
     assert "an interaction" in problem and "`required`" in problem
     assert checked(outcome, required=[("a", "y"), ("b", "y")]).loc["y", "problem"] == ""
