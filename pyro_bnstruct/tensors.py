@@ -68,13 +68,6 @@ def spans(starts: torch.Tensor, widths: torch.Tensor, members: torch.Tensor) -> 
     return (starts[flat[owner]] + within).view(len(members), -1)
 
 
-def log_sums_at(places: torch.Tensor, logs: torch.Tensor, size: int) -> torch.Tensor:
-    """Sum log weights into `size` places. A place that gets none has minus infinity."""
-    peaks = logs.new_full((size,), -torch.inf).scatter_reduce_(0, places, logs, "amax")
-    scaled = (logs - peaks[places]).exp().nan_to_num_(0)
-    return torch.zeros_like(peaks).index_add_(0, places, scaled).log_() + peaks
-
-
 def log_sums_over_subsets(logs: torch.Tensor, bits: range, supersets: bool = False) -> torch.Tensor:
     """Apply the fast zeta transform to log weights, in place.
 

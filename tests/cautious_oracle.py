@@ -7,7 +7,7 @@ import numpy as np
 from oracle import all_dags, parents_in
 from scipy.special import softmax
 
-TRUSTED_ROWS, ROWS_PER_RARE_VALUE, LEAST_ODDS, MOST_ODDS = 50, 2, -4, 7
+TRUSTED_ROWS, ROWS_PER_RARE_VALUE, LEAST_ODDS, MOST_ODDS, RECOUNTED = 70, 2, -4, 7, 2.5
 
 
 def shares(codes, trusted=TRUSTED_ROWS):
@@ -18,7 +18,7 @@ def shares(codes, trusted=TRUSTED_ROWS):
 def link_odds(textbook, count):
     probs = np.tensordot(textbook, all_dags(count), 1)
     links = (probs + probs.T).clip(1e-15, 1 - 1e-15)
-    return (np.log(links / (1 - links)) - math.log(3)).clip(LEAST_ODDS, MOST_ODDS), probs
+    return (np.log(links / (1 - links)) - RECOUNTED).clip(LEAST_ODDS, MOST_ODDS), probs
 
 
 def koivisto_weight(tables):
@@ -77,19 +77,17 @@ def in_general(tables, required=(), forbidden=(), leaning=True):
     return np.array([sum(of_parents(v, parents_in(g, v)) for v in range(count)) for g in graphs])
 
 
-def second_stage(capped, real, tiers=None):
-    """The probability of each of `all_dags`, from its capped and its real log weight.
+def restricted(capped, real):
+    """The capped posterior over `all_dags`, among the graphs that the real weights allow."""
+    return softmax(np.where(np.isfinite(real), capped, -np.inf))
 
-    `real` may have leading axes, which the result keeps. `tiers` has each node's tier.
-    """
-    count = next(count for count in range(1, 6) if len(all_dags(count)) == len(capped))
-    allowed = np.isfinite(real).reshape(-1, len(capped))[0]
-    order_weights, given_order = [], []
-    for places in map(np.array, itertools.permutations(range(count))):
-        backwards = places[:, None] > places
-        if tiers is not None and (backwards & np.less.outer(tiers, tiers)).any():
-            continue
-        if (fits := allowed & ~(all_dags(count) & backwards).any((1, 2))).any():
-            order_weights.append(np.logaddexp.reduce(capped[fits]))
-            given_order.append(softmax(np.where(fits, real, -np.inf), axis=-1))
-    return np.tensordot(softmax(order_weights), given_order, 1)
+
+def second_stage(capped, real, tiers=(0, 0, 0, 0)):
+    """The probability of each of `all_dags`, from its capped and its real log weight."""
+    orders = np.array(list(itertools.permutations(range(4))))
+    backwards = orders[:, :, None] > orders[:, None]
+    backwards = backwards[~(backwards & np.less.outer(tiers, tiers)).any((1, 2))]
+    fits = np.isfinite(real) & ~(all_dags(4) & backwards[:, None]).any((2, 3))
+    fits = fits[fits.any(1)]
+    order_probs = fits @ (restricted(capped, real) / fits.sum(0).clip(min=1))
+    return order_probs @ softmax(np.where(fits, real, -np.inf), axis=1)

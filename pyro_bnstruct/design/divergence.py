@@ -10,15 +10,16 @@ import torch
 
 from ..checks import warn_caller
 from ..graph.draws import GraphDraws
+from ..infer.cautious.capped import CappedPosterior
 from ..infer.cautious.links import Links
-from ..infer.cautious.orders import SUMMED_NODES, Orders
+from ..infer.cautious.stage import SUMMED_NODES
 from ..infer.exact.sums import SubsetSums
 from ..infer.mcmc.driver import first_checkpoint, sample
 from ..infer.mcmc.generator import Generator
 from ..infer.mcmc.method import HeatedMCMC
 from ..infer.mcmc.orders.parents import draw_parents
 from ..infer.mcmc.target import Target
-from ..infer.result import not_converged
+from ..infer.result import Result, not_converged
 from ..seeds import child_seed
 from ..space.constraints import Constraints
 from ..space.problem import Problem
@@ -30,9 +31,8 @@ _EXACT_UP_TO = 16
 # With more variables, each outcome's MCMC runs until its edge probabilities have this standard
 # error. It can be loose, because the divergences of many outcomes are averaged.
 _SAMPLER = HeatedMCMC(precision=0.02)
-# For the same reason, few draws stand for a cautious posterior. Any chains of orders make this many
-# sweeps between two of them.
-_LADDERS, _DRAWS_PER_LADDER, _THIN = 32, 16, 4
+# For the same reason, this many draws stand for a cautious posterior.
+_ORDERS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,8 @@ class CautiousPosterior:
     """Both stages of a problem's posterior, with draws of an order and a graph together.
 
     A graph's own probability is a sum over all its orders. So the divergence is taken between the
-    joint distributions of the two, which bounds that between the graphs from above.
+    joint distributions of the two. An update is taken to change an order's probability as it does
+    the summed weight of the capped graphs that follow the order.
     """
 
     def __init__(self, problem: Problem, space: Constraints, seed: int) -> None:
@@ -88,32 +89,39 @@ class CautiousPosterior:
         else:
             table = problem.table(space, _SAMPLER.tolerance)
             links = Links.of_draws(_sampled(problem, table, space, seed))
+        capped = CappedPosterior(problem, space, links, _SAMPLER.tolerance)
+        self._capped_table, self._table = capped.table, capped.completed(table)
         generator = Generator(seed, 0, table.device)
-        self._orders = Orders(problem, space, links, _LADDERS, generator, SUMMED_NODES)
-        self._table = table = self._orders.completed(table, _SAMPLER.tolerance)
-        self._places = self._orders.draw(_DRAWS_PER_LADDER, _THIN).flatten(0, 1)
-        rows, _ = draw_parents(table, self._places, generator.uniform(*self._places.shape))
-        self._draws = GraphDraws.from_rows(rows[:, None], table.parents)
+        if problem.nodes <= SUMMED_NODES:
+            self._places = capped.exact_places(_ORDERS, generator)
+        else:
+            draws = _checked(capped.sampled(_SAMPLER, child_seed(seed, 2)))
+            self._places = capped.places_of(draws, draws.spread(_ORDERS), generator)
+        rows, _ = draw_parents(self._table, self._places, generator.uniform(*self._places.shape))
+        self._draws = GraphDraws.from_rows(rows[:, None], self._table.parents)
 
     def _log_weights(self, drawn: CautiousPosterior) -> torch.Tensor:
-        """Weigh another posterior's draws by this one, up to the summed weight of its orders."""
+        """Weigh another posterior's draws by this one, up to factors that both share."""
         places, draws = drawn._places, drawn._draws
-        _, totals = draw_parents(self._table, places, torch.zeros_like(places).double())
+        orders, totals = (
+            draw_parents(table, places, torch.zeros_like(places).double())[1]
+            for table in (self._capped_table, self._table)
+        )
         graphs = self.problem.log_weights(draws.children, draws.parents)[draws.set_indices()].sum(1)
-        return (self._orders.log_weights(places) + graphs - totals).cpu()
+        return (orders + graphs - totals).cpu()
 
     def divergence(self, updated: Problem, seed: int) -> float:
         new = CautiousPosterior(updated, self._space, child_seed(seed, 1))
-        after = new._log_weights(new) - self._log_weights(new)
-        if self._orders.independent:
-            return float(after.mean()) - (new._orders.log_total - self._orders.log_total)
-        before = new._log_weights(self) - self._log_weights(self)
+        before, after = (new._log_weights(own) - self._log_weights(own) for own in (self, new))
         return float(after.mean()) - bridge_log_ratio(before, after)
 
 
 def _sampled(problem: Problem, table: ScoreTable, space: Constraints, seed: int) -> GraphDraws:
     start = first_checkpoint(Target.of(table), space, _SAMPLER, child_seed(seed, 1))
-    found = sample(replace(start, effort=problem.effort), _SAMPLER)
+    return _checked(sample(replace(start, effort=problem.effort), _SAMPLER))
+
+
+def _checked(found: Result) -> GraphDraws:
     if found.interrupted:
         raise KeyboardInterrupt
     if found.doubts:

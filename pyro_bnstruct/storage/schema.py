@@ -218,7 +218,7 @@ ARRAYS: dict[str, Array] = {
     **_within(
         "cautious/",
         parents=("int64", "cautious_sets cautious_width"),
-        choices=(None, "cautious_draws ladders nodes"),
+        choices=(None, "cautious_draws cautious_ladders nodes"),
         scores=("float64", "cautious_graphs"),
         places=("int16", "cautious_graphs nodes"),
         allowed=("bool", "nodes nodes"),

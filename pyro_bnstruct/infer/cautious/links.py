@@ -16,9 +16,10 @@ from ...space.table import ScoreTable
 # The log odds of a link are kept within these bounds. The lower one is the price at which an order
 # may always join two variables, as a hidden cause would.
 LEAST_ODDS, MOST_ODDS = -4.0, 7.0
-# The textbook odds of a link sum over its directions, and the sum over orders would count those
-# again. Without this correction, a plain collider would be far from sure.
-RECOUNTED = math.log(3)
+# The textbook odds of a link sum over all the ways to orient it and its neighbours, and the capped
+# posterior would count those again. With this much taken off, a plain collider is as sure as it is
+# in the textbook posterior.
+RECOUNTED = 2.5
 # What experiments say about a direction is averaged over the parent sets that have this
 # probability, which bounds its cost.
 _LIKELY_SET = 0.004

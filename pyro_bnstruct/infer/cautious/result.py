@@ -14,8 +14,8 @@ from ..result import Result
 class CautiousResult(Result):
     """Graphs with cautious directions, and the `textbook` result that supplied their links.
 
-    `precision` describes the edges of the second stage, and `sweeps` counts those of its chains of
-    orders. It is 0 if the orders were drawn exactly.
+    `precision` describes the edges of the second stage, and `sweeps` counts those of its chains. It
+    is 0 if its graphs were drawn exactly.
     """
 
     textbook: Result
@@ -35,7 +35,7 @@ class CautiousResult(Result):
 
     @property
     def chains(self) -> int:
-        return min(self.textbook.chains, len(self.draws))
+        return min(self.draws.ladders, len(self.draws)) if self.textbook.chains > 1 else 1
 
     def notes(self) -> list[str]:
         return self.textbook.notes()
@@ -44,11 +44,11 @@ class CautiousResult(Result):
         return super().verdict() or self.textbook.verdict()
 
     def details(self) -> list[str]:
-        how = f"from {self.sweeps:,} sweeps of each chain" if self.sweeps else "drawn exactly"
+        how = f"{self.sweeps:,} sweeps" if self.sweeps else "Independent draws"
         return [
             "First stage, for the links:",
             *(f"  {line}" for line in self.textbook.details()),
             "Second stage, for the directions:",
-            f"  Orders {how}; largest standard error {self.precision.largest_se:.4f}, "
+            f"  {how}; largest standard error {self.precision.largest_se:.4f}, "
             f"largest R-hat {self.precision.largest_r_hat:.3f}",
         ]

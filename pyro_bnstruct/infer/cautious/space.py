@@ -13,10 +13,10 @@ import torch
 
 from ...space.constraints import Constraints
 from ...space.problem import Problem
-from .components import components
+from .components import component_ranks
 
-# The orders' weights sum over this many likeliest parents of each node. Further ones are seldom
-# linked to it, and so say little about its place. Each one more doubles the sums.
+# The capped weights cover this many likeliest parents of each node. Further ones are seldom
+# linked to it, and so say little about its place. Each one more doubles the parent sets.
 _CANDIDATES = 13
 # Another order can join two nodes that share a child, and less often two that share any neighbour.
 # They count this much against a link.
@@ -37,12 +37,12 @@ def near_space(problem: Problem, first: Constraints, probs: torch.Tensor) -> Con
     co_parents, two_steps = (probs @ probs.T).clamp(max=1), (links @ links).clamp(max=1)
     merit = (links + _CO_PARENT * co_parents + _TWO_STEPS * two_steps).numpy()
     allowed = widest.required.copy()
-    for members in components(widest):
-        for node in members.tolist() if len(members) > 1 else ():
-            options = widest.optional(node)
-            room = _CANDIDATES - widest.required[members.numpy(), node].sum()
-            best = options[np.argsort(-merit[options, node], kind="stable")]
-            allowed[best[: max(0, room)], node] = True
+    ranks = component_ranks(widest)
+    for node in (torch.bincount(ranks)[ranks] > 1).nonzero()[:, 0].tolist():
+        options = widest.optional(node)
+        allowed[options[np.argsort(-merit[options, node], kind="stable")[:_CANDIDATES]], node] = (
+            True
+        )
 
     wanted = np.minimum(
         (allowed & (links > _LIKELY).numpy()).sum(0) + _SPARE_PARENTS, widest.limits

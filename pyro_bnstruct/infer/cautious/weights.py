@@ -1,4 +1,4 @@
-"""The capped weights of parent sets, under which the node orders are drawn.
+"""The capped weights of parent sets, whose graphs supply the orders of the nodes.
 
 A parent set is built up one parent at a time, by rising share. Adding the parent u to the earlier
 parents E of v gains
@@ -13,18 +13,19 @@ equivalent graphs tie.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import torch
 from torch.nn.functional import pad
 
 from ...data.dataset import Dataset
-from ...graph.parent_sets import node_keys
+from ...graph.parent_sets import node_keys, parent_set_keys
+from ...space.constraints import Constraints
+from ...space.problem import Problem
 from ...space.table import ScoreTable
 
 # Observation gives a direction the evidence of about this many rows. With more, the sure arrows
 # that real tables gain point backwards in time nearly as often as forwards.
-TRUSTED_ROWS = 50.0
+TRUSTED_ROWS = 70.0
 # A variable that mostly has one value learns little from each row. So it counts this many rows for
 # each that has another value, and rare events keep their evidence.
 ROWS_PER_RARE_VALUE = 2.0
@@ -39,8 +40,23 @@ def shares(data: Dataset) -> torch.Tensor:
     return TRUSTED_ROWS / (TRUSTED_ROWS + rows)
 
 
-def capped(table: ScoreTable, shares: torch.Tensor, odds: torch.Tensor) -> ScoreTable:
-    """Give an unpruned table the capped log weights. Its rows keep their places.
+def capped_table(
+    problem: Problem, space: Constraints, odds: torch.Tensor, tolerance: float
+) -> ScoreTable:
+    """Build the pruned table of the capped weights, given the [parent, child] log odds of edges."""
+    table, (sets, _) = problem.table(space, 0), problem.scored_sets(space)
+    weights, scores = _capped(table, shares(problem.data), odds), []
+    for node, own in enumerate(sets):
+        child = torch.tensor(node, device=table.device)
+        rows = table.index.find(parent_set_keys(child, own.members, table.nodes))
+        # The capped weights hold the prior, which building a table adds to the scores.
+        prior = problem.prior.log_weights(child, own.members)
+        scores.append(weights[rows].where(rows >= 0, -math.inf) - prior)
+    return ScoreTable.build(sets, scores, problem.prior, tolerance)
+
+
+def _capped(table: ScoreTable, shares: torch.Tensor, odds: torch.Tensor) -> torch.Tensor:
+    """Give the capped log weight of each row of an unpruned table.
 
     Required parents come before all others, and add the same to every set.
     """
@@ -60,4 +76,4 @@ def capped(table: ScoreTable, shares: torch.Tensor, odds: torch.Tensor) -> Score
     weights = gains
     for _ in range(parents.shape[1] - 1):
         weights = gains + weights[earlier]
-    return replace(table, log_weights=weights)
+    return weights

@@ -50,7 +50,8 @@ class Exact(Method):
     """A method for `learn` that sums over all DAGs, on up to 20 variables without missing cells.
 
     It uses dynamic programming over subsets of the nodes (Tian and He, 2009), so each further
-    variable triples the time.
+    variable triples the time. Cautious directions are then drawn independently, and their edge
+    probabilities have a standard error of at most 0.0035.
 
     Args:
         draws: the number of independent graphs to draw, for queries and joint probabilities.

@@ -16,10 +16,10 @@ def weak_collider(rows=3000, seed=0, randomised=None):
     return pd.DataFrame({"a": a, "b": b, "c": c, "d": c + d})
 
 
-def chain(nodes, rows=500):
+def chain(nodes, rows=500, slope=0.7):
     noise = np.random.default_rng(0).normal(size=(rows, nodes))
     for node in range(1, nodes):
-        noise[:, node] += 0.7 * noise[:, node - 1]
+        noise[:, node] += slope * noise[:, node - 1]
     return pd.DataFrame(noise).add_prefix("v")
 
 
@@ -122,12 +122,13 @@ def test_constraints_and_beliefs_count_in_full():
     assert largest_gap(learn(frame, **ordered).edge_probs(), textbook.edge_probs()) == 0
 
 
-def test_a_node_with_more_required_parents_than_candidates_comes_after_them(monkeypatch):
-    monkeypatch.setattr("pyro_bnstruct.infer.cautious.components.ORDER_CELLS", 6 * 2**2)
-    required = [(f"v{node}", "v0") for node in range(1, 5)]
-    posterior = learn(chain(6), required=required)
-    assert posterior.prob(present=required) == 1 and posterior.dags[:]
-    assert not np.diag(posterior.ancestor_probs()).any()
+def test_a_chain_is_no_surer_of_its_directions_than_in_the_textbook():
+    """Its graphs that point away from the middle have far more orders than the others."""
+    frame = chain(10, 1000, slope=2)
+    cautious, textbook = (
+        np.diag(learn(frame, directions=kind).edge_probs(), 1) for kind in ("cautious", "textbook")
+    )
+    assert (np.abs(cautious - 0.5) < np.abs(textbook - 0.5) + 0.04).all()
 
 
 def test_an_automatic_parent_limit_orients_nothing():
@@ -151,16 +152,11 @@ def test_the_diagnostics_cover_both_stages(capsys, monkeypatch):
     posterior.summary()
     assert "Second stage, for the directions" in capsys.readouterr().out
 
-    def stuck(generator, orders, *_):
-        return orders, None
-
-    monkeypatch.setattr("pyro_bnstruct.infer.cautious.order_chains.relocate", stuck)
-    monkeypatch.setattr("pyro_bnstruct.infer.cautious.order_chains.OrderChains.work", 1e9)
-    with pytest.warns(
-        bns.ConvergenceWarning, match="in ordering the variables, the ladders do not"
-    ):
-        frozen = learn(chain(18), max_parents=2)
-    assert frozen.diagnostics.r_hat.max(axis=None) > 2 and not frozen.result.first_stage.doubts
+    hurried = bns.HeatedMCMC(max_sweeps=20)
+    monkeypatch.setattr("pyro_bnstruct.infer.cautious.stage._sampler", lambda *_: hurried)
+    with pytest.warns(bns.ConvergenceWarning, match="in the second stage, an edge probability"):
+        rough = learn(chain(18), max_parents=2)
+    assert rough.diagnostics.se.max(axis=None) > 0.012 and not rough.result.first_stage.doubts
 
 
 def test_an_interrupt_says_that_the_directions_are_the_textbook_ones(monkeypatch):
@@ -196,7 +192,7 @@ def test_observation_is_not_ranked_as_if_it_settled_an_arrow(open_collider):
     assert gains["gain"][0] > 0.5 and gains["gain"][1] < 0.015
 
 
-@pytest.mark.parametrize("summed", [4, 1], ids=["exact orders", "chains of orders"])
+@pytest.mark.parametrize("summed", [4, 1], ids=["exact sums", "chains"])
 def test_the_ranking_agrees_with_refitting_both_stages(summed, monkeypatch):
     monkeypatch.setattr("pyro_bnstruct.design.divergence.SUMMED_NODES", summed)
     posterior, candidates = learn(weak_collider(1000)), [{"a": 1.5}, {}]

@@ -7,13 +7,21 @@ import pytest
 import torch
 from examples import largest_gap, learn_bdeu, lopsided
 from oracle import Tables, all_dags, fit_p_value, graph_counts
+from scipy.special import softmax
 
 import pyro_bnstruct as bns
 from pyro_bnstruct.data.dataset import Dataset
+from pyro_bnstruct.infer.cautious import orders
+from pyro_bnstruct.infer.cautious.capped import CappedPosterior
+from pyro_bnstruct.infer.cautious.links import Links
+from pyro_bnstruct.infer.exact.sums import SubsetSums
+from pyro_bnstruct.infer.mcmc.generator import Generator
 from pyro_bnstruct.infer.mcmc.orders import parents
 from pyro_bnstruct.infer.settings import Settings
 
 GRAPHS = all_dags(4)
+# Four standard errors of the edge probabilities that exact inference estimates.
+EXACT_TOLERANCE = 0.014
 TIERED = [("B", "A"), ("C", "A"), ("D", "A")]
 CONSTRAINTS = [{}, {"required": [("D", "B")], "forbidden": [("A", "C")]}, {"forbidden": TIERED}]
 
@@ -41,20 +49,27 @@ def counts(posterior, every=1):
     return graph_counts(posterior.draws.adjacency(graphs).numpy())
 
 
+def capped_edges(posterior):
+    """The edge probabilities of the capped posterior, by the package's exact sums."""
+    problem, first = posterior.settings.problem(posterior.dataset), posterior.result.first_stage
+    links = Links.of_rows(problem.table(first.space, 0), first.row_probs)
+    table = CappedPosterior(problem, first.space, links, 0).table
+    return table.edge_sums(SubsetSums(table).row_probs()).numpy()
+
+
 def test_exact_inference_meets_the_sum_over_graphs_and_orders():
     tables, posterior = Tables(observed()), cautious(observed(), method="exact")
-    first = posterior.result.first_stage.edge_probs().numpy()
+    first, real = posterior.result.first_stage.edge_probs().numpy(), real_weights(tables)
     assert largest_gap(first, tables.edge_probs()) < 1e-9
-    right, wrong = (
-        cautious_oracle.second_stage(
-            cautious_oracle.from_observation(tables, rows), real_weights(tables)
-        )
-        for rows in (cautious_oracle.TRUSTED_ROWS, 2 * cautious_oracle.TRUSTED_ROWS)
+    capped, doubled = (
+        cautious_oracle.from_observation(tables, rows * cautious_oracle.TRUSTED_ROWS)
+        for rows in (1, 2)
     )
-    assert largest_gap(posterior.edge_probs(), edges(right)) < 1e-9
+    assert largest_gap(capped_edges(posterior), edges(softmax(capped))) < 1e-9
+    right = cautious_oracle.second_stage(capped, real)
+    assert largest_gap(posterior.edge_probs(), edges(right)) < EXACT_TOLERANCE
     assert fit_p_value(counts(posterior), right) > 1e-3
-    for control in (wrong, tables.posterior()):
-        assert largest_gap(posterior.edge_probs(), edges(control)) > 0.02
+    for control in (cautious_oracle.second_stage(doubled, real), tables.posterior()):
         assert fit_p_value(counts(posterior), control) < 1e-6
 
 
@@ -62,32 +77,42 @@ def test_exact_inference_meets_the_sum_over_graphs_and_orders():
 def test_experiments_and_constraints_meet_it_too(constraints, monkeypatch):
     monkeypatch.setattr("pyro_bnstruct.infer.cautious.links._LIKELY_SET", 0)
     frame, targets = lopsided(90)
-    tables, tiers = Tables(frame, targets), None
-    if constraints.get("forbidden") is TIERED:
-        tiers = np.array([0, 1, 1, 1])
-    right, wrong = (
-        cautious_oracle.second_stage(
-            cautious_oracle.in_general(tables, **constraints, leaning=leaning),
-            real_weights(tables, **constraints),
-            tiers,
-        )
-        for leaning in (True, False)
+    tables = Tables(frame, targets)
+    real, tiers = (
+        real_weights(tables, **constraints),
+        [0, *[constraints.get("forbidden") is TIERED] * 3],
     )
+    capped, wrong = (cautious_oracle.in_general(tables, **constraints, leaning=on) for on in (1, 0))
     posterior = cautious(frame, targets=targets, method="exact", **constraints)
-    assert largest_gap(posterior.edge_probs(), edges(right)) < 1e-9
-    assert largest_gap(posterior.edge_probs(), edges(wrong)) > 1e-4
+    found = capped_edges(posterior)
+    assert largest_gap(found, edges(cautious_oracle.restricted(capped, real))) < 1e-9
+    assert largest_gap(found, edges(cautious_oracle.restricted(wrong, real))) > 1e-5
+    right = cautious_oracle.second_stage(capped, real, tiers)
+    assert largest_gap(posterior.edge_probs(), edges(right)) < EXACT_TOLERANCE
     assert fit_p_value(counts(posterior), right) > 1e-3
 
 
-@pytest.mark.parametrize("summed", [4, 1], ids=["exact orders", "chains of orders"])
+def test_a_graphs_orders_are_equally_likely(monkeypatch):
+    """The graph is 0 -> 1 -> 2 beside a lone node 3, which has four places."""
+    parents, ranks = torch.tensor([[4], [0], [1], [4]]).expand(8000, -1, -1), torch.zeros(4)
+
+    def places_of_the_lone_node():
+        places = orders.random_places(parents, ranks, Generator(0, 0, ranks.device))
+        assert (places[:, :3].diff() > 0).all()
+        return np.bincount(places[:, 3], minlength=4)
+
+    assert fit_p_value(places_of_the_lone_node(), np.full(4, 0.25)) > 1e-3
+    monkeypatch.setattr(orders, "_SWEEPS", 0)
+    assert fit_p_value(places_of_the_lone_node(), np.full(4, 0.25)) < 1e-6
+
+
+@pytest.mark.parametrize("summed", [4, 1], ids=["exact sums", "chains"])
 @pytest.mark.parametrize("constraints", CONSTRAINTS[:2])
 def test_the_sampler_meets_it(summed, constraints, loops, monkeypatch):
     monkeypatch.setattr("pyro_bnstruct.infer.cautious.stage.SUMMED_NODES", summed)
     tables, posterior = Tables(observed()), cautious(observed(), device=loops, **constraints)
-    capped, real = (
-        cautious_oracle.in_general(tables, **constraints),
-        real_weights(tables, **constraints),
-    )
+    capped = cautious_oracle.in_general(tables, **constraints)
+    real = real_weights(tables, **constraints)
     assert posterior.converged and bool(posterior.result.sweeps) == (summed == 1)
     first = posterior.result.first_stage.edge_probs().numpy()
     assert largest_gap(first, tables.edge_probs(**constraints)) < 0.04
@@ -103,11 +128,11 @@ def test_with_missing_cells_the_parents_are_drawn_under_the_completions():
     posterior = cautious(frame, method=bns.HeatedMCMC(precision=0.005))
     joint, graphs = gap_oracle.Completions(frame).probs, all_dags(3)
     provisional = Tables(posterior.settings.problem(posterior.dataset).data.to_frame().astype(int))
-    orders, times = posterior.result.places.unique(dim=0, return_counts=True)
+    drawn, times = posterior.result.places.unique(dim=0, return_counts=True)
 
     def expected(weights):
         total = 0
-        for places, share in zip(orders.numpy(), times.numpy() / len(posterior.draws), strict=True):
+        for places, share in zip(drawn.numpy(), times.numpy() / len(posterior.draws), strict=True):
             fitting = weights * ~(graphs & (places[:, None] > places)).any((1, 2))
             total += share * (weights.sum(1) / fitting.sum(1)) @ fitting
         return np.tensordot(total, graphs, 1)

@@ -7,7 +7,7 @@ typedef struct {
     int64_t *orders;
     double *changes;
     const double *betas, *noise;
-    const int64_t *bits, *own_bits;
+    const int64_t *bits;
     const double *within;
 } Job;
 
@@ -16,32 +16,24 @@ static int relocate(const Job *job, int64_t *order, double beta, double which, d
                     double *logits) {
     Py_ssize_t nodes = job->nodes, size = job->size, old = (Py_ssize_t)(which * nodes);
     int64_t mover = order[old] >> size, own = mover << size;
-    const int64_t *bit_in = job->bits + mover * nodes, *bit_of = job->own_bits + mover * nodes;
+    const int64_t *bit_in = job->bits + mover * nodes;
     memmove(order + old, order + old + 1, (nodes - 1 - old) * sizeof(int64_t));
 
     double loss = 0, best = logits[0] = job->within[own], sum = 0;
     for (Py_ssize_t place = 1; place < nodes; place++) {
-        int64_t other = order[place - 1] >> size;
-        /* In a large graph, most nodes are no candidates of each other. */
-        logits[place] = logits[place - 1];
-        if (!(bit_in[other] | bit_of[other])) continue;
-        int64_t after = order[place - 1] |= bit_in[other];
+        int64_t other = order[place - 1] >> size, after = order[place - 1] |= bit_in[other];
         loss += job->within[after - bit_in[other]] - job->within[after];
-        own += bit_of[other];
+        own += job->bits[other * nodes + mover];
         logits[place] = loss + job->within[own];
         best = logits[place] > best ? logits[place] : best;
     }
-    double last = NAN, weight = 0;
     for (Py_ssize_t place = 0; place < nodes; place++) {
-        if (logits[place] != last) {
-            double heated = beta * ((last = logits[place]) - best);
-            weight = heated > -NEGLIGIBLE_NATS ? exp(heated) : 0;
-        }
-        logits[place] = sum += weight;
+        double heated = beta * (logits[place] - best);
+        logits[place] = sum += heated > -NEGLIGIBLE_NATS ? exp(heated) : 0;
     }
     Py_ssize_t place = 0;
     for (own = mover << size; logits[place] < (1 - where) * sum; place++) {
-        own += bit_of[order[place] >> size];
+        own += job->bits[(order[place] >> size) * nodes + mover];
         order[place] -= bit_in[order[place] >> size];
     }
     memmove(order + place + 1, order + place, (nodes - 1 - place) * sizeof(int64_t));
@@ -50,14 +42,14 @@ static int relocate(const Job *job, int64_t *order, double beta, double which, d
 }
 
 PyObject *relocate_each(PyObject *module, PyObject *args) {
-    enum { ARRAYS = 7 };
+    enum { ARRAYS = 6 };
     Job job;
     Py_buffer b[ARRAYS];
-    if (!PyArg_ParseTuple(args, "(nnnn)w*w*y*y*y*y*y*", &job.chains, &job.nodes, &job.size,
-                          &job.turns, b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6))
+    if (!PyArg_ParseTuple(args, "(nnnn)w*w*y*y*y*y*", &job.chains, &job.nodes, &job.size,
+                          &job.turns, b, b + 1, b + 2, b + 3, b + 4, b + 5))
         return NULL;
     job.orders = b[0].buf, job.changes = b[1].buf, job.betas = b[2].buf, job.noise = b[3].buf;
-    job.bits = b[4].buf, job.own_bits = b[5].buf, job.within = b[6].buf;
+    job.bits = b[4].buf, job.within = b[5].buf;
     double *logits = malloc(job.nodes * sizeof(double));
     int done = logits != NULL;
     Py_BEGIN_ALLOW_THREADS

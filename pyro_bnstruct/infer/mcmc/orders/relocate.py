@@ -9,11 +9,11 @@ from ....seeds import pick
 from .. import compiled
 from ..compiled import orders as in_c
 from ..generator import Generator
-from .sums import OrderWeights
+from .sums import OrderSums
 
 
 def relocate(
-    generator: Generator, orders: torch.Tensor, sums: OrderWeights, betas: torch.Tensor, turns: int
+    generator: Generator, orders: torch.Tensor, sums: OrderSums, betas: torch.Tensor, turns: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Let each chain take out a random node and draw a new place for it, `turns` times.
 
@@ -28,7 +28,7 @@ def relocate(
 
 
 def relocate_each(
-    orders: torch.Tensor, sums: OrderWeights, betas: torch.Tensor, noise: torch.Tensor
+    orders: torch.Tensor, sums: OrderSums, betas: torch.Tensor, noise: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Make the relocations in torch, and count those that changed each order.
 
@@ -42,7 +42,7 @@ def relocate_each(
 
 
 def _relocate_one(
-    orders: torch.Tensor, sums: OrderWeights, betas: torch.Tensor, noise: torch.Tensor
+    orders: torch.Tensor, sums: OrderSums, betas: torch.Tensor, noise: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     nodes = orders.shape[1]
     places, old = torch.arange(nodes, device=orders.device), (noise[0] * nodes).long()

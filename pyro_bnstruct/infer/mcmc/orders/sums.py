@@ -6,7 +6,6 @@ node's predecessors.
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -23,53 +22,14 @@ from ..generator import Generator
 _PARTS = 3
 
 
-class OrderWeights(ABC):
-    """The weights of orders, in which each node has its parents among its `candidates`.
+@dataclass(frozen=True, eq=False)
+class OrderSums:
+    """Sums over the parent sets that lie within their node's `candidates`.
 
     `candidates` is [nodes, size], padded with the number of nodes. A node with a subset of its
     candidates has the code `node << size | mask`, in which candidate u has the bit `bits[u, node]`.
     An order is a sequence of codes: at each place, the node with those of its candidates that come
     before it.
-    """
-
-    candidates: torch.Tensor
-
-    @property
-    @abstractmethod
-    def within(self) -> torch.Tensor:
-        """The log summed weight of the parent sets within each code's candidates."""
-
-    @property
-    def size(self) -> int:
-        return self.candidates.shape[1]
-
-    @cached_property
-    def bits(self) -> torch.Tensor:
-        nodes = len(self.candidates)
-        powers = 1 << torch.arange(self.size, device=self.candidates.device)
-        bits = self.candidates.new_zeros(nodes + 1, nodes)
-        bits.scatter_(0, self.candidates.T, powers[:, None].expand(-1, nodes))[nodes] = 0
-        return bits
-
-    def look_up(self, codes: torch.Tensor) -> torch.Tensor:
-        return _at(self.within, codes)
-
-    def coded(self, places: torch.Tensor) -> torch.Tensor:
-        """Encode the orders in which the nodes have these [chains, nodes] places."""
-        nodes = len(self.candidates)
-        padded = torch.nn.functional.pad(places, (0, 1), value=nodes)
-        before = padded[:, self.candidates] < places[..., None]
-        masks = (before << torch.arange(self.size, device=places.device)).sum(2)
-        codes = torch.arange(nodes, device=places.device) << self.size | masks
-        return torch.empty_like(codes).scatter_(1, places, codes)
-
-    def places(self, orders: torch.Tensor) -> torch.Tensor:
-        return (orders >> self.size).argsort(1)
-
-
-@dataclass(frozen=True, eq=False)
-class OrderSums(OrderWeights):
-    """Sums over the table's parent sets that lie within their node's candidates.
 
     `rows` and `partial` are indexed by code. `rows` has the table row, or -1. `partial[j]` has the
     log summed weight of the subsets that differ from the mask only in the bits below `cuts[j + 1]`,
@@ -80,6 +40,10 @@ class OrderSums(OrderWeights):
     candidates: torch.Tensor
 
     @property
+    def size(self) -> int:
+        return self.candidates.shape[1]
+
+    @property
     def sets_per_draw(self) -> float:
         """The number of sets that each part of a draw of one node's parents looks at."""
         return 2 ** (self.size / _PARTS)
@@ -87,6 +51,13 @@ class OrderSums(OrderWeights):
     @property
     def cuts(self) -> list[int]:
         return [self.size * part // _PARTS for part in range(_PARTS + 1)]
+
+    @cached_property
+    def bits(self) -> torch.Tensor:
+        nodes, powers = self.table.nodes, 1 << torch.arange(self.size, device=self.table.device)
+        bits = self.candidates.new_zeros(nodes + 1, nodes)
+        bits.scatter_(0, self.candidates.T, powers[:, None].expand(-1, nodes))[nodes] = 0
+        return bits
 
     @cached_property
     def rows(self) -> torch.Tensor:
@@ -116,6 +87,21 @@ class OrderSums(OrderWeights):
     @property
     def within(self) -> torch.Tensor:
         return self.partial[-1]
+
+    def look_up(self, codes: torch.Tensor) -> torch.Tensor:
+        """Give the log summed weight of the parent sets within each code's candidates."""
+        return _at(self.within, codes)
+
+    def coded(self, places: torch.Tensor) -> torch.Tensor:
+        """Encode the orders in which the nodes have these [chains, nodes] places."""
+        padded = torch.nn.functional.pad(places, (0, 1), value=self.table.nodes)
+        before = padded[:, self.candidates] < places[..., None]
+        masks = (before << torch.arange(self.size, device=places.device)).sum(2)
+        codes = torch.arange(self.table.nodes, device=places.device) << self.size | masks
+        return torch.empty_like(codes).scatter_(1, places, codes)
+
+    def places(self, orders: torch.Tensor) -> torch.Tensor:
+        return (orders >> self.size).argsort(1)
 
     def draw_graphs(self, generator: Generator, orders: torch.Tensor) -> torch.Tensor:
         """Draw each node's parents among its predecessors, as [chains, nodes] table rows.
