@@ -24,9 +24,10 @@ def contents(path):
         return json.loads(zipped.read("header.json")), arrays
 
 
-def test_a_file_of_the_present_version_is_written_back_as_it_was(tmp_path):
-    bns.load(PRESENT).save(tmp_path / "again.bns")
-    (header, arrays), (old_header, old_arrays) = contents(tmp_path / "again.bns"), contents(PRESENT)
+@pytest.mark.parametrize("path", [PRESENT, PRESENT.with_stem(f"{PRESENT.stem}_cautious")])
+def test_a_file_of_the_present_version_is_written_back_as_it_was(path, tmp_path):
+    bns.load(path).save(tmp_path / "again.bns")
+    (header, arrays), (old_header, old_arrays) = contents(tmp_path / "again.bns"), contents(path)
     assert header == old_header and arrays.keys() == old_arrays.keys()
     for name, array in arrays.items():
         np.testing.assert_array_equal(array, old_arrays[name], name, strict=True)
@@ -41,6 +42,15 @@ def test_a_version_6_file_opens_with_its_roles_its_effort_and_its_cells():
     assert answer == pytest.approx(expected["query"], abs=0.05)
     longer = bns.extend(loaded, precision=0.02, progress=False)
     assert longer.converged and largest_gap(longer.edge_probs(), loaded.edge_probs()) < 0.1
+
+
+def test_a_version_6_file_opens_with_both_stages():
+    loaded = bns.load(SAVED / "version_6_cautious.bns")
+    expected = json.loads((SAVED / "version_6_cautious.json").read_text())
+    assert loaded.edge_probs().to_dict() == expected["edge_probs"]
+    assert [dag.to_modelstring() for dag in loaded.dags[:5]] == expected["dags"]
+    longer = bns.extend(loaded, precision=0.02, progress=False)
+    assert longer.converged and longer.settings.directions == "cautious"
 
 
 @pytest.mark.parametrize(
