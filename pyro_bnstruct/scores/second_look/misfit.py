@@ -12,8 +12,6 @@ from .graphs import GraphSearch
 from .regression import Fit, among_knots, normal_evidence, products, robust_evidence, spline
 from .sample import Sample
 
-# With fewer rows, the robust test misses true links more often than misfit makes false ones.
-_FEWEST_ROWS = 400
 # A label's effects can give its state away, as a bird's measurements do its species. They then
 # screen it off from its other effects too. So a label's links stand if the flexible regression
 # leaves less than this share of its variance in some direction.
@@ -48,7 +46,7 @@ def misfits(
     """
     penalties: dict[tuple[int, int], float] = {}
     tested: set[tuple[tuple[int, int], tuple[int, ...]]] = set()
-    for _ in range(_MOST_ROUNDS if sample.total >= _FEWEST_ROWS else 0):
+    for _ in range(_MOST_ROUNDS):
         before = dict(penalties)
         for child, parents in search.families({k: v * sample.total for k, v in before.items()}):
             for parent in parents:
