@@ -33,6 +33,8 @@ SUMMED_NODES = 13
 # The variance of an edge is at most a quarter. This many times the independent draws that would
 # then reach the precision leave a margin for the noise of the cells, or of the orders.
 _MARGIN = 2
+# Of a long run's capped graphs, at most this many times as many get an order and a final graph.
+_MOST_KEPT = 4
 # After a first stage that did not converge, a better precision than this would be wasted.
 _ROUGH_PRECISION = 0.03
 # No sum gives the edge probabilities of the last step. Exact inference estimates them from this
@@ -102,7 +104,7 @@ def _after_mcmc(
     else:
         chains = capped.sampled(_sampler(method, found), child_seed(seed, 1))
         ladders, length = chains.draws.ladders, len(chains.draws.choices)
-        kept = math.ceil(count / ladders) if count else length
+        kept = math.ceil((count or min(len(chains.draws), _MOST_KEPT * precise)) / ladders)
         times = torch.linspace(0, length - 1, kept).long()
         graphs = (times[:, None] * ladders + torch.arange(ladders)).flatten()
         places = capped.places_of(chains.draws, graphs, generator)
