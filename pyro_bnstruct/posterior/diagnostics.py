@@ -47,7 +47,7 @@ class Diagnostics:
 
     @property
     def pruning_bound(self) -> float:
-        """The most that pruning low-scoring parent sets can have changed any probability."""
+        """The most that pruning parent sets can have changed any textbook probability."""
         return self._result.pruning_bound
 
     @property

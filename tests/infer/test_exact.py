@@ -59,7 +59,9 @@ def test_edges_and_summed_weight_equal_the_reference(shared, name):
 @pytest.mark.parametrize("tolerance", [0.01, 0.3])
 def test_the_pruning_bound_holds(sachs_rows, tolerance):
     full, pruned = (
-        learn(sachs_rows, max_parents=3, method=bns.Exact(tolerance=t, draws=1))
+        learn(
+            sachs_rows, max_parents=3, method=bns.Exact(tolerance=t, draws=1), directions="textbook"
+        )
         for t in (0, tolerance)
     )
     # The mass that pruning removes is the total variation between the two posteriors.

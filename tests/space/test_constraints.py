@@ -61,7 +61,7 @@ def test_tiers_and_candidates_are_forbidden_edges():
 
 def test_beliefs_follow_their_labels_and_may_leave_variables_out():
     prior = bns.EdgePrior(pd.DataFrame({"X": [1.0]}, ["Y"]), strength=2)
-    probs = learn(pair(), prior=prior, method="exact").edge_probs()
+    probs = learn(pair(), prior=prior, method="exact", directions="textbook").edge_probs()
     assert probs.loc["Y", "X"] / probs.loc["X", "Y"] == pytest.approx(np.exp(2))
 
 

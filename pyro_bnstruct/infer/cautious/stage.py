@@ -12,7 +12,6 @@ import torch
 from ...graph.draws import GraphDraws
 from ...seeds import child_seed
 from ...space.problem import Problem
-from ...space.table import ScoreTable
 from ..exact.method import Exact, ExactResult
 from ..mcmc import thresholds
 from ..mcmc.driver import MAX_STORED_CELLS
@@ -82,7 +81,7 @@ def _after_exact_inference(
     places, rows = drawn(found.draws.choices[..., 0].numel(), seed)
     draws = GraphDraws.from_rows(rows.view_as(found.draws.choices), table.parents, method.draws)
     return CautiousResult(
-        **_shared_fields(found, capped, table, places, draws, table.scores[rows].sum(1)),
+        **_shared_fields(found, capped, places, draws, table.scores[rows].sum(1)),
         doubts=found.doubts,
         precision=EdgePrecision.of_independent(probs, _EXACT_DRAWS),
         sweeps=0,
@@ -117,7 +116,7 @@ def _after_mcmc(
         precision = replace(EdgePrecision.of(draws), probs=draws.edge_probs())
     doubts = [f"in the second stage, {doubt}" for doubt in (chains.doubts if chains else ())]
     return CautiousResult(
-        **_shared_fields(found, capped, table, places, draws, scores),
+        **_shared_fields(found, capped, places, draws, scores),
         doubts=(*found.doubts, *doubts),
         precision=precision,
         sweeps=0 if chains is None or chains.records[0].exact else chains.records[0].sweeps,
@@ -133,7 +132,6 @@ def _sampler(method: HeatedMCMC, found: ChainResult) -> HeatedMCMC:
 def _shared_fields(
     found: Result,
     capped: CappedPosterior,
-    table: ScoreTable,
     places: torch.Tensor,
     draws: GraphDraws,
     scores: torch.Tensor,
@@ -142,7 +140,7 @@ def _shared_fields(
         "draws": draws,
         "scores": scores[: len(draws)].cpu(),
         "space": capped.space,
-        "pruning_bound": table.pruning_bound + capped.table.pruning_bound,
+        "pruning_bound": found.pruning_bound,
         "places": places[: len(draws)].short().cpu(),
         "textbook": found,
     }
