@@ -18,7 +18,7 @@ def measure(shared, name):
     for label, compiled.loops in (("torch", None), ("C", loops)):
         method = bns.HeatedMCMC(max_sweeps=8000)
         found, record[f"{label}: run s"] = timed(bns.learn, frame, method=method, seed=0, **options)
-        checkpoint, start = found.result.checkpoint, time.perf_counter()
+        checkpoint, start = found.result.first_stage.checkpoint, time.perf_counter()
         advance(checkpoint.runs[0].restarted(), checkpoint.target, SWEEPS, Limits())
         record[f"{label}: sweep ms"] = 1000 * (time.perf_counter() - start) / SWEEPS
     return record | {"ratio": record["torch: sweep ms"] / record["C: sweep ms"]}

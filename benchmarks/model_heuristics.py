@@ -166,7 +166,9 @@ def with_gaps(name):
     runs = [learn(frame, method="mcmc", seed=seed, effort=0.5) for seed in range(2)]
     # A run that gave up would need more work, in proportion to its squared error.
     short = [max(1, (run.diagnostics.se.max(axis=None) / 0.01) ** 2) for run in runs]
-    return np.mean([r.result.checkpoint.runs[0].work * s for r, s in zip(runs, short, strict=True)])
+    return np.mean(
+        [r.result.first_stage.checkpoint.runs[0].work * s for r, s in zip(runs, short, strict=True)]
+    )
 
 
 def query_error(draw, do, truth):

@@ -48,7 +48,7 @@ def measure(frame, scores, changes, seeds, limit):
         runs = [
             timed(bns.learn, frame, score=scores, method=method, seed=s)[0] for s in range(seeds)
         ]
-    work = np.mean([found.result.checkpoint.runs[0].work for found in runs])
+    work = np.mean([found.result.first_stage.checkpoint.runs[0].work for found in runs])
     lowest = min(found.scores.mean() for found in runs)
     return f"{work:.2f}{'*' * sum(not found.converged for found in runs)} ({lowest:.0f})"
 

@@ -46,9 +46,11 @@ def test_a_parent_that_the_limit_forces_to_stand_as_a_child_raises_it():
     chance = 1 / (1 + np.exp(-2.2 * (frame.iloc[:, :4].sum(axis=1) - 2)))
     frame["sum"] = np.random.default_rng(9).random(1500) < chance
     parent_set = [(f"v{i}", "sum") for i in range(4)]
-    expected = learn(frame, max_parents=4, candidates=dict.fromkeys(frame.columns[4:-1], ()))
+    others = dict.fromkeys(frame.columns[4:-1], ())
+    expected = learn(frame, max_parents=4, candidates=others, directions="textbook")
     assert expected.prob(parent_set) > 0.9
-    assert learn(frame).prob(parent_set) == pytest.approx(expected.prob(parent_set), abs=0.04)
+    found = learn(frame, directions="textbook")
+    assert found.prob(parent_set) == pytest.approx(expected.prob(parent_set), abs=0.04)
 
 
 def test_a_limit_that_still_binds_is_reported(monkeypatch):

@@ -30,8 +30,9 @@ _ENOUGH_ROWS = 16_000
 _AGREEING = 1.5
 # A link pays this multiple of its misfit, because a child's further parents sharpen the misfit.
 _MARGIN = 3.0
-# A pair with more products of columns than this has too few rows for their robust covariance.
-_MOST_PRODUCTS = 81
+# Two numbers with all their curves have this many products of columns. A pair with more, through a
+# label, seldom has the rows for their robust covariance.
+_MOST_PRODUCTS = 100
 # The search is repeated at most so often, which bounds its work.
 _MOST_ROUNDS = 8
 

@@ -131,7 +131,7 @@ def test_many_rows_of_copies_converge():
         first, second = codes[rng.choice(node, 2, replace=False)]
         pick = rng.random(25_000)
         codes[node] = np.select([pick < 0.35, pick < 0.7], [first, second], codes[node])
-    found = learn(pd.DataFrame(codes.T).rename(columns=str), max_parents=3)
+    found = learn(pd.DataFrame(codes.T).rename(columns=str), max_parents=3, directions="textbook")
     assert found.converged and len(found.consensus().edges) == 56
 
 
