@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -14,11 +14,10 @@ from ..infer.cautious.capped import CappedPosterior
 from ..infer.cautious.links import Links
 from ..infer.cautious.stage import SUMMED_NODES
 from ..infer.exact.sums import SubsetSums
-from ..infer.mcmc.driver import first_checkpoint, sample
+from ..infer.mcmc.driver import sample_table
 from ..infer.mcmc.generator import Generator
 from ..infer.mcmc.method import HeatedMCMC
 from ..infer.mcmc.orders.parents import draw_parents
-from ..infer.mcmc.target import Target
 from ..infer.result import Result, not_converged
 from ..seeds import child_seed
 from ..space.constraints import Constraints
@@ -117,13 +116,10 @@ class CautiousPosterior:
 
 
 def _sampled(problem: Problem, table: ScoreTable, space: Constraints, seed: int) -> GraphDraws:
-    start = first_checkpoint(Target.of(table), space, _SAMPLER, child_seed(seed, 1))
-    return _checked(sample(replace(start, effort=problem.effort), _SAMPLER))
+    return _checked(sample_table(table, space, _SAMPLER, child_seed(seed, 1), problem.effort))
 
 
 def _checked(found: Result) -> GraphDraws:
-    if found.interrupted:
-        raise KeyboardInterrupt
     if found.doubts:
         warn_caller(not_converged(found.doubts))
     return found.draws

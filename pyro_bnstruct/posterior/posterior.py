@@ -327,7 +327,7 @@ class GraphPosterior(Answers):
         wanted = {(edge, True) for edge in edge_indices(self.nodes, present, "present")}
         wanted |= {(edge, False) for edge in edge_indices(self.nodes, absent, "absent")}
         if len(wanted) == 1:
-            # This one is known without sampling error after exact inference.
+            # Exact inference knows this one better than its draws show.
             ((edge, there),) = wanted
             return float(self._probs[edge] if there else 1 - self._probs[edge])
         holds = torch.ones(len(self.draws), dtype=torch.bool)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -14,11 +13,10 @@ from ...space.problem import Problem
 from ...space.table import ScoreTable
 from ..exact.draws import draw_graphs
 from ..exact.sums import SubsetSums
-from ..mcmc.driver import first_checkpoint, sample
+from ..mcmc.driver import sample_table
 from ..mcmc.generator import Generator
 from ..mcmc.method import HeatedMCMC
 from ..mcmc.result import ChainResult
-from ..mcmc.target import Target
 from .components import component_ranks
 from .links import Links
 from .orders import random_places
@@ -72,11 +70,7 @@ class CappedPosterior:
 
     def sampled(self, method: HeatedMCMC, seed: int) -> ChainResult:
         """Sample the graphs by MCMC."""
-        start = first_checkpoint(Target.of(self.table), self._near, method, seed)
-        found = sample(replace(start, effort=self._problem.effort), method)
-        if found.interrupted:
-            raise KeyboardInterrupt
-        return found
+        return sample_table(self.table, self._near, method, seed, self._problem.effort)
 
     def places_of(
         self, draws: GraphDraws, graphs: torch.Tensor, generator: Generator

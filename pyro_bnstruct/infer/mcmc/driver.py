@@ -14,6 +14,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from ... import progress
 from ...seeds import child_seed
 from ...space.constraints import Constraints
+from ...space.table import ScoreTable
 from . import stopping
 from .exact_finish import checked, finish_exactly
 from .record import recorded
@@ -77,6 +78,17 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
         return assessed(checkpoint, settings).stopped_by("an interrupt", interrupted=True)
     cause = cause or "too slow a pace to converge within its limits"
     return found.stopped_by(cause) if found.doubts else found
+
+
+def sample_table(
+    table: ScoreTable, space: Constraints, settings: ChainSettings, seed: int, effort: float
+) -> ChainResult:
+    """Sample the graphs of a table from the start, and let an interrupt propagate."""
+    start = first_checkpoint(Target.of(table), space, settings, seed)
+    found = sample(replace(start, effort=effort), settings)
+    if found.interrupted:
+        raise KeyboardInterrupt
+    return found
 
 
 def _vouched(found: ChainResult, checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:

@@ -53,8 +53,9 @@ def _too_few_ladders(records: Sequence[RunRecord]) -> bool:
     return sum(len(record.round_trips) for record in records) < thresholds.LEAST_TO_JUDGE
 
 
-def imprecision(precision: EdgePrecision, settings: ChainSettings) -> list[str]:
-    """Say where the standard errors or R-hat miss their bounds."""
+def _about_length(
+    precision: EdgePrecision, records: Sequence[RunRecord], settings: ChainSettings
+) -> list[str]:
     doubts = []
     if precision.largest_se > settings.precision:
         doubts.append(
@@ -66,13 +67,6 @@ def imprecision(precision: EdgePrecision, settings: ChainSettings) -> list[str]:
             f"the ladders do not move between the graphs on which they disagree (R-hat "
             f"{precision.largest_r_hat:.2f}, above {thresholds.MAX_R_HAT})"
         )
-    return doubts
-
-
-def _about_length(
-    precision: EdgePrecision, records: Sequence[RunRecord], settings: ChainSettings
-) -> list[str]:
-    doubts = imprecision(precision, settings)
     if any(len(r.betas) > 1 and r.round_trips.mean() < 1 for r in records):
         doubts.append("fewer than one graph per ladder went to the hot end and back")
     return doubts
