@@ -83,7 +83,10 @@ def draw_graph(
         chosen = node in marked
         look: dict[str, Any] = {"fc": ORANGE, "ec": INK} if chosen else {"fc": PALE, "ec": GREY}
         shape = "square,pad=0" if chosen else "round,pad=0,rounding_size=0.06"
-        ax.add_patch(FancyBboxPatch(center - own, 2 * own[0], 2 * own[1], shape, zorder=3, **look))
+        left, bottom = center - own
+        ax.add_patch(
+            FancyBboxPatch((left, bottom), 2 * own[0], 2 * own[1], shape, zorder=3, **look)
+        )
         ax.text(center[0], center[1], label, **centered)
     for edge, route in layout.routes.items():
         _draw_edge(ax, route, strokes[edge])
