@@ -6,7 +6,7 @@ BIN := .venv/bin
 setup: .venv/installed
 
 # torch goes first, so that no other package's range pulls in a different build of it.
-.venv/installed: pyproject.toml constraints.txt $(wildcard pyro_bnstruct/infer/mcmc/compiled/*.[ch])
+.venv/installed: pyproject.toml constraints.txt $(wildcard pyro_bnstruct/compiled/*.[ch])
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch==2.13.0
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"

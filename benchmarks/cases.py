@@ -53,10 +53,10 @@ def few_rows(shared, seed):
     return named(values), as_dag(truth)
 
 
-def linear(nodes, linked):
-    """1,000 rows of a linear normal network, in which this share of all pairs is linked."""
+def linear(nodes, linked, rows=1000):
+    """Rows of a linear normal network, in which this share of all pairs is linked."""
     rng, shape = np.random.default_rng(0), (nodes, nodes)
     slopes = rng.uniform(0.4, 1, shape) * rng.choice([-1, 1], shape)
     slopes = np.triu(slopes * (rng.random(shape) < linked), 1)
-    values = rng.normal(size=(1000, nodes)) @ np.linalg.inv(np.eye(nodes) - slopes)
+    values = rng.normal(size=(rows, nodes)) @ np.linalg.inv(np.eye(nodes) - slopes)
     return named(values), as_dag(slopes != 0)

@@ -6,7 +6,7 @@ from cases import dense
 from harness import arguments, reference_case, show, timed
 
 import pyro_bnstruct as bns
-from pyro_bnstruct.infer.mcmc import compiled
+from pyro_bnstruct import compiled
 from pyro_bnstruct.infer.mcmc.run import Limits, advance
 
 SWEEPS = 40
@@ -18,7 +18,7 @@ def measure(shared, name):
     for label, compiled.loops in (("torch", None), ("C", loops)):
         method = bns.HeatedMCMC(max_sweeps=8000)
         found, record[f"{label}: run s"] = timed(bns.learn, frame, method=method, seed=0, **options)
-        checkpoint, start = found.result.first_stage.checkpoint, time.perf_counter()
+        checkpoint, start = found.result.of_method.checkpoint, time.perf_counter()
         advance(checkpoint.runs[0].restarted(), checkpoint.target, SWEEPS, Limits())
         record[f"{label}: sweep ms"] = 1000 * (time.perf_counter() - start) / SWEEPS
     return record | {"ratio": record["torch: sweep ms"] / record["C: sweep ms"]}

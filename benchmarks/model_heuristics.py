@@ -163,11 +163,12 @@ def with_gaps(name):
     """The work to converge with a fifth of the cells missing, on average."""
     frame, truth = gaps.whole_table(SHARED, name)
     frame = gaps.blanked(frame, truth, 0.2, False)
-    runs = [learn(frame, method="mcmc", seed=seed, effort=0.5) for seed in range(2)]
+    options = {"method": "mcmc", "effort": 0.5, "directions": "textbook"}
+    runs = [learn(frame, seed=seed, **options) for seed in range(2)]
     # A run that gave up would need more work, in proportion to its squared error.
     short = [max(1, (run.diagnostics.se.max(axis=None) / 0.01) ** 2) for run in runs]
     return np.mean(
-        [r.result.first_stage.checkpoint.runs[0].work * s for r, s in zip(runs, short, strict=True)]
+        [r.result.of_method.checkpoint.runs[0].work * s for r, s in zip(runs, short, strict=True)]
     )
 
 

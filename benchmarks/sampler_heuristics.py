@@ -19,12 +19,11 @@ REMOVALS = {
     "scan of edges": {"adaptation.looking_at_edges": lambda tuning, *_: tuning},
     "nearness": {"chances.NEAR_SHARE": 0.0},
     "conditional chances": {"chances._conditional": lambda table, *_: 0 * table.scores.float()},
-    "unstranding": {"thresholds.STRANDED_NATS": np.inf},
     "memory of the scan": {"thresholds.SCAN_MEMORY": 0.0},
     "memory of chances": {"thresholds.CHANCE_MEMORY": 0.0},
     "present edges": {"thresholds.PRESENCE_COLD": 0.0, "thresholds.PRESENCE_HEATED": 0.0},
     "co-parents": {"chances.CO_PARENT_SHARE": 0.0},
-    "dropping idle orders": {"thresholds.LEAST_EXCHANGE": 0.0},
+    "no ladder for idle orders": {"thresholds.LEAST_COVERED": 0.0},
 }
 
 
@@ -45,10 +44,9 @@ def measure(frame, scores, changes, seeds, limit):
         for name, value in changes.items():
             stack.enter_context(patch(f"pyro_bnstruct.infer.mcmc.{name}", value))
         method = bns.HeatedMCMC(max_sweeps=1200, time_limit=limit)
-        runs = [
-            timed(bns.learn, frame, score=scores, method=method, seed=s)[0] for s in range(seeds)
-        ]
-    work = np.mean([found.result.first_stage.checkpoint.runs[0].work for found in runs])
+        options = {"score": scores, "method": method, "directions": "textbook"}
+        runs = [timed(bns.learn, frame, seed=seed, **options)[0] for seed in range(seeds)]
+    work = np.mean([found.result.of_method.checkpoint.runs[0].work for found in runs])
     lowest = min(found.scores.mean() for found in runs)
     return f"{work:.2f}{'*' * sum(not found.converged for found in runs)} ({lowest:.0f})"
 

@@ -18,7 +18,7 @@ from .data.dataset import Dataset
 from .data.new_rows import Do, ExperimentRows
 from .data.targets import Targets
 from .data.weights import Weights
-from .devices import own_devices
+from .entry import entry_point
 from .graph.dag import DAG, dag_from_matrix, require_dag
 from .graph.parent_sets import pad_sets
 from .infer.climb import best_graph
@@ -55,7 +55,7 @@ _NO_ONE_SCORE = (
 _IMPUTATIONS = 16
 
 
-@own_devices
+@entry_point
 def learn(
     data: pd.DataFrame,
     *,
@@ -159,7 +159,7 @@ def learn(
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
-@own_devices
+@entry_point
 def update(
     posterior: GraphPosterior,
     data: pd.DataFrame,
@@ -220,7 +220,7 @@ def update(
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
-@own_devices
+@entry_point
 def extend(
     posterior: GraphPosterior,
     *,
@@ -261,7 +261,7 @@ def extend(
         )
 
 
-@own_devices
+@entry_point
 def load(
     path: str | os.PathLike[str],
     *,
@@ -300,7 +300,7 @@ def load(
     return GraphPosterior(dataset, settings, result)
 
 
-@own_devices
+@entry_point
 def search(
     data: pd.DataFrame,
     *,
@@ -346,7 +346,7 @@ def search(
     return dag_from_matrix(dataset.nodes, best)
 
 
-@own_devices
+@entry_point
 def score(
     dag: DAG,
     data: pd.DataFrame,
@@ -391,7 +391,7 @@ def score(
     return pd.Series(local.numpy(), list(dataset.nodes)) if by_node else float(local.sum())
 
 
-@own_devices
+@entry_point
 def local_scores(
     data: pd.DataFrame,
     score: ScoreLike | LocalScores = None,
@@ -438,7 +438,7 @@ def local_scores(
     return LocalScores(dataset.nodes, tuple(parents), tuple(scores), settings.score, fingerprint)
 
 
-@own_devices
+@entry_point
 def compile_model(
     dag: DAG,
     data: pd.DataFrame,

@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from . import progress
 from .checks import real_number
 
 Table = TypeVar("Table")
@@ -70,10 +71,14 @@ _account: ContextVar[Account | None] = ContextVar("account", default=None)
 
 @contextmanager
 def spending(effort: float) -> Iterator[Account]:
-    """Answer one question with this effort. Every layer below the block reads it from here."""
+    """Answer one question with this effort. Every layer below the block reads it from here.
+
+    A question that takes long shows its progress.
+    """
     token = _account.set(account := Account(real_number("effort", effort)))
     try:
-        yield account
+        with progress.shown_if_slow():
+            yield account
     finally:
         _account.reset(token)
 

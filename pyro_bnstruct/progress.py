@@ -10,19 +10,44 @@ from contextvars import ContextVar
 from tqdm import tqdm
 
 _bar: ContextVar[tqdm | None] = ContextVar("progress_bar", default=None)
+_late_bar: ContextVar[tqdm | None] = ContextVar("late_progress_bar", default=None)
+# A call without a bar of its own shows one after this many seconds.
+_PATIENCE = 3.0
 
 
 @contextmanager
 def shown(enabled: bool) -> Iterator[None]:
     """Show a bar, or none, for the work done inside the block."""
     bar = tqdm(leave=False, unit="") if enabled and _watched() else None
-    token = _bar.set(bar)
+    token, late = _bar.set(bar), _late_bar.set(None)
     try:
         yield
     finally:
         _bar.reset(token)
+        _late_bar.reset(late)
         if bar is not None:
             bar.close()
+
+
+@contextmanager
+def shown_if_slow() -> Iterator[None]:
+    """Count the `still_working` inside the block, and show the count if it goes on for long."""
+    if not _watched():
+        yield
+        return
+    with tqdm(leave=False, unit="", delay=_PATIENCE) as bar:
+        token = _late_bar.set(bar)
+        try:
+            yield
+        finally:
+            _late_bar.reset(token)
+
+
+def still_working(on: str) -> None:
+    """Count one more piece of a question's work, whose total is not known."""
+    if (bar := _late_bar.get()) is not None:
+        bar.set_description(on, refresh=False)
+        bar.update()
 
 
 def _watched() -> bool:

@@ -46,6 +46,22 @@ def uniform(generator: torch.Generator, *shape: int) -> torch.Tensor:
     return torch.rand(shape, generator=generator, dtype=torch.float64, device=generator.device)
 
 
+def hashed_uniform(seeds: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
+    """Give the values in [0, 1) that have these numbers in the streams with these int64 seeds.
+
+    This is SplitMix64. A compiled loop can compute just the values that it needs, and gets the same
+    ones as its twin in torch.
+    """
+
+    def shifted(words: torch.Tensor, bits: int) -> torch.Tensor:
+        return words >> bits & (1 << 64 - bits) - 1
+
+    words = seeds + numbers * (0x9E3779B97F4A7C15 - 2**64)
+    for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words = (words ^ shifted(words, bits)) * (factor - 2**64)
+    return shifted(words ^ shifted(words, 31), 11).double() / 2**53
+
+
 def normal(generator: torch.Generator, *shape: int) -> torch.Tensor:
     """Draw float64 standard normal values on the generator's device."""
     return torch.randn(shape, generator=generator, dtype=torch.float64, device=generator.device)

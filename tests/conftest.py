@@ -8,7 +8,7 @@ import torch
 from examples import learn
 
 import pyro_bnstruct as bns
-from pyro_bnstruct.infer.mcmc import compiled
+from pyro_bnstruct import compiled
 
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -5,7 +5,7 @@ import pyro_bnstruct as bns
 
 PACKAGE = Path(bns.__file__).parent
 LAYERS = [
-    *("checks", "effort", "devices", "tensors", "seeds", "progress", "files"),
+    *("checks", "progress", "effort", "threads", "entry", "compiled", "tensors", "seeds", "files"),
     *(
         "graph",
         "variables",

@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 
 from ..checks import node_index, real_number
-from ..devices import own_devices
 from ..effort import spending
+from ..entry import entry_point
 from ..models.effects.adjustment import Adjustment
 from ..models.effects.choice import estimator_for, even_worlds
 from ..models.effects.contrast import Contrast, Draws, Subgroup
@@ -34,7 +34,7 @@ _SHARED_GRAPHS = 500
 _FULL_EFFECTS = 3
 
 
-@own_devices
+@entry_point
 def best_interventions(
     posterior: GraphPosterior,
     node: str,

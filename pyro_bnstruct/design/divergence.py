@@ -11,14 +11,12 @@ import torch
 from ..checks import warn_caller
 from ..graph.draws import GraphDraws
 from ..infer.cautious.capped import CappedPosterior
-from ..infer.cautious.links import Links
-from ..infer.cautious.stage import SUMMED_NODES
 from ..infer.exact.sums import SubsetSums
 from ..infer.mcmc.driver import sample_table
 from ..infer.mcmc.generator import Generator
 from ..infer.mcmc.method import HeatedMCMC
 from ..infer.mcmc.orders.parents import draw_parents
-from ..infer.result import Result, not_converged
+from ..infer.result import not_converged
 from ..seeds import child_seed
 from ..space.constraints import Constraints
 from ..space.problem import Problem
@@ -27,6 +25,8 @@ from ..space.table import ScoreTable
 # Up to this many variables the textbook posterior is summed exactly. That work triples with each
 # variable, and is repeated for every simulated outcome.
 _EXACT_UP_TO = 16
+# The capped posterior mixes more quickly, so its sums pay only up to this many.
+_SUMMED_UP_TO = 13
 # With more variables, each outcome's MCMC runs until its edge probabilities have this standard
 # error. It can be loose, because the divergences of many outcomes are averaged.
 _SAMPLER = HeatedMCMC(precision=0.02)
@@ -80,22 +80,17 @@ class CautiousPosterior:
     the summed weight of the capped graphs that follow the order.
     """
 
-    def __init__(self, problem: Problem, space: Constraints, seed: int) -> None:
-        self.problem, self._space = problem, space
-        if problem.nodes <= _EXACT_UP_TO:
-            table = problem.table(space, 0)
-            links = Links.of_rows(table, SubsetSums(table).row_probs())
+    def __init__(self, problem: Problem, seed: int, space: Constraints | None = None) -> None:
+        capped = CappedPosterior(problem, space)
+        self.problem, self._space = problem, capped.space
+        self._capped_table = capped.table(_SAMPLER.tolerance)
+        self._table = problem.table(self._space, _SAMPLER.tolerance)
+        generator = Generator(seed, 0, self._table.device)
+        if problem.nodes <= _SUMMED_UP_TO:
+            self._places = capped.exact_places(self._capped_table)(_ORDERS, generator)
         else:
-            table = problem.table(space, _SAMPLER.tolerance)
-            links = Links.of_draws(_sampled(problem, table, space, seed))
-        capped = CappedPosterior(problem, space, links, _SAMPLER.tolerance)
-        self._capped_table, self._table = capped.table, capped.completed(table)
-        generator = Generator(seed, 0, table.device)
-        if problem.nodes <= SUMMED_NODES:
-            self._places = capped.exact_places(_ORDERS, generator)
-        else:
-            draws = _checked(capped.sampled(_SAMPLER, child_seed(seed, 2)))
-            self._places = capped.places_of(draws, draws.spread(_ORDERS), generator)
+            draws = _sampled(problem, self._capped_table, self._space, seed)
+            self._places = capped.places_of(draws, _ORDERS, generator)
         rows, _ = draw_parents(self._table, self._places, generator.uniform(*self._places.shape))
         self._draws = GraphDraws.from_rows(rows[:, None], self._table.parents)
 
@@ -110,16 +105,13 @@ class CautiousPosterior:
         return (orders + graphs - totals).cpu()
 
     def divergence(self, updated: Problem, seed: int) -> float:
-        new = CautiousPosterior(updated, self._space, child_seed(seed, 1))
+        new = CautiousPosterior(updated, child_seed(seed, 1), self._space)
         before, after = (new._log_weights(own) - self._log_weights(own) for own in (self, new))
         return float(after.mean()) - bridge_log_ratio(before, after)
 
 
 def _sampled(problem: Problem, table: ScoreTable, space: Constraints, seed: int) -> GraphDraws:
-    return _checked(sample_table(table, space, _SAMPLER, child_seed(seed, 1), problem.effort))
-
-
-def _checked(found: Result) -> GraphDraws:
+    found = sample_table(table, space, _SAMPLER, child_seed(seed, 1), problem.effort)
     if found.doubts:
         warn_caller(not_converged(found.doubts))
     return found.draws

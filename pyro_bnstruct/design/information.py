@@ -11,12 +11,14 @@ import torch
 from joblib import Parallel, delayed, effective_n_jobs
 
 from .. import progress
-from ..effort import work
+from ..effort import allowed, approximated, work
 from ..models.networks import Networks
 from ..models.worlds import Worlds
 from ..scores.change import ScoreChanges
+from ..scores.sets import SetChanges
 from ..seeds import child_seed, torch_generator
 from ..space.problem import Problem
+from ..threads import in_parallel, thread_count
 from .evidence import Plan, PlannedEvidence
 from .experiments import Estimate
 from .order_evidence import OrderEvidence
@@ -26,6 +28,9 @@ from .question import Question
 _CHUNK = 1 << 22
 # The work of drawing one number and one label, counted in values that are read.
 _VALUES_PER_DRAW = (10, 2)
+# The CPDs of the simulated graphs may take this many units of work to fit, unless that leaves fewer
+# graphs than this. The standard error counts the graphs, and not their repeats.
+_FITTING, _FEWEST_SIMULATED = 10.0, 16
 # No graph loses this badly to another on rows that it made itself, unless the rows lie too far
 # outside the data to be scored.
 _ABSURD_NATS = 1e4
@@ -95,17 +100,21 @@ class GraphSample:
         All plans use the same graphs, parameters and noise, however the work is spread over jobs.
         """
         rows = max(sum(experiment.rows for experiment in plan) for plan in plans)
-        order = torch.arange(simulations)
-        length, turns = len(self) // self.ladders, math.ceil(simulations / self.ladders)
-        graphs = order // self.ladders * length // turns * self.ladders + order % self.ladders
+        graphs = self._simulated_graphs(simulations)
         chunks = graphs.split(max(1, _CHUNK // max(rows * self.parent_sets.shape[1], len(self))))
-        parts = np.array_split(range(len(plans)), min(len(plans), effective_n_jobs(n_jobs)))
+        workers = effective_n_jobs(n_jobs)
+        threads = self._threads_for(plans, graphs) if workers == 1 else 1
+        parts = np.array_split(range(len(plans)), min(len(plans), workers * threads))
         progress.stage("Simulating experiments", len(plans) * len(chunks))
-        results = Parallel(n_jobs)(
-            delayed(self._terms)(chunk, [plans[i] for i in part], rows, child_seed(seed, number))
+        jobs = [
+            (chunk, [plans[i] for i in part], rows, child_seed(seed, number))
             for part in parts
             for number, chunk in enumerate(chunks)
-        )
+        ]
+        if threads > 1:
+            results = in_parallel(lambda job: self._terms(*job), jobs)
+        else:
+            results = Parallel(n_jobs)(delayed(self._terms)(*job) for job in jobs)
         by_part = [
             torch.cat(results[i : i + len(chunks)], 2) for i in range(0, len(results), len(chunks))
         ]
@@ -115,7 +124,33 @@ class GraphSample:
                 f"The rows of the candidate {plans[wrong[0]][-1].do} would lie too far outside the "
                 "data for the models to judge them. Set values nearer to those observed."
             )
-        return [self._summary(own, order % self.ladders) for own in terms]
+        return [self._summary(own, graphs % self.ladders) for own in terms]
+
+    def _threads_for(self, plans: Sequence[Plan], graphs: torch.Tensor) -> int:
+        """Count the threads that may share these plans, and fit beforehand what they all read."""
+        plain = all(experiment.condition is None for plan in plans for experiment in plan)
+        if (
+            not (plain and self._used and isinstance(self._changes(None), SetChanges))
+            or self.ensemble.own
+        ):
+            return 1
+        for parent_set in self.ensemble.draws.set_indices(self._graphs[graphs]).unique().tolist():
+            self.ensemble.cpd(parent_set)
+        return thread_count()
+
+    def _simulated_graphs(self, simulations: int) -> torch.Tensor:
+        """Choose the graph of each simulation. Where their CPDs are costly, fewer take turns."""
+        count, length = simulations, len(self) // self.ladders
+        while True:
+            order, turns = torch.arange(count), math.ceil(count / self.ladders)
+            graphs = order // self.ladders * length // turns * self.ladders + order % self.ladders
+            used = self.ensemble.draws.set_indices(self._graphs[graphs]).unique().tolist()
+            if count <= _FEWEST_SIMULATED or self.ensemble.work(used, False) <= allowed(_FITTING):
+                break
+            count = max(_FEWEST_SIMULATED, count * 3 // 4)
+        if count < simulations:
+            approximated("Outcomes were simulated from fewer graphs than there were simulations")
+        return graphs[torch.arange(simulations) % count]
 
     @torch.no_grad()
     def _terms(self, graphs: torch.Tensor, plans: list[Plan], rows: int, seed: int) -> torch.Tensor:

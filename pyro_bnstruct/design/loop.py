@@ -14,7 +14,7 @@ import pandas as pd
 from ..api import update
 from ..checks import real_number, warn_caller, whole_number
 from ..data.new_rows import Do
-from ..devices import own_devices
+from ..entry import entry_point
 from ..posterior.posterior import GraphPosterior
 from ..seeds import child_seed, resolve_seed
 from .experiments import Costs, DoList, Rows, list_experiments
@@ -83,7 +83,7 @@ class History:
         return pd.DataFrame(records, columns=["do", "gain", "se", "cost", "learned"])
 
 
-@own_devices
+@entry_point
 def run_experiments(
     posterior: GraphPosterior,
     perform: Callable[[Do, int], pd.DataFrame],

@@ -10,8 +10,8 @@ import pandas as pd
 
 from .. import progress as bar
 from ..checks import ConvergenceWarning, warn_caller, whole_number
-from ..devices import own_devices
 from ..effort import spending
+from ..entry import entry_point
 from ..graph.dag import Edge
 from ..models.effects.effect import Effect
 from ..posterior.posterior import GraphPosterior
@@ -21,7 +21,7 @@ from .experiments import Costs, DoList, Estimate, Experiment, Rows, list_experim
 from .gain import gain_about
 
 
-@own_devices
+@entry_point
 def rank_interventions(
     posterior: GraphPosterior,
     rows: Rows,
@@ -92,7 +92,7 @@ def rank_interventions(
     return account.noted(table.sort_values(by, ascending=False, kind="stable", ignore_index=True))
 
 
-@own_devices
+@entry_point
 def choose_batch(
     posterior: GraphPosterior,
     rows: Rows,

@@ -41,7 +41,7 @@ class Refit:
             "With missing cells the evidence of a posterior is unknown, and so is its divergence "
             "from another. Use criterion='information_gain'.",
         )
-        settings, first = posterior.settings.for_new_rows(), posterior.result.first_stage
+        settings, first = posterior.settings.for_new_rows(), posterior.result.of_method
         problem, draws = settings.problem(posterior.dataset), first.draws
         parts = [(problem, draws)]
         if posterior.method == "bagged":
@@ -49,7 +49,7 @@ class Refit:
             parts = [(problem.on(half), draws.ladder(i)) for i, half in own]
         self._networks = posterior.fitted.networks
         self._parts = [
-            CautiousPosterior(own, first.space, settings.seed)
+            CautiousPosterior(own, settings.seed)
             if problem.cautious
             else TextbookPosterior(own, first.space, graphs)
             for own, graphs in parts

@@ -11,10 +11,13 @@ import numpy as np
 import torch
 
 from ..tensors import distinct_rows
-from .parent_sets import edge_sums, pad_sets
+from ..threads import in_parallel
+from .parent_sets import distinct_by_node, edge_sums, pad_sets, stack_sets
 
 # Graphs are processed in batches of about this many entries, to bound the memory.
 _CHUNK = 1 << 22
+# The parent sets of ladders are counted in batches of this many, which stay in the cache.
+_COUNTED = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,16 @@ class GraphDraws:
             for graph in graphs
         ]
         return cls.from_rows(torch.tensor([rows]), pad_sets(list(numbers), len(graphs[0])))
+
+    @classmethod
+    def joined(cls, parts: Sequence[GraphDraws], dim: int) -> GraphDraws:
+        """Join whole samples: in sequence if `dim` is 0, and as further ladders if it is 1."""
+        nodes, children = parts[0].nodes, torch.cat([part.children for part in parts])
+        parents = stack_sets([part.parents for part in parts], nodes)
+        first, numbers = distinct_by_node(children, parents, nodes)
+        by_part = zip(parts, numbers.split([len(part.parents) for part in parts]), strict=True)
+        rows = [own[part.set_indices()].view(part.choices.shape) for part, own in by_part]
+        return cls.from_rows(torch.cat(rows, dim), parents[first])
 
     def __len__(self) -> int:
         return self.count
@@ -161,11 +174,17 @@ class GraphDraws:
         """
         edges, numbers = self._edge_numbers
         choices, starts = self.choices[draws], torch.tensor(self.starts[:-1])
-        counts = torch.zeros(self.ladders, len(edges), dtype=torch.float64)
-        for part in choices.split(max(1, _CHUNK // (8 * self.ladders * self.nodes))):
-            parent_sets = (part.transpose(0, 1) + starts).flatten()
-            seen = numbers.index_select(0, parent_sets).view(self.ladders, -1)
-            counts.scatter_add_(1, seen, counts.new_ones(1, 1).expand_as(seen))
+
+        def counted(part: torch.Tensor) -> torch.Tensor:
+            firsts = len(numbers) * torch.arange(part.shape[1])[:, None] + starts
+            by_set = torch.bincount((part + firsts).flatten())
+            used = by_set.nonzero()[:, 0]
+            cells = (used // len(numbers) * len(edges))[:, None] + numbers[used % len(numbers)]
+            weights = by_set[used].double().repeat_interleave(numbers.shape[1])
+            return torch.bincount(cells.flatten(), weights, part.shape[1] * len(edges)).double()
+
+        size = max(1, _COUNTED // max(len(numbers), len(choices) * self.nodes))
+        counts = torch.cat(in_parallel(counted, choices.split(size, 1))).view(self.ladders, -1)
         return counts[:, edges < self.nodes**2] / len(choices)
 
     def edge_matrix(self, values: torch.Tensor, fill: float = 0.0) -> torch.Tensor:

@@ -7,11 +7,17 @@ right with the number of nodes.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import combinations
 
 import torch
 
 from ..seeds import torch_generator
+from ..tensors import distinct
+
+# With at most this many nodes for each member of a set, a matrix product is quicker than looking up
+# each pair of members.
+_PRODUCT_NODES_PER_MEMBER = 5
 
 
 def pad_sets(sets: Sequence[Sequence[int]], nodes: int) -> torch.Tensor:
@@ -44,15 +50,59 @@ def node_keys(nodes: int, device: torch.device) -> torch.Tensor:
 def set_keys(sets: torch.Tensor, nodes: int) -> torch.Tensor:
     """Compute the key of each padded set in [..., width]."""
     keys = node_keys(nodes, sets.device)[0]
-    total = keys.new_zeros(sets.shape[:-1])
-    for column in sets.unbind(-1):
-        total += keys.index_select(0, column.flatten().int()).view_as(total)
-    return total
+    return member_sums(keys, sets.reshape(-1, sets.shape[-1])).view(sets.shape[:-1])
 
 
 def parent_set_keys(children: torch.Tensor, parents: torch.Tensor, nodes: int) -> torch.Tensor:
     """Compute the key of each pair of a child and its parent set."""
     return set_keys(parents, nodes) + node_keys(nodes, parents.device)[1][children.long()]
+
+
+def distinct_by_node(
+    children: torch.Tensor, parents: torch.Tensor, nodes: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Apply `distinct` to parent sets with their children, and list those of a child together."""
+    first, numbers = distinct(parent_set_keys(children, parents, nodes))
+    by_node = children[first].argsort(stable=True)
+    return first[by_node], by_node.argsort()[numbers]
+
+
+def member_sums(values: torch.Tensor, sets: torch.Tensor) -> torch.Tensor:
+    """Sum the [..., nodes + 1] `values` of each padded set's members, as [..., sets]."""
+    columns = sets.T.to(torch.int32, memory_format=torch.contiguous_format)
+    return reduce(torch.add, (values.index_select(-1, column) for column in columns))
+
+
+def pair_sums(values: torch.Tensor, sets: torch.Tensor) -> torch.Tensor:
+    """Sum symmetric [nodes + 1, nodes + 1] `values` over the pairs of members of each padded set.
+
+    The diagonal and the padding must be 0.
+    """
+    size, width = len(values), sets.shape[1]
+    if size <= _PRODUCT_NODES_PER_MEMBER * (width - 1):
+        members = values.new_zeros(len(sets), size).scatter_(1, sets.long(), 1)
+        return torch.linalg.vecdot(members @ values, members) / 2
+    total = values.new_zeros(len(sets))
+    for first, second in combinations(
+        sets.T.to(torch.int32, memory_format=torch.contiguous_format), 2
+    ):
+        total += values.view(-1).index_select(0, second.add(first, alpha=size))
+    return total
+
+
+def toggled(
+    sets: torch.Tensor, members: torch.Tensor, nodes: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Add one of `members` to each padded set, or drop it if it is there.
+
+    Returns:
+        The new sets, which are one wider, and 1 where the member was added and else 0.
+    """
+    pad, members = torch.nn.functional.pad, members[:, None].to(sets)
+    own, added = pad(sets, (0, 1), value=nodes), (sets != members).all(1, keepdim=True)
+    larger = own.minimum(members.maximum(pad(sets, (1, 0), value=-1)))
+    smaller = own.where(own < members, pad(sets[:, 1:], (0, 2), value=nodes))
+    return larger.where(added, smaller), added[:, 0].long()
 
 
 def edge_sums(

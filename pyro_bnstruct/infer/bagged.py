@@ -15,12 +15,11 @@ from .. import progress
 from ..checks import whole_number
 from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
-from ..graph.parent_sets import stack_sets
 from ..seeds import child_seed
 from ..space.constraints import Constraints
 from ..space.problem import Problem
 from ..tensors import groups
-from .cautious.stage import with_directions
+from .cautious.stage import inferred
 from .mcmc.method import HeatedMCMC
 from .resampling import Resampling, finished, scores_on_all_rows
 from .result import Result
@@ -128,7 +127,7 @@ def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
 def _on_half(problem: Problem, half: Dataset, seed: int) -> BaggedResult:
     with progress.shown(False):
         problem = problem.on(half)
-        found = with_directions(_EACH.run(problem, seed), problem, _EACH, seed)
+        found = inferred(problem, _EACH, seed)
     if found.interrupted:
         raise KeyboardInterrupt
     graphs = found.draws.spread(_DRAWS)
@@ -146,14 +145,7 @@ def _on_half(problem: Problem, half: Dataset, seed: int) -> BaggedResult:
 
 
 def _pooled(problem: Problem, parts: list[BaggedResult]) -> BaggedResult:
-    sets = stack_sets([part.draws.parents for part in parts], problem.nodes)
-    sets, places = sets.unique(dim=0, return_inverse=True)
-    sizes = [len(part.draws.parents) for part in parts]
-    rows = [
-        own[part.draws.set_indices()].view(_DRAWS, -1, problem.nodes)
-        for part, own in zip(parts, places.split(sizes), strict=True)
-    ]
-    draws = GraphDraws.from_rows(torch.cat(rows, 1), sets)
+    draws = GraphDraws.joined([part.draws for part in parts], dim=1)
     scores = scores_on_all_rows(problem, draws)
     orders = [p.places.view(_DRAWS, -1, problem.nodes) for p in parts if p.places is not None]
     space = reduce(Constraints.joined, (part.space for part in parts))

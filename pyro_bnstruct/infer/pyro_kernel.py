@@ -17,7 +17,7 @@ from ..checks import warn_caller
 from ..data.dataset import Dataset
 from ..data.targets import Targets
 from ..data.weights import Weights
-from ..devices import own_devices
+from ..entry import entry_point
 from ..graph.dag import DAG, dag_from_matrix
 from ..seeds import child_seed
 from .held_shifts import with_shifts_held
@@ -29,7 +29,7 @@ from .result import not_converged
 from .settings import Settings
 
 
-@own_devices
+@entry_point
 class DAGKernel(MCMCKernel):
     """A kernel for `pyro.infer.MCMC` that samples DAGs from their posterior.
 

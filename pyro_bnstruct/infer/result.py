@@ -42,8 +42,8 @@ class Result:
         return replace(self.doubting(*problem.doubts), shift_chances=chances)
 
     @property
-    def first_stage(self) -> Result:
-        """The result of the method itself, before any cautious directions were drawn."""
+    def of_method(self) -> Result:
+        """The result of the method itself, without a second stage for cautious directions."""
         return self
 
     def edge_probs(self) -> torch.Tensor:
@@ -73,7 +73,11 @@ class Result:
         lines = ["Score (min, 5%, median, 95%, max): " + ", ".join(f"{q:.1f}" for q in quantiles)]
         if self.pruning_bound:
             lines.append(f"Pruning changed no probability by more than {self.pruning_bound:.4f}")
-        return lines
+        return lines + self.method_details()
+
+    def method_details(self) -> list[str]:
+        """Give the lines of `details` that are particular to the method."""
+        return []
 
     def doubting(self, *doubts: str) -> Self:
         return replace(self, doubts=self.doubts + doubts)

@@ -28,7 +28,7 @@ from ..space.problem import Problem
 from ..space.stored_problem import StoredProblem
 from .bagged import Bagged
 from .bootstrap import Bootstrap
-from .cautious.stage import with_directions
+from .cautious import stage
 from .exact.method import Exact
 from .mcmc.method import HeatedMCMC
 from .result import Extension, Method, Result
@@ -134,15 +134,11 @@ class Settings:
 
     def infer(self, data: Dataset) -> Result:
         problem = self.problem(data)
-        found = self.method.run(problem, self.seed)
-        return with_directions(found, problem, self.method, self.seed).concluded(problem)
+        return stage.inferred(problem, self.method, self.seed).concluded(problem)
 
     def extended(self, data: Dataset, result: Result, more: Extension) -> tuple[Settings, Result]:
-        """Continue the first stage of a result, and draw any cautious directions afresh."""
         problem = self.problem(data)
-        method, found = self.method.extended(problem, self.seed, result.first_stage, more)
-        count = more.draws and len(result.draws) + more.draws
-        found = with_directions(found, problem, method, self.seed, count)
+        method, found = stage.extended(problem, self.method, self.seed, result, more)
         return replace(self, method=method), found.concluded(problem)
 
     def fit(self, data: Dataset, node: int, parents: tuple[int, ...]) -> CPD:

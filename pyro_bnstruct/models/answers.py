@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..checks import name_list
-from ..devices import own_devices
 from ..effort import spending
+from ..entry import entry_point
 from ..variables.base import plain
 from . import prediction, queries
 from .asked_rows import RoleColumns, asked_frame
@@ -29,7 +29,7 @@ Given: TypeAlias = Labels | pd.Series | pd.DataFrame
 """Evidence, as a dict or as one row of a table."""
 
 
-@own_devices
+@entry_point
 class Answers(ABC):
     """The queries, effects and predictions of a posterior or of a compiled model.
 

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ..checks import node_index, unknown
-from ..devices import own_devices
+from ..entry import entry_point
 from ..files import written_atomically
 from ..graph.dag import DAG, require_dag
 from ..graph.draws import GraphDraws
@@ -26,7 +26,7 @@ from .program import Program
 CPD_CHOICES = ("posterior", "prior", "mean")
 
 
-@own_devices
+@entry_point
 class CompiledModel(Program, Answers):
     """One Bayesian network, as a Pyro model.
 

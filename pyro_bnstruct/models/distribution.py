@@ -11,8 +11,8 @@ import torch
 from pyro.distributions import TorchDistribution, constraints
 
 from ..checks import listing, real_number, whole_number
-from ..devices import own_devices
 from ..effort import spending
+from ..entry import entry_point
 from ..seeds import pick, torch_generator, uniform
 from ..variables.actions import Action, Drawn, Moved, cut_nodes, encode_actions, tensors_in
 from ..variables.codes import nearest_states
@@ -28,7 +28,7 @@ from .worlds import Codes, Worlds
 _CHUNK = 1 << 22
 
 
-@own_devices
+@entry_point
 class TableDistribution(TorchDistribution):
     """The distribution of a table whose rows share one draw of graph and parameters.
 

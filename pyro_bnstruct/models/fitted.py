@@ -148,7 +148,7 @@ class FittedWithGaps(Fitted):
     @cached_property
     def tables(self) -> CompletedTables:
         """The tables that the MCMC chains completed, or else tables imputed under the graphs."""
-        first, draws = self._result.first_stage, self._result.draws
+        first, draws = self._result.of_method, self._result.draws
         checkpoint = first.checkpoint if isinstance(first, ChainResult) else None
         if checkpoint is None or not isinstance(checkpoint.target, GapTarget):
             return CompletedTables.under(self._data, self._joint, draws)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from .. import progress
 from ..data.dataset import Dataset
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
@@ -66,6 +67,7 @@ def fit_local_model(model: LocalModel, data: Dataset, fit: Fit) -> CPD:
     If the model describes how an experimenter set a labelled variable, its CPD is fixed at the
     observed frequencies of the states that were set.
     """
+    progress.still_working("Fitting mechanisms")
     rows, node = model.rows(data), model.node
     if not (model.is_cut and (variable := rows.variables[node]).labelled):
         return fit(rows, node, model.parents)

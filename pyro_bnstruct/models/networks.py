@@ -13,7 +13,7 @@ from ..graph.draws import GraphDraws
 from ..graph.parent_sets import pad_sets
 from ..infer.settings import Settings
 from ..mechanisms.cpd import CPD
-from ..scores.change import ScoreChanges
+from ..scores.change import LazyCPDs, ScoreChanges
 from ..scores.shifts.changes import GroupChanges
 from ..scores.shifts.local_models import LocalModel, covariate_models, local_models_of, merged
 from ..scores.shifts.model import ShiftModel
@@ -171,10 +171,15 @@ class Networks:
         ]
         pooled = all(local_model.conditions is None for own in local_models for local_model in own)
         if pooled:
-            return self.shifts.score.changes(
-                self.shifts.data, [self.cpd(next(iter(own))) for own in local_models]
-            )
+            models = [next(iter(own)) for own in local_models]
+            families = [(model.node, model.parents) for model in models]
+            cpds = LazyCPDs(families, partial(_at_place, self, models))
+            return self.shifts.score.changes(self.shifts.data, cpds)
         return GroupChanges(self.shifts, local_models, self.cpd)
+
+
+def _at_place(networks: Networks, models: list[LocalModel], place: int) -> CPD:
+    return networks.cpd(models[place])
 
 
 def _by_number(networks: Networks, keys: list[FitKey], parent_set: int) -> CPD:

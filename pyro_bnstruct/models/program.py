@@ -14,7 +14,7 @@ import torch
 from pyro import poutine
 
 from ..checks import node_index, whole_number
-from ..devices import own_devices
+from ..entry import entry_point
 from ..graph.dag import DAG
 from ..mechanisms.cpd import CPD
 from ..mechanisms.registry import FAMILIES
@@ -32,7 +32,7 @@ from .worlds import Codes
 Values = dict[str, torch.Tensor]
 
 
-@own_devices
+@entry_point
 class LabelledModel(ABC):
     """A Pyro model over `variables`, with the names of its sites and the codes of its labels.
 
@@ -157,7 +157,7 @@ class LabelledModel(ABC):
         return model
 
 
-@own_devices
+@entry_point
 class Program(LabelledModel):
     """The Pyro model of one network, with one CPD in `cpds` for each variable."""
 
@@ -192,7 +192,7 @@ class Program(LabelledModel):
         return value.unsqueeze(axis) if value.dim() >= -axis and value.shape[axis] > 1 else value
 
 
-@own_devices
+@entry_point
 class MixtureProgram(LabelledModel):
     """The Pyro model of a mixture of networks, which draws a graph and then runs it.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..checks import node_index, real_number
-from ..devices import own_devices
+from ..entry import entry_point
 from ..models.executor.outcomes import outcomes
 from ..models.executor.request import Request, Seen
 from ..models.queries import interval, position_of, quantity_of
@@ -25,7 +25,7 @@ _BINS, _POINTS, _SHOWN_ROWS = 30, 15, 2000
 _TAIL = 0.002
 
 
-@own_devices
+@entry_point
 def observed(posterior: GraphPosterior, node: str, *, ax: Axes | None = None) -> Axes:
     """Draw a histogram of a node's held-out values, beside what the model predicts for them.
 
@@ -88,7 +88,7 @@ def observed(posterior: GraphPosterior, node: str, *, ax: Axes | None = None) ->
     return ax
 
 
-@own_devices
+@entry_point
 def response(
     posterior: GraphPosterior,
     node: str,

@@ -8,12 +8,12 @@ from typing import overload
 
 import torch
 
-from ..devices import own_devices
+from ..entry import entry_point
 from ..graph.dag import DAG
 from ..graph.draws import GraphDraws
 
 
-@own_devices
+@entry_point
 class DAGSequence(Sequence[DAG]):
     """The drawn graphs as a read-only sequence of DAGs. Draw i comes from ladder i % ladders."""
 

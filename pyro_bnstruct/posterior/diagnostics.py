@@ -7,23 +7,22 @@ from collections.abc import Callable
 import pandas as pd
 import torch
 
-from ..devices import own_devices
-from ..infer.cautious.result import CautiousResult
-from ..infer.mcmc.precision import EdgePrecision
+from ..entry import entry_point
 from ..infer.mcmc.record import RunRecord
 from ..infer.mcmc.result import ChainResult
 from ..infer.result import Result
 
 
-@own_devices
+@entry_point
 class Diagnostics:
     """The diagnostics of a run, as labelled tables.
 
     Under MCMC, a ladder is an independent set of chains, one at each temperature. Its level 0 is
     the cold chain, which samples the posterior. Tables by level, ladder or step are indexed by
-    `run` first. Under cautious directions they describe the first stage, which finds the links,
-    while `doubts`, `se`, `ess` and `r_hat` give the worse of the two stages. The examples of the
-    methods use the `diagnostics` that is made here.
+    `run` first. Under cautious directions they describe the chains that supply the orders
+    or, with missing cells, the completed tables. `ess` and `r_hat` then also cover the final
+    graphs, and `se` is theirs alone. The examples of the methods use the `diagnostics` that is made
+    here.
 
     Example:
         >>> data = bns.datasets.asia().simulate(500, seed=0)[["smoke", "bronc", "dysp"]]
@@ -47,7 +46,7 @@ class Diagnostics:
 
     @property
     def pruning_bound(self) -> float:
-        """The most that pruning parent sets can have changed any textbook probability."""
+        """The most that pruning parent sets can have changed a probability."""
         return self._result.pruning_bound
 
     @property
@@ -58,12 +57,12 @@ class Diagnostics:
     @property
     def ess(self) -> pd.DataFrame:
         """Each edge's effective sample size."""
-        return self._labelled(torch.stack([stage.ess for stage in self._stages]).amin(0))
+        return self._labelled(self._chains.precision.ess)
 
     @property
     def r_hat(self) -> pd.DataFrame:
         """Each edge's split R-hat across ladders."""
-        return self._labelled(torch.stack([stage.r_hat for stage in self._stages]).amax(0))
+        return self._labelled(self._chains.precision.r_hat)
 
     @property
     def temperatures(self) -> pd.Series:
@@ -125,14 +124,9 @@ class Diagnostics:
 
     @property
     def _chains(self) -> ChainResult:
-        if not isinstance(first := self._result.first_stage, ChainResult):
+        if not isinstance(first := self._result.of_method, ChainResult):
             raise ValueError("This diagnostic describes MCMC, and this posterior is not from MCMC.")
         return first
-
-    @property
-    def _stages(self) -> list[EdgePrecision]:
-        second = [self._result.precision] if isinstance(self._result, CautiousResult) else []
-        return [self._chains.precision, *second]
 
     def _by_run(self, table: Callable[[RunRecord], pd.DataFrame], rows: str) -> pd.DataFrame:
         return pd.concat(

@@ -16,8 +16,8 @@ import torch
 from .. import progress as bar
 from ..checks import edge_indices, real_number, whole_number
 from ..data.dataset import Dataset
-from ..devices import own_devices
 from ..effort import spending
+from ..entry import entry_point
 from ..graph.comparison import Comparison, compare, expected_distance, hamming_distance
 from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
@@ -48,7 +48,7 @@ from .questions import best_question, effect_ends, question_table
 from .sensitivity import sensitivity
 
 
-@own_devices
+@entry_point
 class GraphPosterior(Answers):
     """Graphs drawn from the posterior, with the data and settings that they came from.
 
@@ -107,7 +107,7 @@ class GraphPosterior(Answers):
 
         It is the log of the mean of exp(score) under the prior, normalised over the allowed DAGs.
         """
-        first = self.result.first_stage
+        first = self.result.of_method
         return first.log_evidence if isinstance(first, ExactResult) else None
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +15,7 @@ from ..mechanisms.linear import ABN_SCALE, fit_linear, linear_mechanism, linear_
 from ..mechanisms.regression import Regression
 from ..tensors import groups, spans
 from .base import Score
-from .change import CPDChange, ScoreChanges
+from .change import CPDChange, LazyCPDs, ScoreChanges
 
 # Every parent set needs a fit of its own, so larger regressions would take too long. A label has
 # one output for each state but the first, so it may have 100 states.
@@ -101,12 +101,12 @@ class MLik(Score):
 
         return linear_scores(self, data, children, parents, fits)
 
-    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
-        def linear(cpd: CPD) -> CPD:
-            mechanism = linear_mechanism(data.own_rows(cpd.node), cpd.node, self.table_prior)
-            return fit_linear(mechanism, cpd.parents, self.scale)
+    def changes(self, data: Dataset, cpds: LazyCPDs) -> ScoreChanges:
+        def linear(node: int, parents: tuple[int, ...]) -> CPD:
+            mechanism = linear_mechanism(data.own_rows(node), node, self.table_prior)
+            return fit_linear(mechanism, parents, self.scale)
 
-        return CPDChange(list(map(linear, cpds)))
+        return CPDChange([linear(*family) for family in cpds.families])
 
     def work(self, data: Dataset) -> float:
         return linear_work(self, data)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import torch
 
@@ -16,7 +16,7 @@ from ..mechanisms.own.catalogue import OwnMechanisms
 from ..mechanisms.registry import fit_node
 from ..mechanisms.rows import Rows
 from ..tensors import groups
-from .change import CPDChange, ScoreChanges
+from .change import CPDChange, LazyCPDs, ScoreChanges
 from .coding.coding import Coding
 
 
@@ -84,9 +84,9 @@ class Score(ABC):
         """Give a score that uses the user's own mechanisms. Most scores ignore them."""
         return self
 
-    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+    def changes(self, data: Dataset, cpds: LazyCPDs) -> ScoreChanges:
         """Prepare to compute how new rows would change the scores of these CPDs' parent sets."""
-        return CPDChange(cpds)
+        return CPDChange(list(cpds))
 
     def ties(self, data: Dataset) -> bool:
         """Say whether the score is score-equivalent: whether Markov equivalent graphs tie.

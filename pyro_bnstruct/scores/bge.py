@@ -10,6 +10,7 @@ import torch
 
 from ..checks import listing
 from ..data.dataset import Dataset
+from ..graph.parent_sets import member_sums
 from ..mechanisms.rows import Marginal, Rows
 from .coding.coding import Coding
 from .sets import Coefficients, SetScore
@@ -59,12 +60,12 @@ class BGe(SetScore):
         return Statistics(row.outer(row) + scatter)
 
     def coefficients(self, rows: CodedRows, sets: torch.Tensor, more: int = 0) -> Coefficients:
-        count, sizes = rows.total + more, rows.coding.is_number[sets].sum(1)
+        count, sizes = rows.total + more, rows.coding.is_number[sets.int()].sum(1)
         constants = rows.counts.new_tensor(
             [0, *map(partial(_constant, count), range(sets.shape[1]))]
         )
         joint = -(count + 2 + sizes).double() / 2
-        log_scales = _centres_and_scales(rows)[1].log()[sets].sum(1)
+        log_scales = member_sums(_centres_and_scales(rows)[1].log(), sets)
         constant = constants.cumsum(0)[sizes] - 2 * joint * log_scales
         return Coefficients(joint, torch.zeros_like(joint), constant)
 

@@ -5,7 +5,8 @@ A "world" is one simulated outcome of the planned experiments.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from typing import Protocol
 
@@ -33,6 +34,20 @@ class ScoreChanges(Protocol):
 
     def work(self, rows: int) -> float:
         """Count the work of one world with this many new rows."""
+
+
+@dataclass(frozen=True)
+class LazyCPDs(Sequence[CPD]):
+    """The CPDs of some `families` of (node, parents). Each is fitted only if it is asked for."""
+
+    families: Sequence[tuple[int, tuple[int, ...]]]
+    fit: Callable[[int], CPD]
+
+    def __len__(self) -> int:
+        return len(self.families)
+
+    def __getitem__(self, place: int) -> CPD:  # type: ignore[override]
+        return self.fit(range(len(self))[place])
 
 
 class CPDChange:

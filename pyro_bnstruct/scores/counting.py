@@ -9,6 +9,7 @@ import torch
 from .. import progress
 from ..graph.parent_sets import set_keys
 from ..tensors import dense_ranks, distinct, groups
+from ..threads import in_parallel
 
 Cells = float | torch.Tensor
 """The reciprocal of each cell's share of the prior mass. With equal shares, the number of cells."""
@@ -22,6 +23,8 @@ _SIZES_PER_OCTAVE = 2
 # The entries that are counted at once. This bounds the memory, and a GPU needs larger batches.
 _CPU_CHUNK = 1 << 19
 _GPU_CHUNK = 1 << 25
+# Each thread takes tables with this many rows in all at a time.
+_ROWS_PER_JOB = 1 << 24
 
 
 def log_rising(counts: torch.Tensor, concentration: float | torch.Tensor) -> torch.Tensor:
@@ -76,10 +79,16 @@ class Counter:
         sums = torch.empty_like(cells)
         # Tables of about one size are counted together.
         kinds = 1 + (_SIZES_PER_OCTAVE * cells.log2()).ceil().long()
-        for kind, positions in groups(kinds.where(~self._uneven[unique].any(1), -kinds)):
-            parts = self._similar_sums(unique[positions], cells[positions], term, even=kind > 0)
-            sums[positions] = torch.cat(list(parts))
-            progress.advance(len(positions) * len(sets) // len(unique) // 2)
+        alike = groups(kinds.where(~self._uneven[unique].any(1), -kinds))
+        size = max(1, _ROWS_PER_JOB // self._rows) if sets.is_cpu else len(unique)
+        jobs = [(kind > 0, part) for kind, positions in alike for part in positions.split(size)]
+
+        def count(job: tuple[bool, torch.Tensor]) -> None:
+            even, own = job
+            sums[own] = torch.cat(list(self._similar_sums(unique[own], cells[own], term, even)))
+            progress.advance(len(own) * len(sets) // len(unique) // 2)
+
+        in_parallel(count, jobs)
         return sums[inverse]
 
     def tables(

@@ -11,7 +11,7 @@ from dataclasses import replace
 import torch
 
 from ..checks import listing, unknown
-from ..devices import own_devices
+from ..entry import entry_point
 from ..graph.parent_sets import pad_sets
 from .stored import INCLUDED_PRIORS, LocalScores
 
@@ -22,7 +22,7 @@ Block = dict[tuple[str, ...], float]
 _GIBBY_SCORE = re.compile(r"(?=.{12}) *-?\d+\.\d{4} \d")
 
 
-@own_devices
+@entry_point
 def read_jkl(
     path: str | os.PathLike[str], nodes: Sequence[str] | None = None, *, prior: str | None = None
 ) -> LocalScores:

@@ -29,7 +29,16 @@ class JointScore:
         self.coding = score.coding(filled, filled.all_rows, missing)
         self.missing = missing[:, : self.coding.padding]
         self.rows = CodedRows(self.coding, filled.values, filled.counts, self.missing)
+        # The provisional scores then take the same coding, which is costly to choose.
+        filled.all_rows.once(("coded", type(score)), lambda: self.rows)
         self.shifted = np.zeros((len(filled.conditions), len(filled.nodes)), bool)
+
+    def rows_counted(self, counts: np.ndarray) -> CodedRows:
+        """Give the rows with other counts, and keep them with all that they cache."""
+        own = torch.from_numpy(counts)
+        if torch.equal(own, self.rows.counts):
+            return self.rows
+        return self.rows.once(counts.tobytes(), lambda: self.rows.counted(own))
 
     def fits_in_a_table(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """Mark the parent sets whose labels have few enough joint states to be held in full."""

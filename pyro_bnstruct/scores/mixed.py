@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import combinations
 
 import torch
 
-from .. import progress
 from ..checks import real_number
 from ..data.dataset import Dataset
+from ..graph.parent_sets import member_sums, pair_sums
 from ..mechanisms.rows import Rows
 from .coding.absorbed import CovariateRegression, absorbs
 from .coding.choice import ChosenBlocks
@@ -118,21 +117,18 @@ class Mixed(SetScore):
         """
         coding, count = rows.coding, round((rows.total + more) * rows.coding.worth)
         g = count * _EFFECT_VARIANCE
-        fit = g / (1 + g) * (count - 1 - coding.widths[sets].sum(1)).clamp(min=0).double()
-        fit *= coding.is_number[sets].any(1) & ((sets < coding.padding).sum(1) > 1)
+        fit = g / (1 + g) * (count - 1 - member_sums(coding.widths, sets)).clamp(min=0).double()
+        fit *= (member_sums(coding.is_number, sets)) & ((sets < coding.padding).sum(1) > 1)
         costs = rows.once(("pair costs", more), partial(self._pair_costs, rows, count, more))
-        cost = torch.zeros_like(fit)
-        for first, second in combinations(sets.unbind(1), 2):
-            cost += costs.index_select(0, first * (coding.padding + 1) + second)
-        return Coefficients(-fit / 2, fit / 2, _product_gains(rows, sets) - cost)
+        return Coefficients(-fit / 2, fit / 2, _product_gains(rows, sets) - pair_sums(costs, sets))
 
     def _pair_costs(self, rows: CodedRows, count: int, more: int) -> torch.Tensor:
-        """Give the penalty in nats for each pair of variables in a set, as a flattened matrix."""
+        """Give the penalty in nats for each pair of variables in a set, as a matrix."""
         coding, whole = rows.coding, rows.chosen_on or rows
         costs = _charge(coding.widths[:, None], coding.widths, count)
         costs *= ~coding.is_label.outer(coding.is_label)
         misfits = whole.once("misfits", partial(self._misfits, whole))
-        return (costs + (rows.seen_together + more) * coding.worth * misfits).ravel()
+        return (costs + (rows.seen_together + more) * coding.worth * misfits).fill_diagonal_(0)
 
     def _misfits(self, rows: CodedRows) -> torch.Tensor:
         """Give the penalty in nats per row that each pair pays for misfit.
@@ -144,8 +140,7 @@ class Mixed(SetScore):
         curves = widths.where(coding.is_number, 1)
         extra = widths.outer(widths) * (1 - 1 / curves.outer(curves).clamp(min=1))
         pairs, misfits = extra.triu(1).nonzero(), torch.zeros_like(extra)
-        with progress.shown(False):
-            together = statistics.log_determinants(coding, pairs)
+        together = statistics.log_determinants(coding, pairs)
         information = (statistics.each_alone(coding)[pairs].sum(1) - together) / 2
         misfits[pairs.unbind(1)] = _MISFIT_SHARE * information
         misfits = misfits.minimum(_MISFIT_PER_ROW * extra)

@@ -14,7 +14,6 @@ same formula, from the same coefficients.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -24,19 +23,18 @@ import torch
 from .. import progress
 from ..data.dataset import Dataset
 from ..effort import work
-from ..graph.parent_sets import pad_sets, set_keys
-from ..mechanisms.cpd import CPD
+from ..graph.parent_sets import member_sums, pad_sets, set_keys
 from ..mechanisms.rows import Rows
 from ..mechanisms.table import TableCPD
 from ..tensors import distinct, groups
+from ..threads import in_parallel
 from .base import Score, by_own_rows
-from .change import NewRows, ScoreChanges, by_free_rows, fill_evidence
+from .change import LazyCPDs, NewRows, ScoreChanges, by_free_rows, fill_evidence
 from .coding.coding import Coding
-from .counting import Cells, log_rising
 from .statistics import CodedRows, Statistics
 
 # To bound the memory, at most this many sets, and values of new rows, are handled at once.
-_SETS, _CHUNK = 1 << 16, 1 << 22
+_SETS, _CHUNK = 1 << 15, 1 << 22
 # A typical set that is scored has a node and three parents.
 TYPICAL_MEMBERS = 4
 
@@ -110,8 +108,11 @@ class SetScore(Score):
         scores, labels = torch.zeros_like(masses), rows.coding.only_labels(families)
         for mass in masses.unique().tolist():
             if mass:
-                own, term = labels[places := masses == mass], partial(_cell_evidence, mass)
-                whole, given = (rows.counter.cell_sums(sets, term) for sets in (own, own[:, 1:]))
+                own = labels[places := masses == mass]
+                both = torch.cat(
+                    [own, torch.nn.functional.pad(own[:, 1:], (0, 1), value=rows.coding.padding)]
+                )
+                whole, given = rows.table_evidence(both, mass).chunk(2)
                 scores[places] = whole - given
         if (penalties := self.table_penalties(rows)) is not None:
             scores -= penalties[families[:, :1].int(), families[:, 1:].int()].sum(1)
@@ -131,16 +132,25 @@ class SetScore(Score):
             statistics += Statistics.of_columns(coding.columns(new_rows))
             more = new_rows.shape[2]
         parents = torch.nn.functional.pad(families[:, 1:], (1, 0), value=coding.padding)
-        sets, alone, values = torch.cat([families, parents]), statistics.each_alone(coding), []
+        sets, alone = torch.cat([families, parents]), statistics.each_alone(coding)
         holders, inverse = distinct(set_keys(sets, coding.padding))
-        for part in holders.split(_SETS):
-            joint, apart, constant = self.coefficients(rows, own := sets[part].long(), more)
+
+        def values(part: torch.Tensor) -> torch.Tensor:
+            joint, apart, constant = self.coefficients(
+                rows, own := sets.index_select(0, part), more
+            )
             together = statistics.log_determinants(coding, own)
-            values.append(joint * together + apart * alone[..., own].sum(-1) + constant)
-        whole, given = torch.cat(values, -1)[..., inverse].chunk(2, -1)
+            progress.advance(len(part) * len(families) // len(holders) if new_rows is None else 0)
+            return joint * together + apart * member_sums(alone, own) + constant
+
+        if len(parts := holders.split(_SETS)) > 1:
+            # This fills the caches of `rows` once, before the threads read them.
+            values(holders[:1])
+        found = torch.cat(in_parallel(values, parts), -1)
+        whole, given = found.index_select(-1, inverse).chunk(2, -1)
         return whole - given
 
-    def changes(self, data: Dataset, cpds: Sequence[CPD]) -> ScoreChanges:
+    def changes(self, data: Dataset, cpds: LazyCPDs) -> ScoreChanges:
         return SetChanges(self, data, cpds)
 
     def work(self, data: Dataset) -> float:
@@ -169,10 +179,6 @@ def determinant_work(columns: float) -> float:
     return work(parent_sets=2, values=3 * columns**2)
 
 
-def _cell_evidence(mass: float, counts: torch.Tensor, cells: Cells) -> torch.Tensor:
-    return log_rising(counts, mass / cells)
-
-
 class SetChanges:
     """The changes that new rows would make to a `SetScore` of some CPDs' parent sets.
 
@@ -180,12 +186,14 @@ class SetChanges:
     that was set in every old row has no coding yet, so the prior of its CPD scores its first rows.
     """
 
-    def __init__(self, score: SetScore, data: Dataset, cpds: Sequence[CPD]) -> None:
+    def __init__(self, score: SetScore, data: Dataset, cpds: LazyCPDs) -> None:
         self._score, self._data, self._cpds = score, data, cpds
-        parents = [[p for p in cpd.parents if p < len(data.nodes)] for cpd in cpds]
-        self._children = torch.tensor([cpd.node for cpd in cpds], device=data.device)
+        parents = [[p for p in own if p < len(data.nodes)] for _, own in cpds.families]
+        self._children = torch.tensor([node for node, _ in cpds.families], device=data.device)
         self._parents = pad_sets(parents, len(data.nodes)).to(data.device)
-        self._tables: dict[int, TableCPD] = {}
+        # Parent sets with the same labels share a table. The number -1 stands for none.
+        self._tables: list[TableCPD] = []
+        self._table_numbers = np.full(len(cpds), -1)
         self._columns: list[float] = []
         for node, places in groups(self._children):
             if (rows := data.own_rows(node)).total:
@@ -196,11 +204,14 @@ class SetChanges:
         coding = self._score.coded(self._data, rows).coding
         families = families_of(coding, self._children[places], self._parents[places])
         masses = self._score.table_mass(coding, families).tolist()
-        for place, (node, *given), mass in zip(
-            places.tolist(), families.tolist(), masses, strict=True
-        ):
+        numbers: dict[tuple[int, ...], int] = {}
+        for place, family, mass in zip(places.tolist(), families.tolist(), masses, strict=True):
             if mass:
-                self._tables[place] = coding.table(rows, node, given, mass)
+                node, *given = labels = tuple(v for v in family if v in coding.labels)
+                if labels not in numbers:
+                    numbers[labels] = len(self._tables)
+                    self._tables.append(coding.table(rows, node, given, mass))
+                self._table_numbers[place] = numbers[labels]
         if coding.numbers:
             self._columns += coding.widths[families].sum(1).tolist()
 
@@ -213,9 +224,14 @@ class SetChanges:
                 continue
             coded = self._score.coded(self._data, rows)
             codes = {node: own.codes(values[node]) for node, own in coded.coding.labels.items()}
-            for place in places.tolist():
-                if table := self._tables.get(place):
-                    fill_evidence(changes[place], table, codes, wanted[place])
+            on_host = places.cpu()
+            for number, own in groups(torch.from_numpy(self._table_numbers)[on_host]):
+                if number >= 0:
+                    first, *others = alike = on_host[own].tolist()
+                    worlds = np.logical_or.reduce(wanted[alike])
+                    fill_evidence(changes[first], self._tables[number], codes, worlds)
+                    if others:
+                        changes[others] = changes[first].clone()
             if coded.coding.numbers:
                 changes[places] += self._among_numbers(coded, places, values).T
         return changes
@@ -231,6 +247,6 @@ class SetChanges:
         return torch.cat(list(map(scores, parts))) - before
 
     def work(self, rows: int) -> float:
-        tables = sum(table.evidence_work(rows) for table in self._tables.values())
+        tables = sum(table.evidence_work(rows) for table in self._tables)
         products = work(values=rows * len(self._data.variables) ** 2) * bool(self._columns)
         return tables + products + sum(map(determinant_work, self._columns)) / 2

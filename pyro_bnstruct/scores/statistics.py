@@ -6,17 +6,19 @@ rows, a table with imputed cells, and future rows.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
 
-from .. import progress
-from ..tensors import groups
+from .. import compiled
+from ..graph.parent_sets import set_keys
+from ..tensors import distinct, groups
 from .coding.coding import Coding
-from .counting import Counter
+from .counting import Cells, Counter, log_rising
 
 T = TypeVar("T")
 
@@ -25,6 +27,9 @@ RIDGE = 1e-10
 lies far below any recorded noise."""
 # To bound the memory, at most this many matrix entries are held at once.
 _CHUNK = 1 << 21
+# The evidence of tables is remembered for batches of up to this many sets, and for this many in
+# all. A larger batch lists a whole space, and does not come again.
+_REMEMBERED_BATCH, _REMEMBERED = 1 << 18, 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,26 +68,37 @@ class Statistics:
 
         The result is [..., sets], and 0 for a set without numbers.
         """
+        rows = float(self.products[..., 0, 0].min())
+        loop = self._in_c if compiled.serves(sets.device) else self._in_torch
+        return loop(coding, sets, rows)
+
+    def _in_c(self, coding: Coding, sets: torch.Tensor, rows: float) -> torch.Tensor:
+        batch = self.products.shape[:-2]
+        found = self.products.new_zeros(*batch, len(sets))
+        sizes = batch.numel(), coding.width, *sets.shape, coding.padding
+        arrays = compiled.buffers(self.scatter, sets.short(), coding.starts, coding.is_number)
+        compiled.loops.log_determinants(sizes, RIDGE * rows, found.numpy(), *arrays)
+        return found
+
+    def _in_torch(self, coding: Coding, sets: torch.Tensor, rows: float) -> torch.Tensor:
         batch, sets = self.products.shape[:-2], sets.int()
         is_number = coding.is_number[sets]
         sets = sets.gather(1, is_number.byte().argsort(dim=1, stable=True)).long()
         counted = torch.nn.functional.pad(coding.is_number.repeat_interleave(coding.widths), (1, 0))
-        found, rows = self.products.new_zeros(*batch, len(sets)), self.products[..., 0, 0].min()
+        found = self.products.new_zeros(*batch, len(sets))
         for width, places in groups(coding.widths[sets].sum(1) * is_number.any(1)):
             size = max(1, _CHUNK // (batch.numel() * max(1, width) ** 2))
             for part in places.split(size) if width else ():
                 columns = coding.columns_of(sets[part])
                 blocks = self.scatter.flatten(-2).index_select(-1, entries(columns, coding).ravel())
-                logs = log_pivots(blocks.view(*batch, -1, width, width), float(rows))
+                logs = log_pivots(blocks.view(*batch, -1, width, width), rows)
                 found[..., part] = (logs * counted[columns]).sum(-1)
-                progress.advance(0 if batch else len(part))
         return found
 
     def each_alone(self, coding: Coding) -> torch.Tensor:
         """Give the log determinant of each variable by itself, and then 0 for the padding."""
-        with progress.shown(False):
-            singles = torch.arange(coding.padding + 1, device=coding.device)[:, None]
-            return self.log_determinants(coding, singles)
+        singles = torch.arange(coding.padding + 1, device=coding.device)[:, None]
+        return self.log_determinants(coding, singles)
 
 
 def entries(columns: torch.Tensor, coding: Coding) -> torch.Tensor:
@@ -142,6 +158,24 @@ class CodedRows:
     def counter(self) -> Counter:
         return self.coding.counter(self.values[self._kept], self.counts[self._kept])
 
+    def table_evidence(self, sets: torch.Tensor, mass: float) -> torch.Tensor:
+        """Give the Dirichlet log marginal likelihood of each padded set's table, up to a constant.
+
+        `mass` is that of the prior. Searches and Gibbs steps ask for the same tables again and
+        again, so those of small batches are remembered.
+        """
+        term = partial(_cell_evidence, mass)
+        if len(sets) > _REMEMBERED_BATCH or sets.is_cuda:
+            return self.counter.cell_sums(sets, term)
+        known: dict[int, float] = self.once(("tables", mass), dict)
+        holders, inverse = distinct(keys := set_keys(sets, self.coding.padding))
+        found = self.counts.new_tensor([known.get(key, math.nan) for key in keys[holders].tolist()])
+        if (new := found.isnan()).any():
+            found[new] = self.counter.cell_sums(sets[holders[new]], term)
+            if len(known) < _REMEMBERED:
+                known.update(zip(keys[holders[new]].tolist(), found[new].tolist(), strict=True))
+        return found[inverse]
+
     @cached_property
     def seen_together(self) -> torch.Tensor:
         """The number of rows in which each pair of variables is observed.
@@ -159,3 +193,7 @@ class CodedRows:
         if key not in self._known:
             self._known[key] = compute()
         return self._known[key]
+
+
+def _cell_evidence(mass: float, counts: torch.Tensor, cells: Cells) -> torch.Tensor:
+    return log_rising(counts, mass / cells)

@@ -23,6 +23,8 @@ _NOMINEES, _KEPT_PAIRS = 16, 2
 _MOST_PRODUCTS, _FEWEST_ROWS = 3e12, 300
 # An interaction that this many rows do not show is too weak to matter.
 _MOST_ROWS = 200_000
+# No screen is needed where all triples can be scored in this many units of work.
+_ALL_TRIPLES_WORK = 0.1
 # Only closely correlated columns can cancel, so each is paired with this many of its closest.
 _CLOSEST = 4
 
@@ -33,14 +35,7 @@ def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> 
     Pairs that are both `chosen` already are skipped. The result, like the arguments, is a mask of
     edges with row = parent.
     """
-    nodes, (columns, owners, labelled) = (
-        problem.nodes,
-        _columns(problem.data.only_nodes, problem.effort * _MOST_PRODUCTS),
-    )
-    progress.stage("Screening pairs of parents", nodes)
-    found = [_cancelling(columns, owners), _interacting(columns[labelled], owners[labelled])]
-    triples = torch.cat(found).cpu().sort(1).values.unique(dim=0)
-    triples = triples[(triples.diff(dim=1) > 0).all(1)]
+    nodes, triples = problem.nodes, _nominated(problem)
     nominees = np.concatenate([triples[:, order] for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])])
     edges = nominees[:, 1:], nominees[:, :1]
     parent_sets = torch.from_numpy(nominees[allowed[edges].all(1) & ~chosen[edges].all(1)])
@@ -57,6 +52,18 @@ def joint_parents(problem: Problem, allowed: np.ndarray, chosen: np.ndarray) -> 
         joint[pair, child] |= room[child] > 0
         room[child] -= 1
     return joint
+
+
+def _nominated(problem: Problem) -> torch.Tensor:
+    """List the triples of variables to judge, as ascending [triples, 3]: all, if they are few."""
+    nodes = problem.nodes
+    if 3 * math.comb(nodes, 3) * problem.work <= _ALL_TRIPLES_WORK:
+        return torch.combinations(torch.arange(nodes), 3)
+    columns, owners, labelled = _columns(problem.data.only_nodes, problem.effort * _MOST_PRODUCTS)
+    progress.stage("Screening pairs of parents", nodes)
+    found = [_cancelling(columns, owners), _interacting(columns[labelled], owners[labelled])]
+    triples = torch.cat(found).cpu().sort(1).values.unique(dim=0)
+    return triples[(triples.diff(dim=1) > 0).all(1)]
 
 
 def _columns(data: Dataset, products: float) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:

@@ -14,7 +14,8 @@ from ..graph.draws import GraphDraws
 from ..graph.parent_sets import stack_sets
 from ..scores.base import Score
 from ..scores.joint import JointScore
-from ..scores.registry import score_parent_sets
+from ..scores.registry import score_name, score_parent_sets
+from ..scores.sets import SetScore
 from ..scores.shifts.model import ShiftModel
 from ..scores.shifts.rules import ShiftRules
 from .constraints import Constraints
@@ -80,6 +81,17 @@ class Problem:
     def work(self) -> float:
         """The units of work that scoring one parent set takes."""
         return self.score.work(self.data) + self.shifts.work()
+
+    @property
+    def ties(self) -> bool:
+        """Whether Markov equivalent graphs have the same score, with the experiments counted."""
+        data = self.data
+        return self.score.ties(data) and not data.may_differ and not data.ever_set.any()
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether several threads may score at once, because none of the user's code would run."""
+        return isinstance(self.score, SetScore) and score_name(self.score) is not None
 
     @property
     def widest_space(self) -> Constraints:

@@ -29,7 +29,7 @@ class ParentSets:
     def complete(cls, constraints: Constraints, child: int, device: torch.device) -> ParentSets:
         """List every parent set that the constraints allow."""
         nodes, optional = len(constraints.limits), constraints.optional(child)
-        pattern = _all_sets(len(optional), constraints.room(child), device)
+        pattern = all_sets(len(optional), constraints.room(child), device)
         names = torch.tensor([*optional, nodes], dtype=torch.int16, device=device)
         members = names[pattern.members.int()]
         if len(required := constraints.required[:, child].nonzero()[0]):
@@ -75,7 +75,7 @@ class ParentSets:
 
 
 @lru_cache(maxsize=8)
-def _all_sets(options: int, room: int, device: torch.device) -> ParentSets:
+def all_sets(options: int, room: int, device: torch.device) -> ParentSets:
     """List the sets of at most `room` members out of range(options), padded with `options`."""
     layers = [torch.full((1, 1), options, dtype=torch.int16, device=device)]
     everyone = torch.arange(options, dtype=torch.int16, device=device)

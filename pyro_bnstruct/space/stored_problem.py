@@ -36,6 +36,11 @@ class StoredProblem(Problem):
         return 0.0
 
     @property
+    def ties(self) -> bool:
+        """They may not, since the list can hold one of two equivalent graphs and lack the other."""
+        return False
+
+    @property
     def doubts(self) -> tuple[str, ...]:
         doubt = (
             "the stored scores lack every parent set that a subset of it beats, which suits a "

@@ -68,24 +68,28 @@ class ScoreTable:
         members = members[:, :width].contiguous()
         return cls(starts, members, torch.cat(kept_scores), torch.cat(kept_weights), bound)
 
+    @classmethod
+    def of_rows(
+        cls,
+        children: torch.Tensor,
+        parents: torch.Tensor,
+        scores: torch.Tensor,
+        weights: torch.Tensor,
+        bound: float,
+    ) -> ScoreTable:
+        """Make a table of rows that come in any order."""
+        order = weights.argsort(descending=True, stable=True)
+        order = order[children[order].argsort(stable=True)]
+        starts = tuple(accumulate(torch.bincount(children).tolist(), initial=0))
+        return cls(starts, parents[order], scores[order], weights[order], bound)
+
     def rescored(self, scores: torch.Tensor) -> ScoreTable:
         """Give a table of the same parent sets and prior, with other scores.
 
         No pruning bound is known for those scores, and the result reports 0.
         """
         weights = self.log_weights - self.scores + scores
-        return _sorted(self.children, self.parents, scores, weights, 0.0)
-
-    def joined(self, other: ScoreTable) -> ScoreTable:
-        """Add the parent sets that only another table of the same scores has."""
-        new = self.index.find(other.keys) < 0
-        return _sorted(
-            torch.cat([self.children, other.children[new]]),
-            stack_sets([self.parents, other.parents[new]], self.nodes),
-            torch.cat([self.scores, other.scores[new]]),
-            torch.cat([self.log_weights, other.log_weights[new]]),
-            self.pruning_bound + other.pruning_bound,
-        )
+        return ScoreTable.of_rows(self.children, self.parents, scores, weights, 0.0)
 
     def log_priors(self, rows: torch.Tensor) -> torch.Tensor:
         return self.log_weights.take(rows) - self.scores.take(rows)
@@ -170,17 +174,3 @@ class ScoreTable:
     def edge_sums(self, row_weights: torch.Tensor) -> torch.Tensor:
         """Add each row's weight to its edges, giving a [nodes, nodes] matrix with row = parent."""
         return edge_sums(self.children, self.parents, row_weights, self.nodes)
-
-
-def _sorted(
-    children: torch.Tensor,
-    parents: torch.Tensor,
-    scores: torch.Tensor,
-    weights: torch.Tensor,
-    bound: float,
-) -> ScoreTable:
-    """Make a table of rows that come in any order."""
-    order = weights.argsort(descending=True, stable=True)
-    order = order[children[order].argsort(stable=True)]
-    starts = tuple(accumulate(torch.bincount(children).tolist(), initial=0))
-    return ScoreTable(starts, parents[order], scores[order], weights[order], bound)

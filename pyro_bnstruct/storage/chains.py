@@ -141,17 +141,23 @@ def _read_state(arrays: Arrays, entry: RunEntry, target: Target, sums: OrderSums
     table, rows, orders = target.table, arrays.tensor("rows"), arrays.optional("orders")
     starts, slots = rows.new_tensor(table.starts), arrays.tensor("slots")
     require_within(rows, starts[:-1], starts[1:])
-    if orders is None:
-        fits = sums is None and len(rows) == slots.numel()
-    else:
-        fits = sums is not None and torch.equal(sums.coded(sums.places(orders)), orders)
-        fits &= len(orders) == slots.numel()
-    if not fits:
+    if len(rows) != slots.numel() or not _orders_fit(orders, rows, slots, sums):
         raise ValueError("its chains do not fit their ladders")
     levels = slots.flatten().argsort() % slots.shape[1]
     ladders = Ladders(slots, levels, arrays.tensor("heading"), entry["parity"])
     cells = gaps.read_completions(arrays.within("completions"), target)
     return State(Chains(table, rows), ladders, orders, cells)
+
+
+def _orders_fit(
+    orders: torch.Tensor | None, rows: torch.Tensor, slots: torch.Tensor, sums: OrderSums | None
+) -> bool:
+    """Say whether every heated order is well formed, and allows the graph beside it."""
+    if orders is None or sums is None:
+        return orders is None and (sums is None or slots.shape[1] == 1)
+    if orders.shape != rows.shape or not torch.equal(sums.coded(sums.places(orders)), orders):
+        return False
+    return not (sums.codes[rows] & ~orders.sort(1).values)[slots[:, 1:]].any()
 
 
 def _read_tuning(arrays: Arrays, entry: RunEntry, table: ScoreTable) -> Tuning:

@@ -41,7 +41,7 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
         conditions=list(map(label_to_json, data.named.names)),
         settings=write_settings(settings, data, result.draws),
         mechanisms=write_mechanisms(arrays.within("mechanisms"), settings.mechanisms),
-        result=write_result(arrays, result.first_stage),
+        result=write_result(arrays, result.of_method),
         cautious=write_cautious(arrays.within("cautious"), result),
     )
     # A file that could not be read back must not replace one that can.

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,9 @@ def _from_5(header: Json, arrays: ByPath) -> None:
     settings.update(effort=1.0, score={"options": {}, "cell_priors": []} | settings["score"])
 
     for number, run in enumerate(_chain_runs(header)):
-        _run_from_5(run, arrays, f"chains/run{number}/")
+        _run_from_5(run, arrays, folder := f"chains/run{number}/")
+        if folder + "orders" in arrays:
+            _graphs_beside_orders(arrays, folder, header["chains"]["starts"])
     if "chains/gaps/terms/families" in arrays:
         arrays["chains/gaps/terms/parent_sets"] = arrays.pop("chains/gaps/terms/families")
 
@@ -93,6 +96,15 @@ def _run_from_5(run: Json, arrays: ByPath, folder: str) -> None:
     run["blocks_per_listing"] = 4 if gaps else 1
     if has_jumps and odds is not None:
         arrays[folder + "jump_odds"] = odds.astype(float)
+
+
+def _graphs_beside_orders(arrays: ByPath, folder: str, starts: list[int]) -> None:
+    """Give each heated order the sparsest graph. Up to version 5, only the cold level had one."""
+    sizes, slots = (arrays["chains/parents"] < len(starts) - 1).sum(1), arrays[folder + "slots"]
+    sparsest = [first + sizes[first:end].argmin() for first, end in pairwise(starts)]
+    rows = np.tile(sparsest, (slots.size, 1))
+    rows[slots[:, 0]] = arrays[folder + "rows"]
+    arrays[folder + "rows"] = rows
 
 
 def _chain_runs(header: Json) -> list[Json]:

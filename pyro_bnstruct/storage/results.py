@@ -19,7 +19,7 @@ from ..infer.settings import Settings
 from ..space.constraints import Constraints
 from .arrays import Arrays, require_within
 from .chains import read_checkpoint, read_precision, write_checkpoint, write_precision
-from .schema import CautiousEntry, GraphsEntry, RecordEntry, ResultEntry
+from .schema import GraphsEntry, RecordEntry, ResultEntry
 
 
 def write_result(arrays: Arrays, result: Result) -> ResultEntry:
@@ -72,20 +72,20 @@ def read_result(arrays: Arrays, entry: ResultEntry, data: Dataset, settings: Set
     )
 
 
-def write_cautious(arrays: Arrays, result: Result) -> CautiousEntry | None:
+def write_cautious(arrays: Arrays, result: Result) -> GraphsEntry | None:
     """Write the second stage of a result, if it has one."""
     if not isinstance(result, CautiousResult):
         return None
     write_precision(arrays, result.precision)
-    return CautiousEntry(**_write_graphs(arrays, result), sweeps=result.sweeps)
+    return _write_graphs(arrays, result)
 
 
-def read_cautious(arrays: Arrays, entry: CautiousEntry | None, first: Result) -> Result:
+def read_cautious(arrays: Arrays, entry: GraphsEntry | None, first: Result) -> Result:
     """Add any second stage to the result of the first."""
     if entry is None:
         return first
     common, precision = _read_graphs(arrays, entry, first.space.required), read_precision(arrays)
-    return CautiousResult(**common, textbook=first, precision=precision, sweeps=entry["sweeps"])
+    return CautiousResult(**common, beneath=first, precision=precision)
 
 
 def _write_graphs(arrays: Arrays, result: Result) -> GraphsEntry:

@@ -141,12 +141,6 @@ class ResultEntry(GraphsEntry):
     chains: ChainsEntry | None
 
 
-class CautiousEntry(GraphsEntry):
-    """The second stage, whose graphs are the posterior's. `result` then holds the first."""
-
-    sweeps: int
-
-
 class Header(TypedDict):
     format: str
     version: int
@@ -155,7 +149,8 @@ class Header(TypedDict):
     settings: SettingsEntry
     mechanisms: MechanismsEntry
     result: ResultEntry
-    cautious: CautiousEntry | None
+    cautious: GraphsEntry | None
+    """The graphs of the second stage, if there is one. `result` is then the method's own."""
 
 
 SCORE_OPTIONS: dict[str, tuple[str, ...]] = {

@@ -36,7 +36,8 @@ def test_more_halves_reach_a_precision_and_clear_the_doubt_about_too_few():
 
 
 def test_refitting_a_bagged_posterior_gives_the_one_bit_of_a_direction():
-    posterior = learn(pair(1000), method=bns.Bagged(resamples=4), score="bdeu")
+    """Without `shifts=False`, a shift of Y would explain one outcome in a hundred either way."""
+    posterior = learn(pair(1000), method=bns.Bagged(resamples=4), score="bdeu", shifts=False)
     gains = rank(posterior, 200, candidates=[{"X": 1}, {}], criterion="refit", simulations=8)
     assert gains["gain"].tolist() == pytest.approx([np.log(2), 0], abs=0.02)
 

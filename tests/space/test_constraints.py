@@ -42,7 +42,7 @@ def test_no_temperature_breaks_a_constraint():
     method = bns.HeatedMCMC(moves=moves, temperatures=[1, 0.1, 1e-4], draws=50, warmup=10)
     with pytest.warns(bns.ConvergenceWarning):
         found = learn(lopsided()[0].assign(K=0), method=method, **RULES)
-    checkpoint = found.result.first_stage.checkpoint
+    checkpoint = found.result.of_method.checkpoint
     (run,), target = checkpoint.runs, checkpoint.target
     for _ in range(30):
         run = sweep(run, target)

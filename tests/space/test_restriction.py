@@ -34,7 +34,7 @@ def test_a_limit_that_is_far_too_low_goes_where_that_is_affordable():
 
 def test_the_limit_rises_while_the_posterior_presses_against_it(monkeypatch):
     monkeypatch.setattr(restriction, "_PRESSED_HARD", 2)
-    found = learn(crowded())
+    found = learn(crowded(), directions="textbook")
     assert found.max_parents["vote"] >= 5 > min(found.max_parents.values())
     assert found.consensus().parents("vote") == ("v0", "v1", "v2", "v3", "v4")
     assert any("chosen automatically" in note for note in found.notes)
@@ -66,7 +66,7 @@ def test_a_limit_that_binds_is_reported_after_an_interrupted_run_goes_on(monkeyp
     monkeypatch.setattr("pyro_bnstruct.infer.widening._MOST_WIDENINGS", 0)
     with monkeypatch.context() as patch, pytest.warns(bns.ConvergenceWarning, match="interrupt"):
         patch.setattr("pyro_bnstruct.infer.mcmc.run.sweep", interrupt)
-        found = learn(crowded())
+        found = learn(crowded(), directions="textbook")
     with pytest.warns(bns.ConvergenceWarning, match="still bind at"):
         assert not bns.extend(found, progress=False).converged
 
@@ -77,11 +77,13 @@ def test_small_tables_have_no_limit_to_hide_a_parity_behind():
     assert found.notes == [] and found.edge_probs().to_numpy().sum() > 5
 
 
-def test_two_parents_that_act_only_jointly_are_found_among_many_coins():
+@pytest.mark.parametrize("directions", ["textbook", "cautious"])
+def test_two_parents_that_act_only_jointly_are_found_among_many_coins(directions):
     frame = noise(1000, 120)
     frame["v77"] = frame["v3"] ^ frame["v40"] ^ (np.random.default_rng(1).random(1000) < 0.05)
-    found, trio = learn(frame), ["v3", "v40", "v77"]
-    assert found.converged and any("candidate" in note for note in found.notes)
+    found, trio = learn(frame, directions=directions), ["v3", "v40", "v77"]
+    restricted = any("candidate" in note for note in found.notes)
+    assert found.converged and restricted == (directions == "textbook")
     assert found.edge_probs().loc[trio, trio].sum(axis=None) > 1.99
 
 

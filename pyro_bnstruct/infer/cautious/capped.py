@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
@@ -13,68 +14,63 @@ from ...space.problem import Problem
 from ...space.table import ScoreTable
 from ..exact.draws import draw_graphs
 from ..exact.sums import SubsetSums
-from ..mcmc.driver import sample_table
 from ..mcmc.generator import Generator
-from ..mcmc.method import HeatedMCMC
-from ..mcmc.result import ChainResult
 from .components import component_ranks
 from .links import Links
 from .orders import random_places
 from .space import near_space
 from .weights import capped_table
 
-# The parent sets that the second stage adds are pruned within this share of the tolerance, which
-# hardly adds to the first stage's error.
-_PRUNED_SHARE = 0.1
-
 
 class CappedPosterior:
-    """The posterior under capped weights, given the `links` of the textbook one in `space`.
+    """A problem's posterior under capped weights, in a given `space` or else one near its links.
 
     Its graphs need not fit the data, and serve only for their orders. Weighing the orders directly
     would favour the graphs that have many, and make a chain surely point away from its middle.
     """
 
-    def __init__(
-        self, problem: Problem, space: Constraints, links: Links, tolerance: float
-    ) -> None:
-        self._problem, self._first_space, self._tolerance = problem, space, tolerance
-        self._near = near_space(problem, space, links.probs)
-        with progress.shown(False):
-            odds = links.odds(problem).to(problem.data.device)
-        self.table = capped_table(problem, self._near, odds, tolerance)
-        self._ranks = component_ranks(problem.widest_space).to(self.table.device)
+    def __init__(self, problem: Problem, space: Constraints | None = None) -> None:
+        self.problem, self._given_space = problem, space
+        self._ranks = component_ranks(problem.widest_space).to(problem.data.device)
 
     @property
-    def space(self) -> Constraints:
-        """The edges and the numbers of parents that either stage allows."""
-        return self._first_space.joined(self._near)
-
-    def completed(self, table: ScoreTable) -> ScoreTable:
-        """Add to the first stage's table the parent sets that only other orders need."""
-        if self._first_space.covers(self._near):
-            return table
-        added = self._problem.final_table(self._near, _PRUNED_SHARE * self._tolerance, False)
-        return table.joined(added)
+    def leaves_directions_open(self) -> bool:
+        return bool(self._ranks.max() < self.problem.nodes - 1)
 
     @cached_property
-    def _sums(self) -> tuple[SubsetSums, torch.Tensor]:
-        progress.stage("Summing over graphs", 2 * 3**self.table.nodes)
-        sums = SubsetSums(self.table)
-        return sums, sums.row_probs()
+    def _links(self) -> Links:
+        return Links.of(self.problem)
 
-    def exact_places(self, count: int, generator: Generator) -> torch.Tensor:
-        """Draw the [count, nodes] places of independent orders, by exact sums over all graphs."""
-        rows = draw_graphs(*self._sums, count, generator.own)
-        return random_places(self.table.short_parents[rows], self._ranks, generator)
+    @cached_property
+    def space(self) -> Constraints:
+        return self._given_space or near_space(self.problem, self._links)
 
-    def sampled(self, method: HeatedMCMC, seed: int) -> ChainResult:
-        """Sample the graphs by MCMC."""
-        return sample_table(self.table, self._near, method, seed, self._problem.effort)
+    def table(self, tolerance: float, closed: bool = False) -> ScoreTable:
+        """Build the table of the capped weights, with the arguments of `Problem.table`."""
+        return capped_table(self.problem, self.space, self._links, tolerance, closed)
+
+    def exact_places(self, table: ScoreTable) -> Callable[[int, Generator], torch.Tensor]:
+        """Sum over all graphs of a capped table, and give a function that draws so many orders."""
+        progress.stage("Summing over graphs", 2 * 3**table.nodes)
+        sums = SubsetSums(table)
+        row_probs = sums.row_probs()
+
+        def drawn(count: int, generator: Generator) -> torch.Tensor:
+            rows = draw_graphs(sums, row_probs, count, generator.own)
+            return random_places(table.short_parents[rows], self._ranks, generator)
+
+        return drawn
 
     def places_of(
-        self, draws: GraphDraws, graphs: torch.Tensor, generator: Generator
+        self, draws: GraphDraws, count: int, generator: Generator, since: float = 0
     ) -> torch.Tensor:
-        """Draw the [graphs, nodes] places of an order for each of these drawn graphs."""
-        parents = draws.parents.short()[draws.set_indices(graphs)].to(self.table.device)
-        return random_places(parents, self._ranks, generator)
+        """Draw the [orders, nodes] places of at least `count` orders, from some capped graphs.
+
+        The graphs are evenly spread over the run, after its first share `since`. The ladders take
+        turns as in `draws`, and a graph gives several orders if there are too few.
+        """
+        length, each = max(1, len(draws) // draws.ladders), -(-count // draws.ladders)
+        times = (length * (since + (1 - since) * (torch.arange(each) + 0.5) / each)).long()
+        graphs = (times[:, None] * draws.ladders + torch.arange(draws.ladders)).flatten()
+        parents = draws.parents.short()[draws.set_indices(graphs % len(draws))]
+        return random_places(parents.to(self._ranks.device), self._ranks, generator)

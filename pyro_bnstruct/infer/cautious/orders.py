@@ -6,25 +6,32 @@ import torch
 from torch.nn.functional import pad
 
 from ...graph.paths import longest_paths
+from ...threads import in_parallel
 from ..mcmc.generator import Generator
 
 # This many Gibbs sweeps move most nodes several times, which is enough to forget the start.
 _SWEEPS = 16
-# To bound the memory, at most this many nodes of all graphs are ordered at once.
-_CHUNK = 1 << 18
+# At most this many nodes of all graphs are ordered at once, so that they stay in the cache.
+_CHUNK = 1 << 15
 
 
 def random_places(parents: torch.Tensor, ranks: torch.Tensor, generator: Generator) -> torch.Tensor:
     """Draw an order for each graph, nearly uniformly among those that follow its edges.
 
-    `parents` is [graphs, nodes, width], and the result has the [graphs, nodes] places. Nodes of a
-    lower rank come first, and no edge may lead to a lower rank.
+    `parents` is [graphs, nodes, width], and the result has the int16 [graphs, nodes] places. Nodes
+    of a lower rank come first, and no edge may lead to a lower rank.
     """
-    nodes, times = len(ranks), []
-    for part in parents.split(max(1, _CHUNK // nodes)):
-        of_its_rank = pad(ranks, (0, 1))[part.long()] == ranks[:, None]
-        times.append(_random_times(part.long().where(of_its_rank, nodes), generator))
-    return (ranks + torch.cat(times)).argsort(1).argsort(1)
+    nodes, parts = len(ranks), parents.split(max(1, _CHUNK // len(ranks)))
+
+    def placed(job: tuple[torch.Tensor, int]) -> torch.Tensor:
+        part, own = job[0].long(), Generator(job[1], 0, parents.device)
+        part = part[..., : max(1, int((part < nodes).flatten(0, 1).any(0).sum()))]
+        of_its_rank = pad(ranks, (0, 1))[part] == ranks[:, None]
+        times = _random_times(part.where(of_its_rank, nodes), own)
+        return (ranks + times).argsort(1).argsort(1).short()
+
+    seeds = generator.shared.integers(2**63, size=len(parts)).tolist()
+    return torch.cat(in_parallel(placed, zip(parts, seeds, strict=True)))
 
 
 def _random_times(parents: torch.Tensor, generator: Generator) -> torch.Tensor:

@@ -1,57 +1,56 @@
-"""The parent sets of the second stage.
-
-Automatic limits suit the textbook directions. In another order a node needs its children as
-parents too, and a limit that forbade that would orient arrows by itself.
-"""
+"""The parent sets that both stages list. The second stage also reaches those that are left out."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from ...space.constraints import Constraints
 from ...space.problem import Problem
-from .components import component_ranks
+from ..mcmc.thresholds import FEW_CANDIDATES
+from .links import WHOLE_TABLE, Links, usual_limit, whole_space
 
-# The capped weights cover this many likeliest parents of each node. Further ones are seldom
-# linked to it, and so say little about its place. Each one more doubles the parent sets.
-_CANDIDATES = 13
 # Another order can join two nodes that share a child, and less often two that share any neighbour.
 # They count this much against a link.
 _CO_PARENT, _TWO_STEPS = 0.5, 0.1
-# A node has room for all the links that it has with this probability, and for so many such joins.
+# A node keeps room for all the links that it has with this probability, and for so many such joins.
 _LIKELY, _SPARE_PARENTS = 0.3, 2
-# Limits rise as far as this many units of work can score, and to at most this many parent sets.
-_WORK, _MOST_SETS = 2.0, 400_000
+# The lists are as long as this many units of work can score, and hold at most this many sets.
+_WORK, _MOST_SETS = 4.0, 400_000
 
 
-def near_space(problem: Problem, first: Constraints, probs: torch.Tensor) -> Constraints:
+def near_space(problem: Problem, links: Links) -> Constraints:
     """Choose candidates and limits under which every order can express the likely links.
 
-    `first` is the space of the textbook posterior, and `probs` has its edge probabilities. A node
-    whose place the constraints fix needs no further parent sets, and gets only its required ones.
+    Each node gets the sets of its likeliest parents. Where those are too many to score, it first
+    gives up the candidates that it is unlikely to need, and then the largest sets.
     """
-    widest, links = problem.widest_space, probs + probs.T
-    co_parents, two_steps = (probs @ probs.T).clamp(max=1), (links @ links).clamp(max=1)
-    merit = (links + _CO_PARENT * co_parents + _TWO_STEPS * two_steps).numpy()
-    allowed = widest.required.copy()
-    ranks = component_ranks(widest)
-    for node in (torch.bincount(ranks)[ranks] > 1).nonzero()[:, 0].tolist():
-        options = widest.optional(node)
-        allowed[options[np.argsort(-merit[options, node], kind="stable")[:_CANDIDATES]], node] = (
-            True
-        )
+    if problem.nodes <= WHOLE_TABLE:
+        return whole_space(problem)
+    widest, probs = problem.widest_space, links.probs
+    linked = probs + probs.T
+    co_parents, two_steps = (probs @ probs.T).clamp(max=1), (linked @ linked).clamp(max=1)
+    merit = (linked + _CO_PARENT * co_parents + _TWO_STEPS * two_steps).numpy()
+    optional = widest.allowed & ~widest.required
+    ranks = _descending_ranks(np.where(optional, merit, -1))
+    needed = (optional & (merit > _LIKELY)).sum(0) + _SPARE_PARENTS
 
-    wanted = np.minimum(
-        (allowed & (links > _LIKELY).numpy()).sum(0) + _SPARE_PARENTS, widest.limits
-    )
+    limits = np.maximum(usual_limit(problem), needed + widest.required.sum(0))
+    widest = replace(widest, limits=np.minimum(widest.limits, limits))
+
     budget = problem.effort * _WORK / max(problem.work, _WORK / _MOST_SETS)
-    for most in range(wanted.max(), -1, -1):
-        space = replace(
-            widest, allowed=allowed, limits=np.maximum(first.limits, wanted.clip(max=most))
-        )
+    for least in range(FEW_CANDIDATES, -1, -1):
+        counts = needed.clip(least, FEW_CANDIDATES)
+        space = replace(widest, allowed=widest.required | (optional & (ranks < counts)))
+        if sum(space.set_counts()) <= budget:
+            return space
+    for room in range(FEW_CANDIDATES, 0, -1):
+        space = replace(space, limits=np.minimum(space.limits, widest.required.sum(0) + room))
         if sum(space.set_counts()) <= budget:
             break
     return space
+
+
+def _descending_ranks(merit: np.ndarray) -> np.ndarray:
+    return np.argsort(-merit, axis=0, kind="stable").argsort(0)

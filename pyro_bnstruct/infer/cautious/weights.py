@@ -17,11 +17,13 @@ import math
 import torch
 from torch.nn.functional import pad
 
+from ... import progress
 from ...data.dataset import Dataset
 from ...graph.parent_sets import node_keys, parent_set_keys
 from ...space.constraints import Constraints
 from ...space.problem import Problem
 from ...space.table import ScoreTable
+from .links import Links
 
 # Observation gives a direction the evidence of about this many rows. With more, the sure arrows
 # that real tables gain point backwards in time nearly as often as forwards.
@@ -29,6 +31,12 @@ TRUSTED_ROWS = 70.0
 # A variable that mostly has one value learns little from each row. So it counts this many rows for
 # each that has another value, and rare events keep their evidence.
 ROWS_PER_RARE_VALUE = 2.0
+# Where clusters of variables nearly determine one another, even those few rows hold hundreds of
+# nats, and misfit orients nearly every link. A table counts as tight once the mean variable has
+# this many nats within such a cluster, which the sparse benchmark networks stay well below.
+TIGHT_NATS = 60.0
+# However tight the table, its links keep this much of their log odds.
+LEAST_WEIGHT = 0.3
 
 
 def shares(data: Dataset) -> torch.Tensor:
@@ -41,18 +49,33 @@ def shares(data: Dataset) -> torch.Tensor:
 
 
 def capped_table(
-    problem: Problem, space: Constraints, odds: torch.Tensor, tolerance: float
+    problem: Problem, space: Constraints, links: Links, tolerance: float, closed: bool
 ) -> ScoreTable:
-    """Build the pruned table of the capped weights, given the [parent, child] log odds of edges."""
+    """Build the pruned table of the capped weights.
+
+    In a tight table the links' log odds are multiplied by a weight below 1, and the shares by its
+    square. That is the same for all variables, because unequal factors would orient arrows.
+    """
     table, (sets, _) = problem.table(space, 0), problem.scored_sets(space)
-    weights, scores = _capped(table, shares(problem.data), odds), []
+    own_shares, scores = shares(problem.data), []
+    weight = _tightness_weight(table, own_shares, links)
+    with progress.shown(False):
+        odds = links.odds(problem, weight).to(table.device)
+    weights = _capped(table, weight**2 * own_shares, odds)
     for node, own in enumerate(sets):
         child = torch.tensor(node, device=table.device)
         rows = table.index.find(parent_set_keys(child, own.members, table.nodes))
         # The capped weights hold the prior, which building a table adds to the scores.
         prior = problem.prior.log_weights(child, own.members)
         scores.append(weights[rows].where(rows >= 0, -math.inf) - prior)
-    return ScoreTable.build(sets, scores, problem.prior, tolerance)
+    return ScoreTable.build(sets, scores, problem.prior, tolerance, closed)
+
+
+def _tightness_weight(table: ScoreTable, shares: torch.Tensor, links: Links) -> float:
+    """Compare `TIGHT_NATS` with what the best parents gain, for the nodes in triangles of links."""
+    gains = table.scores[list(table.starts[:-1])] - table.scores[table.sparsest_graph()]
+    nats = float(((shares * gains).cpu() * links.triangles.clamp(max=1)).mean())
+    return max(LEAST_WEIGHT, TIGHT_NATS / max(nats, TIGHT_NATS))
 
 
 def _capped(table: ScoreTable, shares: torch.Tensor, odds: torch.Tensor) -> torch.Tensor:

@@ -26,14 +26,12 @@ class ExactResult(Result):
     """Exact edge probabilities and the log evidence, beside independent draws.
 
     `log_evidence` is under the normalised prior: the prior weights divided by
-    exp(`log_prior_total`). `row_probs` has the probability of each row of the score table, for a
-    second stage. It is not saved.
+    exp(`log_prior_total`).
     """
 
     exact_edge_probs: torch.Tensor
     log_evidence: float
     log_prior_total: float
-    row_probs: torch.Tensor | None = None
 
     def edge_probs(self) -> torch.Tensor:
         return self.exact_edge_probs
@@ -41,8 +39,8 @@ class ExactResult(Result):
     def edge_errors(self) -> torch.Tensor:
         return torch.zeros_like(self.exact_edge_probs)
 
-    def details(self) -> list[str]:
-        return [*super().details(), f"Log evidence: {self.log_evidence:.3f}"]
+    def method_details(self) -> list[str]:
+        return [f"Log evidence: {self.log_evidence:.3f}"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +74,10 @@ class Exact(Method):
         tolerance = real_number("tolerance", self.tolerance, zero=True, below=1)
         object.__setattr__(self, "tolerance", tolerance)
 
+    @property
+    def ladders(self) -> int:
+        return min(_GROUPS, self.draws)
+
     def drawing(self, count: int) -> Exact:
         return replace(self, draws=count)
 
@@ -92,7 +94,7 @@ class Exact(Method):
         space, narrowed = settled_space(problem, child_seed(seed, 0))
         table, prior = problem.table(space, self.tolerance), problem.prior_table(space)
         problem.forget_scores()
-        ladders = min(_GROUPS, self.draws)
+        ladders = self.ladders
         count = math.ceil(self.draws / ladders) * ladders
         progress.stage("Summing over graphs", 3 * 3**table.nodes)
         with torch.inference_mode():
@@ -111,6 +113,5 @@ class Exact(Method):
             exact_edge_probs=table.edge_sums(row_probs).clamp(max=1).cpu(),
             log_evidence=sums.log_total - log_prior_total,
             log_prior_total=log_prior_total,
-            row_probs=row_probs.cpu(),
         )
         return with_space_doubts(found, [(problem, found.draws)]) if narrowed else found

@@ -89,7 +89,7 @@ def with_jumps(
 
 
 def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
-    """Add a first ladder of orders, which sums over each node's likeliest parents.
+    """Add moves of orders, which sum over each node's likeliest parents.
 
     The result is None if there are too many nodes, or no room for the required parents.
     """
@@ -104,9 +104,12 @@ def with_orders(tuning: Tuning, table: ScoreTable) -> Tuning | None:
     merit = (merit + merit.T).where(merit > 0, 0)
     merit = merit + thresholds.REQUIRED_MERIT * table.edge_shares(required[None]).T
     merits, candidates = merit.topk(size)
-    sums = OrderSums(table, candidates.where(merits > 0, nodes))
-    betas = np.geomspace(1, boiling_point(table), thresholds.FIRST_LEVELS)
-    return replace(tuning, betas=betas, order_sums=sums)
+    return replace(tuning, order_sums=OrderSums(table, candidates.where(merits > 0, nodes)))
+
+
+def has_few_candidates(table: ScoreTable) -> bool:
+    possible = table.edge_sums(torch.ones_like(table.scores)) > 0
+    return bool(possible.sum(0).max() <= thresholds.FEW_CANDIDATES)
 
 
 def respaced(tuning: Tuning, swap_rates: np.ndarray) -> Tuning:
@@ -115,3 +118,12 @@ def respaced(tuning: Tuning, swap_rates: np.ndarray) -> Tuning:
     levels = 1 + math.ceil(rejections.sum() / thresholds.SWAP_REJECTION)
     levels = min(max(levels, thresholds.FEWEST_LEVELS), thresholds.MOST_LEVELS)
     return replace(tuning, betas=evenly_spaced(tuning.betas, rejections, levels))
+
+
+def hotter(tuning: Tuning, table: ScoreTable) -> Tuning:
+    """Add levels at the hot end of a ladder, unless it is at the boiling point already."""
+    hottest, levels = tuning.betas[-1], thresholds.FIRST_LEVELS - 1
+    if hottest <= boiling_point(table) or len(tuning.betas) + levels > thresholds.MOST_LEVELS:
+        return tuning
+    added = hottest * np.geomspace(1, thresholds.FIRST_HOTTEST, levels)[1:]
+    return replace(tuning, betas=np.append(tuning.betas, added))

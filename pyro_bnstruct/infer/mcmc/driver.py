@@ -17,17 +17,21 @@ from ...space.constraints import Constraints
 from ...space.table import ScoreTable
 from . import stopping
 from .exact_finish import checked, finish_exactly
+from .precision import EdgePrecision
 from .record import recorded
 from .result import ChainResult, Checkpoint
 from .run import ChainRun, Limits, advance
 from .settings import ChainSettings
 from .target import Target
-from .thresholds import LEAST_DRAWS_PER_LADDER
+from .thresholds import LEAST_DRAWS_PER_LADDER, LEAST_GROWTH, LEAST_JUDGED_GROWTH
 from .verdict import more_draws_help
 from .warmup import first_run, warm_up
 
 # Draws times variables may not exceed this, which bounds the memory of the stored graphs.
 MAX_STORED_CELLS = 1 << 27
+
+Judge = Callable[[ChainResult], EdgePrecision]
+"""Gives the precision that a run is held to, where its own graphs are only a means."""
 
 
 def first_checkpoint(
@@ -35,16 +39,17 @@ def first_checkpoint(
     space: Constraints,
     settings: ChainSettings,
     seed: int,
-    narrowed: bool = False,
     start: torch.Tensor | None = None,
 ) -> Checkpoint:
     runs = tuple(
         first_run(target.table, settings, child_seed(seed, i)) for i in range(settings.runs)
     )
-    return Checkpoint(target, space, narrowed, start, seed, runs)
+    return Checkpoint(target, space, False, start, seed, runs)
 
 
-def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
+def sample(
+    checkpoint: Checkpoint, settings: ChainSettings, judge: Judge | None = None
+) -> ChainResult:
     """Go on until a stopping rule of `settings` holds, or the user interrupts."""
     check_draw_count(settings.draws, checkpoint.target.table.nodes)
     if checkpoint.exact_draws:
@@ -63,6 +68,9 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
             if any(run.interrupted for run in checkpoint.runs):
                 raise KeyboardInterrupt
             found, slowest = assessed(checkpoint, settings), _slowest(checkpoint)
+            growth = LEAST_GROWTH
+            if judge and (precision := judge(found)) is not found.precision:
+                found, growth = found.judged_by(precision, settings), LEAST_JUDGED_GROWTH
             if settings.draws:
                 finished = len(slowest.draws) >= length
             else:
@@ -71,7 +79,7 @@ def sample(checkpoint: Checkpoint, settings: ChainSettings) -> ChainResult:
                 return _vouched(found, checkpoint, settings)
             if cause := limits.reached(slowest):
                 break
-            checkpoint, length = stopping.next_look(checkpoint, found, settings, limits)
+            checkpoint, length = stopping.next_look(checkpoint, found, settings, limits, growth)
         if stopping.may_finish_exactly(checkpoint, settings):
             return finish_exactly(checkpoint, settings)
     except KeyboardInterrupt:

@@ -29,6 +29,10 @@ class Generator:
     def uniform(self, *shape: int) -> torch.Tensor:
         return uniform(self.own, *shape)
 
+    def seeds(self, count: int) -> torch.Tensor:
+        """Draw so many seeds for `hashed_uniform`."""
+        return torch.randint(2**63 - 1, (count,), generator=self.own, device=self.own.device)
+
     def choose(self, log_probs: torch.Tensor) -> torch.Tensor:
         """Draw one column for each row, as [chains, 1]. A row of NaN gets the first column."""
         return pick(log_probs.exp().nan_to_num(0), self.uniform(len(log_probs), 1))

@@ -2,79 +2,63 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
-from ...space.table import ScoreTable
 from . import adaptation, thresholds
-from .chains import Chains
-from .orders.exchange import RandomSort
+from .orders.sorting import sorted_places
+from .orders.sums import PARTS
 from .run import ChainRun, Limits, advance
 from .settings import ChainSettings
 from .state import State
 from .stragglers import recalled
 from .target import Target
-from .tuning import EXCHANGE
 
 
 def with_order_ladders(
     cold: ChainRun, target: Target, limits: Limits, settings: ChainSettings
 ) -> ChainRun:
-    """Put a ladder of orders beside each graph, unless the two would hardly ever exchange."""
-    table = target.table
-    ladders = settings.ladders or thresholds.LEAST_LADDERS
+    """Put a ladder of orders above each graph, unless the orders can move hardly any of them."""
+    table, generator = target.table, cold.spare_generator()
     if limits.reached(cold) or settings.fixed_betas:
         return cold
-    tuning = adaptation.with_orders(cold.tuning, table)
-    if tuning is None or tuning.order_sums is None:
+    tuning = cold.tuning if cold.tuning.order_sums else adaptation.with_orders(cold.tuning, table)
+    if tuning is None or (sums := tuning.order_sums) is None:
         return cold
-    graphs = cold.state.graphs[torch.arange(ladders) % len(cold.state.chains)]
-    places = RandomSort(Chains(table, graphs[:, 0])).draw(cold.spare_generator())
-    orders = tuning.order_sums.coded(places)[:, None].expand(-1, len(tuning.betas), -1)
-    run = settled_on_ladder(cold.restarted(State.at(table, graphs, orders), tuning), target, limits)
-    if _trades(run):
-        return run
-    return run.restarted(recalled(cold, table) or cold.state, cold.tuning)
-
-
-def _unstranded(run: ChainRun, table: ScoreTable, orders: torch.Tensor) -> torch.Tensor:
-    """Replace each graph by one drawn under its cold order, if that one is much better.
-
-    A graph with few topological orders is seldom exchanged, however poor it is.
-    """
-    assert run.tuning.order_sums is not None
-    own = run.state.chains.rows
-    offered = run.tuning.order_sums.draw_graphs(run.spare_generator(), orders)
-    gain = (table.log_weights[offered] - table.log_weights[own]).sum(1, keepdim=True)
-    return offered.where(gain > thresholds.STRANDED_NATS, own)[:, None]
-
-
-def _trades(run: ChainRun) -> bool:
-    """Say whether graphs and orders exchange often enough to keep the ladder.
-
-    The first round always passes, because it may hold graphs that `_unstranded` will replace.
-    """
-    rate = run.tally.acceptance().get(EXCHANGE)
-    return (
-        rate is None
-        or len(run.draws) <= thresholds.FIRST_HEATED_ROUND
-        or rate[0] >= thresholds.LEAST_EXCHANGE
-    )
+    rows = cold.state.chains.rows
+    if (sums.codes[rows] >= 0).all(1).double().mean() < thresholds.LEAST_COVERED:
+        return cold.restarted(recalled(cold, table))
+    rows = rows[torch.arange(settings.ladders or thresholds.LEAST_LADDERS) % len(rows)]
+    orders = sums.coded(sorted_places(table, rows, generator))
+    graphs = sums.drawn(orders.sort(1).values, generator.uniform(*rows.shape, PARTS))
+    betas = np.geomspace(1, thresholds.FIRST_HOTTEST, thresholds.FIRST_LEVELS)
+    levels = (own[:, None].expand(-1, len(betas), -1) for own in (sums.table_rows(graphs), orders))
+    run = cold.restarted(State.at(table, *levels), replace(tuning, betas=betas))
+    return settled_on_ladder(run, target, limits)
 
 
 def settled_on_ladder(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
     """Run rounds of growing length until the ladders agree. A ladder of orders is also respaced."""
     table, sweeps = target.table, thresholds.FIRST_HEATED_ROUND
-    while len((run := advance(run, target, sweeps, limits)).draws) == sweeps and _trades(run):
+    while len((run := advance(run, target, sweeps, limits)).draws) == sweeps:
         found, state = run.precision(), run.state
         tuned = sweeps > thresholds.FIRST_HEATED_ROUND and run.tally.round_trips.sum() > 0
         if (tuned and not found.largest_r_hat > thresholds.MIXING_R_HAT) or limits.reached(run):
             break
-        tuning = adaptation.retuned(run.tuning, run.state.chains, found)
+        moved = state if state.orders is None else state.cold
+        tuning = adaptation.retuned(run.tuning, moved.chains, found)
         if state.orders is not None:
             tuning = adaptation.respaced(tuning, run.tally.swap_rates())
-            nearest = np.abs(np.log(tuning.betas[:, None] / run.tuning.betas)).argmin(1)
-            orders = state.orders[state.ladders.slots[:, nearest]]
-            state = State.at(table, _unstranded(run, table, orders[:, 0]), orders)
+            if (
+                found.largest_r_hat > thresholds.TRAPPED_R_HAT
+                and sweeps > thresholds.FIRST_HEATED_ROUND
+            ):
+                tuning = adaptation.hotter(tuning, table)
+            # The cold graph may have left its order, so it stays cold.
+            distances = np.abs(np.log(tuning.betas[1:, None] / run.tuning.betas[1:]))
+            chains = state.ladders.slots[:, np.append(0, 1 + distances.argmin(1))]
+            state = State.at(table, state.chains.rows[chains], state.orders[chains])
         run, sweeps = run.restarted(state, tuning), int(sweeps * thresholds.ROUND_GROWTH)
     return run

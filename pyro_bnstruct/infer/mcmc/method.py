@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
 
+from ... import compiled
 from ...checks import unknown
 from ...graph.dag import DAG
 from ...seeds import child_seed
+from ...space.constraints import Constraints
 from ...space.problem import Problem
-from ...space.table import ScoreTable
 from ..climb import best_graph
 from ..result import Extension, Method, Result
 from ..widening import JUDGED_TABLES, settled_space, with_space_doubts
-from . import compiled
-from .driver import check_draw_count, first_checkpoint, sample
+from .driver import Judge, check_draw_count, first_checkpoint, sample
 from .gaps.target import GapTarget
 from .moves.own import MoveFunction, name_of
 from .result import ChainResult, Checkpoint
@@ -81,19 +80,23 @@ class HeatedMCMC(ChainSettings, Method):
         self, problem: Problem, seed: int, result: Result, more: Extension
     ) -> tuple[HeatedMCMC, ChainResult]:
         """Continue the chains where they stopped. A file without chains needs a new warm-up."""
+        assert isinstance(result, ChainResult)
+        method = self.going_on(problem, result, more)
+        return method, method.resumed(problem, result.checkpoint or method.prepared(problem, seed))
+
+    def going_on(self, problem: Problem, result: Result, more: Extension) -> HeatedMCMC:
+        """Give the settings under which a result is extended."""
         max_sweeps = more.max_sweeps
         if max_sweeps is None and more.time_limit is None and (self.max_sweeps or self.time_limit):
             # The user's limit ruled out exact draws. Keeping some limit continues to rule them out.
             max_sweeps = math.ceil(problem.effort * MOST_SWEEPS)
-        method = replace(
+        return replace(
             self,
             draws=None if more.draws is None else len(result.draws) + more.draws,
             precision=self.precision if more.precision is None else more.precision,
             max_sweeps=max_sweeps,
             time_limit=more.time_limit,
         )
-        assert isinstance(result, ChainResult)
-        return method, method.resumed(problem, result.checkpoint or method.prepared(problem, seed))
 
     def with_own_moves(self, functions: Iterable[MoveFunction]) -> HeatedMCMC:
         """Replace each of the user's own moves by the function of the same name."""
@@ -107,27 +110,37 @@ class HeatedMCMC(ChainSettings, Method):
 
     def prepared(self, problem: Problem, seed: int) -> Checkpoint:
         """Choose the space, score it, and find the start."""
-        check_draw_count(self.draws, problem.nodes)
-        make_target = self._target_maker(problem)
+        self.check(problem)
+        space, narrowed = settled_space(problem, child_seed(seed, _SPACE_SEED))
+        table = problem.final_table(space, self.tolerance, self.needs_subsets)
+        target = (
+            Target.of(table) if problem.joint is None else GapTarget.under(problem.joint, table)
+        )
+        return replace(self.started(problem, target, space, seed), narrowed=narrowed)
+
+    def started(
+        self, problem: Problem, target: Target, space: Constraints, seed: int
+    ) -> Checkpoint:
+        """Set up the runs on a target, at the start that the user chose."""
         start: np.ndarray | None = None
         if isinstance(self.start, DAG):
             start = self.start.matrix(problem.data.nodes)
-            if violation := problem.stated.violation(start, problem.data.nodes):
-                raise ValueError(f"The start breaks a constraint: {violation}. Change one of them.")
-        space, narrowed = settled_space(problem, child_seed(seed, _SPACE_SEED))
-        table = problem.final_table(space, self.tolerance, closed="block" not in self.moves)
-        if self.start == "hill_climb":
+        elif self.start == "hill_climb":
             start = best_graph(problem, _CLIMBS, child_seed(seed, _START_SEED))
         problem.forget_scores()
-        rows = None if start is None else table.heaviest_subsets(torch.from_numpy(start))
-        target, seed = make_target(table), child_seed(seed, _CHAIN_SEED)
-        checkpoint = first_checkpoint(target, space, self, seed, narrowed, rows)
+        rows = None if start is None else target.table.heaviest_subsets(torch.from_numpy(start))
+        checkpoint = first_checkpoint(target, space, self, child_seed(seed, _CHAIN_SEED), rows)
         return replace(checkpoint, effort=problem.effort)
 
-    def _target_maker(self, problem: Problem) -> Callable[[ScoreTable], Target]:
-        """Choose the kind of target, before any work is spent on its table."""
+    def check(self, problem: Problem) -> None:
+        """Refuse a problem that these settings do not suit, before any work is spent on it."""
+        check_draw_count(self.draws, problem.nodes)
+        if isinstance(self.start, DAG):
+            nodes = problem.data.nodes
+            if violation := problem.stated.violation(self.start.matrix(nodes), nodes):
+                raise ValueError(f"The start breaks a constraint: {violation}. Change one of them.")
         if problem.joint is None:
-            return Target.of
+            return
         if problem.joint.score is not problem.score:
             raise ValueError(
                 "The data have missing cells, which are sampled under score='mixed' (the default), "
@@ -140,14 +153,15 @@ class HeatedMCMC(ChainSettings, Method):
                 "Leave out `temperatures`."
             )
         compiled.required()
-        return partial(GapTarget.under, problem.joint)
 
-    def resumed(self, problem: Problem, checkpoint: Checkpoint) -> ChainResult:
+    def resumed(
+        self, problem: Problem, checkpoint: Checkpoint, judge: Judge | None = None
+    ) -> ChainResult:
         """Continue sampling under these stopping rules and moves. The checkpoint is not changed."""
         if checkpoint.narrowed:
             # The check of the space needs the score. If that is absent, say so before sampling.
             problem.local(torch.tensor([0]), torch.tensor([[problem.nodes]]))
-        found = sample(replace(self._fitted(checkpoint), effort=problem.effort), self)
+        found = sample(replace(self._fitted(checkpoint), effort=problem.effort), self, judge)
         found = replace(found, checkpoint=found.checkpoint and self._fitted(found.checkpoint))
         return self.judged(found, problem)
 

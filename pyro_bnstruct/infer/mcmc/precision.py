@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from ...graph.draws import GraphDraws
-from .thresholds import RARE_EDGE
+from .thresholds import MAX_R_HAT, RARE_EDGE
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,17 @@ class EdgePrecision:
         """Describe the edge frequencies of independent draws. Exact ones have infinitely many."""
         ones, se = torch.ones_like(probs), (probs * (1 - probs) / count).sqrt()
         return cls(probs, se, count * ones, ones, 0 * ones)
+
+    def no_better_than(self, other: EdgePrecision) -> EdgePrecision:
+        """Keep these probabilities, and give each edge the worse of the two sets of errors."""
+        return replace(
+            self,
+            se=self.se.maximum(other.se),
+            ess=self.ess.minimum(other.ess),
+            r_hat=self.telling_r_hat.maximum(other.telling_r_hat),
+            # A rare edge is exempt from R-hat, unless its dissent is high.
+            dissent=self.dissent.masked_fill(other.telling_r_hat > MAX_R_HAT, 1),
+        )
 
     @property
     def largest_se(self) -> float:

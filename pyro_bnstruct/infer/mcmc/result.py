@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -71,6 +71,13 @@ class ChainResult(Result):
             checkpoint=checkpoint,
         )
 
+    def judged_by(self, precision: EdgePrecision, settings: ChainSettings) -> ChainResult:
+        """Judge the run again, by the precision of what is made from its draws."""
+        assert self.checkpoint is not None
+        scouts = [run.scouts for run in self.checkpoint.runs]
+        doubts = doubts_about(precision, self.records, scouts, settings)
+        return replace(self, precision=precision, doubts=doubts)
+
     def edge_errors(self) -> torch.Tensor:
         return self.precision.se
 
@@ -93,12 +100,11 @@ class ChainResult(Result):
     def verdict(self) -> list[str]:
         return super().verdict() or ["Converged."]
 
-    def details(self) -> list[str]:
+    def method_details(self) -> list[str]:
         precision, by_lag = self.precision, enumerate(self.autocorrelation(10))
         lags = [f"lag {lag} {value:.2f}" for lag, value in by_lag if lag in (1, 2, 5, 10)]
         common = (precision.probs - 0.5).abs() < thresholds.ESS_WITHIN
         return [
-            *super().details(),
             f"Score autocorrelation: {', '.join(lags)}",
             f"Edges: largest standard error {precision.largest_se:.4f}, largest R-hat "
             f"{precision.largest_r_hat:.3f}, smallest effective sample size "

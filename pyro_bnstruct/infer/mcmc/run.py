@@ -83,13 +83,8 @@ class ChainRun:
         return Generator(child_seed(self.seed), self.sweeps, self.state.chains.rows.device)
 
     def snapshot(self, target: Target) -> Draw:
-        """Record the cold graphs and every level's score. A heated order gives its log weight."""
-        state, graphs = self.state, self.state.graphs
-        scores = target.scores(state)
-        if state.orders is not None and (sums := self.tuning.order_sums):
-            hotter = sums.look_up(state.orders[state.ladders.slots[:, 1:]]).sum(2)
-            scores = torch.cat([scores, hotter], 1)
-        return graphs[:, 0].int(), scores
+        """Record the cold graphs and every level's score."""
+        return self.state.graphs[:, 0].int(), target.scores(self.state)
 
 
 @dataclass(frozen=True)
@@ -139,10 +134,9 @@ def sweep(run: ChainRun, target: Target) -> ChainRun:
 def advance(run: ChainRun, target: Target, length: float, limits: Limits) -> ChainRun:
     """Sweep until every ladder has `length` draws, a limit is reached, or the user interrupts."""
     try:
-        with target.threads():
-            while len(run.draws) < length and not limits.reached(run):
-                run = sweep(run, target)
-                progress.advance()
+        while len(run.draws) < length and not limits.reached(run):
+            run = sweep(run, target)
+            progress.advance()
     except KeyboardInterrupt:
         return replace(run, interrupted=True)
     return run

@@ -12,7 +12,7 @@ from ...graph.dag import DAG
 from .moves import MOVES
 from .moves.base import Move
 from .moves.own import OwnMove, name_of
-from .tuning import ANNEALED_JUMP, CELLS, EXACT, EXCHANGE, JUMP, ORDER
+from .tuning import ANNEALED_JUMP, CELLS, EXACT, JUMP, ORDER
 
 # These refuse, before any memory is allocated, far more temperatures or chains than a run needs.
 MAX_LEVELS = 256
@@ -72,6 +72,15 @@ class ChainSettings:
         return self == type(self)(**wanted)
 
     @property
+    def has_default_moves(self) -> bool:
+        return list(self.moves) == ["block"]
+
+    @property
+    def needs_subsets(self) -> bool:
+        """Whether the table must keep every subset of its sets, for the moves to reach them all."""
+        return "block" not in self.moves
+
+    @property
     def mix(self) -> dict[str, tuple[Move, float]]:
         """Each move and its weight, by name."""
         return {
@@ -92,7 +101,7 @@ class ChainSettings:
 def _checked_moves(moves: Moves) -> Moves:
     if not isinstance(moves, Mapping):
         raise ValueError(f"moves must be a dict of move: weight, not {moves!r}.")
-    taken = {*MOVES, JUMP, ORDER, EXCHANGE, EXACT, CELLS, ANNEALED_JUMP}
+    taken = {*MOVES, JUMP, ORDER, EXACT, CELLS, ANNEALED_JUMP}
     for move, weight in moves.items():
         if callable(move):
             if name_of(move) in taken:

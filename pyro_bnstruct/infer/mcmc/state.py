@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -27,8 +27,9 @@ class ExtraState(Protocol):
 class State:
     """The graphs, temperatures and any further state of all chains.
 
-    The ladders heat either the graphs of `chains`, or else `orders`, which are [chains, nodes] as
-    `OrderSums` codes them. A ladder of orders has one unheated graph beside it.
+    The ladders heat the graphs of `chains`, unless there are `orders`. Then they heat the order of
+    each graph, and the moves of graphs apply only to the cold level. Orders are [chains, nodes], as
+    `OrderSums` codes them.
 
     `extra` is whatever else the target gives each chain. Such chains are not heated.
     """
@@ -42,8 +43,8 @@ class State:
     def at(
         cls, table: ScoreTable, graphs: torch.Tensor, orders: torch.Tensor | None = None
     ) -> State:
-        """Start at [ladders, levels, nodes] graphs, or at one level of graphs and such orders."""
-        count, levels, _ = (graphs if orders is None else orders).shape
+        """Start at [ladders, levels, nodes] graphs, and any orders that they fit."""
+        count, levels, _ = graphs.shape
         return cls(
             Chains(table, graphs.flatten(0, 1).contiguous()),
             Ladders.fresh(count, levels, table.device),
@@ -52,12 +53,29 @@ class State:
 
     @property
     def graphs(self) -> torch.Tensor:
-        """The table rows of all graphs, [ladders, their levels, nodes]."""
+        """The table rows of all graphs, [ladders, levels, nodes]."""
         rows = self.chains.rows
         return rows[:, None] if len(rows) == self.ladders.count else rows[self.ladders.slots]
 
     @property
-    def graph_levels(self) -> torch.Tensor:
-        """The level of each graph."""
-        levels = self.ladders.levels
-        return levels if self.orders is None else levels.new_zeros(len(self.chains))
+    def cold(self) -> State:
+        """The cold graphs alone, as ladders of one level."""
+        return State.at(self.chains.table, self.graphs[:, :1])
+
+    def with_cold(self, cold: State) -> State:
+        rows = self.chains.rows.index_copy(0, self.ladders.slots[:, 0], cold.chains.rows)
+        return replace(self, chains=Chains(self.chains.table, rows))
+
+
+@dataclass(frozen=True)
+class Info:
+    """A record of what one step did.
+
+    `changed` is [ladders, levels that it moved]. After swaps, `swap_chance` is
+    [ladders, levels - 1], and `returned` counts each ladder's completed round trips.
+    """
+
+    move: str
+    changed: torch.Tensor
+    swap_chance: torch.Tensor | None = None
+    returned: torch.Tensor | None = None

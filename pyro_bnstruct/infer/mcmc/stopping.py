@@ -74,9 +74,15 @@ def first_length(checkpoint: Checkpoint, settings: ChainSettings) -> int:
 
 
 def next_look(
-    checkpoint: Checkpoint, found: ChainResult, settings: ChainSettings, limits: Limits
+    checkpoint: Checkpoint,
+    found: ChainResult,
+    settings: ChainSettings,
+    limits: Limits,
+    growth: float,
 ) -> tuple[Checkpoint, int | None]:
     """Choose the number of draws per ladder at which to check convergence again.
+
+    It is larger by at least the factor `growth`.
 
     Returns:
         The checkpoint, thinned if it holds too many draws, and that number. The number is None if
@@ -90,7 +96,7 @@ def next_look(
     to_come = (factor - 1) * drawn * sweep_work(run.state, run.tuning)
     if may_finish_exactly(checkpoint, settings) and to_come > limits.work:
         return checkpoint, None
-    factor = 2 if math.isnan(factor) else max(thresholds.LEAST_GROWTH, factor)
+    factor = 2 if math.isnan(factor) else max(growth, factor)
     progress.expect(
         math.ceil((factor - 1) * drawn),
         f"standard error {precision.largest_se:.3f} (goal {settings.precision:g}), "

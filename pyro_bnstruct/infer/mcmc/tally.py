@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from .step import Info
+from .state import Info
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -70,7 +69,7 @@ class Target:
 
     def heated(self, state: State, tuning: Tuning) -> Heated:
         """Give the weights of parent sets as each chain sees them."""
-        return Heated(self.banded, tuning.device_betas, state.graph_levels)
+        return Heated(self.banded, tuning.device_betas, state.ladders.levels)
 
     @property
     def own_steps(self) -> Mapping[str, OwnStep]:
@@ -78,12 +77,8 @@ class Target:
         return {}
 
     def scores(self, state: State) -> torch.Tensor:
-        """Give the scores of all graphs, as [ladders, their levels]."""
+        """Give the scores of all graphs, as [ladders, levels]."""
         return self.table.scores.take(state.graphs).sum(2)
-
-    def threads(self) -> AbstractContextManager[None]:
-        """Share out the cores for a stretch of sweeps."""
-        return nullcontext()
 
     # Warm-up
 
@@ -132,22 +127,6 @@ class Target:
         `imprecise` lists the (parent, child) edges that have not converged, the worst first.
         """
         return []
-
-    def given_orders(
-        self,
-        runs: Sequence[ChainRun],
-        problem: Problem,
-        table: ScoreTable,
-        places: torch.Tensor,
-        rows: torch.Tensor,
-        generator: Generator,
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Take over graphs that were drawn given node orders, from a `table` that holds its own.
-
-        `places` and the table `rows` are [orders, nodes]. The result has the graphs as the target
-        would draw them, and their scores.
-        """
-        return rows, table.scores[rows].sum(1)
 
     def complete_problems(
         self, runs: Sequence[ChainRun], draws: GraphDraws, problem: Problem, most: int

@@ -21,11 +21,12 @@ MOST_DRAWS = 60_000
 ALWAYS_ALLOWED = 2.0
 # By default a run gives up at this work, or at this work per node if that is more, or at this many
 # sweeps. So a run that cannot converge still ends.
-MOST_WORK, MOST_WORK_PER_NODE, MOST_SWEEPS = 50.0, 0.2, 8000
+MOST_WORK, MOST_WORK_PER_NODE, MOST_SWEEPS = 50.0, 0.4, 8000
 # A run whose R-hat is still this high after this share of its limits will not converge.
 HOPELESS_R_HAT, HOPELESS_AFTER = 3.0, 0.5
 # A run grows by at least this factor between two checks of convergence, so that checks are few.
-LEAST_GROWTH = 1.15
+# A check that draws a second stage costs more, and takes the second factor.
+LEAST_GROWTH, LEAST_JUDGED_GROWTH = 1.15, 1.5
 # R-hat predicts the length that is needed only roughly, so it asks for at most this factor.
 MOST_GROWTH_FOR_R_HAT = 1.4
 
@@ -118,26 +119,32 @@ MOST_NEW_JUMPS = MOST_JUMPS // 4
 FIRST_HEATED_ROUND, ROUND_GROWTH = 12, 1.5
 # Neighbours reject this share of swaps. Syed et al. (2022) find one half best for ideal moves.
 SWAP_REJECTION = 0.5
-# A ladder starts with this many levels. With more than the most, hardly any order would travel from
-# end to end.
-FIRST_LEVELS, MOST_LEVELS = 12, 40
+# A ladder starts with this many levels, down to this inverse temperature, which crosses most
+# barriers. While the ladders stay trapped, each round multiplies its hot end by that again.
+FIRST_LEVELS, FIRST_HOTTEST = 5, 0.3
+# With more levels than this, hardly any order would travel from end to end.
+MOST_LEVELS = 40
 # A respaced ladder keeps at least one level between its two ends.
 FEWEST_LEVELS = 3
 # An edge's merit in both directions is at most about 2, so this bonus puts a required parent first
 # among the candidates of orders.
 REQUIRED_MERIT = 4
-# Between two exchanges, orders take this many steps, each of which relocates this share of the
-# nodes. So each node moves about three times.
-ORDER_STEPS, RELOCATED_SHARE = 5, 0.6
+# In a sweep of orders, each node is relocated about this many times, in so many rounds with swaps
+# of temperature between them.
+RELOCATIONS, SWAP_ROUNDS = 6, 5
+# Where no node has more possible parents than this, the sums of orders are quickly made, and orders
+# move from the start.
+FEW_CANDIDATES = 13
+# Chains that have not mixed in a round of this many sweeps with orders need heat.
+HEAT_AFTER = 50
 # A sweep of orders costs the square of the nodes, and beyond these too few sweeps are affordable.
 MOST_ORDER_NODES = 80
 # The sums of orders have at most this many entries, which bounds their memory. That is enough for
 # all parent sets of 20 nodes.
 ORDER_CELLS = 20 << 19
-# Two graphs from one mode seldom differ by more than this in log weight.
-STRANDED_NATS = 6.0
-# Below this rate of exchanges, a ladder of orders is not worth its cost.
-LEAST_EXCHANGE = 0.08
+# Orders move only the graphs whose parents are all among their candidates. Below this share of
+# those, a ladder is not worth its cost.
+LEAST_COVERED = 0.08
 
 # Missing cells
 
@@ -186,9 +193,6 @@ STUCK_SHARE = 0.1
 # To bound memory, a run halves its kept completions beyond the larger count, or beyond the smaller
 # size in bytes. Queries need the smaller count, so up to that it allows the larger size.
 KEPT_COUNTS, KEPT_BYTES = (512, 4096), (1 << 24, 1 << 28)
-# Graphs that are drawn given orders take turns among about this many completions, which keeps
-# their error near the default precision. Each scores this many parent sets of every node.
-ORDERED_COMPLETIONS, ORDERED_SHORTLIST_LENGTH = 1024, 64
 
 # The verdict
 

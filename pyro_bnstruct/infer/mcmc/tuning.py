@@ -15,10 +15,10 @@ from .generator import Generator
 from .orders.sums import OrderSums
 from .scan import Scan
 from .shortlists import Shortlists
-from .thresholds import ORDER_STEPS, REACH, RELOCATED_SHARE
+from .thresholds import REACH, RELOCATIONS
 
 # The kinds of step that warm-up adds to the moves that were asked for, as diagnostics name them.
-JUMP, ORDER, EXCHANGE, EXACT = "jump", "order", "exchange", "exact"
+JUMP, ORDER, EXACT = "jump", "order", "exact"
 CELLS, ANNEALED_JUMP = "cells", "bridge"
 
 
@@ -66,8 +66,8 @@ class Tuning:
         return math.ceil(self._tries["block"]) if alone else 1
 
     @property
-    def relocations_per_step(self) -> int:
-        return math.ceil(RELOCATED_SHARE * len(self.scan.affinity))
+    def relocations(self) -> int:
+        return RELOCATIONS * len(self.scan.affinity)
 
     @cached_property
     def steps(self) -> dict[str, float]:
@@ -77,7 +77,7 @@ class Tuning:
             steps["block"] = 1 if self.blocks_per_step > 1 else steps["block"]
         steps |= self.own_steps
         if self.order_sums is not None:
-            steps |= {ORDER: ORDER_STEPS, EXCHANGE: 1}
+            steps[ORDER] = 1
         return steps
 
     @property

@@ -54,7 +54,7 @@ def warm_up(
     if start is not None:
         # Chains from one start agree whether or not they mix. The annealed ones that did the
         # tuning stay on record as a second opinion.
-        state = replace(run.state, chains=Chains(table, start.repeat(len(run.state.chains), 1)))
+        state = _started_at(run.state, start)
         sweeps = run.sweeps if settings.warmup is None else settings.warmup
         run = replace(run, sweeps=0, work=0.0, scouts=scouts).restarted(state)
         run = _burnt_in(run, target, replace(limits, sweeps=sweeps))
@@ -65,12 +65,22 @@ def warm_up(
 
 def _tuned(run: ChainRun, target: Target, limits: Limits, settings: ChainSettings) -> ChainRun:
     """Anneal, tune in rounds, and add a ladder of orders if the chains stay trapped."""
-    run = annealed(run.restarted(*target.entered(run.state, run.tuning)), target, limits)
+    state, tuning = target.entered(run.state, run.tuning)
+    recall = settings.fixed_betas is None and target.is_tabulated
+    if recall and settings.has_default_moves and adaptation.has_few_candidates(target.table):
+        tuning = adaptation.with_orders(tuning, target.table) or tuning
+    run = annealed(run.restarted(state, tuning), target, limits)
     if len(run.tuning.betas) > 1:
         return settled_on_ladder(run, target, limits)
-    recall = settings.fixed_betas is None and target.is_tabulated
     run, trapped = _settled_cold(run, target, limits, recall)
     return with_order_ladders(run, target, limits, settings) if trapped and recall else run
+
+
+def _started_at(state: State, start: torch.Tensor) -> State:
+    """Put the chains at the `start`, except for heated orders, whose graphs must fit them."""
+    if state.orders is not None:
+        return state.with_cold(_started_at(state.cold, start))
+    return replace(state, chains=Chains(state.chains.table, start.repeat(len(state.chains), 1)))
 
 
 def _burnt_in(run: ChainRun, target: Target, limits: Limits) -> ChainRun:
@@ -115,12 +125,15 @@ def _settled_cold(
         lone = bool((found.dissent >= thresholds.LONE_DISSENT).any())
         if number and (r_hat < thresholds.MIXING_R_HAT).all() and not lone:
             return run, False
-        if recall and number and rugged(run, table):
-            return run, True
         state = recalled(run, table) if recall and number else None
         trapped = lone or bool((r_hat > thresholds.TRAPPED_R_HAT).any())
+        if run.tuning.order_sums is not None:
+            if sweeps >= thresholds.HEAT_AFTER or (trapped and number > 1):
+                return run, True
+        elif recall and number and rugged(run, table):
+            return run, True
         patient = run.work < thresholds.PATIENCE_PER_PAIR * table.nodes**2 or not number
-        patient |= state is not None and number == 1
+        patient |= number == 1 and (state is not None or run.tuning.order_sums is not None)
         if (trapped and not patient) or sweeps == target.rounds[-1]:
             break
         tuning = target.retuned(run, found, with_jumps=recall and sweeps >= thresholds.JUMPS_AFTER)

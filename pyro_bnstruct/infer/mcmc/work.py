@@ -6,7 +6,7 @@ from ...effort import work
 from ...space.table import ScoreTable
 from .dag_groups import BLOCK_SIZE, GROUP_TERMS
 from .state import State
-from .tuning import EXCHANGE, JUMP, ORDER, Tuning
+from .tuning import JUMP, ORDER, Tuning
 
 # A look-up in a table that is too large for the cache counts as so many values read in a row.
 _LOOK_UP = 10
@@ -25,15 +25,14 @@ def sweep_work(state: State, tuning: Tuning) -> float:
 
 def _step_values(kind: str, state: State, tuning: Tuning) -> float:
     """Count the values that one step of this kind reads, in all chains together."""
-    table, chains = state.chains.table, len(state.chains)
+    table = state.chains.table
+    chains = len(state.chains) if state.orders is None or kind == ORDER else state.ladders.count
     nodes, sets = table.nodes, len(table.scores) / table.nodes
     if kind == "block":
         members = BLOCK_SIZE * min(sets, tuning.shortlists.length) * table.parents.shape[1]
         return chains * tuning.blocks_per_step * (members + GROUP_TERMS + nodes)
     if kind == ORDER:
-        return _LOOK_UP * state.ladders.levels.numel() * tuning.relocations_per_step * nodes
-    if kind == EXCHANGE and tuning.order_sums:
-        return _LOOK_UP * chains * nodes * (tuning.order_sums.sets_per_draw + nodes)
+        return _LOOK_UP * chains * tuning.relocations * nodes
     if kind in (JUMP, "edge", *tuning.own_steps):
         return _LOOK_UP * chains * nodes
     return _LOOK_UP * chains * (nodes + sets)

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import torch
 
+from ... import progress
 from ...effort import allowed, approximated
 from ...mechanisms.cpd import log_gamma_draws
 from ...seeds import child_seed, torch_generator
+from ...threads import in_parallel, thread_count
 from ..worlds import Codes, Worlds
 from .particles import Particles, Weigher, Windows
 from .request import Request
@@ -141,9 +143,19 @@ class Weighting:
         points, preset = self._trying([] if tried is None else [tried], points)
         weigher = Weigher(worlds, points, {}, preset, weighs_worlds=self._scope.weighs_graphs)
         step = max(1, _CHUNK * 2 // (count * size * states * len(self._nodes)))
-        for rows in torch.arange(len(seen)).split(step):
-            for places, found, _ in weigher.adapted(seen.take(rows)):
-                yield rows[places], found.twins(request.dos[0], again) if request.twin else found
+
+        def weighed(rows: torch.Tensor) -> list[tuple[torch.Tensor, Particles]]:
+            progress.still_working("Weighing rows")
+            return [
+                (rows[places], found.twins(request.dos[0], again) if request.twin else found)
+                for places, found, _ in weigher.adapted(seen.take(rows))
+            ]
+
+        batches = torch.arange(len(seen)).split(step)
+        # The user's own mechanisms may not be safe to run side by side.
+        at_once = 1 if self._scope.ensemble.own else thread_count()
+        for first in range(0, len(batches), at_once):
+            yield from chain(*in_parallel(weighed, batches[first : first + at_once]))
 
     def rows_by_world(self) -> Iterator[tuple[torch.Tensor, list[Particles]]]:
         """Yield batches of row indices with their particles under each intervention.

@@ -16,6 +16,7 @@ from ...effort import work
 from ...graph.draws import GraphDraws
 from ...graph.parent_sets import pad_sets
 from ...tensors import groups
+from ...threads import in_parallel
 from ..base import Score
 from ..sets import TYPICAL_MEMBERS, determinant_work
 from .clean import explained
@@ -250,8 +251,12 @@ class ShiftModel:
     def gains(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """Give what shifts add to each parent set's score on the pooled rows."""
         found = self._rows.counts.new_zeros(len(children))
-        for node, places in groups(children.to(found.device)):
+
+        def fill(group: tuple[int, torch.Tensor]) -> None:
+            node, places = group
             found[places] = self._gains_and_chances(node, parents.to(found.device)[places])[0]
+
+        in_parallel(fill, groups(children.to(found.device)))
         return found
 
     def chances(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:

@@ -1,5 +1,7 @@
 """Both stages meet brute-force answers on four variables, and wrong answers fail."""
 
+from dataclasses import replace
+
 import cautious_oracle
 import gap_oracle
 import numpy as np
@@ -13,11 +15,14 @@ import pyro_bnstruct as bns
 from pyro_bnstruct.data.dataset import Dataset
 from pyro_bnstruct.infer.cautious import orders
 from pyro_bnstruct.infer.cautious.capped import CappedPosterior
+from pyro_bnstruct.infer.cautious.given_orders import GivenOrders
 from pyro_bnstruct.infer.cautious.links import Links
+from pyro_bnstruct.infer.cautious.weighing import Weighing
 from pyro_bnstruct.infer.exact.sums import SubsetSums
 from pyro_bnstruct.infer.mcmc.generator import Generator
 from pyro_bnstruct.infer.mcmc.orders import parents
 from pyro_bnstruct.infer.settings import Settings
+from pyro_bnstruct.space.problem import Problem
 
 GRAPHS = all_dags(4)
 # Four standard errors of the edge probabilities that exact inference estimates.
@@ -51,15 +56,13 @@ def counts(posterior, every=1):
 
 def capped_edges(posterior):
     """The edge probabilities of the capped posterior, by the package's exact sums."""
-    problem, first = posterior.settings.problem(posterior.dataset), posterior.result.first_stage
-    links = Links.of_rows(problem.table(first.space, 0), first.row_probs)
-    table = CappedPosterior(problem, first.space, links, 0).table
+    table = CappedPosterior(posterior.settings.problem(posterior.dataset)).table(0)
     return table.edge_sums(SubsetSums(table).row_probs()).numpy()
 
 
 def test_exact_inference_meets_the_sum_over_graphs_and_orders():
     tables, posterior = Tables(observed()), cautious(observed(), method="exact")
-    first, real = posterior.result.first_stage.edge_probs().numpy(), real_weights(tables)
+    first, real = posterior.result.of_method.edge_probs().numpy(), real_weights(tables)
     assert largest_gap(first, tables.edge_probs()) < 1e-9
     capped, doubled = (
         cautious_oracle.from_observation(tables, rows * cautious_oracle.TRUSTED_ROWS)
@@ -106,23 +109,63 @@ def test_a_graphs_orders_are_equally_likely(monkeypatch):
     assert fit_p_value(places_of_the_lone_node(), np.full(4, 0.25)) < 1e-6
 
 
-@pytest.mark.parametrize("summed", [4, 1], ids=["exact sums", "chains"])
 @pytest.mark.parametrize("constraints", CONSTRAINTS[:2])
-def test_the_sampler_meets_it(summed, constraints, loops, monkeypatch):
-    monkeypatch.setattr("pyro_bnstruct.infer.cautious.stage.SUMMED_NODES", summed)
+def test_the_sampler_meets_it(constraints, loops):
     tables, posterior = Tables(observed()), cautious(observed(), device=loops, **constraints)
     capped = cautious_oracle.in_general(tables, **constraints)
     real = real_weights(tables, **constraints)
-    assert posterior.converged and bool(posterior.result.sweeps) == (summed == 1)
-    first = posterior.result.first_stage.edge_probs().numpy()
-    assert largest_gap(first, tables.edge_probs(**constraints)) < 0.04
+    assert posterior.converged and not posterior.result.of_method.records[0].exact
+    first = posterior.result.of_method.edge_probs().numpy()
+    assert largest_gap(first, edges(cautious_oracle.restricted(capped, real))) < 0.04
     found = posterior.edge_probs()
     assert largest_gap(found, edges(cautious_oracle.second_stage(capped, real))) < 0.04
     assert largest_gap(found, edges(cautious_oracle.second_stage(0 * capped, real))) > 0.08
 
 
-def test_with_missing_cells_the_parents_are_drawn_under_the_completions():
+def problem_of(frame, **options):
+    data = Dataset.from_frame(frame)
+    return Settings.checked(data, score="bdeu", **options).problem(data)
+
+
+@pytest.mark.parametrize("constraints", CONSTRAINTS)
+@pytest.mark.parametrize("way", ["whole table", "set scores", "parent sets"])
+def test_the_links_of_a_small_table_are_the_textbook_ones(way, constraints, monkeypatch):
+    """Its neighbourhoods hold every variable."""
+    monkeypatch.setattr(
+        "pyro_bnstruct.infer.cautious.links.WHOLE_TABLE", 4 * (way == "whole table")
+    )
+    for name in ("_NEIGHBOURHOOD", "_FEWEST_MEMBERS"):
+        monkeypatch.setattr(f"pyro_bnstruct.infer.cautious.links.{name}", 4)
+    monkeypatch.setattr(Problem, "ties", way == "set scores")
+    found = Links.of(problem_of(observed(), **constraints)).probs.numpy()
+    assert largest_gap(found, Tables(observed()).edge_probs(**constraints)) < 1e-9
+
+
+@pytest.mark.parametrize("listed", ["no parents", "one parent", "one candidate"])
+def test_gibbs_steps_reach_the_parent_sets_that_are_not_listed(listed, monkeypatch):
+    """Two parents matter only together here, so single steps need many sweeps."""
+    monkeypatch.setattr("pyro_bnstruct.infer.cautious.given_orders._DRIFT_ERRORS", 0)
+    frame = lopsided(60)[0]
+    problem, order = problem_of(frame, effort=6), np.array([2, 0, 3, 1])
+    space = problem.constraints
+    if listed == "one candidate":
+        space = replace(space, allowed=np.roll(np.eye(4, dtype=bool), 1, 1))
+    else:
+        space = replace(space, limits=np.full(4, int(listed == "one parent")))
+    second = GivenOrders(problem.table(space, 0), space, Weighing(problem), 1e-6)
+    weights = Tables(frame).posterior() * ~(GRAPHS & (order[:, None] > order)).any((1, 2))
+    right, places = edges(weights / weights.sum()), torch.tensor(order).expand(10_000, -1)
+    drawn, hurried = (second.drawn(places, 1, 0, hurried=own) for own in (False, True))
+    assert largest_gap(drawn.draws.edge_probs().numpy(), right) < 0.02
+    assert largest_gap(hurried.draws.edge_probs().numpy(), right) > 0.2
+    scores = problem.local(drawn.draws.children, drawn.draws.parents)
+    torch.testing.assert_close(drawn.scores, scores[drawn.draws.set_indices()].sum(1))
+
+
+@pytest.mark.parametrize("light", [1, 0], ids=["own tables", "the chains' tables"])
+def test_with_missing_cells_the_parents_are_drawn_under_the_completions(light, monkeypatch):
     """The orders are the posterior's own, since their weights use provisional cells."""
+    monkeypatch.setattr("pyro_bnstruct.infer.cautious.heavy_gaps._LIGHT_GAPS", light)
     frame = lopsided(24, seed=3)[0][["A", "B", "C"]].astype(float)
     frame.iloc[[0, 4, 9, 11], 0] = frame.iloc[[0, 2], 1] = frame.iloc[[5], 2] = np.nan
     posterior = cautious(frame, method=bns.HeatedMCMC(precision=0.005))
@@ -134,7 +177,9 @@ def test_with_missing_cells_the_parents_are_drawn_under_the_completions():
         total = 0
         for places, share in zip(drawn.numpy(), times.numpy() / len(posterior.draws), strict=True):
             fitting = weights * ~(graphs & (places[:, None] > places)).any((1, 2))
-            total += share * (weights.sum(1) / fitting.sum(1)) @ fitting
+            # A table of its own follows the order, and one from the chains does not.
+            by_table = 1 / fitting.sum() if light else weights.sum(1) / fitting.sum(1)
+            total += share * (fitting.T * by_table).sum(1)
         return np.tensordot(total, graphs, 1)
 
     assert largest_gap(posterior.edge_probs(), expected(joint)) < 0.025

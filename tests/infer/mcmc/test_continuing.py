@@ -97,7 +97,8 @@ def test_an_interrupted_run_goes_on_as_if_it_had_not_been(
             raise KeyboardInterrupt
         return sweep(run, target)
 
-    options = {"max_parents": 3, "method": HeatedMCMC(ladders=100, draws=8000, precision=0.02)}
+    method = HeatedMCMC(ladders=100, draws=8000, precision=0.02)
+    options = {"max_parents": 3, "method": method, "directions": "textbook"}
     with monkeypatch.context() as patch, pytest.warns(bns.ConvergenceWarning, match="interrupt"):
         patch.setattr(runs, "sweep", interrupted)
         found = learn(sachs_rows, **options)
@@ -117,7 +118,7 @@ def test_a_warm_up_that_a_limit_left_too_short_is_made_good(sachs_rows):
 def test_a_doubt_that_no_draws_can_clear_ends_the_run_early(options):
     with pytest.warns(bns.ConvergenceWarning, match="too short|too few"):
         found = learn(lopsided()[0], method=HeatedMCMC(**options))
-    assert found.result.first_stage.records[0].sweeps < 1000
+    assert found.result.of_method.records[0].sweeps < 1000
 
 
 def test_several_runs_keep_most_of_their_draws_at_an_interrupt(monkeypatch):

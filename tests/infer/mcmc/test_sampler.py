@@ -20,8 +20,8 @@ from examples import (
 from oracle import Tables
 
 import pyro_bnstruct as bns
-from pyro_bnstruct import HeatedMCMC
-from pyro_bnstruct.infer.mcmc import compiled, thresholds, warmup
+from pyro_bnstruct import HeatedMCMC, compiled
+from pyro_bnstruct.infer.mcmc import thresholds
 from pyro_bnstruct.infer.mcmc.moves import MOVES
 from pyro_bnstruct.infer.mcmc.moves.base import Proposal
 
@@ -66,7 +66,7 @@ def test_unheated_chains_that_are_trapped_say_so(shared, start):
 def test_orders_carry_chains_between_the_modes_of_a_dense_table(loops):
     frame, method = dense(10), HeatedMCMC(max_sweeps=8000, precision=0.012)
     found, exact = (learn(frame, score="bge", method=m, device=loops) for m in (method, "exact"))
-    assert found.converged and found.diagnostics.acceptance["exchange"].iloc[0] > 0.1
+    assert found.converged and found.diagnostics.acceptance["order"].iloc[0] > 0.1
     assert largest_gap(found.edge_probs(), exact.edge_probs()) < 0.04
     with pytest.warns(bns.ConvergenceWarning, match="R-hat"):
         learn(frame, score="bge", method=HeatedMCMC(temperatures=1, max_sweeps=100))
@@ -76,12 +76,13 @@ def test_orders_carry_chains_between_the_modes_of_a_dense_table(loops):
 def test_the_compiled_loops_draw_the_same_graphs_as_torch(monkeypatch):
     if compiled.loops is None:
         pytest.skip("the package was installed without a C compiler")
-    monkeypatch.setattr(warmup, "rugged", lambda run, table: table.nodes < 20)
+    monkeypatch.setattr(thresholds, "HEAT_AFTER", 0)
+    monkeypatch.setattr(thresholds, "MIXING_R_HAT", 0)
     wide = pd.DataFrame(np.random.default_rng(0).random((60, 66)).cumsum(1)).rename(columns=str)
     method = HeatedMCMC(ladders=16, draws=80, warmup=60)
     cases = [(dense(11, seed=2), None), (wide, 1)]
     in_c = [learn(rows, score="bge", max_parents=k, method=method) for rows, k in cases]
-    assert "order" in in_c[0].diagnostics.acceptance
+    assert len(in_c[0].diagnostics.temperatures) > 1 and "order" in in_c[0].diagnostics.acceptance
     monkeypatch.setattr(compiled, "loops", None)
     for found, (rows, k) in zip(in_c, cases, strict=True):
         assert learn(rows, score="bge", max_parents=k, method=method).dags == found.dags

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....threads import in_parallel
 from .layout import Layout
 
 # The cells of all chains may take this much memory. More is refused before it is allocated.
 MAX_BYTES = 1 << 30
+# Completions are restored in batches of about this many values.
+_CHUNK = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +34,23 @@ class Completions:
                 f"Each chain's missing cells take {size / 1e6:,.0f} MB, and {chains} chains may "
                 f"take {MAX_BYTES / 1e6:,.0f}. Use fewer ladders, rows or columns."
             )
-        parts = (*layout.packed(layout.codes, layout.columns), layout.moments(layout.columns))
+        parts = (
+            *layout.packed(layout.codes, layout.columns),
+            layout.moments(layout.columns[: layout.incomplete_rows]),
+        )
         return cls(*(np.repeat(part[None], chains, 0) for part in parts))
 
     @classmethod
     def restored(cls, layout: Layout, cells: np.ndarray, latent: np.ndarray) -> Completions:
         """Rebuild completions from the arrays of `to_keep`."""
         latent = latent.astype(np.float64)
-        moments = [
-            layout.moments(layout.unpacked(*own)[1]) for own in zip(cells, latent, strict=True)
-        ]
-        return cls(cells, latent, np.stack(moments))
+        size = max(1, _CHUNK // (layout.incomplete_rows * layout.width))
+
+        def moments(first: int) -> np.ndarray:
+            part = slice(first, first + size)
+            return layout.moments(layout.incomplete_part(cells[part], latent[part])[1])
+
+        return cls(cells, latent, np.concatenate(in_parallel(moments, range(0, len(cells), size))))
 
     def __len__(self) -> int:
         return len(self.cells)

@@ -83,7 +83,7 @@ class Layout:
         conditions = data.experiments().numpy()
         holds, node_views, set_views = _views(score, conditions)
         columns, counts = np.hstack(parts) - offsets, data.counts.numpy()
-        views = (score.rows.counted(torch.from_numpy(counts * own[conditions])) for own in holds)
+        views = (score.rows_counted(counts * own[conditions]) for own in holds)
         priors = [score.score.prior(rows).products[: starts[-1], : starts[-1]] for rows in views]
         return cls(
             values=data.values[:, :nodes].numpy(),
@@ -150,25 +150,47 @@ class Layout:
     def view_counts(self, view: int) -> np.ndarray:
         return self.counts * self.holds[view, self.conditions]
 
-    def moments(self, columns: np.ndarray) -> np.ndarray:
-        """Compute the [views, width, width] moments of completed columns, priors included."""
-        counts = (torch.from_numpy(self.view_counts(view)) for view in range(len(self.holds)))
-        by_view = [Statistics.of_columns(torch.from_numpy(columns), own).products for own in counts]
-        return self.priors + torch.stack(by_view).numpy()
+    def _products(self, columns: np.ndarray, rows: slice) -> np.ndarray:
+        values, counts = torch.from_numpy(columns), torch.from_numpy(self.whole_counts[:, rows])
+        return torch.stack(
+            [Statistics.of_columns(values, own).products for own in counts], -3
+        ).numpy()
 
-    def unpacked(self, cells: np.ndarray, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Copy `codes` and `columns`, and put one chain's draws in the missing cells."""
-        codes, columns = self.codes.copy(), self.columns.copy()
-        codes[self.cell_nodes, self.cell_rows] = cells
+    @cached_property
+    def _fixed_moments(self) -> np.ndarray:
+        complete = slice(self.incomplete_rows, None)
+        return self.priors + self._products(self.columns[complete], complete)
+
+    def moments(self, incomplete: np.ndarray) -> np.ndarray:
+        """Compute the [..., views, width, width] moments of all rows, priors included.
+
+        `incomplete` has the completed columns of the incomplete rows, as [..., rows, width].
+        """
+        return self._fixed_moments + self._products(incomplete, slice(self.incomplete_rows))
+
+    def incomplete_part(
+        self, cells: np.ndarray, latent: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Put [chains, ...] draws into the `codes` and `columns` of the incomplete rows."""
+        count = self.incomplete_rows
+        codes = np.repeat(self.codes[None, :, :count], len(cells), 0)
+        columns = np.repeat(self.columns[None, :count], len(cells), 0)
+        codes[:, self.cell_nodes, self.cell_rows] = cells
         for node in np.flatnonzero(
             np.diff(self.cell_starts) * np.diff(self.column_starts)
         ).tolist():
             rows, span = self.gaps(node), self.span(node)
             if self.states[node]:
-                own = self.state_columns[node, codes[node, rows], None] == np.r_[span]
+                own = self.state_columns[node, codes[:, node, rows], None] == np.r_[span]
             else:
-                own = latent[self.latent_starts[node] : self.latent_starts[node + 1]]
-            columns[rows, span] = own.reshape(len(rows), -1)
+                own = latent[:, self.latent_starts[node] : self.latent_starts[node + 1]]
+            columns[:, rows, span] = own.reshape(len(cells), len(rows), -1)
+        return codes, columns
+
+    def unpacked(self, cells: np.ndarray, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Copy `codes` and `columns`, and put one chain's draws in the missing cells."""
+        codes, columns, count = self.codes.copy(), self.columns.copy(), self.incomplete_rows
+        (codes[:, :count],), (columns[:count],) = self.incomplete_part(cells[None], latent[None])
         return codes, columns
 
     def packed(self, codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,13 +14,14 @@ it reversible.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from ....scores.joint import JointScore
-from ..compiled import cells as in_c
+from ....tensors import distinct
+from ..wrappers import cells as in_c
 from .batches import Batches
 from .completions import Completions
 from .layout import Layout
@@ -43,6 +44,11 @@ class GapModel:
         layout = Layout.of(score)
         return cls(layout, Batches.of(layout), Terms.of(score, layout, children, parents))
 
+    def of_other_sets(
+        self, score: JointScore, children: torch.Tensor, parents: torch.Tensor
+    ) -> GapModel:
+        return replace(self, terms=Terms.of(score, self.layout, children, parents))
+
     def _values(self, completions: Completions, asked: np.ndarray) -> np.ndarray:
         return in_c.term_values(self.layout, self.batches, self.terms, completions, asked)
 
@@ -55,6 +61,18 @@ class GapModel:
         )
         values = self._values(completions, asked.reshape(len(completions), -1))
         return -np.diff(values.reshape(asked.shape)).sum((-2, -1))
+
+    def scores_on(
+        self, completions: Completions, owners: torch.Tensor, parent_sets: torch.Tensor
+    ) -> torch.Tensor:
+        """Score each parent set on the one of the completions that `owners` names."""
+        first, same = distinct(owners * len(self.terms.parent_sets) + parent_sets)
+        owners, counts = owners[first], torch.bincount(owners[first], minlength=len(completions))
+        cells = owners, torch.arange(len(first)) - (counts.cumsum(0) - counts)[owners]
+        asked = torch.full((len(completions), int(counts.max())), -1)
+        asked[cells] = parent_sets[first]
+        scores = self.scores(completions, asked.numpy(), (asked >= 0).numpy())
+        return torch.from_numpy(scores)[cells][same]
 
     def common_scores(self, completions: Completions, parent_sets: np.ndarray) -> np.ndarray:
         """Score one list of parent sets in all chains, which is much quicker than `scores`."""

@@ -33,7 +33,7 @@ def completed_values(
     codes, columns = layout.unpacked(*drawn)
     values, gappy = layout.values.copy(), np.flatnonzero(np.diff(layout.cell_starts))
     if (layout.readings[gappy] >= CURVED).any():
-        precisions = _precisions(model, graph, layout.moments(columns))
+        precisions = _precisions(model, graph, layout.moments(columns[: layout.incomplete_rows]))
         numbers = gappy[layout.states[gappy] == 0]
         for node in np.tile(numbers[np.argsort(-layout.readings[numbers], kind="stable")], _PASSES):
             _settle(layout, node, precisions, was_set[:, node], columns, values, rng)

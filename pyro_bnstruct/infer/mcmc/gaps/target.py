@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -19,7 +18,6 @@ from ....space.problem import Problem
 from ....space.table import ScoreTable
 from .. import adaptation, thresholds
 from ..chains import Chains
-from ..compiled.cells import taking_torchs_threads
 from ..generator import Generator
 from ..heated import BandedTable
 from ..kept import KeptDraw
@@ -32,8 +30,7 @@ from ..state import State
 from ..target import Cooling, OwnStep, Target
 from ..tuning import ANNEALED_JUMP, CELLS, Tuning
 from .annealed_jumps import jumps_across_slow_edges, odds_and_tries
-from .completions import Completions
-from .given_orders import redrawn_given_orders
+from .completions import Completions, bytes_each
 from .heated import CompletedWeights
 from .model import GapModel
 from .tables import CompletedTables, drawn_under
@@ -59,7 +56,7 @@ class GapTarget(Target):
     # Sampling
 
     def heated(self, state: State, tuning: Tuning) -> CompletedWeights:
-        betas, levels = tuning.device_betas, state.graph_levels
+        betas, levels = tuning.device_betas, state.ladders.levels
         return CompletedWeights(self.banded, betas, levels, self.model, _completions(state))
 
     @property
@@ -108,9 +105,6 @@ class GapTarget(Target):
             # The run was interrupted before its chains had cells of their own.
             return super().scores(state)
         return torch.from_numpy(self.model.scores(_completions(state), state.graphs.numpy())).sum(2)
-
-    def threads(self) -> AbstractContextManager[None]:
-        return taking_torchs_threads()
 
     # Warm-up
 
@@ -214,35 +208,32 @@ class GapTarget(Target):
 
     def _kept_for_orders(self, runs: Sequence[ChainRun]) -> list[KeptDraw]:
         kept = self._kept_by_time(runs)
-        return kept[:: -math.ceil(len(kept) * len(kept[0][0]) / thresholds.ORDERED_COMPLETIONS)]
+        size = len(kept) * len(kept[0][0]) * bytes_each(self.model.layout)
+        return kept[:: math.ceil(size / thresholds.KEPT_BYTES[1])]
+
+    def completions_for_orders(self, runs: Sequence[ChainRun]) -> Completions:
+        """Restore as many kept completions as memory allows. The chains take turns among them."""
+        _, cells, latent = _joined(self._kept_for_orders(runs))
+        return Completions.restored(self.model.layout, cells, latent)
 
     def tables(self, runs: Sequence[ChainRun], data: Dataset) -> CompletedTables:
         """Gather the tables that the runs kept, each with the graph of its chain."""
         return CompletedTables.of(data, self.model, self.table.parents, self._kept_by_time(runs))
 
-    def given_orders(
-        self,
-        runs: Sequence[ChainRun],
-        problem: Problem,
-        table: ScoreTable,
-        places: torch.Tensor,
-        rows: torch.Tensor,
-        generator: Generator,
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        assert problem.joint is not None
-        graphs, *cells = _joined(self._kept_for_orders(runs))
-        graphs = table.index.find(self.table.keys[graphs]).numpy()
-        kept = graphs, *cells
-        return redrawn_given_orders(problem.joint, table, kept, places, rows, generator)
-
     def tables_of(
         self, runs: Sequence[ChainRun], data: Dataset, draws: GraphDraws
     ) -> CompletedTables:
-        """Gather the tables on which `given_orders` made `draws`, each with its first graph."""
-        tables = CompletedTables.of(
-            data, self.model, self.table.parents, self._kept_for_orders(runs)
+        """Gather the `completions_for_orders` on which `draws` were made, each with a graph."""
+        kept = _joined(self._kept_for_orders(runs))
+        turns = turns_among(len(kept[0]), draws.ladders, draws.choices[..., 0].numel())
+        used, graphs = np.unique(turns[: len(draws)], return_index=True)
+        own = [tuple(part[used] for part in kept)]
+        tables = CompletedTables.of(data, self.model, self.table.parents, own)
+        rows = draws.set_indices(torch.from_numpy(graphs))
+        ladders = draws.ladders if len(rows) % draws.ladders == 0 else 1
+        return replace(
+            tables, draws=GraphDraws.from_rows(rows.view(-1, ladders, draws.nodes), draws.parents)
         )
-        return replace(tables, draws=draws.first(len(tables)))
 
     def complete_problems(
         self, runs: Sequence[ChainRun], draws: GraphDraws, problem: Problem, most: int
@@ -251,6 +242,15 @@ class GapTarget(Target):
         for number in tables.draws.spread(most).tolist():
             table = tables.drawn(number, np.random.default_rng(number))
             yield problem.on(replace(table, source=problem.data)), tables.graph(number)
+
+
+def turns_among(completions: int, chains: int, orders: int) -> torch.Tensor:
+    """Give each order a completion. Both go forwards in time, and the chains take turns."""
+    numbers = torch.arange(orders)
+    return (
+        numbers // chains * (completions // chains) // (orders // chains) * chains
+        + numbers % chains
+    )
 
 
 def _joined(draws: Sequence[KeptDraw]) -> KeptDraw:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ....graph.parent_sets import set_keys
+from ....graph.parent_sets import member_sums, pair_sums, set_keys
 from ....scores.joint import JointScore
 from ....scores.sets import families_of
 from ....tensors import distinct, groups
@@ -42,29 +42,30 @@ class Terms:
         cls, score: JointScore, layout: Layout, children: torch.Tensor, parents: torch.Tensor
     ) -> Terms:
         nodes, pad = layout.nodes, torch.nn.functional.pad
-        parents = families_of(score.coding, children, parents.long())[:, 1:]
+        parents = families_of(score.coding, children, parents.short())[:, 1:]
         views = layout.node_views[children.numpy()]
         parent_set, group = (views >= 0).nonzero()
         unseen = np.flatnonzero(layout.set_views >= 0)
         used = torch.from_numpy(np.append(views[parent_set, group], layout.set_views[unseen]))
         children = torch.from_numpy(np.append(children.numpy()[parent_set], unseen))
         parents = pad(parents[parent_set], (0, 1, 0, len(unseen)), value=nodes)
-        families = torch.cat([children[:, None], parents[:, :-1]], 1)
+        families = torch.cat([children[:, None].short(), parents[:, :-1]], 1)
         whole, masses = families.sort(1).values, score.score.table_mass(score.coding, families)
         found = torch.zeros(2, len(children), 4, dtype=torch.float64)
         for view, places in groups(used):
-            if (rows := score.rows.counted(torch.from_numpy(layout.view_counts(view)))).total:
+            if (rows := score.rows_counted(layout.view_counts(view))).total:
                 found[:, places, MASS] = masses[places]
                 for side, sets in enumerate((whole, parents)) if score.coding.numbers else ():
-                    coefficients = score.score.coefficients(rows, sets[places])
-                    found[side, places, JOINT:] = torch.stack(coefficients, 1)
+                    found[side, places, JOINT:] = torch.stack(
+                        score.score.coefficients(rows, sets[places]), 1
+                    )
                 if (penalties := score.score.table_penalties(rows)) is not None:
                     for side, sets in enumerate((whole[places], parents[places])):
-                        owed = penalties[sets[:, :, None], sets[:, None]]
-                        found[side, places, CONSTANT] -= owed.sum((1, 2)) / 2
+                        found[side, places, CONSTANT] -= pair_sums(penalties, sets)
         sets, used, found = torch.cat([whole, parents]), used.repeat(2), found.flatten(0, 1)
         masses = found[:, MASS].float().view(torch.int32).long()
         kept, places = distinct(set_keys(sets, nodes) + (used << 32) + masses)
+        coefficients = _with_fixed_tables(score, layout, sets[kept], used[kept], found[kept])
         pairs, parent_sets = 1 + places.view(2, -1).T.numpy(), np.zeros((*views.shape, 2), np.int64)
         parent_sets[parent_set, group] = pairs[: len(parent_set)]
         marginals = _marginals(score, layout, sets.shape[1])
@@ -73,7 +74,7 @@ class Terms:
             members=np.vstack(
                 [np.full(sets.shape[1], nodes), sets[kept].numpy(), marginals[1]]
             ).astype(np.int16),
-            coefficients=np.vstack([np.zeros(4), found[kept].numpy(), marginals[2]]),
+            coefficients=np.vstack([np.zeros(4), coefficients.numpy(), marginals[2]]),
             parent_sets=parent_sets,
             standing=np.append(
                 pairs[len(parent_set) :], 1 + len(kept) + np.arange(len(marginals[0]))
@@ -100,6 +101,22 @@ class Terms:
         )
 
 
+def _with_fixed_tables(
+    score: JointScore, layout: Layout, sets: torch.Tensor, views: torch.Tensor, found: torch.Tensor
+) -> torch.Tensor:
+    """Move the tables of labels without missing cells into the constant, among the coefficients."""
+    labels = score.coding.only_labels(sets)
+    incomplete = torch.from_numpy(np.append(np.diff(layout.cell_starts) > 0, False))
+    fixed = ((found[:, MASS] > 0) & ~member_sums(incomplete, labels)).nonzero()[:, 0]
+    for view, places in groups(views[fixed]):
+        rows, masses = score.rows_counted(layout.view_counts(view)), found[fixed[places], MASS]
+        for mass in masses.unique().tolist():
+            own = fixed[places][masses == mass]
+            found[own, CONSTANT] += rows.table_evidence(labels[own], mass)
+    found[fixed, MASS] = 0
+    return found
+
+
 def _marginals(score: JointScore, layout: Layout, width: int) -> tuple[np.ndarray, ...]:
     """Give the views, members and coefficients of the marginal terms of incomplete numbers."""
     numbers = np.flatnonzero((layout.states == 0) & (np.diff(layout.cell_starts) > 0))
@@ -107,6 +124,6 @@ def _marginals(score: JointScore, layout: Layout, width: int) -> tuple[np.ndarra
     owners, views = numbers[(views >= 0).nonzero()[0]], views[views >= 0]
     members, coefficients = np.full((len(views), width), layout.nodes), np.zeros((len(views), 4))
     members[:, 0] = owners
-    rows = (score.rows.counted(torch.from_numpy(layout.view_counts(view))) for view in views)
+    rows = (score.rows_counted(layout.view_counts(view)) for view in views)
     coefficients[:, JOINT] = list(map(score.score.marginal_coefficient, rows))
     return views, members, coefficients

@@ -7,16 +7,16 @@ from functools import reduce
 import numpy as np
 import torch
 
+from .... import compiled
 from ....seeds import pick
-from .. import compiled
 from ..chains import Chains, descent_codes, without_parents
-from ..compiled import blocks as in_c
 from ..dag_groups import BLOCK_SIZE, dag_groups
 from ..generator import Generator
 from ..heated import Heated, Listing, signatures
 from ..shortlists import Shortlists
 from ..thresholds import DRAWN_PLACES
 from ..tuning import Tuning
+from ..wrappers import blocks as in_c
 from .base import Proposal, for_all_chains
 
 

@@ -1,1 +1,1 @@
-"""A ladder of node orders, which carries graphs between modes that differ in many edges."""
+"""Moves through node orders, which carry graphs between modes that differ in many edges."""

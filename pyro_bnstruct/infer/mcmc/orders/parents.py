@@ -3,43 +3,53 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import torch
+from torch.nn.functional import pad
 
+from .... import compiled
 from ....seeds import pick
 from ....space.table import ScoreTable
-from .. import compiled
-from ..compiled import orders as in_c
+from ..wrappers import orders as in_c
 
 # To bound the memory, at most this many pairs of an order and a parent are compared at once.
 _CHUNK = 1 << 22
 
 
 def draw_parents(
-    table: ScoreTable, places: torch.Tensor, noise: torch.Tensor
+    table: ScoreTable, places: torch.Tensor, noise: torch.Tensor, nodes: Sequence[int] | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Draw a graph for each order, in proportion to its weight among the graphs that fit the order.
 
-    `places` and the uniform `noise` are [orders, nodes].
+    `places` and the uniform `noise` are [orders, nodes]. If `nodes` lists some, then only those
+    draw, and `noise` and the result have their columns alone.
 
     Returns:
         The [orders, nodes] table rows, and the log summed weight of the graphs that fit each order.
     """
     loop = in_c.draw_node_parents if compiled.serves(table.device) else draw_node_parents
-    rows, totals = torch.empty_like(places), torch.zeros_like(noise[:, 0])
-    for node, start in enumerate(table.starts[:-1]):
+    nodes = range(table.nodes) if nodes is None else nodes
+    rows, totals = torch.empty_like(noise, dtype=torch.int64), torch.zeros_like(noise[:, 0])
+    by_node = places.T.contiguous()
+    for column, node in enumerate(nodes):
         own = table.rows(node)
+        # Only the node's possible parents matter. The padding is the last of those, and never
+        # later.
+        listed = torch.bincount(table.parents[own].flatten(), minlength=table.nodes + 1) > 0
+        numbers = pad(listed[:-1].cumsum(0), (1, 0))
+        later = pad(by_node[listed[:-1]] > by_node[node], (0, 0, 0, 1)).T
         picked, sums = loop(
-            table.parents[own], table.log_weights[own], later_than(places, node), noise[:, node]
+            numbers[table.parents[own]], table.log_weights[own], later, noise[:, column]
         )
-        rows[:, node] = start + picked
+        rows[:, column] = own.start + picked
         totals += sums
     return rows, totals
 
 
 def later_than(places: torch.Tensor, node: int) -> torch.Tensor:
     """Mark the nodes that follow `node` in each order. A last, false column is the padding's."""
-    return torch.nn.functional.pad(places > places[:, node, None], (0, 1))
+    return pad(places > places[:, node, None], (0, 1))
 
 
 def draw_node_parents(

@@ -15,11 +15,10 @@ import torch
 from ....seeds import pick
 from ....space.table import ScoreTable
 from ....tensors import log_sums_over_subsets
-from ..generator import Generator
 
-# A parent set is drawn in this many parts, each of which looks at 2 ** (size / _PARTS) sets. More
+# A parent set is drawn in this many parts, each of which looks at 2 ** (size / PARTS) sets. More
 # parts would be quicker, but each needs a table of sums.
-_PARTS = 3
+PARTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class OrderSums:
     `candidates` is [nodes, size], padded with the number of nodes. A node with a subset of its
     candidates has the code `node << size | mask`, in which candidate u has the bit `bits[u, node]`.
     An order is a sequence of codes: at each place, the node with those of its candidates that come
-    before it.
+    before it. A graph is a code for each node, with its parents.
 
     `rows` and `partial` are indexed by code. `rows` has the table row, or -1. `partial[j]` has the
     log summed weight of the subsets that differ from the mask only in the bits below `cuts[j + 1]`,
@@ -44,13 +43,8 @@ class OrderSums:
         return self.candidates.shape[1]
 
     @property
-    def sets_per_draw(self) -> float:
-        """The number of sets that each part of a draw of one node's parents looks at."""
-        return 2 ** (self.size / _PARTS)
-
-    @property
     def cuts(self) -> list[int]:
-        return [self.size * part // _PARTS for part in range(_PARTS + 1)]
+        return [self.size * part // PARTS for part in range(PARTS + 1)]
 
     @cached_property
     def bits(self) -> torch.Tensor:
@@ -60,19 +54,23 @@ class OrderSums:
         return bits
 
     @cached_property
-    def rows(self) -> torch.Tensor:
+    def codes(self) -> torch.Tensor:
+        """The code of each table row, or -1 if it has a parent that is no candidate."""
         table = self.table
         members = self.bits[table.parents, table.children[:, None]]
-        covered = ((members > 0).sum(1) == table.sizes).nonzero()[:, 0]
-        rows = torch.full((table.nodes << self.size,), -1, dtype=torch.int32, device=table.device)
-        rows[(table.children << self.size | members.sum(1))[covered]] = covered.int()
-        return rows
+        codes = table.children << self.size | members.sum(1)
+        return codes.where((members > 0).sum(1) == table.sizes, -1)
 
     @cached_property
-    def covered(self) -> torch.Tensor:
-        """A mask of the table rows whose parents are all candidates."""
-        covered = torch.zeros_like(self.table.sizes, dtype=torch.bool)
-        return covered.index_fill_(0, self.rows[self.rows >= 0].long(), True)
+    def sparsest(self) -> torch.Tensor:
+        """The codes of the graph of required edges, which fits every order."""
+        return self.codes[self.table.sparsest_graph()]
+
+    @cached_property
+    def rows(self) -> torch.Tensor:
+        covered = (self.codes >= 0).nonzero()[:, 0]
+        rows = covered.new_full((self.table.nodes << self.size,), -1, dtype=torch.int32)
+        return rows.index_put_((self.codes[covered],), covered.int())
 
     @cached_property
     def partial(self) -> list[torch.Tensor]:
@@ -103,13 +101,16 @@ class OrderSums:
     def places(self, orders: torch.Tensor) -> torch.Tensor:
         return (orders >> self.size).argsort(1)
 
-    def draw_graphs(self, generator: Generator, orders: torch.Tensor) -> torch.Tensor:
-        """Draw each node's parents among its predecessors, as [chains, nodes] table rows.
+    def table_rows(self, codes: torch.Tensor) -> torch.Tensor:
+        return _at(self.rows, codes).long()
 
-        The bits are drawn part by part from the top, so few of the sets are looked at.
+    def drawn(self, codes: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        """Draw a parent set within each code, by weight, and give its code.
+
+        `noise` has `PARTS` values for each. The bits are drawn part by part from the top, so few of
+        the sets are looked at.
         """
-        codes = orders.sort(1).values[..., None]
-        noise = generator.uniform(_PARTS, *codes.shape)
+        codes = codes[..., None]
         for part, (low, high) in reversed(list(enumerate(pairwise(self.cuts)))):
             patterns = torch.arange(1 << high - low, device=codes.device) << low
             # A pattern that is no subset repeats another, and is ruled out below.
@@ -121,8 +122,8 @@ class OrderSums:
                 logits = _at(self.table.log_weights, rows.clamp(min=0))
                 unfit = (patterns & ~codes != 0) | (rows < 0)
             weights = logits.masked_fill_(unfit, -torch.inf).softmax(2)
-            codes = options.gather(2, pick(weights, noise[part]))
-        return _at(self.rows, codes)[..., 0].long()
+            codes = options.gather(2, pick(weights, noise[..., part, None].contiguous()))
+        return codes[..., 0]
 
 
 def _at(values: torch.Tensor, places: torch.Tensor) -> torch.Tensor:

@@ -15,12 +15,12 @@ from scipy.special import softmax
 
 import pyro_bnstruct as bns
 from pyro_bnstruct.data.dataset import Dataset
-from pyro_bnstruct.infer.mcmc.compiled import cells as in_c
 from pyro_bnstruct.infer.mcmc.gaps.completions import Completions
 from pyro_bnstruct.infer.mcmc.gaps.model import GapModel
 from pyro_bnstruct.infer.mcmc.generator import Generator
 from pyro_bnstruct.infer.mcmc.moves.base import Proposal
 from pyro_bnstruct.infer.mcmc.state import State
+from pyro_bnstruct.infer.mcmc.wrappers import cells as in_c
 from pyro_bnstruct.infer.settings import Settings
 
 # An edge's standard error is at most 0.01, and pruning may add a little.

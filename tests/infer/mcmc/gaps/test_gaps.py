@@ -7,7 +7,7 @@ from examples import blanked, largest_gap, learn, mixed, pair, rank, sprinkler
 from pyro.infer import MCMC, Predictive
 
 import pyro_bnstruct as bns
-from pyro_bnstruct.infer.mcmc import compiled
+from pyro_bnstruct import compiled
 
 QUICK = bns.HeatedMCMC(precision=0.03, ladders=12)
 
@@ -125,7 +125,8 @@ def test_columns_never_seen_together_keep_the_prior_and_are_named():
 def test_completions_that_disagree_are_named():
     frame = blanked(bns.datasets.sachs().simulate(300, seed=0), 0.3)
     with pytest.warns(bns.ConvergenceWarning, match=r"completions .* disagree on '\w+' -> '\w+'"):
-        assert not learn(frame, method=bns.HeatedMCMC(max_sweeps=60, ladders=8)).converged
+        method = bns.HeatedMCMC(max_sweeps=60, ladders=8)
+        assert not learn(frame, method=method, directions="textbook").converged
 
 
 def test_cells_that_never_move_are_a_doubt(monkeypatch):

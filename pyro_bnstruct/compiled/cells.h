@@ -4,7 +4,6 @@
 #include "loops.h"
 
 #ifdef _MSC_VER
-#define restrict __restrict
 #define INLINED __forceinline
 #else
 #define INLINED inline __attribute__((always_inline))

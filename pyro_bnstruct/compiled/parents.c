@@ -15,13 +15,6 @@ typedef struct {
     uint64_t *unfit;
 } Job;
 
-/* The position of the lowest set bit, read from the exponent of its value as a float. */
-static int lowest_bit(uint64_t word) {
-    double value = (double)(word & (~word + 1));
-    memcpy(&word, &value, sizeof word);
-    return (int)(word >> 52) - 1023;
-}
-
 static void draw(const Job *job, const uint8_t *later, double noise, int64_t *picked, double *sum) {
     memset(job->unfit, 0, job->words * sizeof(uint64_t));
     if (job->sets % 64) job->unfit[job->words - 1] = ~(uint64_t)0 << job->sets % 64;

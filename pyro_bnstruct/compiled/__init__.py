@@ -1,7 +1,8 @@
-"""The sampler's inner loops in C. They are built on installation where there is a compiler.
+"""The inner loops in C. They are built on installation where there is a compiler.
 
-The moves of graphs and of orders also have a twin in torch, which takes the same noise to the same
-result and serves on a GPU or without a compiler. The loops over missing cells exist only in C.
+The determinants, and the moves of graphs and of orders, also have a twin in torch, which takes the
+same input and noise to the same result and serves on a GPU or without a compiler. The loops over
+missing cells exist only in C.
 """
 
 from __future__ import annotations

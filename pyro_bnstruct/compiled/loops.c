@@ -1,6 +1,7 @@
 #include "loops.h"
 
 static PyMethodDef methods[] = {
+    {"log_determinants", log_determinants, METH_VARARGS, NULL},
     {"resample_blocks", resample_blocks, METH_VARARGS, NULL},
     {"relocate_each", relocate_each, METH_VARARGS, NULL},
     {"draw_node_parents", draw_node_parents, METH_VARARGS, NULL},

@@ -2,42 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
-from itertools import pairwise
-from os import getpid
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 
-from .. import compiled
+from .... import compiled
+from ....effort import work
+from ....threads import in_parallel, shares_of
 from ..gaps.batches import Batches
 from ..gaps.completions import Completions
 from ..gaps.layout import Layout
 from ..gaps.terms import Terms
-
-# Handing a thread fewer cells than this costs more than it saves.
-_CELLS_PER_THREAD = 4000
-
-_threads: ContextVar[int | None] = ContextVar("threads", default=None)
-
-
-@contextmanager
-def taking_torchs_threads() -> Iterator[None]:
-    """Limit torch to one thread within the block, and give its share to the compiled loops.
-
-    Otherwise torch's threads would spin between its small operations, and occupy the cores.
-    """
-    token = _threads.set(count := torch.get_num_threads())
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(count)
-        _threads.reset(token)
 
 
 def term_values(
@@ -110,22 +85,10 @@ def _by_chain(
         *(layout.shown_codes, terms.members, layout.holds),
     )
     chains, count = arrays[0].shape
-    work = chains * (len(layout.cell_rows) + count * layout.width)
-    threads = max(
-        1, min(_threads.get() or torch.get_num_threads(), chains, work // _CELLS_PER_THREAD)
-    )
-    ends = pairwise(chains * part // threads for part in range(threads + 1))
-    first, *others = (
-        (np.array([*sizes, b - a, count, flag]), *model, *(array[a:b] for array in arrays))
-        for a, b in ends
-    )
-    waiting = [_pool(getpid()).submit(loop, *arguments) for arguments in others]
-    loop(*first)
-    for future in waiting:
-        future.result()
 
+    def run(part: slice) -> None:
+        own = np.array([*sizes, part.stop - part.start, count, flag])
+        loop(own, *model, *(array[part] for array in arrays))
 
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Give each process a pool of its own, since a forked one has none of its parent's threads."""
-    return ThreadPoolExecutor()
+    values = chains * (len(layout.cell_rows) + count) * layout.width
+    in_parallel(run, shares_of(chains, work(values=values)))

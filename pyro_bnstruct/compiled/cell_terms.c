@@ -143,6 +143,7 @@ typedef struct {
     double *values, *factor, *alone;
     int32_t *index, *slots, *places, *bases, *own, *fixed;
     int *columns;
+    Determinants determinants;
 } Job;
 
 /* Add each missing cell's state, times its stride, to the entry of `index` that `places` names. */
@@ -221,23 +222,25 @@ static int add_table(const Model *m, const Job *job, int64_t term, Py_ssize_t pl
     return done;
 }
 
-static void add_scatters(const Model *m, const Job *job, int64_t term, Py_ssize_t place,
-                         Py_ssize_t chain) {
+static int add_scatters(const Model *m, Job *job, int64_t term, Py_ssize_t place,
+                        Py_ssize_t chain) {
     const int16_t *members = m->members + term * m->set_width;
     const double *of = m->coefficients + term * COEFFICIENTS;
     Py_ssize_t view = chain * m->view_count + m->views[term];
     const double *moments = job->moments + view * m->width * m->width;
     int head, size = list_columns(m, members, m->set_width, job->columns, &head);
-    double value = of[JOINT] * log_scatter(m, moments, job->columns, size, head, job->factor);
+    double *value = job->values + chain * job->count + place;
+    Request request = {moments, value, of[JOINT], LEAST_PIVOT * moments[0], head};
+    int done = add_determinant(&job->determinants, request, job->columns, size);
     for (Py_ssize_t i = 0; of[APART] && i < m->set_width && members[i] < m->nodes; i++) {
         double *alone = job->alone + view * m->nodes + members[i];
         if (*alone == 0 && m->states[members[i]] == 0) {
             size = list_columns(m, members + i, 1, job->columns, &head);
             *alone = log_scatter(m, moments, job->columns, size, head, job->factor);
         }
-        value += of[APART] * *alone;
+        *value += of[APART] * *alone;
     }
-    job->values[chain * job->count + place] += value;
+    return done;
 }
 
 /* The terms are the same for all chains if `shared`. A term of -1 is left at 0. */
@@ -245,6 +248,7 @@ static int evaluate(const Model *m, Job *job, const int64_t *terms, Py_ssize_t c
     Py_ssize_t rows = m->rows + 1, squares = m->width * m->width;
     job->factor = calloc(squares + chains * m->view_count * m->nodes, sizeof(double));
     job->index = calloc(5 * rows + m->cell_count + m->width, sizeof(int32_t));
+    job->determinants = open_determinants(m->width);
     int done = job->factor && job->index;
     if (done) {
         job->alone = job->factor + squares, job->slots = job->index + rows;
@@ -261,10 +265,11 @@ static int evaluate(const Model *m, Job *job, const int64_t *terms, Py_ssize_t c
             if (of[MASS]) done = add_table(m, job, term, place, first, last);
             for (Py_ssize_t chain = first; chain < last; chain++) {
                 job->values[chain * job->count + place] += of[CONSTANT];
-                if (of[JOINT]) add_scatters(m, job, term, place, chain);
+                if (of[JOINT]) done = done && add_scatters(m, job, term, place, chain);
             }
         }
     }
+    close_determinants(&job->determinants);
     free(job->factor), free(job->index);
     return done;
 }

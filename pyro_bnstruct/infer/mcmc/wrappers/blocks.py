@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from .. import compiled
+from .... import compiled
+from ....effort import work
+from ....threads import in_parallel, shares_of
 from ..chains import Chains
 from ..dag_groups import dag_groups
 from ..heated import Heated, Listing
@@ -44,5 +46,10 @@ def resample(
         len(groups.masks),
         len(listing.rows),
     )
-    compiled.loops.resample_blocks(sizes, rows, changes, *arrays)
+
+    def resample_part(part: slice) -> None:
+        compiled.loops.resample_blocks((*sizes, part.start, part.stop), rows, changes, *arrays)
+
+    values = len(rows) * chosen.size * listing.members[0, 0].numel()
+    in_parallel(resample_part, shares_of(len(rows), work(values=values)))
     return torch.from_numpy(rows), torch.from_numpy(changes)

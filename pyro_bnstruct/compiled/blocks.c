@@ -2,19 +2,11 @@
 
 #include "loops.h"
 
-#ifdef _MSC_VER
-#include <intrin.h>
-#define restrict __restrict
-#define lowest_bit(word) ((int)_tzcnt_u64(word))
-#else
-#define lowest_bit(word) __builtin_ctzll(word)
-#endif
-
 enum { MOST_SIZE = 4, SIGNATURES = 16, MOST_GROUPS = 64, MOST_OPTIONS = 64, MOST_DRAWN = 32 };
 
 typedef struct {
     Py_ssize_t chains, nodes, width, length, blocks, size, noises, most_bands, groups, options;
-    Py_ssize_t lists;
+    Py_ssize_t lists, first, last;
     int64_t *rows;
     double *changes;
     const int64_t *levels, *chosen, *parents, *bands, *band_counts;
@@ -256,7 +248,7 @@ static void *take(char **memory, Py_ssize_t bytes) {
     return start;
 }
 
-/* Resample all blocks in all chains. Return 0 if memory ran out. */
+/* Resample all blocks in the chains from `first` up to `last`. Return 0 if memory ran out. */
 static int run(const Job *job) {
     Py_ssize_t nodes = job->nodes, words = (nodes + 63) / 64, bands = job->most_bands;
     Py_ssize_t per_list = job->length + 8 + 8 * bands * (SIGNATURES + 2);
@@ -279,7 +271,7 @@ static int run(const Job *job) {
                 uint8_t *term = scratch.terms[scratch.term_count++];
                 term[0] = option, term[1] = job->option_nodes[option], term[2] = signature;
             }
-    for (Py_ssize_t chain = 0; chain < job->chains; chain++) {
+    for (Py_ssize_t chain = job->first; chain < job->last; chain++) {
         memset(scratch.children, 0, 8 * nodes * words);
         for (int64_t node = 0; node < nodes; node++)
             toggle_edges(job, &scratch, node, job->rows[chain * nodes + node]);
@@ -294,10 +286,10 @@ PyObject *resample_blocks(PyObject *module, PyObject *args) {
     enum { ARRAYS = 23 };
     Job job;
     Py_buffer b[ARRAYS];
-    if (!PyArg_ParseTuple(args, "(nnnnnnnnnnn)w*w*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*",
+    if (!PyArg_ParseTuple(args, "(nnnnnnnnnnnnn)w*w*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*y*",
                           &job.chains, &job.nodes, &job.width, &job.length, &job.blocks, &job.size,
                           &job.noises, &job.most_bands, &job.groups, &job.options, &job.lists,
-                          b, b + 1, b + 2,
+                          &job.first, &job.last, b, b + 1, b + 2,
                           b + 3, b + 4, b + 5, b + 6, b + 7, b + 8, b + 9, b + 10, b + 11, b + 12,
                           b + 13, b + 14, b + 15, b + 16, b + 17, b + 18, b + 19, b + 20, b + 21,
                           b + 22))

@@ -1,0 +1,1 @@
+"""The wrappers that lay out the sampler's arrays for the compiled loops."""
