@@ -20,7 +20,6 @@ import pyro_bnstruct as bns
 TABLES = {
     "MASS/birthwt": (["low"], "smoke", (1, 0), "bwt"),
     "AER/CreditCard": ([], "owner", ("yes", "no"), "expenditure"),
-    "wooldridge/mroz": ([], "kidslt6", (1, 0), "hours"),
     "wooldridge/htv": ([], "urban", (1, 0), "wage"),
 }
 ROWS = 1000
@@ -79,9 +78,10 @@ def measured(name, path, wanted):
 if __name__ == "__main__":
     args = arguments(__doc__, tables=list(TABLES), factors=[1, 10], calls=["all"])
     with tempfile.TemporaryDirectory() as folder:
-        path, records = Path(folder, "posterior.bns"), {}
+        path = Path(folder, "posterior.bns")
         for name in args.tables:
+            records = {}
             for factor in args.factors:
                 record = isolated(learned, name, factor, path)
                 records[f"{name} x{factor}"] = record | isolated(measured, name, path, args.calls)
-    show(pd.DataFrame(records).rename_axis("call").reset_index())
+            show(pd.DataFrame(records).rename_axis("call").reset_index())

@@ -29,13 +29,16 @@ def table(name):
 
 
 def seconds_of_flop(frame):
-    """One graph by 50 restarts, on complete rows, or NaN if a column is not numeric."""
+    """One graph by 50 restarts, on complete rows, or NaN for labels or collinear columns."""
     if not find_spec("flopsearch") or frame.select_dtypes("number").shape != frame.shape:
         return np.nan
     from flopsearch import flop
 
     values, start = frame.dropna().to_numpy(float), time.perf_counter()
-    flop(values[:, values.std(0) > 0], 2.0, restarts=50)
+    try:
+        flop(values[:, values.std(0) > 0], 2.0, restarts=50)
+    except RuntimeError:
+        return np.nan
     return time.perf_counter() - start
 
 

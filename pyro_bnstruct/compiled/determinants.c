@@ -90,7 +90,9 @@ PyObject *log_determinants(PyObject *module, PyObject *args) {
     int *columns = malloc(width * sizeof(int)), done = columns != NULL;
     Py_BEGIN_ALLOW_THREADS
     Determinants all = open_determinants(width);
-    for (Py_ssize_t set = 0; done && set < count; set++) {
+    /* A few matrices at a time meet all the sets, so that they stay in the cache. */
+    for (Py_ssize_t turn = 0; done && turn < count * ((matrices + LANES - 1) / LANES); turn++) {
+        Py_ssize_t set = turn % count, first = turn / count * LANES;
         int size = 0, head = 0;
         for (int numbers = 0; numbers < 2; numbers++) {
             head = size;
@@ -99,7 +101,7 @@ PyObject *log_determinants(PyObject *module, PyObject *args) {
                     for (int64_t c = starts[*v]; c < starts[*v + 1] && size < width; c++)
                         columns[size++] = (int)c;
         }
-        for (Py_ssize_t matrix = 0; done && matrix < matrices; matrix++) {
+        for (Py_ssize_t matrix = first; done && matrix < Py_MIN(first + LANES, matrices); matrix++) {
             Request request = {scatters + matrix * width * width, found + matrix * count + set, 1,
                                floor, head};
             done = add_determinant(&all, request, columns, size);

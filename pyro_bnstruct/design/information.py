@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import torch
@@ -32,7 +32,8 @@ _VALUES_PER_DRAW = (10, 2)
 # graphs than this. The standard error counts the graphs, and not their repeats.
 _FITTING, _FEWEST_SIMULATED = 10.0, 16
 # No graph loses this badly to another on rows that it made itself, unless the rows lie too far
-# outside the data to be scored.
+# outside the data to be scored, or one column is a function of others. So only plans that leave the
+# data are held to it.
 _ABSURD_NATS = 1e4
 # Standard errors are clustered by ladder if there are at least this many. With fewer, the spread
 # between ladders is too noisy, and simulations count as independent.
@@ -68,10 +69,7 @@ class GraphSample:
         varying = (self.parent_sets != self.parent_sets[0]).any(0)
         used, places = torch.unique(self.parent_sets[:, varying], return_inverse=True)
         self._used, self._known_changes = used.tolist(), dict[int | None, ScoreChanges]()
-        self._orders = None
-        if orders is not None and len(used):
-            problem, sets = orders[0], (draws.children[used], draws.parents[used])
-            self._orders = OrderEvidence(problem, orders[1][graphs], *sets)
+        self._orders, self._known_work = orders, dict[int, float]()
         # Codes of labels are whole and small, and go twice as fast in half the bytes.
         compact = all(variable.labelled for variable in ensemble.variables)
         self._dtypes = (torch.float32, torch.int32) if compact else (torch.float64, torch.float64)
@@ -81,6 +79,13 @@ class GraphSample:
     def __len__(self) -> int:
         return len(self.parent_sets)
 
+    @cached_property
+    def _order_evidence(self) -> OrderEvidence:
+        assert self._orders is not None
+        (problem, places), draws = self._orders, self._networks.draws
+        sets = draws.children[self._used], draws.parents[self._used]
+        return OrderEvidence(problem, places[self._graphs], *sets)
+
     def _changes(self, condition: int | None) -> ScoreChanges:
         if condition not in self._known_changes:
             self._known_changes[condition] = self._networks.changes(self._used, condition)
@@ -88,7 +93,9 @@ class GraphSample:
 
     def work(self, rows: int) -> float:
         """Count the work of one simulation: drawing its rows, scoring them, and weighing graphs."""
-        scoring = self._changes(None).work(rows) if self._used else 0
+        if rows not in self._known_work:
+            self._known_work[rows] = self._changes(None).work(rows) if self._used else 0
+        scoring = self._known_work[rows]
         drawing = rows * sum(_VALUES_PER_DRAW[v.labelled] for v in self.ensemble.variables)
         return scoring + work(values=drawing + len(self), counted_rows=self._places.numel())
 
@@ -190,11 +197,21 @@ class GraphSample:
             )
             log_ratios = self._log_ratios(evidence, graphs)
             if self._orders and not any(e.codes or e.condition is not None for e in plan):
-                ignored = self._orders.ignored(evidence)
+                ignored = self._order_evidence.ignored(evidence)
                 log_ratios -= ignored - ignored.gather(0, graphs[None].to(device))
-            terms.append(self._bounds(log_ratios, graphs))
+            absurd = math.inf if self._stays_within_the_data(plan) else _ABSURD_NATS
+            terms.append(self._bounds(log_ratios, graphs, absurd))
             progress.advance()
         return torch.stack(terms).cpu().double()
+
+    def _stays_within_the_data(self, plan: Plan) -> bool:
+        """Say whether a plan only sets variables, and only to values in their observed ranges."""
+        values = self._networks.data.values
+        return all(
+            isinstance(code, float | int) and values[:, node].min() <= code <= values[:, node].max()
+            for experiment in plan
+            for node, code in experiment.codes.items()
+        )
 
     def _worlds(
         self,
@@ -217,7 +234,9 @@ class GraphSample:
         relative = (evidence - own[column]).clamp(-1e30, 1e30).float()
         return torch.nn.functional.embedding_bag(self._places, relative, mode="sum")
 
-    def _bounds(self, log_ratios: torch.Tensor, graphs: torch.Tensor) -> torch.Tensor:
+    def _bounds(
+        self, log_ratios: torch.Tensor, graphs: torch.Tensor, absurd: float
+    ) -> torch.Tensor:
         """Compute each world's term in the lower and the upper bound, as [2, worlds].
 
         The marginal likelihood of the rows is estimated by an average over the sampled graphs. That
@@ -229,7 +248,7 @@ class GraphSample:
         takes out noise. Otherwise it makes the gain what an update would really bring about.
         """
         peak = log_ratios.amax(0)
-        if not (peak < _ABSURD_NATS).all():
+        if not (peak < absurd).all():
             return log_ratios.new_full((2, len(graphs)), math.nan)
         weights = log_ratios.sub_(peak).clamp_(min=-80).exp()
         own = (graphs % self.ladders).to(weights.device)[None]

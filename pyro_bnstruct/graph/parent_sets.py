@@ -70,7 +70,9 @@ def distinct_by_node(
 def member_sums(values: torch.Tensor, sets: torch.Tensor) -> torch.Tensor:
     """Sum the [..., nodes + 1] `values` of each padded set's members, as [..., sets]."""
     columns = sets.T.to(torch.int32, memory_format=torch.contiguous_format)
-    return reduce(torch.add, (values.index_select(-1, column) for column in columns))
+    # Whole rows are gathered far more quickly than single entries.
+    by_node = values.movedim(-1, 0).contiguous()
+    return reduce(torch.add, (by_node.index_select(0, column) for column in columns)).movedim(0, -1)
 
 
 def pair_sums(values: torch.Tensor, sets: torch.Tensor) -> torch.Tensor:

@@ -56,7 +56,9 @@ def test_a_parent_that_the_limit_forces_to_stand_as_a_child_raises_it():
 def test_a_limit_that_still_binds_is_reported(monkeypatch):
     monkeypatch.setattr("pyro_bnstruct.infer.widening._MOST_WIDENINGS", 0)
     with pytest.warns(bns.ConvergenceWarning, match="still bind at"):
-        assert not learn(crowded(), method="exact").converged
+        assert not learn(crowded(), method="exact", directions="textbook").converged
+    cautious = learn(crowded(), method=bns.Exact(draws=100))
+    assert cautious.converged and "`log_evidence` may be too low" in cautious.notes[0]
 
 
 def test_a_limit_that_binds_is_reported_after_an_interrupted_run_goes_on(monkeypatch):

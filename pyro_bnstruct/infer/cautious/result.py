@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
+from ..exact.method import ExactResult
 from ..mcmc.precision import EdgePrecision
+from ..mcmc.result import ChainResult
 from ..result import Result
 
 
@@ -36,10 +38,12 @@ class CautiousResult(Result):
         return min(self.draws.ladders, len(self.draws)) if self.beneath.chains > 1 else 1
 
     def notes(self) -> list[str]:
-        return self.beneath.notes()
+        if not isinstance(self.beneath, ExactResult):
+            return self.beneath.notes()
+        return [f"`log_evidence` may be too low: {doubt}." for doubt in self.beneath.doubts]
 
     def verdict(self) -> list[str]:
-        return super().verdict() or self.beneath.verdict()
+        return super().verdict() or ["Converged."] * isinstance(self.beneath, ChainResult)
 
     def method_details(self) -> list[str]:
         return self.beneath.method_details()

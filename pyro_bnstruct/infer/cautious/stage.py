@@ -71,7 +71,7 @@ def _summed(capped: CappedPosterior, method: Exact, seed: int) -> Result:
         draws=drawn.draws,
         scores=drawn.scores,
         space=problem.widest_space,
-        doubts=evidence.doubts + many.doubts,
+        doubts=many.doubts,
         pruning_bound=table.pruning_bound,
         places=places[: method.draws].short().cpu(),
         beneath=evidence,

@@ -32,8 +32,9 @@ TRUSTED_ROWS = 70.0
 # each that has another value, and rare events keep their evidence.
 ROWS_PER_RARE_VALUE = 2.0
 # Where clusters of variables nearly determine one another, even those few rows hold hundreds of
-# nats, and misfit orients nearly every link. A table counts as tight once the mean variable has
-# this many nats within such a cluster, which the sparse benchmark networks stay well below.
+# nats, which would orient nearly every link by misfit alone. A table counts as tight once the mean
+# variable has this many nats within such a cluster, which the sparse benchmark networks stay well
+# below.
 TIGHT_NATS = 60.0
 # However tight the table, its links keep this much of their log odds.
 LEAST_WEIGHT = 0.3
