@@ -99,7 +99,7 @@ class _Teams:
         # Two sweeps differ by chance too, at most as two independent samples do.
         bound = _DRIFT_ERRORS * max(self._precision, math.sqrt(2 * 0.25 / self._orders))
         moving = [chains.reach_beyond_the_table() for chains in self._chains]
-        for sweep in range(math.ceil(self._problem.effort * _MOST_SWEEPS)):
+        for sweep in range(math.ceil(max(1, self._problem.effort) * _MOST_SWEEPS)):
             self._weighing = self._weighing.following(self.graphs, child_seed(self._seed, sweep, 1))
             drifts = in_parallel(
                 partial(self._sweep, sweep), zip(self._chains, moving, strict=True)
