@@ -20,6 +20,8 @@ Plan = Sequence[Experiment]
 
 # Plans are scored side by side, as further worlds, up to this many values. That bounds the memory.
 _BATCH = 1 << 24
+# Scoring a parent set in a world holds about this many values at once.
+_VALUES_PER_SET = 8
 
 
 class PlannedEvidence:
@@ -49,7 +51,7 @@ class PlannedEvidence:
     def of(self, plans: Sequence[Plan]) -> Iterator[torch.Tensor]:
         """Yield each plan's [parent sets, worlds] changes, or NaN if a value is not finite."""
         everything = np.ones((len(self._members), self._worlds.count), bool)
-        step = max(1, _BATCH // self._noise.numel())
+        step = max(1, _BATCH // max(self._noise.numel(), _VALUES_PER_SET * everything.size))
         for rows, same in groupby(plans, lambda plan: sum(e.rows for e in plan)):
             alike, natural = list(same), self._natural[..., :rows].nan_to_num(0, 0, 0)
             observed = self._changes([(natural.to(self._code_type), ())], everything)
