@@ -93,10 +93,6 @@ class Constraints:
         limits = np.maximum(self.limits, other.limits)
         return replace(self, allowed=self.allowed | other.allowed, limits=limits)
 
-    def covers(self, other: Constraints) -> bool:
-        """Say whether these allow all edges and numbers of parents that `other` does."""
-        return bool((self.allowed >= other.allowed).all() and (self.limits >= other.limits).all())
-
     def optional(self, child: int) -> np.ndarray:
         """List the nodes that may, but need not, be parents of `child`."""
         return np.flatnonzero(self.allowed[:, child] & ~self.required[:, child])

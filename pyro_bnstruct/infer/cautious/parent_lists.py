@@ -40,7 +40,7 @@ class Sets(NamedTuple):
 
 
 class Listed:
-    """Tells the parent sets to which draws from the table of a `space` give their due.
+    """Tells which parent sets have their true weight in the table of a `space`.
 
     Such a set lies in that space, and has none of the `incomplete` nodes in its family.
     """

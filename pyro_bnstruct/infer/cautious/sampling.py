@@ -68,6 +68,9 @@ class CautiousSampler:
 
     def _concluded(self, found: ChainResult) -> Result:
         result = self._second_stage(found)
+        if found.records[0].exact:
+            # The judge never saw the exact draws that replaced the chains.
+            found = found.judged_by(self._judged(found), self._method)
         doubts = found.doubts + self._unsettled
         return replace(result, beneath=found, doubts=doubts, interrupted=found.interrupted)
 

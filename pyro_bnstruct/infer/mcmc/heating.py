@@ -51,10 +51,8 @@ def settled_on_ladder(run: ChainRun, target: Target, limits: Limits) -> ChainRun
         tuning = adaptation.retuned(run.tuning, moved.chains, found)
         if state.orders is not None:
             tuning = adaptation.respaced(tuning, run.tally.swap_rates())
-            if (
-                found.largest_r_hat > thresholds.TRAPPED_R_HAT
-                and sweeps > thresholds.FIRST_HEATED_ROUND
-            ):
+            trapped = found.largest_r_hat > thresholds.TRAPPED_R_HAT
+            if trapped and sweeps > thresholds.FIRST_HEATED_ROUND:
                 tuning = adaptation.hotter(tuning, table)
             # The cold graph may have left its order, so it stays cold.
             distances = np.abs(np.log(tuning.betas[1:, None] / run.tuning.betas[1:]))

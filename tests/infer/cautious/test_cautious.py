@@ -259,3 +259,12 @@ def test_a_wide_table_keeps_its_constraints_experiments_and_covariates():
     probs = posterior.edge_probs()
     assert posterior.converged and probs.loc["v0", "v17"] == 1 and probs.loc["v2", "v3"] == 0
     assert probs["v5"].sum() <= 1 and min(probs.loc["v7", "v8"], probs.loc["v8", "v9"]) > 0.95
+
+
+def test_exact_draws_that_replace_slow_chains_are_judged_by_their_final_graphs(monkeypatch):
+    monkeypatch.setattr("pyro_bnstruct.infer.mcmc.thresholds.ALWAYS_ALLOWED", 0)
+    posterior = learn(weak_collider())
+    assert posterior.converged and "exact, independent draws" in repr(posterior)
+    monkeypatch.setattr("pyro_bnstruct.infer.cautious.sampling._MOST_ORDERS_EACH", 0.1)
+    with pytest.warns(bns.ConvergenceWarning, match="standard error"):
+        learn(weak_collider())

@@ -246,11 +246,8 @@ class GapTarget(Target):
 
 def turns_among(completions: int, chains: int, orders: int) -> torch.Tensor:
     """Give each order a completion. Both go forwards in time, and the chains take turns."""
-    numbers = torch.arange(orders)
-    return (
-        numbers // chains * (completions // chains) // (orders // chains) * chains
-        + numbers % chains
-    )
+    times = torch.arange(orders // chains) * (completions // chains) // (orders // chains)
+    return (times[:, None] * chains + torch.arange(chains)).flatten()
 
 
 def _joined(draws: Sequence[KeptDraw]) -> KeptDraw:
