@@ -23,7 +23,7 @@ REMOVALS = {
     "memory of chances": {"thresholds.CHANCE_MEMORY": 0.0},
     "present edges": {"thresholds.PRESENCE_COLD": 0.0, "thresholds.PRESENCE_HEATED": 0.0},
     "co-parents": {"chances.CO_PARENT_SHARE": 0.0},
-    "no ladder for idle orders": {"thresholds.LEAST_COVERED": 0.0},
+    "dropping a stuck ladder": {"heating._is_stuck": lambda run: False},
 }
 
 

@@ -73,7 +73,11 @@ def _tuned(run: ChainRun, target: Target, limits: Limits, settings: ChainSetting
     if len(run.tuning.betas) > 1:
         return settled_on_ladder(run, target, limits)
     run, trapped = _settled_cold(run, target, limits, recall)
-    return with_order_ladders(run, target, limits, settings) if trapped and recall else run
+    if not (trapped and recall):
+        return run
+    heated = with_order_ladders(run, target, limits, settings)
+    dropped = heated.sweeps > run.sweeps and len(heated.tuning.betas) == 1
+    return _settled_cold(heated, target, limits, recall, may_heat=False)[0] if dropped else heated
 
 
 def _started_at(state: State, start: torch.Tensor) -> State:
@@ -112,7 +116,7 @@ def _with_first_ladders(run: ChainRun, table: ScoreTable, count: int) -> ChainRu
 
 
 def _settled_cold(
-    run: ChainRun, target: Target, limits: Limits, recall: bool
+    run: ChainRun, target: Target, limits: Limits, recall: bool, may_heat: bool = True
 ) -> tuple[ChainRun, bool]:
     """Tune without heat until the chains mix. Return the run, and whether some are trapped."""
     table, trapped = target.table, False
@@ -130,9 +134,10 @@ def _settled_cold(
         if run.tuning.order_sums is not None:
             if sweeps >= thresholds.HEAT_AFTER or (trapped and number > 1):
                 return run, True
-        elif recall and number and rugged(run, table):
+        elif may_heat and recall and number and rugged(run, table):
             return run, True
-        patient = run.work < thresholds.PATIENCE_PER_PAIR * table.nodes**2 or not number
+        patient = run.work < thresholds.PATIENCE_PER_PAIR * table.nodes**2
+        patient |= not (number and may_heat)
         patient |= number == 1 and (state is not None or run.tuning.order_sums is not None)
         if (trapped and not patient) or sweeps == target.rounds[-1]:
             break
