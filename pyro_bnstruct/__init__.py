@@ -18,6 +18,7 @@ from .infer.pyro_kernel import DAGKernel
 from .mechanisms.own.catalogue import ByNUTS
 from .models.compiled import CompiledModel
 from .models.effects.effect import Effect
+from .models.series.unrolled import UnrolledModel
 from .posterior.posterior import GraphPosterior
 from .scores.additive import MLik
 from .scores.base import Score
@@ -65,6 +66,7 @@ __all__ = [
     "Scale",
     "Score",
     "Shift",
+    "UnrolledModel",
     "best_interventions",
     "choose_batch",
     "compare",

@@ -16,6 +16,8 @@ from . import progress as bar
 from .checks import warn_caller, whole_number
 from .data.dataset import Dataset
 from .data.new_rows import Do, ExperimentRows
+from .data.places import Key
+from .data.series.lags import with_lags
 from .data.targets import Targets
 from .data.weights import Weights
 from .entry import entry_point
@@ -32,6 +34,7 @@ from .mechanisms.own.catalogue import Mechanisms, families_meant
 from .models.compiled import CompiledModel, compile_dag
 from .models.completed import fits_for
 from .posterior.posterior import GraphPosterior
+from .posterior.series import SeriesPosterior
 from .scores.evidence import Evidence
 from .scores.mixed import Mixed
 from .scores.registry import ScoreLike
@@ -66,6 +69,9 @@ def learn(
     shifts: Shifts = "auto",
     baseline: Hashable | None = None,
     adjust: Sequence[str] | str = (),
+    unit: Key = None,
+    time: Key = None,
+    lags: int | None = None,
     mechanisms: Mechanisms = None,
     score: ScoreLike | LocalScores = None,
     prior: Prior = "koivisto",
@@ -102,6 +108,12 @@ def learn(
         baseline: the condition that queries are about. By default it is the largest without
             targets.
         adjust: columns that may cause any variable and are not nodes, such as sites or batches.
+        unit: the column, or level of the index, that says which rows belong together: a school, a
+            patient, a country. Evidence and standard errors then go by unit.
+        time: the column that orders the rows within each unit, as evenly spaced dates, periods or
+            numbers. For the frame's index, pass its name or `data.index`.
+        lags: with `time`, how many earlier steps may be parents, by default 1. They are nodes such
+            as "rain[t-1]", and have no parents themselves.
         mechanisms: `{variable: function}`. A function gets `{parent: tensor of rows}`, draws its
             parameters with `pyro.sample`, and returns the variable's distribution. It answers
             queries, and under score="evidence" it scores the graph. `ByNUTS(function)` fits it by
@@ -132,7 +144,8 @@ def learn(
         >>> posterior.prob(present=[("smoke", "bronc")]) > 0.5
         True
     """
-    dataset = _dataset(mechanisms, data, targets, families, weights, conditions, adjust)
+    roles = weights, conditions, adjust, unit, time
+    dataset = _lagged(_dataset(mechanisms, data, targets, families, *roles), lags)
     settings = Settings.checked(
         dataset,
         score=score,
@@ -155,7 +168,7 @@ def learn(
         mechanisms=mechanisms,
     )
     with bar.shown(progress):
-        dataset, settings = with_shifts_held(dataset, settings)
+        dataset, settings = with_shifts_held(settings.judged(dataset), settings)
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
@@ -175,7 +188,8 @@ def update(
     """Learn a new posterior from the old rows and new ones together, under the same settings.
 
     The old data's columns of targets, conditions and weights are used if the new rows have them. A
-    variable that the new rows lack counts as missing in them.
+    variable that the new rows lack counts as missing in them. They need any columns of units and
+    times, and their lags reach back into the old rows.
 
     Args:
         posterior: the posterior of the old rows, which is left unchanged.
@@ -194,6 +208,7 @@ def update(
         550
     """
     settings, old = posterior.settings.for_new_rows(seed).with_effort(effort), posterior.dataset
+    old, lags = old.series or old, old.timeline and old.timeline.lags
     columns, shifts = getattr(data, "columns", ()), {}
     if do is not None and targets is not None:
         raise ValueError("Pass either targets or do, not both.")
@@ -211,12 +226,15 @@ def update(
             rows.condition_column,
             rows.shifts,
         )
-    dataset, rules = old.extended(data, targets, weights, conditions), settings.shifts
+    dataset, rules = (
+        _lagged(old.extended(data, targets, weights, conditions), lags),
+        settings.shifts,
+    )
     if old.named.names:
         rules = replace(rules, baseline=posterior.baseline)
     settings = replace(settings, shifts=rules.knowing(dataset, shifts).identified_in(dataset))
     with bar.shown(progress):
-        dataset, settings = with_shifts_held(dataset, settings)
+        dataset, settings = with_shifts_held(settings.judged(dataset), settings)
         return _posterior(dataset, settings, settings.infer(dataset))
 
 
@@ -297,7 +315,7 @@ def load(
         if not isinstance(settings.method, HeatedMCMC):
             raise ValueError(f"{path} holds no MCMC run, so it takes no moves.")
         settings = replace(settings, method=settings.method.with_own_moves(moves))
-    return GraphPosterior(dataset, settings, result)
+    return _kind_of_posterior(dataset)(dataset, settings, result)
 
 
 @entry_point
@@ -309,6 +327,9 @@ def search(
     weights: Weights = None,
     conditions: str | None = None,
     adjust: Sequence[str] | str = (),
+    unit: Key = None,
+    time: Key = None,
+    lags: int | None = None,
     restarts: int = 10,
     progress: bool = True,
     **model: Any,
@@ -319,8 +340,8 @@ def search(
     several completed tables.
 
     Args:
-        data, targets, families, weights, conditions, adjust: the table and its description, as
-            `learn` takes them.
+        data, targets, families, weights, conditions, adjust, unit, time, lags: the table and its
+            description, as `learn` takes them.
         restarts: the number of climbs, each from a random graph.
         progress: whether to show a progress bar.
         **model: further arguments of `learn`: shifts, baseline, mechanisms, score, prior,
@@ -331,13 +352,12 @@ def search(
         >>> sorted(bns.search(data, seed=0).parents("either"))
         ['lung', 'tub']
     """
-    dataset = _dataset(
-        model.get("mechanisms"), data, targets, families, weights, conditions, adjust
-    )
+    roles = weights, conditions, adjust, unit, time
+    dataset = _lagged(_dataset(model.get("mechanisms"), data, targets, families, *roles), lags)
     settings = Settings.checked(dataset, method="bootstrap", **model)
     restarts = whole_number("restarts", restarts)
     with bar.shown(progress):
-        dataset, settings = with_shifts_held(dataset, settings)
+        dataset, settings = with_shifts_held(settings.judged(dataset), settings)
         tables, doubts = imputed(settings.problem(dataset), _IMPUTATIONS, settings.seed)
         problem = tables[0] if len(tables) == 1 else AveragedProblem(tables)
         best = best_graph(problem, restarts, settings.seed)
@@ -483,7 +503,19 @@ def _dataset(
     return dataset
 
 
+def _lagged(dataset: Dataset, lags: int | None) -> Dataset:
+    if dataset.places and dataset.places.calendar:
+        return with_lags(dataset, 1 if lags is None else lags)
+    if lags is not None:
+        raise ValueError("`lags` needs `time`, the column that orders the rows.")
+    return dataset
+
+
 def _posterior(dataset: Dataset, settings: Settings, result: Result) -> GraphPosterior:
     if doubts := result.doubts:
         warn_caller(not_converged(doubts))
-    return GraphPosterior(dataset, settings, result)
+    return _kind_of_posterior(dataset)(dataset, settings, result)
+
+
+def _kind_of_posterior(dataset: Dataset) -> type[GraphPosterior]:
+    return GraphPosterior if dataset.timeline is None else SeriesPosterior

@@ -20,7 +20,10 @@ from .coding import decode_rows, encoded, with_column
 from .columns import variables_of
 from .conditions import Conditions, NamedConditions
 from .covariates import group_families
+from .dependence.design_effects import DesignEffects
+from .places import Key, Keys, Places
 from .roles import Role
+from .series.timeline import Timeline
 from .split import SplitTable
 from .targets import Targets
 from .weights import Weights, check_total
@@ -43,6 +46,9 @@ class Dataset:
             worth a search, or because they must keep their positions.
         may_differ: whether mechanisms may differ between conditions. The shape of each column's
             distribution is then judged within each condition.
+        places: each row's unit and time, if the user named them or the rows depend on each other.
+        design_effects: how much evidence that dependence costs.
+        series, timeline: the rows in time that this table was lagged from, and how.
     """
 
     variables: tuple[Variable, ...]
@@ -55,6 +61,10 @@ class Dataset:
     source: Dataset | None = None
     is_merged: bool = False
     may_differ: bool = False
+    places: Places | None = None
+    design_effects: DesignEffects | None = None
+    series: Dataset | None = None
+    timeline: Timeline | None = None
     _views: dict[tuple[int, ...], Rows] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -66,10 +76,12 @@ class Dataset:
         weights: Weights = None,
         conditions: str | None = None,
         adjust: Sequence[str] | str | None = (),
+        unit: Key = None,
+        time: Key = None,
     ) -> Dataset:
         """Check and encode a user's table. The arguments are those of `learn`."""
         adjust = list(dict.fromkeys(name_list(() if adjust is None else adjust)))
-        table = SplitTable.of(data, targets, weights, conditions, adjust)
+        table = SplitTable.of(data, targets, weights, conditions, adjust, unit, time)
         columns = table.columns
         if families is None or isinstance(families, Mapping):
             families = {**group_families(columns[adjust], table.counts), **(families or {})}
@@ -81,11 +93,16 @@ class Dataset:
             torch.from_numpy(table.intervened),
             torch.from_numpy(table.counts),
             NamedConditions.none(0).extended(table.conditions),
+            places=Places.of(table.keys) if table.keys.names else None,
         )
-        found._check_learnable(columns.index)
+        if found.places and time is None and len(found.places.labels) == 1:
+            raise ValueError(
+                f"All rows have the same {found.places.unit_column!r}. Leave out `unit`."
+            )
+        found.check_learnable(columns.index)
         return found
 
-    def _check_learnable(self, last_rows: pd.Index) -> None:
+    def check_learnable(self, last_rows: pd.Index) -> None:
         """Refuse a column whose missing cells have no observed value to be imputed from.
 
         Values that were set and values that were not each need an example of their own. `last_rows`
@@ -155,8 +172,12 @@ class Dataset:
     @cached_property
     def parentless(self) -> list[int]:
         """The nodes that can have no parents, by their role or because they were always set."""
-        given = (node for node, role in enumerate(self.roles) if role is Role.POSSIBLE_PARENT)
-        return sorted({*given, *self.always_set})
+        return sorted({*np.flatnonzero(self.is_given).tolist(), *self.always_set})
+
+    @cached_property
+    def is_given(self) -> np.ndarray:
+        """A mask of the nodes that are only conditioned on, such as lagged values."""
+        return np.array([role is Role.POSSIBLE_PARENT for role in self.roles[: len(self.nodes)]])
 
     @property
     def device(self) -> torch.device:
@@ -181,8 +202,11 @@ class Dataset:
 
     @cached_property
     def merged(self) -> Dataset:
-        """The same table with equal rows merged into one, and their counts added."""
-        if self.is_merged:
+        """The same table with equal rows merged into one, and their counts added.
+
+        Rows that have places stay apart, since standard errors need those.
+        """
+        if self.is_merged or self.places is not None:
             return self
         first, inverse, _ = distinct_rows(self._whole_rows())
         return self.take(first).counted(torch.bincount(inverse, self.counts))
@@ -253,7 +277,10 @@ class Dataset:
         It ignores the roles and the named conditions.
         """
         rows = replace(
-            self, named=NamedConditions.none(len(self)).to(self.device), is_merged=False
+            self,
+            named=NamedConditions.none(len(self)).to(self.device),
+            is_merged=False,
+            places=None,
         ).merged
         digest = hashlib.sha256(
             repr([(v.name, v.family, v.states) for v in self.variables]).encode()
@@ -278,8 +305,16 @@ class Dataset:
     def take(self, rows: torch.Tensor) -> Dataset:
         """Select rows by index or by mask. The variables keep all their states."""
         rows = rows.to(self.device)
-        parts = self.values[rows], self.intervened[rows], self.counts[rows], self.named.take(rows)
-        return Dataset(self.variables, self.roles, *parts, may_differ=self.may_differ)
+        return replace(
+            self,
+            values=self.values[rows],
+            intervened=self.intervened[rows],
+            counts=self.counts[rows],
+            named=self.named.take(rows),
+            places=self.places and self.places.take(rows.cpu().numpy()),
+            source=None,
+            is_merged=False,
+        )
 
     def counted(self, counts: torch.Tensor) -> Dataset:
         """Give the rows these counts, and drop those whose count is 0."""
@@ -310,14 +345,15 @@ class Dataset:
     def joined(self, other: Dataset) -> Dataset:
         """Append the rows of another table that has the same variables."""
         other = other.to(self.device)
-        return Dataset(
-            self.variables,
-            self.roles,
-            torch.cat([self.values, other.values]),
-            torch.cat([self.intervened, other.intervened]),
-            torch.cat([self.counts, other.counts]),
-            self.named.joined(other.named),
-            may_differ=self.may_differ,
+        return replace(
+            self,
+            values=torch.cat([self.values, other.values]),
+            intervened=torch.cat([self.intervened, other.intervened]),
+            counts=torch.cat([self.counts, other.counts]),
+            named=self.named.joined(other.named),
+            places=self.places and self.places.joined(other.places, len(other)),
+            source=None,
+            is_merged=False,
         )
 
     def extended(
@@ -332,7 +368,11 @@ class Dataset:
         The variables gain states or range to hold the new values, where they may.
         """
         adjust = [self.variables[column].name for column in self.covariates]
-        new = SplitTable.of(data, targets, weights, conditions, adjust, self.nodes)
+        keys = self.keys
+        new = SplitTable.of(data, targets, weights, conditions, adjust, *keys.columns, self.nodes)
+        if self.places and self.places.calendar:
+            # The old times are kept as plain dates, whatever form the user gave them.
+            new = replace(new, keys=Places.of(new.keys, self.places).keys)
         check_total(self.total + new.counts.sum())
         mask = torch.cat([self.intervened, torch.from_numpy(new.intervened)])
         columns = zip(self.variables, self.values.numpy().T, mask.numpy().T, strict=True)
@@ -348,13 +388,23 @@ class Dataset:
             mask,
             counts,
             self.named.extended(new.conditions),
+            places=Places.of(keys.followed_by(new.keys)) if keys.names else None,
         )
-        both._check_learnable(new.columns.index)
+        both.check_learnable(new.columns.index)
         return both
 
+    @property
+    def keys(self) -> Keys:
+        """The units and the times that the user named, if any."""
+        return (self.places or Places.in_order(len(self))).keys
+
     def to_frame(self) -> pd.DataFrame:
-        """Decode the nodes and the covariates into the user's labels and units."""
-        return decode_rows(self.variables, self.values)
+        """Decode the keys, the nodes and the covariates into the user's labels and units."""
+        frame, keys = decode_rows(self.variables, self.values), self.keys
+        for key in (keys.times, keys.units):
+            if key is not None and key.name not in frame:
+                frame.insert(0, key.name, key)
+        return frame
 
     def target_frame(self) -> pd.DataFrame:
         """Give the intervention mask as a frame that `targets` accepts."""

@@ -1,4 +1,4 @@
-"""The user's table, split into its values and each row's targets, count and condition."""
+"""The user's table, split into its values and each row's targets, count, condition and keys."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ import pandas as pd
 
 from ..checks import listing, unknown
 from .covariates import require_no_gaps
-from .frames import as_frame, checked_columns
+from .frames import checked_columns
+from .places import Key, Keys
 from .targets import Targets, intervention_mask, without_target_column
 from .weights import Weights, row_counts
 
@@ -22,7 +23,7 @@ class SplitTable:
 
     `columns` has the nodes and then the `covariates`. `intervened` marks the cells of those columns
     that were set, `counts` says how often each row occurred, and `conditions` has the name of each
-    row's condition, if it has one.
+    row's condition, if it has one. `keys` has the rows' units and times.
     """
 
     columns: pd.DataFrame
@@ -30,6 +31,7 @@ class SplitTable:
     intervened: np.ndarray
     counts: np.ndarray
     conditions: pd.Series
+    keys: Keys
 
     @classmethod
     def of(
@@ -39,10 +41,12 @@ class SplitTable:
         weights: Weights,
         conditions: str | None,
         adjust: Sequence[str],
+        unit: Key,
+        time: Key,
         nodes: Sequence[str] | None = None,
     ) -> SplitTable:
         """Check and split a table. If `nodes` is given, a node without a column is missing."""
-        frame = as_frame(data)
+        frame, keys = Keys.taken_from(data, unit, time, [*adjust, conditions])
         counts, columns = row_counts(frame, weights), without_target_column(frame, targets)
         if conditions is not None and (not isinstance(conditions, str) or conditions not in frame):
             raise unknown("column", conditions, frame.columns, "conditions")
@@ -69,4 +73,4 @@ class SplitTable:
         named = frame[conditions] if conditions else pd.Series(None, frame.index, object)
         named = named.astype(object).mask(named.isin([""]))
         columns = columns if rows.all() else columns[rows]
-        return cls(columns, list(adjust), mask[rows], counts[rows], named[rows])
+        return cls(columns, list(adjust), mask[rows], counts[rows], named[rows], keys.where(rows))

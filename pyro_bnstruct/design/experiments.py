@@ -75,6 +75,11 @@ def list_experiments(
     data: Dataset, candidates: DoList, rows: Rows, costs: Costs
 ) -> list[Experiment]:
     """Check the user's candidates. A name stands for that variable at each of its values."""
+    if data.timeline is not None:
+        raise ValueError(
+            "Experiments are compared as batches of independent rows, and this posterior is of a "
+            "series, learned with `time`. Compare them with forecast(do=...) or effect(horizon=...)."
+        )
     if isinstance(candidates, str | Mapping | Condition):
         raise ValueError(f"candidates must be a list, such as [{candidates!r}].")
     dos: list[Any] = []

@@ -21,7 +21,7 @@ from ..space.problem import Problem
 from ..tensors import groups
 from .cautious.stage import inferred
 from .mcmc.method import HeatedMCMC
-from .resampling import Resampling, finished, scores_on_all_rows
+from .resampling import Resampling, finished, resampled_groups, scores_on_all_rows, strata_of
 from .result import Result
 
 # Halves differ by far more than the Monte Carlo error of this precision and these draws.
@@ -99,8 +99,9 @@ class Bagged(Resampling):
 def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
     """Yield a random half of each experiment's rows, then the other half, and so on without end.
 
-    A half keeps at least one row of every experiment. It also keeps at least one observed and one
-    set value of each variable, where the data have them.
+    Units, and blocks of rows that depend on each other, stay whole. A half keeps at least one row
+    of every experiment. It also keeps at least one observed and one set value of each variable,
+    where the data have them.
     """
     counts = data.counts.cpu().numpy().astype(np.int64)
     shown = (
@@ -109,19 +110,28 @@ def halves(data: Dataset, seed: int) -> Iterator[Dataset]:
     )
     strata = [rows.cpu().numpy() for _, rows in groups(data.experiments())]
     rng = np.random.default_rng(child_seed(seed, 0))
+    if (numbers := resampled_groups(data)) is not None:
+        of_groups, once = strata_of(data, numbers), np.ones(numbers.max() + 1, np.int64)
     while True:
-        first = np.zeros_like(counts)
-        for rows in strata:
-            total = counts[rows].sum()
-            draw = rng.multivariate_hypergeometric if total < 10**9 else None
-            first[rows] = (
-                draw(counts[rows], total // 2) if draw else rng.binomial(counts[rows], 0.5)
-            )
+        if numbers is None:
+            first = _half(counts, strata, rng)
+        else:
+            first = counts * _half(once, of_groups, rng)[numbers]
         for own in (first.copy(), counts - first):
             for rows in [*strata, *(np.flatnonzero(c) for part in shown for c in part.T)]:
                 if len(rows) and not own[rows].any():
                     own[rng.choice(rows)] = 1
             yield data.counted(data.counts.new_tensor(own))
+
+
+def _half(counts: np.ndarray, strata: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Draw half of the counts in each stratum, without replacement."""
+    first = np.zeros_like(counts)
+    for rows in strata:
+        total = counts[rows].sum()
+        draw = rng.multivariate_hypergeometric if total < 10**9 else None
+        first[rows] = draw(counts[rows], total // 2) if draw else rng.binomial(counts[rows], 0.5)
+    return first
 
 
 def _on_half(problem: Problem, half: Dataset, seed: int) -> BaggedResult:

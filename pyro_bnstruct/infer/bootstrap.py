@@ -17,7 +17,7 @@ from ..space.problem import Problem
 from ..tensors import groups
 from .climb import Climber
 from .imputation import imputed
-from .resampling import Resampling, finished, scores_on_all_rows
+from .resampling import Resampling, finished, resampled_groups, scores_on_all_rows, strata_of
 from .result import Result
 
 # With fewer replicates, a single one moves an edge's frequency by more than 0.1.
@@ -81,14 +81,28 @@ class Bootstrap(Resampling):
 
 
 def resample(data: Dataset, seed: int) -> Dataset:
-    """Draw rows with replacement within each experimental condition."""
-    rng, counts = np.random.default_rng(seed), data.counts.cpu().numpy().copy()
-    for rows in (stratum.cpu().numpy() for _, stratum in groups(data.experiments())):
+    """Draw rows with replacement within each experimental condition.
+
+    Units, and blocks of rows that depend on each other, are drawn whole.
+    """
+    rng, counts = np.random.default_rng(seed), data.counts.cpu().numpy()
+    if (numbers := resampled_groups(data)) is None:
+        strata = [stratum.cpu().numpy() for _, stratum in groups(data.experiments())]
+        counts = _redrawn(counts, strata, rng)
+    else:
+        once = np.ones(numbers.max() + 1)
+        counts = counts * _redrawn(once, strata_of(data, numbers), rng)[numbers]
+    return replace(data.counted(data.counts.new_tensor(counts)), source=data)
+
+
+def _redrawn(counts: np.ndarray, strata: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    counts = counts.copy()
+    for rows in strata:
         if (total := counts[rows].sum()) > len(rows):
             counts[rows] = rng.multinomial(total, counts[rows] / total)
         else:
             counts[rows] = np.bincount(rng.choice(len(rows), len(rows)), minlength=len(rows))
-    return replace(data.counted(data.counts.new_tensor(counts)), source=data)
+    return counts
 
 
 def climb_on_resample(problem: Problem, seed: int) -> np.ndarray:

@@ -7,11 +7,13 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from joblib import Parallel
 
 from .. import progress
 from ..checks import real_number
+from ..data.dataset import Dataset
 from ..graph.draws import GraphDraws
 from ..space.problem import Problem
 from .result import Extension, Method, Result
@@ -63,6 +65,24 @@ class Resampling(Method):
             if result.interrupted:
                 break
         return self.with_resamples(done), result
+
+
+def resampled_groups(data: Dataset) -> np.ndarray | None:
+    """Number the units or blocks whose rows a resample takes together, if there are any."""
+    effects, places = data.design_effects, data.places
+    if effects is None or places is None:
+        return None
+    return effects.clusters(places, float(effects.pairs.max()))
+
+
+def strata_of(data: Dataset, numbers: np.ndarray) -> list[np.ndarray]:
+    """List the groups with these `numbers`, apart for each set of experiments that they hold."""
+    held = np.zeros((numbers.max() + 1, int(data.experiments().max()) + 1), bool)
+    held[numbers, data.experiments().cpu().numpy()] = True
+    kinds = np.unique(held, axis=0, return_inverse=True)[1]
+    # The groups that are alone of their kind are resampled among each other.
+    kinds = np.where(np.bincount(kinds)[kinds] > 1, kinds, -1)
+    return [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
 
 
 def finished(tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:

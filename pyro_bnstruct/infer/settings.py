@@ -11,6 +11,7 @@ import torch
 
 from ..checks import name_list, real_number, unknown
 from ..data.dataset import Dataset
+from ..data.dependence.judgement import with_design_effects
 from ..graph.dag import Edge
 from ..mechanisms.cpd import CPD
 from ..mechanisms.own.catalogue import Mechanisms, OwnMechanisms
@@ -92,8 +93,11 @@ class Settings:
         required, forbidden = name_list(required or ()), name_list(forbidden or ())
         if isinstance(candidates, Mapping):
             candidates = {child: tuple(name_list(names)) for child, names in candidates.items()}
-        tiers = named_tiers(data.nodes, tiers)
-        Constraints.from_names(data.nodes, required, forbidden, tiers, max_parents, candidates)
+        tiers = named_tiers(data.nodes, tiers, data.timeline and data.timeline.nodes)
+        stated = Constraints.from_names(
+            data.nodes, required, forbidden, tiers, max_parents, candidates
+        )
+        stated.check_roles(data)
         if not isinstance(method, Method):
             if not isinstance(method, str) or method not in METHODS:
                 raise unknown("method", method, METHODS, "method")
@@ -131,6 +135,16 @@ class Settings:
             effort=real_number("effort", effort),
             directions=_checked_directions(directions, score, method),
         )
+
+    def judged(self, data: Dataset) -> Dataset:
+        """Attach the design effects of rows that depend on each other.
+
+        A score that the user named stays as the textbook defines it, unless there are units.
+        """
+        is_default = type(self.score) is Mixed and self.stored is None
+        if is_default or (data.places and data.places.unit_column is not None):
+            return with_design_effects(data, divides_evidence=is_default)
+        return data
 
     def infer(self, data: Dataset) -> Result:
         problem = self.problem(data)

@@ -192,6 +192,10 @@ class CPD(ABC):
         """Return the same model, with the prior of its parameters in place of the posterior."""
 
     @abstractmethod
+    def widened(self, factor: float) -> CPD:
+        """Return the same model, with the variance of its parameters multiplied by `factor`."""
+
+    @abstractmethod
     def refitted(self, rows: Rows) -> CPD:
         """Fit the same model and prior to other rows. Each parameter keeps its meaning."""
 

@@ -89,6 +89,9 @@ class HurdleCPD(CPD):
     def calibrated(self) -> HurdleCPD:
         return HurdleCPD(self._gate, self._amount.calibrated(), self._data)
 
+    def widened(self, factor: float) -> HurdleCPD:
+        return HurdleCPD(self._gate.widened(factor), self._amount.widened(factor), self._data)
+
     def refitted(self, rows: Rows) -> HurdleCPD:
         gates, amounts = _parts(rows, self.node, self._data)
         return HurdleCPD(self._gate.refitted(gates), self._amount.refitted(amounts), self._data)

@@ -6,6 +6,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -279,6 +280,11 @@ class RegressionCPD(CPD):
         cpd = self._with_posterior(equations.solved())
         cpd.is_calibrated, cpd.refit_factor = True, self.refit_factor + _CALIBRATING
         return cpd
+
+    def widened(self, factor: float) -> RegressionCPD:
+        """Widen what the rows have taught, so that no parameter gets wider than its prior."""
+        precision = self._prior.precision.lerp(self.posterior.precision, 1 / factor)
+        return self._with_posterior(replace(self.posterior, precision=precision))
 
     def refitted(self, rows: Rows) -> RegressionCPD:
         return self._with_posterior(self.mechanism.refit(self, rows))

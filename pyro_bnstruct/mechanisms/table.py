@@ -99,6 +99,10 @@ class TableCPD(CPD):
         empty = torch.zeros_like(self.concentration)
         return TableCPD(self.variables, self.node, self.parents, self._prior, empty)
 
+    def widened(self, factor: float) -> TableCPD:
+        counts = self.concentration / factor - self._prior
+        return TableCPD(self.variables, self.node, self.parents, self._prior, counts)
+
     def refitted(self, rows: Rows) -> TableCPD:
         codes, name = (
             [rows.column(m) for m in (*self.parents, self.node)],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias, overload
 
@@ -19,7 +19,7 @@ from .asked_rows import RoleColumns, asked_frame
 from .distribution import TableDistribution
 from .effects.contrast import Contrast
 from .effects.effect import Effect
-from .effects.questions import EffectQuestion
+from .effects.questions import EffectQuestion, by_horizon
 from .effects.study import Study
 from .ensemble import Ensemble
 from .queries import Labels
@@ -58,6 +58,14 @@ class Answers(ABC):
     def _best_question(self, study: Study, contrast: Contrast, adjusts: bool) -> str | None:
         """Ask for the order that would do most to settle an effect, if it hangs on one."""
         return None
+
+    def _at_horizon(self, question: EffectQuestion, horizon: int) -> EffectQuestion:
+        """Move the outcome of a question so many steps on."""
+        raise ValueError("`horizon` needs a posterior that was learned with `time`.")
+
+    def _as_rows(self, rows: Any) -> Any:
+        """Add to a user's rows any columns that follow from them."""
+        return rows
 
     def query(
         self,
@@ -111,6 +119,7 @@ class Answers(ABC):
         versus: Labels = None,
         given: Given = None,
         by: None = None,
+        horizon: int | None = None,
         state: Hashable | None = None,
         condition: Hashable | None = None,
         level: float = 0.9,
@@ -121,6 +130,11 @@ class Answers(ABC):
     @overload
     def effect(self, node: str, *, do: Labels, by: str, **options: Any) -> pd.DataFrame: ...
 
+    @overload
+    def effect(
+        self, node: str, *, do: Labels, horizon: Iterable[int], **options: Any
+    ) -> pd.DataFrame: ...
+
     def effect(  # type: ignore[misc]
         self,
         node: str,
@@ -129,6 +143,7 @@ class Answers(ABC):
         versus: Labels = None,
         given: Given = None,
         by: str | None = None,
+        horizon: int | Iterable[int] | None = None,
         state: Hashable | None = None,
         condition: Hashable | None = None,
         level: float = 0.9,
@@ -147,6 +162,8 @@ class Answers(ABC):
             given: restricts the effect to the units that would show these values without an
                 intervention. If it includes the treatment, the result is the effect on the treated.
             by: a variable whose states, or quartiles, each get an effect of their own.
+            horizon: in a series, how many steps after the intervention the outcome is taken. The
+                intervention lasts for one step. A list or a range gives the effect at each.
             state: the state of `node` whose probability is compared. By default the effect is on
                 the second of two states, or on the mean of a numeric variable or of ordinal
                 numbers.
@@ -157,7 +174,8 @@ class Answers(ABC):
 
         Returns:
             An `Effect`. With `by`, it is a DataFrame of `mean`, `lower` and `upper`, which has a
-            row for each group and then rows for their differences.
+            row for each group and then rows for their differences. With several horizons, it has a
+            row for each.
 
         Example:
             >>> effect = posterior.effect(
@@ -170,9 +188,16 @@ class Answers(ABC):
             raise ValueError(f"{by!r} names the conditions. Ask about each with condition=.")
         given, condition = self._evidence(given, condition, [node, by], do, versus)
         question = self._about_effect(node, do, versus, state, condition)
+        asked = given, condition, level, seed, self._best_question
         with spending(effort) as account:
+            if isinstance(horizon, Iterable):
+                if by is not None:
+                    raise ValueError("`by` takes one horizon at a time.")
+                effects = {k: self._at_horizon(question, k).effect(*asked) for k in horizon}
+                return account.noted(by_horizon(effects, node))
+            question = question if horizon is None else self._at_horizon(question, horizon)
             if by is None:
-                return question.effect(given, condition, level, seed, self._best_question)
+                return question.effect(*asked)
             return account.noted(question.by_group(by, given, level, seed))
 
     def row_effects(
@@ -213,7 +238,7 @@ class Answers(ABC):
             (5, 3)
         """
         about = partial(self._about_effect, node, do, versus, state)
-        frame = asked_frame(rows, about(None).variables, roles := self._roles)
+        frame = asked_frame(self._as_rows(rows), about(None).variables, roles := self._roles)
         with spending(effort) as account:
             if condition is not None or roles.conditions not in frame or frame.empty:
                 return account.noted(about(condition).by_row(frame, roles, level, seed))
@@ -298,7 +323,9 @@ class Answers(ABC):
         """
         with spending(effort) as account:
             return account.noted(
-                prediction.predicted(self._ensemble, self._roles, rows, node, None, level, seed)
+                prediction.predicted(
+                    self._ensemble, self._roles, self._as_rows(rows), node, None, level, seed
+                )
             )
 
     def counterfactual(
@@ -336,7 +363,9 @@ class Answers(ABC):
         do = {} if do is None else do
         with spending(effort) as account:
             return account.noted(
-                prediction.predicted(self._ensemble, self._roles, rows, node, do, level, seed)
+                prediction.predicted(
+                    self._ensemble, self._roles, self._as_rows(rows), node, do, level, seed
+                )
             )
 
     def log_prob(self, rows: pd.DataFrame, *, effort: float = 1.0, seed: int = 0) -> pd.Series:
@@ -357,7 +386,9 @@ class Answers(ABC):
             True
         """
         with spending(effort) as account:
-            return account.noted(prediction.log_probs(self._ensemble, self._roles, rows, seed))
+            return account.noted(
+                prediction.log_probs(self._ensemble, self._roles, self._as_rows(rows), seed)
+            )
 
     def distribution(
         self,

@@ -26,17 +26,19 @@ MAX_ASKED_VALUES = 1 << 26
 class RoleColumns:
     """The names of the data's columns of targets, conditions and weights, which are not variables.
 
-    `labels` lists the conditions that occur in the data.
+    `labels` lists the conditions that occur in the data, and `keys` any columns of units and times.
     """
 
     targets: str | None = None
     conditions: str | None = None
     weights: str | None = None
     labels: tuple[Hashable, ...] = ()
+    keys: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (self.targets, self.conditions, self.weights) if name is not None]
+        names = self.targets, self.conditions, self.weights, *self.keys
+        return [name for name in names if name is not None]
 
     def were_set(self, frame: pd.DataFrame, variables: Sequence[Variable]) -> np.ndarray:
         """Mark the cells that an intervention set, in a [rows, variables] mask."""

@@ -64,7 +64,7 @@ class CompletedFits(Fits):
         """Return the chosen table at this position, wrapping around. Their order is random."""
         return self._tables[int(self._chosen[place % len(self._chosen)])]
 
-    def on(self, model: LocalModel, table: int) -> CPD:
+    def _on(self, model: LocalModel, table: int) -> CPD:
         return self.of(model).on(table)
 
     def work(self, keys: Sequence[FitKey], chosen: bool) -> float:
@@ -102,7 +102,7 @@ class CompletedFits(Fits):
             )
         return self._local_models[local_model]
 
-    def pooled(self, model: LocalModel) -> CPD:
+    def _pooled(self, model: LocalModel) -> CPD:
         return self.of(model).pooled(self._chosen.tolist()[: max(_HANDFUL, len(self._chosen) // 2)])
 
     def pairs(self) -> list[tuple[Dataset, GraphDraws]]:

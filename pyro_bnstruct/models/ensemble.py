@@ -63,6 +63,8 @@ class Ensemble:
             mechanisms, which makes the count more accurate.
         background: returns the data's rows, if they can stand in for unmodelled causes.
         own: the nodes whose mechanisms the user wrote.
+        has_past: whether some nodes are earlier values. The graphs leave those independent of each
+            other, so they are best taken from the background.
     """
 
     variables: tuple[Variable, ...]
@@ -72,6 +74,7 @@ class Ensemble:
     work: Callable[[list[int], bool], float] = field(default=_no_work)
     background: Callable[[], Background | None] = field(default=_no_rows)
     own: Collection[int] = ()
+    has_past: bool = False
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @classmethod

@@ -25,13 +25,26 @@ class Fits(ABC):
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self._data, self._settings = data, settings
 
-    @abstractmethod
     def on(self, model: LocalModel, table: int) -> CPD:
         """Fit a local model on one of the tables."""
+        return self._widened(self._on(model, table), model)
 
-    @abstractmethod
     def pooled(self, model: LocalModel) -> CPD:
         """Pool a local model's fits on the tables into one CPD with their mean and spread."""
+        return self._widened(self._pooled(model), model)
+
+    def _widened(self, cpd: CPD, model: LocalModel) -> CPD:
+        """Allow for rows that depend on each other, by the design effect of the node's mean."""
+        if (effects := self._data.design_effects) is None or cpd.is_fixed:
+            return cpd
+        factor = effects.of_mean(model.node, model.parents)
+        return cpd.widened(factor) if factor > 1 else cpd
+
+    @abstractmethod
+    def _on(self, model: LocalModel, table: int) -> CPD: ...
+
+    @abstractmethod
+    def _pooled(self, model: LocalModel) -> CPD: ...
 
     @abstractmethod
     def work(self, keys: Sequence[FitKey], chosen: bool) -> float:
@@ -51,10 +64,10 @@ class Fits(ABC):
 class TableFits(Fits):
     """The fits on a single table without missing cells."""
 
-    def on(self, model: LocalModel, table: int) -> CPD:
-        return self.pooled(model)
+    def _on(self, model: LocalModel, table: int) -> CPD:
+        return self._pooled(model)
 
-    def pooled(self, model: LocalModel) -> CPD:
+    def _pooled(self, model: LocalModel) -> CPD:
         return fit_local_model(model, self._data, self._settings.fit)
 
     def work(self, keys: Sequence[FitKey], chosen: bool) -> float:

@@ -104,6 +104,7 @@ class Networks:
                 partial(self._work, keys),
                 partial(self._background, condition),
                 [self.data.nodes.index(name) for name in self._settings.mechanisms.names],
+                self.data.timeline is not None,
             )
             self._expanded[condition] = ensemble, keys
         return self._expanded[condition]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,7 @@ from .twin_worlds import Abduction, shared_between_worlds
 from .worlds import Codes
 
 Values = dict[str, torch.Tensor]
+ByNode = dict[int, torch.Tensor]
 
 
 @entry_point
@@ -169,21 +170,33 @@ class Program(LabelledModel):
         self._order = [names.index(name) for name in self.dag.topological_order()]
 
     def __call__(self, rows: int = 1) -> Values:
-        names = self.dag.nodes
+        sites = dict(enumerate(self.sites.values()))
         plate = pyro.plate(self.plate_name, whole_number("rows", rows), device=self.device)
+        values = self.sample_row(plate, self.sample_parameters(plate, sites), sites, {})
+        return {name: values[node] for node, name in enumerate(self.dag.nodes)}
+
+    def sample_parameters(self, plate: Any, nodes: Iterable[int]) -> ByNode:
+        """Sample the parameters of some nodes, outside the `plate` of their rows."""
         with plate:
             row_axis = plate.dim
-        parameters = [
-            cpd.sites(partial(self._parameter_site, name, row_axis))
-            for name, cpd in zip(names, self.cpds, strict=True)
-        ]
-        values: dict[int, torch.Tensor] = {}
+        return {
+            node: self.cpds[node].sites(
+                partial(self._parameter_site, self.dag.nodes[node], row_axis)
+            )
+            for node in nodes
+        }
+
+    def sample_row(
+        self, plate: Any, parameters: ByNode, sites: Mapping[int, str], known: ByNode
+    ) -> ByNode:
+        """Sample the nodes that have `sites`, and add them to the `known` values of the others."""
+        values = dict(known)
         with plate, Abduction():
-            for node in self._order:
+            for node in (node for node in self._order if node in sites):
                 parents = [values[parent] for parent in self.cpds[node].parents]
                 site = shared_between_worlds(self.cpds[node], parameters[node], parents)
-                values[node] = torch.as_tensor(pyro.sample(self.sites[names[node]], site))
-        return {name: values[node] for node, name in enumerate(names)}
+                values[node] = torch.as_tensor(pyro.sample(sites[node], site))
+        return values
 
     def _parameter_site(self, name: str, row_axis: int, role: str, prior: Any) -> torch.Tensor:
         value = pyro.sample(role + self.cpd_sites[name], prior)

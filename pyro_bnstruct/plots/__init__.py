@@ -12,14 +12,18 @@ from .effects import effect, effects_by_group
 from .fits import observed, response
 from .graphs import comparison, graph, intervention
 from .links import consensus
+from .series import dynamic_graph, effects_by_horizon, forecast
 
 __all__ = [
     "acceptance_rates",
     "comparison",
     "consensus",
+    "dynamic_graph",
     "edge_heatmap",
     "effect",
     "effects_by_group",
+    "effects_by_horizon",
+    "forecast",
     "graph",
     "intervention",
     "observed",

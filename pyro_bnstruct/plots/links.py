@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import networkx as nx
 
 from ..checks import node_index, real_number, whole_number
-from ..graph.dag import DAG
+from ..graph.dag import DAG, Edge
 from ..posterior.directions import CONSTRAINT, EXPERIMENT, OBSERVATION, SHIFT
 from ..posterior.posterior import GraphPosterior
 from ..posterior.structure import SURE
@@ -62,13 +63,7 @@ def consensus(
         >>> ax = bns.plots.consensus(posterior, threshold=0.8)
         >>> ax = bns.plots.consensus(posterior, focus="dysp")
     """
-    threshold = real_number("threshold", threshold, zero=True, below=1)
-    steps, table = whole_number("steps", steps), posterior.directions(threshold)
-    strokes = {
-        (parent, child): _stroke(presence, direction, basis)
-        for parent, child, presence, direction, basis in table.itertuples(index=False)
-        if presence > threshold
-    }
+    steps, strokes = whole_number("steps", steps), link_strokes(posterior, threshold)
     nodes, caption = list(posterior.nodes), ""
     if focus is not None:
         node_index(nodes, focus, "focus")
@@ -84,19 +79,34 @@ def consensus(
         layout = free_layout(box_widths(labels), list(strokes), arrows)
     else:
         layout = layered(DAG(nodes, []), box_widths(labels), list(strokes))
-    kinds = {stroke.kind for stroke in strokes.values()}
-    legend = [look for look in dict.fromkeys([*_ARROWS.values(), _OPEN]) if look.kind in kinds]
-    legend += [_UNSURE] * any(stroke.text for stroke in strokes.values())
     return draw_graph(
         layout,
         labels,
         strokes,
         ax,
         marked=[] if focus is None else [focus],
-        legend=legend,
+        legend=legend_of(strokes),
         warning="" if posterior.converged else NOT_CONVERGED,
         caption=caption,
     )
+
+
+def link_strokes(posterior: GraphPosterior, threshold: float) -> dict[Edge, Stroke]:
+    """Style each link whose probability of presence exceeds the threshold."""
+    threshold = real_number("threshold", threshold, zero=True, below=1)
+    table = posterior.directions(threshold)
+    return {
+        (parent, child): _stroke(presence, direction, basis)
+        for parent, child, presence, direction, basis in table.itertuples(index=False)
+        if presence > threshold
+    }
+
+
+def legend_of(strokes: Mapping[Edge, Stroke]) -> list[Stroke]:
+    """List the kinds of link that occur, in a fixed order."""
+    kinds = {stroke.kind for stroke in strokes.values()}
+    legend = [look for look in dict.fromkeys([*_ARROWS.values(), _OPEN]) if look.kind in kinds]
+    return legend + [_UNSURE] * any(stroke.text for stroke in strokes.values())
 
 
 def _stroke(presence: float, direction: float, basis: str) -> Stroke:

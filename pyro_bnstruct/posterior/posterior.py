@@ -34,6 +34,7 @@ from ..models.effects.study import Study
 from ..models.ensemble import Ensemble
 from ..models.fitted import fitted
 from ..models.program import MixtureProgram
+from ..models.queries import Labels
 from ..scores.shifts.local_models import likeliest_local_models
 from ..seeds import resolve_seed
 from ..space.priors import Prior
@@ -74,7 +75,8 @@ class GraphPosterior(Answers):
         self.diagnostics = Diagnostics(self.nodes, result)
         self.fitted = fitted(dataset, settings, result)
         columns = settings.target_column, settings.condition_column, settings.weight_column
-        self._roles = RoleColumns(*columns, dataset.conditions.labels)
+        keys = set(dataset.keys.names) - {variable.name for variable in dataset.variables}
+        self._roles = RoleColumns(*columns, dataset.conditions.labels, tuple(sorted(keys)))
 
     # What it is
 
@@ -112,7 +114,7 @@ class GraphPosterior(Answers):
 
     @property
     def data(self) -> pd.DataFrame:
-        """The rows that it was learned from, with their missing cells."""
+        """The rows that it was learned from, with their missing cells, units and times."""
         return self.dataset.to_frame()
 
     @property
@@ -218,8 +220,8 @@ class GraphPosterior(Answers):
 
         Returns:
             The table of `edges` with a column `basis`: "constraint", "experiment", "shift" or
-            "observation". A "shift" was found between conditions in which no target or shift was
-            declared, such as periods or sites.
+            "observation". Time counts as a constraint. A "shift" was found between conditions in
+            which no target or shift was declared, such as periods or sites.
 
         Example:
             >>> set(posterior.directions()["basis"])
@@ -448,7 +450,7 @@ class GraphPosterior(Answers):
         """The [parent, child] masks of directions that constraints, experiments and shifts fix."""
         rules, probs = self.settings.constraints(self.nodes), self.fitted.shift_probs
         return (
-            rules.required | ~rules.allowed.T,
+            rules.required | ~rules.allowed.T | self.dataset.is_given[:, None],
             shift_report.split_by_experiments(self.dataset, self.settings.shifts, probs),
             shift_report.split_by_shifts(self.dataset, probs),
         )
@@ -470,6 +472,8 @@ class GraphPosterior(Answers):
     ) -> CompiledModel:
         """Fit the CPDs of one graph to the posterior's data, and return it as a Pyro model.
 
+        For a series, it is an `UnrolledModel`, with a site for each variable and step.
+
         Args:
             dag: a graph on the posterior's variables.
             cpds: what the CPDs' sample sites hold: their "posterior" or their "prior". With "mean"
@@ -487,6 +491,59 @@ class GraphPosterior(Answers):
     def model(self) -> MixtureProgram:
         """One Pyro model for all graphs: its site `graph` is an index into `dags`."""
         return self.fitted.program
+
+    def forecast(
+        self,
+        steps: int,
+        *,
+        history: pd.DataFrame | None = None,
+        do: Labels = None,
+        condition: Hashable | None = None,
+        level: float = 0.9,
+        effort: float = 1.0,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Forecast a series that was learned with `time`, over all graphs and their parameters.
+
+        Args:
+            steps: how many steps to look ahead.
+            history: the rows to go on from, in the form of the data. By default, the data.
+            do: the intervention, as `{variable: value}`, which holds at every step. A list gives
+                the values of the first steps in turn, and None in it leaves a step alone.
+            condition: the condition whose mechanisms are used, in place of the baseline's.
+            level: the probability of the interval.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame of `mean`, `lower` and `upper`, indexed by `step` from 1 and by `variable`,
+            and in a panel first by the unit. A number has the interval of its new value. A label
+            has a row such as "wind=north" for each state, or one for True or 1. That holds the
+            state's probability, and its range over the paths that may lead up to the step.
+
+        Example:
+            >>> rain, noise = np.random.default_rng(0).normal(size=(2, 200))
+            >>> river = pd.DataFrame({"day": range(200), "rain": rain})
+            >>> river["flow"] = np.roll(rain, 1) + noise
+            >>> series = bns.learn(river, time="day", method="exact", seed=0)
+            >>> table = series.forecast(3, do={"rain": [2.0]}, seed=0)
+            >>> bool(table.loc[(2, "flow"), "mean"] > 1.5)
+            True
+        """
+        with spending(effort) as account:
+            ensemble = self._ensemble(condition)
+            return account.noted(self._forecast(ensemble, steps, history, do, level, seed))
+
+    def _forecast(
+        self,
+        ensemble: Ensemble,
+        steps: int,
+        history: pd.DataFrame | None,
+        do: Labels,
+        level: float,
+        seed: int | None,
+    ) -> pd.DataFrame:
+        raise ValueError("`forecast` needs a posterior that was learned with `time`.")
 
     def check(self, *, effort: float = 1.0, seed: int = 0) -> pd.DataFrame:
         """Check on held-out rows whether the model can have produced each variable.
@@ -511,7 +568,7 @@ class GraphPosterior(Answers):
         """Set up the check of the drawn graph that is nearest to all others, under the baseline."""
         graph = structure.typical_graph(self._probs.numpy(), self.draws)
         local_models = likeliest_local_models(self.dataset, graph, self.fitted.shift_probs.T, None)
-        allowed = self.settings.constraints(self.nodes).allowed
+        allowed = self.settings.constraints(self.nodes).allowed & ~self.dataset.is_given
         return Check(
             self.dataset, graph, allowed, local_models, self.settings.fit, resolve_seed(seed)
         )

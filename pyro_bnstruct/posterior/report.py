@@ -17,6 +17,7 @@ from ..mechanisms.own.catalogue import OwnMechanisms
 from ..scores.registry import score_name
 from ..variables.labels import GAP_MARKS
 from .gap_notes import gap_notes
+from .row_notes import row_notes
 from .shift_report import shift_notes
 
 # A smaller share would print as 0%.
@@ -45,6 +46,7 @@ def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.nda
         result.notes()
         + shift_notes(data, settings.shifts, shift_probs)
         + gap_notes(data.only_nodes)
+        + row_notes(data)
     )
     if counters := [
         n for n, own in zip(names, data.values.numpy().T, strict=False) if counts_rows(own)

@@ -64,6 +64,7 @@ class Mixed(SetScore):
             data.device,
             shrinkage=1 / _EFFECT_VARIANCE,
             corrections=partial(second_look, data, rows, missing, _link_charge),
+            worth=1 / data.design_effects.common if data.design_effects else 1.0,
         )
         if not absorbs(data):
             shares = {v: s for v, b in chosen.labels.items() if (s := b.uneven_shares) is not None}
@@ -76,7 +77,7 @@ class Mixed(SetScore):
             labels={v: LabelBlock.single(data.device) for v, b in blocks.items() if not b.width},
             numbers={node: block for node, block in blocks.items() if block.width},
             offsets=regression,
-            worth=regression.worth,
+            worth=coding.worth * regression.worth,
         )
 
     def table_mass(self, coding: Coding, families: torch.Tensor) -> torch.Tensor:

@@ -164,7 +164,7 @@ class CodedRows:
         `mass` is that of the prior. Searches and Gibbs steps ask for the same tables again and
         again, so those of small batches are remembered.
         """
-        term = partial(_cell_evidence, mass)
+        term = partial(_cell_evidence, mass, self.coding.worth)
         if len(sets) > _REMEMBERED_BATCH or sets.is_cuda:
             return self.counter.cell_sums(sets, term)
         known: dict[int, float] = self.once(("tables", mass), dict)
@@ -195,5 +195,5 @@ class CodedRows:
         return self._known[key]
 
 
-def _cell_evidence(mass: float, counts: torch.Tensor, cells: Cells) -> torch.Tensor:
-    return log_rising(counts, mass / cells)
+def _cell_evidence(mass: float, worth: float, counts: torch.Tensor, cells: Cells) -> torch.Tensor:
+    return log_rising(worth * counts, mass / cells)

@@ -70,6 +70,15 @@ class Constraints:
             )
         return cls(needed, ~np.any(list(bans.values()), axis=0), limits)
 
+    def check_roles(self, data: Dataset) -> None:
+        """Refuse a required edge into a node whose role allows it no parents."""
+        for parent, child in np.argwhere(self.required):
+            if data.is_given[child]:
+                raise ValueError(
+                    f"The required edge {data.nodes[parent]!r} -> {data.nodes[child]!r} points to "
+                    "an earlier value, or to one that never changes. Those have no parents."
+                )
+
     def on(self, data: Dataset) -> Constraints:
         """Add the constraints that the data imply.
 
@@ -129,8 +138,13 @@ def _edge_matrix(nodes: Sequence[str], edges: Edges, where: str) -> np.ndarray:
     return matrix
 
 
-def named_tiers(nodes: Sequence[str], tiers: Tiers | None) -> tuple[tuple[str, ...], ...] | None:
-    """Write each tier as a tuple of names, with `...` replaced by all nodes that are not named."""
+def named_tiers(
+    nodes: Sequence[str], tiers: Tiers | None, present: int | None = None
+) -> tuple[tuple[str, ...], ...] | None:
+    """Write each tier as a tuple of names, with `...` replaced by all nodes that are not named.
+
+    If only so many first nodes are of the `present` step, it leaves out the lagged ones after them.
+    """
     if tiers is None:
         return None
     if not isinstance(tiers, list | tuple):
@@ -139,7 +153,7 @@ def named_tiers(nodes: Sequence[str], tiers: Tiers | None) -> tuple[tuple[str, .
     if sum(name is ... for tier in listed for name in tier) > 1:
         raise ValueError("tiers has `...` more than once. All other variables form one tier.")
     named = {node_index(nodes, n, "tiers") for tier in listed for n in tier if n is not ...}
-    others = [name for node, name in enumerate(nodes) if node not in named]
+    others = [name for node, name in enumerate(nodes[:present]) if node not in named]
     return tuple(
         tuple(own for name in tier for own in (others if name is ... else [name]))
         for tier in listed

@@ -67,6 +67,7 @@ class PriorWeights:
         n = len(nodes)
         self._by_size = torch.zeros(n + 1, dtype=torch.float64, device=device)
         self._by_edge: torch.Tensor | None = None
+        self._by_child = self._by_size.new_zeros(n)
         if isinstance(prior, EdgePrior):
             for name in (*prior.beliefs.index, *prior.beliefs.columns):
                 node_index(nodes, name, "beliefs")
@@ -80,6 +81,11 @@ class PriorWeights:
         elif prior == "koivisto":
             log_factorial = torch.arange(1, n + 1).to(self._by_size).lgamma()
             self._by_size[:n] = log_factorial + log_factorial.flip(0) - log_factorial[-1]
+
+    def charge(self, costs: torch.Tensor) -> None:
+        """Lower the log weight of every set by the [parent, child] `costs` of its edges."""
+        costs = torch.nn.functional.pad(costs.to(self._by_size), (0, 0, 0, 1))
+        self._by_edge = -costs if self._by_edge is None else self._by_edge - costs
 
     def log_weights(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """Give the log prior weight of each padded parent set.

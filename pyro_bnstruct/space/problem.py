@@ -19,6 +19,7 @@ from ..scores.sets import SetScore
 from ..scores.shifts.model import ShiftModel
 from ..scores.shifts.rules import ShiftRules
 from .constraints import Constraints
+from .link_costs import link_costs
 from .priors import Prior, PriorWeights
 from .pruning import ParentSets
 from .table import ScoreTable
@@ -67,6 +68,8 @@ class Problem:
         self.score, self.stated, self.rules, self.effort = score, constraints, rules, effort
         self._take(data)
         self.prior = PriorWeights(prior, data.nodes, data.device)
+        if data.design_effects is not None:
+            self.prior.charge(link_costs(self.data, score))
         self.constraints = constraints.on(data)
         self.fixed_limits = np.ones(self.nodes, bool) if fixed_limits is None else fixed_limits
 

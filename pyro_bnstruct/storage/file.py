@@ -20,6 +20,7 @@ from .labels import label_from_json, label_to_json
 from .mechanisms import read_mechanisms, write_mechanisms
 from .migrations import upgrade
 from .results import read_cautious, read_result, write_cautious, write_result
+from .rows import read_rows, write_rows
 from .schema import FORMAT, VERSION, Header
 from .settings import read_settings, write_settings
 from .table import read_table, write_table
@@ -39,6 +40,7 @@ def write(path: str | os.PathLike[str], data: Dataset, settings: Settings, resul
         version=VERSION,
         variables=write_table(arrays, data),
         conditions=list(map(label_to_json, data.named.names)),
+        rows=write_rows(arrays, data),
         settings=write_settings(settings, data, result.draws),
         mechanisms=write_mechanisms(arrays.within("mechanisms"), settings.mechanisms),
         result=write_result(arrays, result.of_method),
@@ -91,9 +93,12 @@ def _posterior(header: Header, arrays: Arrays, device: str) -> tuple[Dataset, Se
     arrays.check()
     conditions = tuple(map(label_from_json, header["conditions"]))
     data = read_table(arrays, header["variables"], conditions)
+    data = read_rows(arrays, header["rows"], data)
     # Missing cells are sampled on the CPU.
     device = device if data.complete else "cpu"
     own = read_mechanisms(arrays.within("mechanisms"), header["mechanisms"])
     settings = replace(read_settings(header["settings"], data), device=device, mechanisms=own)
+    if header["rows"]["are_dependent"]:
+        data = settings.judged(data)
     first = read_result(arrays, header["result"], data, settings)
     return data, settings, read_cautious(arrays.within("cautious"), header["cautious"], first)

@@ -84,6 +84,11 @@ def _from_5(header: Json, arrays: ByPath) -> None:
             header["result"]["failures"] = [found[2]] * int(found[1])
 
 
+def _from_6(header: Json, arrays: ByPath) -> None:
+    """Version 6 had no units or times, and took all rows as independent."""
+    header["rows"] = {"places": None, "series": None, "are_dependent": False}
+
+
 def _run_from_5(run: Json, arrays: ByPath, folder: str) -> None:
     """Upgrade one MCMC run. Version 5 left its `own_steps` implicit in its `gaps` and its jumps."""
     run.update(shortlist_length=run.pop("menu_length"), own_work=0.0, kept_every=1)
@@ -117,4 +122,5 @@ _MIGRATIONS: dict[int, Callable[[Json, ByPath], None]] = {
     3: _from_3,
     4: _from_4,
     5: _from_5,
+    6: _from_6,
 }

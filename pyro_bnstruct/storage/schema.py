@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, TypedDict
 
-FORMAT, VERSION = "pyro_bnstruct.posterior", 6
+FORMAT, VERSION = "pyro_bnstruct.posterior", 7
 
 Label = Any
 """A state or the name of a condition, as `labels.py` writes it."""
@@ -28,6 +28,38 @@ class VariableEntry(TypedDict):
     states: list[Label]
     declared: bool
     clock: ClockEntry | None
+
+
+class CalendarEntry(TypedDict):
+    column: str
+    kind: str
+    step: float
+    detail: str | int | None
+    zone: str | None
+
+
+class PlacesEntry(TypedDict):
+    unit_column: str | None
+    labels: list[Label]
+    calendar: CalendarEntry | None
+    origin: float
+
+
+class SeriesEntry(TypedDict):
+    """The series that a table was lagged from. A cycle's period is null for a trend."""
+
+    variables: list[VariableEntry]
+    varying: list[int]
+    lags: int
+    cycles: list[tuple[float | None, bool]]
+
+
+class RowsEntry(TypedDict):
+    """The units and times that the user named, and whether the rows depend on each other."""
+
+    places: PlacesEntry | None
+    series: SeriesEntry | None
+    are_dependent: bool
 
 
 class ShiftsEntry(TypedDict):
@@ -146,6 +178,7 @@ class Header(TypedDict):
     version: int
     variables: list[VariableEntry]
     conditions: list[Label]
+    rows: RowsEntry
     settings: SettingsEntry
     mechanisms: MechanismsEntry
     result: ResultEntry
@@ -194,6 +227,8 @@ ARRAYS: dict[str, Array] = {
         intervened=("bool", "rows columns"),
         counts=("int64", "rows"),
         conditions=("int64", "rows"),
+        units=("int64", "rows"),
+        ticks=("float64", "rows"),
         parents=("int64", "sets width"),
         choices=(None, "draws ladders nodes"),
         scores=("float64", "graphs"),
@@ -202,6 +237,15 @@ ARRAYS: dict[str, Array] = {
         limits=("int64", "nodes"),
         shift_chances=("float64", "sets conditions"),
         exact_edge_probs=("float64", "nodes nodes"),
+    ),
+    **_within(
+        "series/",
+        values=("float64", "steps series_columns"),
+        intervened=("bool", "steps series_columns"),
+        counts=("int64", "steps"),
+        conditions=("int64", "steps"),
+        units=("int64", "steps"),
+        ticks=("float64", "steps"),
     ),
     **_within(
         "mechanisms/*/",

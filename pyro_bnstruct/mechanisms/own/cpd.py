@@ -62,6 +62,11 @@ class OwnCPD(CPD):
         prior._is_prior = True
         return prior
 
+    def widened(self, factor: float) -> OwnCPD:
+        fit, center, scale = self._fit, self._mean(), factor**0.5
+        draws = None if fit.draws is None else center + scale * (fit.draws - center)
+        return self._with(replace(fit, root=scale * fit.root, draws=draws))
+
     def refitted(self, rows: Rows) -> OwnCPD:
         return self._with(self._fitter(Joint(self._function, rows), rows, self._fit.center))
 

@@ -41,8 +41,9 @@ class Check:
         """Tabulate each variable's figures, with its problem in words."""
         reach = paths(torch.from_numpy(self.adjacency)[None])[0].numpy()
         reach |= self.allowed & ~self.allowed.T
-        records = [self._record(node, downstream) for node, downstream in enumerate(reach)]
-        return pd.DataFrame(records, pd.Index(self.data.nodes, name="variable"), _COLUMNS)
+        nodes = np.flatnonzero(~self.data.is_given).tolist()
+        names = pd.Index([self.data.nodes[node] for node in nodes], name="variable")
+        return pd.DataFrame([self._record(node, reach[node]) for node in nodes], names, _COLUMNS)
 
     def held_out(self, node: int, alone: bool = False) -> HeldOut | None:
         """Cross-validate a node's mechanism, with its parents or `alone` with the covariates only.

@@ -43,14 +43,27 @@ def estimator_for(
     """
     if study is None:
         return Network(ensemble(), contrast, seed)
-    worlds = even_worlds(study.draws.spread(_ADJUSTED_WORLDS)) if worlds is None else worlds
     try:
-        _check_question(study, contrast)
-        sets = AdjustmentSets.of(study, worlds, contrast, {*subgroups[0].given, *modifiers})
-        _check_graphs(study, contrast, sets, subgroups[0])
-        return Adjustment(study, contrast, sets, subgroups, seed, share)
+        return adjustment_for(study, contrast, subgroups, seed, worlds, modifiers, share)
     except Unsuited as unsuited:
         return Network(ensemble(), contrast, seed, str(unsuited), unsuited.overlap)
+
+
+def adjustment_for(
+    study: Study,
+    contrast: Contrast,
+    subgroups: Sequence[Subgroup],
+    seed: int,
+    worlds: torch.Tensor | None = None,
+    modifiers: Collection[int] = (),
+    share: float = 1.0,
+) -> Adjustment:
+    """Set up covariate adjustment as `estimator_for` does, or raise `Unsuited`."""
+    worlds = even_worlds(study.draws.spread(_ADJUSTED_WORLDS)) if worlds is None else worlds
+    _check_question(study, contrast)
+    sets = AdjustmentSets.of(study, worlds, contrast, {*subgroups[0].given, *modifiers})
+    _check_graphs(study, contrast, sets, subgroups[0])
+    return Adjustment(study, contrast, sets, subgroups, seed, share)
 
 
 def _check_question(study: Study, contrast: Contrast) -> None:

@@ -13,6 +13,7 @@ from ...mechanisms.rows import Rows
 from ...variables.actions import Drawn, Moved
 from ...variables.numbers import Numbers
 from ..worlds import Codes
+from .clusters import Clusters
 from .contrast import Contrast, Subgroup
 from .gaps import imputed_fit, sampled_fit
 from .least_squares import Design, RidgeFit
@@ -103,11 +104,14 @@ class AdjustedFit:
         tables = partial(table_of, study, contrast, weights)
         shown = weights * ~missing[:, [outcome, *treatments]].any(1)
         _check_rows(replace(rows := tables(0), weights=shown), contrast, treatments)
+        clusters = Clusters.of(study.data, outcome, treatments, regressors)
+        if clusters is not None:
+            _check_clusters(replace(rows, weights=shown), treatments, clusters)
 
         def choose(rows: Rows) -> OutcomeModel:
             searched = [] if is_rough else adjusted
             model = OutcomeModel.chosen(
-                rows, outcome, treatments, adjusted, searched, linked, subgroups
+                rows, outcome, treatments, adjusted, searched, linked, subgroups, clusters
             )
             if min(own.unexplained for own in model.treatments) < _DETERMINED:
                 reason = "other variables determine the treatment, so no rows are comparable"
@@ -149,15 +153,26 @@ class AdjustedFit:
             The vector whose dot product with the coefficients gives that quantity, and the standard
             error that comes of averaging over these rows in place of the whole population.
         """
-        scored, shares = self.model.with_scores(values), weights / weights.sum()
+        shares = weights / weights.sum()
+        direction, by_row = self._contrasted(arms, values, shares)
+        variance = float((by_row - by_row @ shares).square() @ shares)
+        if (clusters := self.model.clusters) is not None:
+            _, of_all = self._contrasted(arms, self.rows.values, self.rows.weights)
+            variance *= clusters.inflation(of_all, self.rows.weights)
+        return direction, math.sqrt(variance / max(1, float(weights.sum()) - 1))
+
+    def _contrasted(
+        self, arms: Sequence[Codes], values: torch.Tensor, shares: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Give the weighted sum of the arms' difference in design, and each row's own effect."""
+        scored = self.model.with_scores(values)
         direction, by_row = torch.zeros_like(self.ridge.coefficients), torch.zeros_like(shares)
         for sign, arm in zip((1, -1), arms, strict=False):
             for chance, acted in self.model.under(arm, scored):
                 design, factor = Design(self.model.terms, acted), sign * chance * self.model.scale
                 direction += factor * design.sums(shares)
                 by_row += factor * design.times(self.ridge.coefficients)
-        variance = float((by_row - by_row @ shares).square() @ shares)
-        return direction, math.sqrt(variance / max(1, float(weights.sum()) - 1))
+        return direction, by_row
 
     def directions(self, arms: Sequence[Codes], values: torch.Tensor) -> torch.Tensor:
         """Compute the [rows, columns] matrix that maps the coefficients to each row's effect."""
@@ -167,6 +182,19 @@ class AdjustedFit:
                 design = torch.cat([x for _, x in Design(self.model.terms, acted).chunks()], 1)
                 found = found + sign * chance * self.model.scale * design.T
         return found
+
+
+def _check_clusters(rows: Rows, treatments: Sequence[int], clusters: Clusters) -> None:
+    """Refuse a treatment whose every change lies between one unit and the others."""
+    numbers = clusters.numbers[rows.kept]
+    for node in treatments if clusters.are_units else ():
+        pairs = torch.stack([numbers.double(), rows.column(node)], 1).unique(dim=0)
+        units, by_value = len(numbers.unique()), pairs[:, 1].unique(return_counts=True)[1]
+        if len(pairs) == units and units - by_value.max() < _FEWEST_OF_A_STATE:
+            raise ValueError(
+                f"Only one unit differs from the others in {rows.variables[node].name!r}, so its "
+                "effect cannot be told from what else sets that unit apart. Each arm needs two."
+            )
 
 
 def _check_rows(rows: Rows, contrast: Contrast, treatments: Sequence[int]) -> None:

@@ -10,7 +10,7 @@ import torch
 
 from ...mechanisms.rows import Marginal
 from ...mechanisms.terms import ColumnSource, design_matrix
-from ...tensors import cholesky
+from ...tensors import cholesky, groups
 
 # At most this many values of a design matrix are built at once, to bound memory.
 _CHUNK = 1 << 23
@@ -20,6 +20,9 @@ _MANY_COLUMNS = 1024
 # An outcome is a rare event if less than this share of the rows differ from its commonest value.
 # The covariance then gets the floor that `RidgeFit.of` describes.
 _RARE = 0.15
+# With few clusters, normal draws are widened to match Student's t at this quantile: the upper end
+# of the default interval.
+_MATCHED_QUANTILE = 0.95
 
 
 class Design:
@@ -28,7 +31,7 @@ class Design:
     def __init__(self, terms: Sequence[ColumnSource], values: torch.Tensor) -> None:
         self._terms, self._values = terms, values
 
-    def _matrix(self, rows: slice) -> torch.Tensor:
+    def _matrix(self, rows: slice | torch.Tensor) -> torch.Tensor:
         values = self._values[rows]
         return design_matrix(self._terms, dict(enumerate(values.T.contiguous())), values[:, 0])
 
@@ -44,6 +47,10 @@ class Design:
         yield slice(step), self._first
         for start in range(step, len(self._values), step):
             yield (rows := slice(start, start + step)), self._matrix(rows)
+
+    def of_rows(self, rows: torch.Tensor) -> torch.Tensor:
+        """Build the [..., columns] design of the rows at these positions."""
+        return self._matrix(rows.flatten()).T.reshape(*rows.shape, -1)
 
     def gram(self, weights: torch.Tensor) -> torch.Tensor:
         """Compute X'WX, where X is the [rows, columns] design and W holds the row weights."""
@@ -79,7 +86,12 @@ class RidgeFit:
 
     @classmethod
     def of(
-        cls, design: Design, y: torch.Tensor, weights: torch.Tensor, penalties: torch.Tensor
+        cls,
+        design: Design,
+        y: torch.Tensor,
+        weights: torch.Tensor,
+        penalties: torch.Tensor,
+        clusters: torch.Tensor | None = None,
     ) -> RidgeFit:
         """Regress `y` on the design, with a weight for each row and a penalty for each column.
 
@@ -90,16 +102,22 @@ class RidgeFit:
         A small group may hold no case of a rare event, and so look certain. For a rare event, the
         covariance is therefore at least what it would be if every group had enough further typical
         rows to expect one case.
+
+        If `clusters` numbers groups of rows, the sandwich goes by those.
         """
         inverse = torch.cholesky_inverse(cholesky(design.gram(weights) + torch.diag(penalties)))
         coefficients = inverse @ design.sums(weights * y)
-        squares = (y - design.times(coefficients)).square()
+        squares = (residuals := y - design.times(coefficients)).square()
         leverages = torch.cat([(inverse @ x * x).sum(0) for _, x in design.chunks()])
         free = max(1.0, float(weights @ (1 - leverages)))
         variance = float(squares @ weights) / free
         own = squares / (1 - leverages).clamp(min=1e-3) + variance * leverages
         ridge = variance * torch.diag(penalties)
-        meat = design.gram(weights * own) + ridge
+        if clusters is None:
+            meat = design.gram(weights * own) + ridge
+        else:
+            meat = _cluster_meat(design, residuals, weights, inverse, clusters)
+            meat += design.gram(weights * variance * leverages) + ridge
         events = 1 - Marginal.of(y, weights).commonest_share
         if 0 < events < _RARE:
             pull = leverages / events
@@ -117,6 +135,11 @@ class RidgeFit:
         variance = sum(fit.variance for fit in fits) / len(fits)
         return cls(coefficients.mean(0), covariance, fits[-1].inverse, variance, fits[-1].free)
 
+    def first(self, count: int) -> RidgeFit:
+        """Keep the first `count` coefficients, with the others integrated out."""
+        covariance, inverse = (own[:count, :count] for own in (self.covariance, self.inverse))
+        return RidgeFit(self.coefficients[:count], covariance, inverse, self.variance, self.free)
+
     def draw(self, noise: torch.Tensor) -> torch.Tensor:
         """Turn standard normal [draws, columns] noise into draws of the coefficients."""
         values, axes = self._spectrum
@@ -125,6 +148,41 @@ class RidgeFit:
     @cached_property
     def _spectrum(self) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.linalg.eigh(self.covariance)
+
+
+def _cluster_meat(
+    design: Design,
+    residuals: torch.Tensor,
+    weights: torch.Tensor,
+    inverse: torch.Tensor,
+    clusters: torch.Tensor,
+) -> torch.Tensor:
+    """Sum the outer products of the clusters' scores, corrected for their leverage (CR2).
+
+    Few clusters estimate a variance poorly, so the sum is scaled as Student's t requires. Its
+    degrees of freedom follow from the effective number of clusters behind the first slope, which is
+    small if few of them are treated.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    root, order = cholesky(inverse), clusters.argsort(stable=True)
+    sizes = clusters[order].unique_consecutive(return_counts=True)[1]
+    starts, meat, shares = sizes.cumsum(0) - sizes, torch.zeros_like(inverse), []
+    for size, alike in groups(sizes):
+        for part in alike.split(max(1, _CHUNK // (size * len(inverse)))):
+            rows = order[starts[part, None] + torch.arange(size)]
+            scaled = design.of_rows(rows) * weights[rows, None].sqrt()
+            left, singular, right = torch.linalg.svd(scaled @ root, full_matrices=False)
+            along = ((residuals * weights.sqrt())[rows][:, None] @ left)[:, 0]
+            along *= singular / (1 - singular**2).clamp(min=1e-3).sqrt()
+            scores = (along[:, None] @ right)[:, 0]
+            meat += scores.T @ scores
+            shares.append((scaled @ inverse[1]).square().sum(1))
+    share = torch.cat(shares)
+    free = max(1.0, float(share.sum() ** 2 / share.square().sum()) - 1)
+    meat = torch.linalg.solve_triangular(root.T, meat, upper=True)
+    meat = torch.linalg.solve_triangular(root.T, meat.T, upper=True)
+    return (stdtrit(free, _MATCHED_QUANTILE) / ndtri(_MATCHED_QUANTILE)) ** 2 * meat
 
 
 def _larger(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:

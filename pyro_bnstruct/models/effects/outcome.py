@@ -16,6 +16,7 @@ from ...mechanisms.terms import ColumnSource, Factor, Term, Trend, design_matrix
 from ...variables.actions import Drawn, Moved
 from ...variables.numbers import Numbers
 from ..worlds import Codes
+from .clusters import Clusters
 from .contrast import Subgroup
 from .least_squares import Design, RidgeFit
 from .link import bears_a_link, link_prediction
@@ -47,7 +48,8 @@ class OutcomeModel:
 
     Terms may use the propensity scores, which follow the variables as further columns. `treatments`
     has a model of each treatment, `straight` has the linear terms of the `adjusted` variables, and
-    `factors` are the building blocks that the stepwise search could use.
+    `factors` are the building blocks that the stepwise search could use. The rows may come in
+    `clusters`.
     """
 
     outcome: int
@@ -57,6 +59,7 @@ class OutcomeModel:
     factors: list[Factor]
     center: float
     scale: float
+    clusters: Clusters | None
     terms: Sequence[ColumnSource] = ()
     penalties: torch.Tensor | None = None
 
@@ -70,6 +73,7 @@ class OutcomeModel:
         searched: Collection[int],
         linked: Collection[int],
         subgroups: Sequence[Subgroup],
+        clusters: Clusters | None,
     ) -> OutcomeModel:
         """Choose the terms on complete `rows`, in which the outcome is numeric.
 
@@ -84,6 +88,8 @@ class OutcomeModel:
         every = rows
         if len(rows.kept) > 2 * ROWS_TO_SEARCH:
             rows = rows.sample(ROWS_TO_SEARCH)
+        if (worth := clusters.worth if clusters else 1) < 1:
+            every, rows = (replace(own, weights=worth * own.weights) for own in (every, rows))
         adjusted = [node for node in adjusted if not every.marginal(node).constant]
         searched = [node for node in adjusted if node in searched]
         straight, factors = straight_terms(every, adjusted, linked), search_factors(rows, searched)
@@ -91,7 +97,7 @@ class OutcomeModel:
         search = Stepwise(factors, rows.columns, rows.counts)
         models = [TreatmentModel.fit(rows, node, straight, search) for node in treatments]
         data = every.marginal(outcome)
-        model = cls(outcome, adjusted, models, straight, factors, data.mean, data.scale)
+        model = cls(outcome, adjusted, models, straight, factors, data.mean, data.scale, clusters)
 
         scores = [*model._score_terms(rows)]
         modifiers = subgroup_terms(every, subgroups, adjusted)
@@ -113,7 +119,7 @@ class OutcomeModel:
         search = Stepwise(factors + stems, rows.columns, rows.counts)
         selected = search.select(design_matrix(kept, scored.columns, y), y[None], stems)
         terms, penalties = with_penalties(scored, y, treatments, straight + scores, kept, selected)
-        return replace(model, terms=terms, penalties=penalties)
+        return replace(model, terms=terms, penalties=penalties / worth)
 
     def _score_terms(self, rows: Rows) -> Iterator[Term]:
         """Yield a linear term in each propensity score that has enough events behind it.
@@ -144,9 +150,16 @@ class OutcomeModel:
 
     def fit(self, rows: Rows) -> RidgeFit:
         assert self.penalties is not None
-        design = Design(self.terms, self.with_scores(rows.values[rows.kept]))
+        values = self.with_scores(rows.values[rows.kept])
         y = (rows.column(self.outcome) - self.center) / self.scale
-        return RidgeFit.of(design, y, rows.counts, self.penalties)
+        if self.clusters is None:
+            return RidgeFit.of(Design(self.terms, values), y, rows.counts, self.penalties)
+        drift, first = self.clusters.drift[rows.kept], values.shape[1]
+        curve = [Trend(first + i, Numbers("drift", "numeric")) for i in range(drift.shape[1])]
+        design = Design([*self.terms, *curve], torch.cat([values, drift], 1))
+        penalties = torch.cat([self.penalties, self.penalties[:1].expand(len(curve))])
+        found = RidgeFit.of(design, y, rows.counts, penalties, self.clusters.numbers[rows.kept])
+        return found.first(len(self.penalties))
 
     @cached_property
     def _nodes(self) -> set[int]:

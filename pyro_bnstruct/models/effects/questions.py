@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -20,7 +20,7 @@ from ..ensemble import Ensemble
 from ..queries import Labels, as_asked, quantity_of
 from ..simulation import simulate
 from .choice import estimator_for
-from .contrast import Contrast, Draws, Subgroup
+from .contrast import Contrast, Draws, Estimator, Subgroup
 from .effect import Effect
 from .study import Study
 
@@ -72,6 +72,15 @@ class EffectQuestion:
         ]
         return Contrast(variables, outcome, worth, arms), quantity
 
+    def _estimator(
+        self,
+        contrast: Contrast,
+        subgroups: Sequence[Subgroup],
+        seed: int,
+        modifiers: Collection[int] = (),
+    ) -> Estimator:
+        return estimator_for(self.study, self.ensemble, contrast, subgroups, seed, None, modifiers)
+
     def effect(
         self,
         given: Labels,
@@ -88,7 +97,7 @@ class EffectQuestion:
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, quantity = self.contrast()
         subgroup = Subgroup(encode_settings(contrast.variables, given, "given"))
-        estimator = estimator_for(self.study, self.ensemble, contrast, [subgroup], seed)
+        estimator = self._estimator(contrast, [subgroup], seed)
         question = self.node, self.do, self.versus, self.state
         effect = Effect.of(estimator, subgroup, quantity, question, given, condition, level, seed)
         if self.study is None:
@@ -109,7 +118,7 @@ class EffectQuestion:
             Subgroup(codes | {node: code}, {} if span is None else {node: span})
             for _, code, span in groups
         ]
-        estimator = estimator_for(self.study, self.ensemble, contrast, subgroups, seed)
+        estimator = self._estimator(contrast, subgroups, seed)
         rows: list[tuple[Any, Draws]] = [
             (label, estimator.change(subgroup).overall)
             for (label, *_), subgroup in zip(groups, subgroups, strict=True)
@@ -156,9 +165,21 @@ class EffectQuestion:
         figures = values.new_empty(0, 3)
         if len(frame):
             shown = (~values.isnan()).any(0).nonzero()[:, 0].tolist()
-            arguments = self.study, self.ensemble, contrast, [Subgroup()], seed
-            figures = estimator_for(*arguments, modifiers=shown).by_row(values, level)
+            figures = self._estimator(contrast, [Subgroup()], seed, shown).by_row(values, level)
         return pd.DataFrame(figures.numpy(), frame.index, ["mean", "lower", "upper"])
+
+
+def by_horizon(effects: Mapping[int, Effect], node: str) -> pd.DataFrame:
+    """Tabulate the effects on a node at several horizons."""
+    if not effects:
+        raise ValueError("horizon must be a whole number, or a list of some.")
+    figures = [(effect.mean, effect.lower, effect.upper) for effect in effects.values()]
+    table = pd.DataFrame(figures, pd.Index(effects, name="horizon"), ["mean", "lower", "upper"])
+    first = next(iter(effects.values()))
+    table.attrs.update(
+        quantity=first.quantity.replace(first.question[0], node, 1), level=first.level
+    )
+    return table
 
 
 def _difference(*labels: Any) -> str:

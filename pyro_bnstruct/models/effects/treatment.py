@@ -92,7 +92,7 @@ class TreatmentModel:
             coefficients, limits = modes.T, _LEAST_CHANCE * means
         else:
             ordered, order = residuals[0].sort()
-            tails = rows.total * ordered.new_tensor([_TAIL, 1 - _TAIL])
+            tails = weights.sum() * ordered.new_tensor([_TAIL, 1 - _TAIL])
             limits = ordered[torch.searchsorted(weights[order].cumsum(0), tails)]
         terms = [*straight, *found]
         return cls(node, variable, states, terms, found, coefficients, limits, unexplained)

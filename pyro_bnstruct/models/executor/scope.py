@@ -166,6 +166,11 @@ def scope_of(
     needed = ensemble.ancestors(parent_sets, [*request.targets, *request.seen.somewhere], cut)
     needed[:, list(cut)] = False
     every = Scope(ensemble, graphs, counts.double() / counts.sum(), needed, pinned=pinned)
+    named = [*request.targets, *request.seen.somewhere, *request.acted_on]
+    if with_background and ensemble.has_past and (rows := ensemble.background()):
+        reached = needed & ensemble.descendants(parent_sets, named, cut)
+        every = replace(every, needed=reached, weighs_graphs=False, background=rows)
+        return _sorted(every, request, causes).affordable(work)
     scope = _sorted(every, request, causes)
     if not request.targets or scope.within(work, _ENOUGH_GRAPHS)[1]:
         return scope.affordable(work)
@@ -184,7 +189,6 @@ def scope_of(
         return scope.affordable(work)
 
     if with_background and (rows := ensemble.background()):
-        named = [*request.targets, *request.seen.somewhere, *request.acted_on]
         reached = needed & ensemble.descendants(parent_sets, named, cut)
         if not torch.equal(reached, needed):
             every = replace(every, needed=reached, background=rows)

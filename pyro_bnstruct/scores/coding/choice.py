@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from ...checks import listing
@@ -85,8 +86,13 @@ def _number_blocks(
         max(caution, _repeats(data, rows)),
         None if rows.strata is None else rows.strata[rows.kept],
     )
+    effects = np.ones(columns)
+    if data.design_effects is not None:
+        effects[: len(data.nodes)] = data.design_effects.pairs.max(0)
     return {
-        node: screen.curved(block, rows.column(node), own, known.get(node, block).waves)
+        node: screen.curved(
+            block, rows.column(node), own, known.get(node, block).waves, effects[node]
+        )
         for own, (node, block) in enumerate(straight.items())
     }
 

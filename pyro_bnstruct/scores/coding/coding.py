@@ -53,7 +53,8 @@ class Coding:
         covariates: how many of the last blocks are covariates, which belong to every set.
         offsets: the regression on covariates that have no blocks. It is subtracted from every
             column.
-        worth: the share of a row that is left after that regression's degrees of freedom.
+        worth: the share of a row's evidence that counts. That regression's degrees of freedom
+            lower it, and so does dependence between the rows.
         shrinkage: the strength with which the score's prior shrinks dependence towards zero, as a
             number of independent rows.
         corrections: finds what the blocks get wrong. It is costly, so only a score that applies the

@@ -118,12 +118,17 @@ class CurveScreen:
         return columns - (sums / squares)[self._strata] * line[:, None]
 
     def curved(
-        self, block: NumberBlock, codes: torch.Tensor, own: int, granted: tuple[int, ...]
+        self,
+        block: NumberBlock,
+        codes: torch.Tensor,
+        own: int,
+        granted: tuple[int, ...],
+        design_effect: float,
     ) -> NumberBlock:
         """Add curves to a linear block by forward selection.
 
         `own` is the position of the block's column among the linear ones. The frequencies in
-        `granted` are admitted without a test.
+        `granted` are admitted without a test. The others' evidence is divided by `design_effect`.
         """
         features = _features(block.scale, _WAVES, codes)
         gram, identity = (
@@ -136,7 +141,8 @@ class CurveScreen:
         while untried:
             curves = identity[:, untried] - basis @ (basis.T @ gram[:, untried])
             variances = (curves * (gram @ curves)).sum(0)
-            passing = self._strengths(features @ curves, own, slightest) > self._threshold
+            strengths = self._strengths(features @ curves, own, slightest)
+            passing = strengths > design_effect * self._threshold
             passing |= passing.new_tensor([_WAVES[i - 2] in granted for i in untried])
             passing &= variances > _NOTHING_NEW
             if not passing.any():

@@ -155,7 +155,8 @@ class GroupEvidence:
         def part(sets: torch.Tensor, sign: int) -> Part:
             sums, cells = self.counter.tables(sets, members, counts, count + 1)
             prior = (mass / cells)[:, None]
-            return Part(sums[:, :-1], lambda sums: sign * log_rising(sums, prior).sum(2))
+            sums = self.coding.worth * sums[:, :-1]
+            return Part(sums, lambda sums: sign * log_rising(sums, prior).sum(2))
 
         return [part(torch.cat([own, labels], 1), 1), part(labels, -1)]
 

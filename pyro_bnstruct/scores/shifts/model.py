@@ -216,6 +216,8 @@ class ShiftModel:
         places[0, own.conditions[:shifting]] = 1 + torch.arange(shifting).to(codes)
         places[1, own.followed] = torch.arange(1 + shifting, count).to(codes)
         members, counts = places[self._rows.intervened[:, node].long(), codes], self._rows.counts
+        if effects := self.data.design_effects:
+            counts = counts * min(1, effects.common / effects.shifts[node])
         statistics = evidence.statistics(members, counts, count)
         return evidence.parts(node, parents.to(codes.device), members, counts, count, statistics)
 

@@ -1,0 +1,1 @@
+"""Rows in time: their calendar, their lagged values, and their trends and seasons."""

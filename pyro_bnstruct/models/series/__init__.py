@@ -1,0 +1,1 @@
+"""A dynamic network run over steps: forecasts, effects by horizon, and its Pyro program."""
