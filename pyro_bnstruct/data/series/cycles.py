@@ -29,6 +29,9 @@ _MOST_CYCLES = 4
 _MOST_VALUES = 1 << 18
 # A periodogram is computed at this many times the frequencies that the span tells apart.
 _FINER = 16
+# A wave needs this many times the mean power of so many frequencies on either side. The peak of a
+# series that swings at random is broad, and seldom has half as much.
+_LINE, _AROUND = 25.0, 8
 
 
 @dataclass(frozen=True)
@@ -103,13 +106,20 @@ def _candidates(columns: np.ndarray, steps: np.ndarray) -> Iterator[Cycle]:
     sums = np.zeros((span, columns.shape[1]))
     np.add.at(sums, steps - steps.min(), columns)
     frequencies = np.fft.rfftfreq(_FINER * span)
-    power = (
-        np.abs(np.fft.rfft(sums, _FINER * span, axis=0))
-        * (frequencies > _FEWEST_TURNS / span)[:, None]
-    )
-    # In a persistent series a peak stands out only from the differences between steps.
-    peaks = {*power.argmax(0), *(power * np.sin(math.pi * frequencies)[:, None]).argmax(0)}
-    yield from (Cycle(float(1 / frequencies[peak])) for peak in sorted(peaks) if peak)
+    power = np.abs(np.fft.rfft(sums, _FINER * span, axis=0)) ** 2
+    # In a persistent series a peak is highest only in the differences between steps.
+    filters = (frequencies > _FEWEST_TURNS / span) * np.sin(math.pi * frequencies) ** np.c_[[0, 2]]
+    peaks = (power * filters[..., None]).argmax(1)
+    waves = {peak for own in peaks for column, peak in enumerate(own) if _is_line(power[:, column], peak)}
+    yield from (Cycle(float(1 / frequencies[peak])) for peak in sorted(waves) if peak)
+
+
+def _is_line(power: np.ndarray, peak: int) -> bool:
+    """Tell whether a peak stands out from the frequencies around it, as a fixed cycle's does."""
+    distances = _FINER * np.arange(2, 2 + _AROUND)
+    around = np.concatenate([peak - distances, peak + distances])
+    around = around[(around > 0) & (around < len(power))]
+    return bool(len(around) and power[peak] > _LINE * power[around].mean())
 
 
 def _design(cycle: Cycle, steps: np.ndarray) -> np.ndarray:

@@ -73,7 +73,9 @@ class Links:
     @classmethod
     def _of_neighbourhoods(cls, problem: Problem) -> Links:
         nodes, (groups, limit) = problem.nodes, _neighbourhoods(problem)
-        groups, owners = groups.unique(dim=0, return_inverse=True)
+        # A lagged value has no parents, so its links are read from its children's neighbourhoods.
+        modelled, owners = torch.from_numpy(~problem.data.is_given), torch.full((nodes,), -1)
+        groups, owners[modelled] = groups[modelled].unique(dim=0, return_inverse=True)
         # Row v has the edges out of v and into v, as v's own neighbourhood sees them.
         outgoing, incoming = torch.full((2, nodes, nodes), math.nan, dtype=torch.float64)
         children, parents, chances = [], [], []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,10 +13,11 @@ from ...checks import listing
 from ...data.dataset import Dataset
 from ...mechanisms.offers import MANY_STATES
 from ...mechanisms.rows import Rows
-from .curves import CurveScreen, NumberBlock, straight_block
+from .curves import CurveScreen, NumberBlock, given_the_others, straight_block
 from .labels import LabelBlock
 from .linear import linear_scales
 from .scales import LinearScale, conditions_of, scale_of
+from .series import innovations, scales_over_lags
 
 # The matrix of products grows with the square of the columns, and takes 800 MB at this many.
 MAX_COLUMNS = 10_000
@@ -74,6 +76,11 @@ def _number_blocks(
         scales |= {v: b.scale for v, b in known.items() if isinstance(b.scale, LinearScale)}
     else:
         scales |= linear_scales(rows, scales, conditions, indicators)
+    residuals, timeline = given_the_others, data.timeline
+    if timeline is not None:
+        scales = scales_over_lags(base.rows if base else rows, timeline, scales)
+        owners = [*nodes, *(v for v, block in labels.items() for _ in range(block.width))]
+        residuals = partial(innovations, timeline, owners)
     straight = {v: straight_block(scales[v], rows.column(v), shares) for v in nodes}
     parts = [block.columns(rows.column(node)) for node, block in straight.items()]
     # Among many levels, one outlying level correlates with every curve of a number, even if the
@@ -85,16 +92,18 @@ def _number_blocks(
         rows.counts,
         max(caution, _repeats(data, rows)),
         None if rows.strata is None else rows.strata[rows.kept],
+        residuals,
     )
     effects = np.ones(columns)
     if data.design_effects is not None:
         effects[: len(data.nodes)] = data.design_effects.pairs.max(0)
-    return {
-        node: screen.curved(
-            block, rows.column(node), own, known.get(node, block).waves, effects[node]
-        )
-        for own, (node, block) in enumerate(straight.items())
-    }
+    # A variable's curves persist, so its lags need them too, or others would stand in for those.
+    present = dict(enumerate((v for v, _ in timeline.lagged), timeline.nodes)) if timeline else {}
+    found: dict[int, NumberBlock] = {}
+    for own, (node, block) in enumerate(straight.items()):
+        granted = known.get(node, block).waves + found.get(present.get(node, -1), block).waves
+        found[node] = screen.curved(block, rows.column(node), own, granted, effects[node])
+    return found
 
 
 def _indicators(rows: Rows, labels: Mapping[int, LabelBlock]) -> torch.Tensor:

@@ -7,6 +7,7 @@ The value on the scale is called its "score", as in "normal score". The nonlinea
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -74,11 +75,21 @@ def straight_block(scale: Scale, codes: torch.Tensor, shares: torch.Tensor) -> N
     return NumberBlock(scale, (), torch.stack([-mean, torch.ones_like(mean)])[:, None] / deviation)
 
 
+def given_the_others(columns: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """Replace each of the [rows, columns] values by its residual given the others."""
+    if weights.sum() < _ROWS_PER_COLUMN * (count := columns.shape[1]):
+        return columns
+    covariance = (columns.T * (weights / weights.sum())) @ columns
+    precision = (covariance + _RIDGE * torch.eye(count).to(columns)).inverse()
+    return columns @ (precision / precision.diagonal())
+
+
 class CurveScreen:
     """A test of one variable's curves against the linear columns of all variables at once.
 
     `straight` holds those columns, with the shape [rows, columns]. Only the ones marked as `tested`
-    can admit a curve. `caution` multiplies the evidence that a curve needs.
+    can admit a curve. `caution` multiplies the evidence that a curve needs. A curve is tested
+    against the columns' `residuals`.
     """
 
     def __init__(
@@ -88,18 +99,12 @@ class CurveScreen:
         weights: torch.Tensor,
         caution: float,
         strata: torch.Tensor | None,
+        residuals: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
     ) -> None:
         self._weights, self._shares, self._strata = weights, weights / weights.sum(), strata
         self._straight = straight = self._within(straight)
-        count = straight.shape[1]
-        # Each column is replaced by its residual given the others.
-        self._partial, explained = straight, straight.new_zeros(count)
-        if weights.sum() >= _ROWS_PER_COLUMN * count:
-            covariance = (straight.T * self._shares) @ straight
-            precision = (covariance + _RIDGE * torch.eye(count).to(straight)).inverse()
-            self._partial = straight @ (precision / precision.diagonal())
-            explained = covariance.diagonal() - self._shares @ self._partial.square()
-        self._explained = explained[tested]
+        self._partial = residuals(straight, weights)
+        self._explained = (self._shares @ (straight.square() - self._partial.square()))[tested]
         self._partial, count = self._partial[:, tested], int(tested.sum())
         self._squares = self._partial.square()
         self._threshold = 2 * caution * (_ADMITS_AT + math.log(max(1, count / _USUAL_COLUMNS)))
