@@ -58,7 +58,7 @@ class Network:
         )
 
     def run(self, steps, seed, start=None, shift=None, paths=1):
-        """Values as [LAGS + steps, variables, paths]. `shift` adds (node, amount) at the first step."""
+        """Values as [LAGS + steps, variables, paths]. `shift` is a first step's (node, amount)."""
         rng, size = np.random.default_rng(seed), len(self.order)
         values = np.zeros((LAGS + steps, size, paths))
         values[:LAGS] = 0 if start is None else start

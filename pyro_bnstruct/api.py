@@ -144,7 +144,7 @@ def learn(
         >>> posterior.prob(present=[("smoke", "bronc")]) > 0.5
         True
     """
-    roles = weights, conditions, adjust, unit, time
+    roles = weights, conditions, adjust, unit, _checked_time(time, lags)
     dataset = _lagged(_dataset(mechanisms, data, targets, families, *roles), lags)
     settings = Settings.checked(
         dataset,
@@ -208,7 +208,7 @@ def update(
         550
     """
     settings, old = posterior.settings.for_new_rows(seed).with_effort(effort), posterior.dataset
-    old, lags = old.series or old, old.timeline and old.timeline.lags
+    old, lags = old.series or old, old.timeline.lags if old.timeline else None
     columns, shifts = getattr(data, "columns", ()), {}
     if do is not None and targets is not None:
         raise ValueError("Pass either targets or do, not both.")
@@ -352,7 +352,7 @@ def search(
         >>> sorted(bns.search(data, seed=0).parents("either"))
         ['lung', 'tub']
     """
-    roles = weights, conditions, adjust, unit, time
+    roles = weights, conditions, adjust, unit, _checked_time(time, lags)
     dataset = _lagged(_dataset(model.get("mechanisms"), data, targets, families, *roles), lags)
     settings = Settings.checked(dataset, method="bootstrap", **model)
     restarts = whole_number("restarts", restarts)
@@ -503,11 +503,15 @@ def _dataset(
     return dataset
 
 
+def _checked_time(time: Key, lags: int | None) -> Key:
+    if time is None and lags is not None:
+        raise ValueError("`lags` needs `time`, the column that orders the rows.")
+    return time
+
+
 def _lagged(dataset: Dataset, lags: int | None) -> Dataset:
     if dataset.places and dataset.places.calendar:
         return with_lags(dataset, 1 if lags is None else lags)
-    if lags is not None:
-        raise ValueError("`lags` needs `time`, the column that orders the rows.")
     return dataset
 
 

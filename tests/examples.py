@@ -164,3 +164,12 @@ def mean_under(model, do, node="y"):
 
 def queried_effect(model):
     return mean_under(model, {"x": 1}) - mean_under(model, {"x": 0})
+
+
+def river(days, seed=0, rain=None):
+    """rain = 0.7 rain[t-1] + N, unless `rain` sets it; flow = 0.5 rain[t-1] + 0.6 flow[t-1] + N."""
+    noise, values = np.random.default_rng(seed).normal(size=(days, 2)), np.zeros((days + 1, 2))
+    for day in range(days):
+        values[day + 1] = values[day] @ [[0.7, 0.5], [0, 0.6]] + noise[day]
+        values[day + 1, 0] = (rain or {}).get(day, values[day + 1, 0])
+    return pd.DataFrame(values[1:], columns=["rain", "flow"]).assign(day=range(days))

@@ -19,12 +19,13 @@ import pyro_bnstruct as bns
 from pyro_bnstruct.posterior.diagnostics import Diagnostics
 
 RESULTS = [bns.Comparison, bns.CompiledModel, bns.Effect, bns.EquivalenceClass, bns.GraphPosterior]
-RESULTS += [bns.History, bns.LocalScores, Diagnostics]
+RESULTS += [bns.History, bns.LocalScores, bns.UnrolledModel, Diagnostics]
 """The package makes these, so their own arguments are not the user's."""
 WITH_METHODS = [*RESULTS, bns.DAG, bns.DAGKernel]
 FOR_THE_PACKAGE = {
     *("checker", "at_sites", "matrix", "of", "from_marks", "limit", "candidates", "in_order"),
     *("less_prior", "for_data", "look_up", "setup", "sample", "logging", "diagnostics"),
+    *("sample_parameters", "sample_row"),
 }
 
 

@@ -113,7 +113,8 @@ def _evident_family(column: pd.Series, was_set: np.ndarray, counts: np.ndarray) 
         if counts.max() == 1 and _identifies_rows(column.to_numpy(float)):
             raise ValueError(
                 f"Column {column.name!r} has another whole number in every row, like a row "
-                f"identifier. Drop it, or pass families={{{column.name!r}: 'numeric'}}."
+                f"identifier. Drop it, or pass families={{{column.name!r}: 'numeric'}}, or "
+                f"time={column.name!r} if the rows are a series."
             )
         return _family_of_numbers(column, was_set)
     few_words = all(isinstance(x, str) for x in labels) and len(labels) <= _MOST_ORDINAL_STATES

@@ -253,9 +253,9 @@ class Dataset:
         if targets not in self._views:
             rows = self.merged
             weights = rows.counts * ~rows.intervened[:, list(targets)].any(1)
-            self._views[targets] = Rows(
-                self.variables, rows.values, rows.intervened, weights, strata=self._strata
-            )
+            drifting = self.timeline.drifting_columns(len(self.variables)) if self.timeline else {}
+            table = self.variables, rows.values, rows.intervened, weights
+            self._views[targets] = Rows(*table, strata=self._strata, drifting=drifting)
         return self._views[targets]
 
     @cached_property

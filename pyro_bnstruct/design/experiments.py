@@ -78,7 +78,7 @@ def list_experiments(
     if data.timeline is not None:
         raise ValueError(
             "Experiments are compared as batches of independent rows, and this posterior is of a "
-            "series, learned with `time`. Compare them with forecast(do=...) or effect(horizon=...)."
+            "series, learned with `time`. Compare them with `forecast` or `effect(horizon=...)`."
         )
     if isinstance(candidates, str | Mapping | Condition):
         raise ValueError(f"candidates must be a list, such as [{candidates!r}].")

@@ -93,7 +93,7 @@ class Settings:
         required, forbidden = name_list(required or ()), name_list(forbidden or ())
         if isinstance(candidates, Mapping):
             candidates = {child: tuple(name_list(names)) for child, names in candidates.items()}
-        tiers = named_tiers(data.nodes, tiers, data.timeline and data.timeline.nodes)
+        tiers = named_tiers(data.nodes, tiers, data.timeline.nodes if data.timeline else None)
         stated = Constraints.from_names(
             data.nodes, required, forbidden, tiers, max_parents, candidates
         )

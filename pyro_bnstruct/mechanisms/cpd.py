@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -192,8 +192,13 @@ class CPD(ABC):
         """Return the same model, with the prior of its parameters in place of the posterior."""
 
     @abstractmethod
-    def widened(self, factor: float) -> CPD:
-        """Return the same model, with the variance of its parameters multiplied by `factor`."""
+    def widened(self, level: float, slopes: Mapping[int, float]) -> CPD:
+        """Return the same model, with parameters as uncertain as dependent rows leave them.
+
+        The variance of the node's `level` is multiplied by that factor, and the variance of each
+        parent's coefficients by its entry in `slopes`. A model that has no such parts takes the
+        first factor for all its parameters.
+        """
 
     @abstractmethod
     def refitted(self, rows: Rows) -> CPD:

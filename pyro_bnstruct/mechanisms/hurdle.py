@@ -6,7 +6,7 @@ One regression, the gate, says whether a value exceeds the floor, and another sa
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -89,8 +89,9 @@ class HurdleCPD(CPD):
     def calibrated(self) -> HurdleCPD:
         return HurdleCPD(self._gate, self._amount.calibrated(), self._data)
 
-    def widened(self, factor: float) -> HurdleCPD:
-        return HurdleCPD(self._gate.widened(factor), self._amount.widened(factor), self._data)
+    def widened(self, level: float, slopes: Mapping[int, float]) -> HurdleCPD:
+        gate, amount = (part.widened(level, slopes) for part in (self._gate, self._amount))
+        return HurdleCPD(gate, amount, self._data)
 
     def refitted(self, rows: Rows) -> HurdleCPD:
         gates, amounts = _parts(rows, self.node, self._data)

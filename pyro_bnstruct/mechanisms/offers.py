@@ -63,6 +63,8 @@ def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
 
     If the predictor `multiplies`, a long-tailed parent enters on the log scale only. A linear term
     would be exponentiated, and a single extreme draw would swamp every mean.
+
+    A parent that drifts gets the one term that a forecast can extrapolate step after step.
     """
     variable = rows.variables[parent]
     if not variable.ordered:
@@ -83,6 +85,8 @@ def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
     if long_tail or marginal.low >= 0:
         logs = marginal.mapped(lambda values: ((values - origin) / inner).asinh())
         trends.append(LogTrend(parent, variable, logs.mean, logs.scale, origin, inner))
+    if parent in rows.drifting:
+        return Offer([trends[-(multiplies and rows.drifting[parent])]])
     return Offer(
         trends[-1:] if long_tail and multiplies else trends, _spline(parent, rows, marginal)
     )

@@ -25,6 +25,9 @@ _IMPOSSIBLE = -1e30
 # The fit behind the evidence of new rows ends when a step would gain fewer nats than this.
 _TOLERANCE = 1e-3
 
+Widening = tuple[torch.Tensor, float]
+"""The positions of some parameters, and the factor on their variance."""
+
 
 @dataclass(frozen=True, eq=False)
 class ParameterLaw(ABC):
@@ -50,6 +53,24 @@ class ParameterLaw(ABC):
         covariance = sum((part.root @ part.root.T for part in parts), offsets.T @ offsets)
         precision = torch.cholesky_inverse(cholesky(covariance / len(parts)))
         return replace(self, center=centers.mean(0), precision=precision)
+
+    def widened(
+        self, prior: ParameterLaw, intercepts: Widening, slopes: Sequence[Widening]
+    ) -> Self:
+        """Widen this posterior as if each block of `slopes` had been learned from fewer rows.
+
+        The other parameters follow a block by their regression on it, so that collinear terms still
+        cancel. The `intercepts` are widened given all the others, which moves only the mean.
+        """
+        covariance = self.root @ self.root.T
+        wider = covariance.clone()
+        for block, factor in slopes:
+            own, before = covariance[block][:, block], prior.precision[block][:, block]
+            along = torch.linalg.solve(own, covariance[block])
+            wider += along.T @ (before.lerp(own.inverse(), 1 / factor).inverse() - own) @ along
+        places, factor = intercepts
+        wider[places, places] += (factor - 1) / self.precision[places, places]
+        return replace(self, precision=torch.cholesky_inverse(cholesky(wider)))
 
     @abstractmethod
     def mean(self) -> torch.Tensor: ...

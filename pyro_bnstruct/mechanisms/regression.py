@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -281,10 +280,16 @@ class RegressionCPD(CPD):
         cpd.is_calibrated, cpd.refit_factor = True, self.refit_factor + _CALIBRATING
         return cpd
 
-    def widened(self, factor: float) -> RegressionCPD:
-        """Widen what the rows have taught, so that no parameter gets wider than its prior."""
-        precision = self._prior.precision.lerp(self.posterior.precision, 1 / factor)
-        return self._with_posterior(replace(self.posterior, precision=precision))
+    def widened(self, level: float, slopes: Mapping[int, float]) -> RegressionCPD:
+        places = torch.arange(self.mechanism.outputs * sum(self._widths))
+        intercepts, *by_term = places.view(-1, sum(self._widths)).split(self._widths, 1)
+        by_parents: dict[tuple[int, ...], list[torch.Tensor]] = {}
+        for term, own in zip(self.terms, by_term, strict=True):
+            by_parents.setdefault(term.nodes, []).append(own.flatten())
+        blocks = [(torch.cat(own), max(slopes[v] for v in key)) for key, own in by_parents.items()]
+        return self._with_posterior(
+            self.posterior.widened(self._prior, (intercepts[:, 0], level), blocks)
+        )
 
     def refitted(self, rows: Rows) -> RegressionCPD:
         return self._with_posterior(self.mechanism.refit(self, rows))

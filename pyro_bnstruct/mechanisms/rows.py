@@ -102,7 +102,8 @@ class Rows:
 
     `values` and `intervened` are [rows, nodes], as in a `Dataset`. `recoded` holds columns that
     replace those in `values`. `strata` labels groups of rows between which any column's
-    distribution may differ.
+    distribution may differ. `drifting` has the columns of a series that will soon leave the range
+    of these rows, and for each whether it grows as an amount does, and not as time does.
     """
 
     variables: tuple[Variable, ...]
@@ -111,6 +112,7 @@ class Rows:
     weights: torch.Tensor
     recoded: Mapping[int, torch.Tensor] = field(default_factory=dict)
     strata: torch.Tensor | None = None
+    drifting: Mapping[int, bool] = field(default_factory=dict)
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

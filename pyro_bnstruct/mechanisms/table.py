@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -99,8 +99,8 @@ class TableCPD(CPD):
         empty = torch.zeros_like(self.concentration)
         return TableCPD(self.variables, self.node, self.parents, self._prior, empty)
 
-    def widened(self, factor: float) -> TableCPD:
-        counts = self.concentration / factor - self._prior
+    def widened(self, level: float, slopes: Mapping[int, float]) -> TableCPD:
+        counts = self.concentration / level - self._prior
         return TableCPD(self.variables, self.node, self.parents, self._prior, counts)
 
     def refitted(self, rows: Rows) -> TableCPD:

@@ -34,11 +34,13 @@ class Fits(ABC):
         return self._widened(self._pooled(model), model)
 
     def _widened(self, cpd: CPD, model: LocalModel) -> CPD:
-        """Allow for rows that depend on each other, by the design effect of the node's mean."""
+        """Allow for rows that depend on each other, by their design effects."""
         if (effects := self._data.design_effects) is None or cpd.is_fixed:
             return cpd
-        factor = effects.of_mean(model.node, model.parents)
-        return cpd.widened(factor) if factor > 1 else cpd
+        node, parents = model.node, model.parents
+        if (level := effects.of_mean(node, parents)) == 1:
+            return cpd
+        return cpd.widened(level, {own: effects.of_slope(own, node, parents) for own in parents})
 
     @abstractmethod
     def _on(self, model: LocalModel, table: int) -> CPD: ...

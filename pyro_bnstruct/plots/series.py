@@ -134,7 +134,7 @@ def forecast(
     times = _drawable(places.take(np.array([-1])).following(steps).keys.times)
     ax = axes(ax, 7, 3.4)
     for level, alpha in ((0.9, 0.2), (0.5, 0.35)):
-        table = posterior.forecast(steps, **options | {"level": level})
+        table = posterior.forecast(steps, level=level, **options)
         if node not in (names := table.index.unique("variable")):
             raise unknown("variable", node, names, "the forecast")
         own, label = table.xs(node, level="variable"), f"{level:.0%} interval"

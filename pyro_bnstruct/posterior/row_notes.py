@@ -27,7 +27,8 @@ def _series_notes(data: Dataset) -> list[str]:
 
 
 def _dependence_notes(data: Dataset, effects: DesignEffects) -> list[str]:
-    assert (places := data.places) is not None
+    places = data.places
+    assert places is not None
     units, worth = len(np.unique(places.units)), _worth(data, effects)
     if effects.source is Source.UNITS:
         return [f"The rows lie in {units:,} units of {places.unit_column!r}. {worth}".strip()]

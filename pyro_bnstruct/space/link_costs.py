@@ -23,7 +23,8 @@ _SURE_NATS = math.log(9)
 
 def link_costs(data: Dataset, score: Score) -> torch.Tensor:
     """Give the nats that each edge costs, as a symmetric [nodes, nodes] matrix."""
-    assert (effects := data.design_effects) is not None
+    effects = data.design_effects
+    assert effects is not None
     nodes = len(data.nodes)
     widths = score.coding(data, data.all_rows).widths[:nodes].double().cpu()
     coefficients = widths.outer(widths)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -82,10 +83,12 @@ class PriorWeights:
             log_factorial = torch.arange(1, n + 1).to(self._by_size).lgamma()
             self._by_size[:n] = log_factorial + log_factorial.flip(0) - log_factorial[-1]
 
-    def charge(self, costs: torch.Tensor) -> None:
+    def charged(self, costs: torch.Tensor) -> PriorWeights:
         """Lower the log weight of every set by the [parent, child] `costs` of its edges."""
         costs = torch.nn.functional.pad(costs.to(self._by_size), (0, 0, 0, 1))
-        self._by_edge = -costs if self._by_edge is None else self._by_edge - costs
+        other = copy.copy(self)
+        other._by_edge = -costs if self._by_edge is None else self._by_edge - costs
+        return other
 
     def log_weights(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
         """Give the log prior weight of each padded parent set.

@@ -68,8 +68,9 @@ class Problem:
         self.score, self.stated, self.rules, self.effort = score, constraints, rules, effort
         self._take(data)
         self.prior = PriorWeights(prior, data.nodes, data.device)
+        self._stated_prior = self.prior
         if data.design_effects is not None:
-            self.prior.charge(link_costs(self.data, score))
+            self.prior = self.prior.charged(link_costs(self.data, score))
         self.constraints = constraints.on(data)
         self.fixed_limits = np.ones(self.nodes, bool) if fixed_limits is None else fixed_limits
 
@@ -137,6 +138,14 @@ class Problem:
         other.rules = rules or self.rules
         other._take(data)
         other.constraints = self.constraints.on(data)
+        return other
+
+    def without_link_costs(self) -> Problem:
+        """Give the problem in which no link pays for dependent rows. The two share their scores."""
+        if self.prior is self._stated_prior:
+            return self
+        other = copy.copy(self)
+        other.prior, other.known_gains = self._stated_prior, {}
         return other
 
     def forget_scores(self) -> None:

@@ -21,14 +21,10 @@ def write_rows(arrays: Arrays, data: Dataset) -> RowsEntry:
     if (places := data.places) is None or not data.keys.names:
         return entry
     arrays.put(units=places.units, ticks=places.ticks)
-    own = places.calendar
     entry["places"] = PlacesEntry(
         unit_column=places.unit_column,
         labels=[] if places.unit_column is None else list(map(label_to_json, places.labels)),
-        calendar=own
-        and CalendarEntry(
-            column=own.column, kind=own.kind, step=own.step, detail=own.detail, zone=own.zone
-        ),
+        calendar=_calendar(places.calendar) if places.calendar else None,
         origin=float(places.origin),
     )
     if (series := data.series) is not None and series.places and (timeline := data.timeline):
@@ -36,12 +32,19 @@ def write_rows(arrays: Arrays, data: Dataset) -> RowsEntry:
         entry["series"] = SeriesEntry(
             variables=write_table(arrays.within("series"), series),
             varying=list(timeline.varying),
+            drifting=list(timeline.drifting),
             lags=timeline.lags,
             cycles=[
                 (c.period if c.period < math.inf else None, c.has_seasons) for c in timeline.cycles
             ],
         )
     return entry
+
+
+def _calendar(own: Calendar) -> CalendarEntry:
+    return CalendarEntry(
+        column=own.column, kind=own.kind, step=own.step, detail=own.detail, zone=own.zone
+    )
 
 
 def read_rows(arrays: Arrays, entry: RowsEntry, data: Dataset) -> Dataset:
@@ -54,7 +57,8 @@ def read_rows(arrays: Arrays, entry: RowsEntry, data: Dataset) -> Dataset:
     series = read_table(arrays.within("series"), own["variables"], data.named.names)
     series = replace(series, places=_places(arrays.within("series"), places))
     cycles = tuple(Cycle(period or math.inf, has_seasons) for period, has_seasons in own["cycles"])
-    timeline = Timeline(len(series.nodes), tuple(own["varying"]), own["lags"], cycles)
+    varying, drifting = tuple(own["varying"]), tuple(own["drifting"])
+    timeline = Timeline(len(series.nodes), varying, own["lags"], cycles, drifting)
     return replace(data, series=series, timeline=timeline)
 
 

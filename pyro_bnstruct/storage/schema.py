@@ -50,6 +50,7 @@ class SeriesEntry(TypedDict):
 
     variables: list[VariableEntry]
     varying: list[int]
+    drifting: list[int]
     lags: int
     cycles: list[tuple[float | None, bool]]
 

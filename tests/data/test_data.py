@@ -79,7 +79,8 @@ def test_a_count_of_the_rows_is_their_order_and_can_explain_a_drift():
     order, noise = np.arange(1, 301), np.random.default_rng(0).normal(size=(2, 300))
     frame = pd.DataFrame({"run": order, "a": order / 80 + noise[0], "b": order / 80 + noise[1]})
     posterior, unlinked = learn(frame), [("a", "b"), ("b", "a")]
-    assert learn(frame[["a", "b"]]).prob(absent=unlinked) < 0.1 < posterior.prob(absent=unlinked)
+    shuffled = frame[["a", "b"]].sample(frac=1, random_state=0)
+    assert learn(shuffled).prob(absent=unlinked) < 0.1 < posterior.prob(absent=unlinked)
     assert "order of the rows, and best dropped if not: 'run'" in repr(posterior)
 
 

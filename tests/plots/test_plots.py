@@ -1,8 +1,9 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
-from examples import SPRINKLER, learn, pair, rank, sprinkler
+from examples import SPRINKLER, learn, pair, rank, river, sprinkler
 from matplotlib import pyplot
 
 import pyro_bnstruct as bns
@@ -86,3 +87,27 @@ def test_causes_stand_above_effects_and_no_names_overlap_at_37_nodes():
     boxes = {text.get_text(): text.get_window_extent() for text in ax.texts}
     assert all(boxes[parent].y0 > boxes[child].y1 for parent, child in dag.edges)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes.values(), 2))
+
+
+def test_the_pictures_of_a_series_show_its_lags_its_forecast_and_its_response():
+    frame = pd.concat([river(100, seed).assign(site=site) for seed, site in enumerate("ab")])
+    frame = frame.rename(columns={"rain": "$rain$"}).assign(wind=list("nsw" * 66 + "nn"))
+    posterior = learn(frame, time="day", unit="site", method="exact")
+    texts = {text.get_text() for text in bns.plots.dynamic_graph(posterior).texts}
+    assert {"$rain$[t-1]", "flow[t-1]", "flow"} <= texts
+
+    mean, seen = bns.plots.forecast(posterior, "flow", 3, unit="b").lines
+    own = frame[frame["site"] == "b"]
+    assert mean.get_xdata().tolist() == [100, 101, 102]
+    assert seen.get_ydata().tolist() == own["flow"].tail(24).tolist()
+    expected = posterior.forecast(3, history=own, seed=0)["mean"].xs("flow", level="variable")
+    assert mean.get_ydata().tolist() == expected.tolist()
+    seen = bns.plots.forecast(posterior, "wind=s", 2, unit="a").lines[1]
+    assert seen.get_ydata()[-3:].tolist() == [1, 0, 0]
+    with pytest.raises(ValueError, match="Unknown unit None"):
+        bns.plots.forecast(posterior, "flow", 3)
+
+    table = posterior.effect("flow", do={"$rain$": bns.Shift(1)}, horizon=range(3), seed=0)
+    ax = bns.plots.effects_by_horizon(table)
+    assert ax.lines[1].get_ydata().tolist() == table["mean"].tolist()
+    assert ax.get_ylabel() == "change in E[flow]"

@@ -24,7 +24,9 @@ def contents(path):
         return json.loads(zipped.read("header.json")), arrays
 
 
-@pytest.mark.parametrize("path", [PRESENT, PRESENT.with_stem(f"{PRESENT.stem}_cautious")])
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob(f"{PRESENT.stem}*.bns")), ids=lambda path: path.stem
+)
 def test_a_file_of_the_present_version_is_written_back_as_it_was(path, tmp_path):
     bns.load(path).save(tmp_path / "again.bns")
     (header, arrays), (old_header, old_arrays) = contents(tmp_path / "again.bns"), contents(path)
@@ -51,6 +53,16 @@ def test_a_version_6_file_opens_with_both_stages():
     assert [dag.to_modelstring() for dag in loaded.dags[:5]] == expected["dags"]
     longer = bns.extend(loaded, precision=0.02, progress=False)
     assert longer.converged and longer.settings.directions == "cautious"
+
+
+def test_a_version_7_file_opens_with_its_series():
+    loaded = bns.load(SAVED / "version_7_series.bns")
+    expected = json.loads((SAVED / "version_7_series.json").read_text())
+    assert loaded.edge_probs().to_dict() == expected["edge_probs"]
+    assert loaded.data["day"].max() == pd.Timestamp(expected["last_day"])
+    assert loaded.forecast(2, seed=0)["mean"].tolist() == pytest.approx(
+        expected["forecast"], abs=0.3
+    )
 
 
 @pytest.mark.parametrize(

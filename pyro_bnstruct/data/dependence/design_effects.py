@@ -45,6 +45,7 @@ class DesignEffects:
         shifts: the factor of a shift of each node between conditions.
         common: the factor by which the score divides all evidence. It is at most that of any link.
         least_evidence: the nats from which a spectrum counts as not flat.
+        in_runs: the nodes that the rows are sorted by, or that come in runs.
         as_outcome, as_cause: each variable's coefficients in the `bands`. The first are without
             what the arrangement of the rows explains.
     """
@@ -55,6 +56,7 @@ class DesignEffects:
     common: float
     bands: Bands
     least_evidence: float
+    in_runs: frozenset[int]
     as_outcome: list[np.ndarray]
     as_cause: list[np.ndarray]
 

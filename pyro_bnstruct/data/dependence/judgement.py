@@ -11,7 +11,7 @@ import torch
 
 from ..dataset import Dataset
 from ..places import Places
-from .arrangement import comes_in_runs, copies, is_expanded, numbered, sort_keys
+from .arrangement import carried, comes_in_runs, copies, numbered, sort_keys, uncounted
 from .design_effects import NEGLIGIBLE, DesignEffects, Source, noticeable
 from .residuals import standardised, without, without_keys, without_means
 from .spectra import Bands
@@ -39,9 +39,8 @@ def with_design_effects(data: Dataset, divides_evidence: bool) -> Dataset:
     if source is None or places is None:
         return data
     placed = replace(data, places=places)
-    if source is Source.ORDER and len(data) > 2 * _FIRST_ROWS:
-        if not _Judgement(placed.take(torch.arange(_FIRST_ROWS)), source).finds_dependence:
-            return data
+    if source is Source.ORDER and _is_cleared(placed):
+        return data
     judgement = _Judgement(placed, source)
     if len(places.labels) == 1 and source is not Source.COPIES and not judgement.finds_dependence:
         return data
@@ -55,11 +54,26 @@ def with_design_effects(data: Dataset, divides_evidence: bool) -> Dataset:
     return replace(placed, design_effects=effects)
 
 
+def _is_cleared(data: Dataset) -> bool:
+    """Tell whether some of the rows show that their order need not be judged in full.
+
+    Those are the first of a long table, and one of each run that may stand for a count.
+    """
+    rows = uncounted(data.values.numpy(), data.variables)
+    rows = np.arange(len(data)) if rows is None else rows
+    if len(rows) < _FEWEST_ROWS:
+        return True
+    rows = rows[:_FIRST_ROWS] if len(rows) > 2 * _FIRST_ROWS else rows
+    if len(rows) == len(data):
+        return False
+    return not _Judgement(data.take(torch.from_numpy(rows)), Source.ORDER).finds_dependence
+
+
 def _source_and_places(data: Dataset) -> tuple[Source | None, Places | None]:
     if data.places is not None:
         return Source.STEPS if data.places.calendar else Source.UNITS, data.places
     values, places = data.values.numpy(), Places.in_order(len(data))
-    if len(data) < _FEWEST_ROWS or data.total > len(data) or is_expanded(values, data.variables):
+    if len(data) < _FEWEST_ROWS or data.total > len(data):
         return None, None
     rows = copies(values, data.variables)
     if rows is not None and np.bincount(rows)[rows].mean() >= NEGLIGIBLE:
@@ -114,8 +128,10 @@ class _Judgement:
         columns = np.hstack([self._columns, numbers, numbers**2, numbers**3])
         columns = without_means(columns, labels or [self._experiments], self._counts)
         if self._keys:
-            keys = [(self._variables[key], self._values[:, key]) for key in self._keys]
-            columns = without_keys(columns, keys, self._counts, pieces)
+            keys = [(self._variables[v], carried(self._values[:, [v]])[:, 0]) for v in self._keys]
+            columns = without_keys(
+                columns, keys, self._counts, pieces, self._source is Source.ORDER
+            )
         found, width = self._transformed(columns)[1], len(self._owners)
         found = without(found[:, :width], found[:, width:])
         return found * ~self._of([*self._keys, *self._covariates])
@@ -193,6 +209,7 @@ class _Judgement:
             1.0,
             bands,
             self._least_evidence,
+            frozenset({*self._keys, *self._runs}),
             np.split(self._outcomes, ends, 1),
             np.split(causes, ends, 1),
         )

@@ -23,6 +23,8 @@ _ROUNDS = 8
 def standardised(variable: Variable, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Code a variable as [rows, columns]: its rank, or indicators. A missing cell is 0."""
     seen = ~np.isnan(codes)
+    if not seen.any():
+        return np.zeros((len(codes), 1))
     _, levels = np.unique(codes[seen], return_inverse=True)
     sizes = np.bincount(levels, counts[seen])
     if variable.ordered:
@@ -72,14 +74,17 @@ def without_keys(
     columns: np.ndarray,
     keys: Sequence[tuple[Variable, np.ndarray]],
     counts: np.ndarray,
-    pieces: float = 1,
+    pieces: float,
+    by_runs: bool,
 ) -> np.ndarray:
     """Take out what the sort keys explain, each given as a variable with its codes.
 
     Within each combination of the keys with few values, the others enter by a cubic in their rank.
-    It comes in about so many `pieces` along the rows.
+    It comes in about so many `pieces` along the rows. With `by_runs`, a combination that comes up
+    again is fitted apart, as the rows were then first sorted by something that the table lacks.
     """
-    cells, slopes = [np.zeros(len(counts))], []
+    cells: list[np.ndarray] = [np.zeros(len(counts))]
+    slopes: list[np.ndarray] = []
     for variable, codes in keys:
         if not variable.ordered or (values := numbered(codes).max() + 1) <= _MOST_LEVELS:
             cells.append(codes)
@@ -89,4 +94,7 @@ def without_keys(
             cells.append(np.arange(len(counts)) * count // len(counts))
         rank = standardised(variable, codes, counts)[:, 0]
         slopes += [rank, rank**2, rank**3]
-    return within(columns, numbered(*cells), counts, slopes)
+    groups = numbered(*cells)
+    if by_runs:
+        groups = np.cumsum(np.diff(groups, prepend=0) != 0)
+    return within(columns, groups, counts, slopes)

@@ -17,6 +17,9 @@ _BANDS_PER_OCTAVE = 3
 # The variance of a mean is judged by this many of the lowest frequencies. Fewer are too noisy, and
 # more reach beyond the peak of a persistent series.
 _LOWEST = 8
+# In a long table it is judged by this share of them. What differs between its few largest parts,
+# such as sites, is then taken as a fact about those parts, and not as chance.
+_LOWEST_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,8 @@ class Bands:
 
     def mean_effects(self, spectra: np.ndarray) -> np.ndarray:
         """Give the design effect of the mean of each column with these spectra."""
-        weights = np.diff(self.sizes.cumsum().clip(max=_LOWEST), prepend=0)
+        lowest = max(_LOWEST, _LOWEST_SHARE * self.sizes.sum())
+        weights = np.diff(self.sizes.cumsum().clip(max=lowest), prepend=0)
         return weights @ spectra / weights.sum()
 
     def filtered(self, coefficients: np.ndarray, spectrum: np.ndarray) -> np.ndarray:

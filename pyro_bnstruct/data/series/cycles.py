@@ -110,7 +110,9 @@ def _candidates(columns: np.ndarray, steps: np.ndarray) -> Iterator[Cycle]:
     # In a persistent series a peak is highest only in the differences between steps.
     filters = (frequencies > _FEWEST_TURNS / span) * np.sin(math.pi * frequencies) ** np.c_[[0, 2]]
     peaks = (power * filters[..., None]).argmax(1)
-    waves = {peak for own in peaks for column, peak in enumerate(own) if _is_line(power[:, column], peak)}
+    waves = {
+        peak for own in peaks for column, peak in enumerate(own) if _is_line(power[:, column], peak)
+    }
     yield from (Cycle(float(1 / frequencies[peak])) for peak in sorted(waves) if peak)
 
 

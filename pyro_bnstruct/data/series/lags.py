@@ -24,6 +24,9 @@ from .timeline import Timeline, lagged_name
 # The rows that have all their lags must be this many, and this many for each lag. Fewer could not
 # even tell which of a variable's own lags matter.
 _FEWEST_ROWS, _ROWS_PER_LAG = 5, 3
+# The number of steps times one less the autocorrelation stays below this in 19 of 20 random walks,
+# by Dickey and Fuller's test.
+_UNIT_ROOT = 14.0
 
 
 def with_lags(series: Dataset, lags: int) -> Dataset:
@@ -33,12 +36,14 @@ def with_lags(series: Dataset, lags: int) -> Dataset:
     if series.total > len(series):
         raise ValueError("With `time`, each row is one step, so `weights` cannot repeat it.")
     series = series.take(torch.from_numpy(places.order))
-    assert (places := series.places) is not None
+    places = series.places
+    assert places is not None
     varying = tuple(node for node in range(len(series.nodes)) if varies_in_time(series, node))
     if not varying:
         raise ValueError("No variable changes over time within a unit. Leave out `time`.")
     rows = _rows_with_lags(series, len(varying), lags)
-    timeline = Timeline(len(series.nodes), varying, lags, _cycles(series, varying))
+    drifting = tuple(node for node in varying if _drifts(series, node, rows))
+    timeline = Timeline(len(series.nodes), varying, lags, _cycles(series, varying), drifting)
     lagged, values = timeline.lagged, series.values[rows]
     variables = _variables(series, timeline)
     codes = torch.from_numpy(timeline.cycle_codes(places.steps[rows]))
@@ -67,9 +72,22 @@ def varies_in_time(series: Dataset, column: int) -> bool:
     return numbered(units, series.values[:, column].numpy()[seen]).max() > numbered(units).max()
 
 
+def _drifts(series: Dataset, node: int, rows: np.ndarray) -> bool:
+    """Tell whether a number changes so slowly that a unit's steps show no level of it."""
+    assert series.places is not None
+    values = series.values[:, node].numpy()
+    changes = (values[rows] - values[rows - 1]) / (np.nanmax(values) - np.nanmin(values))
+    if series.variables[node].labelled or np.isnan(changes).all():
+        return False
+    variance = np.nanvar(values / (np.nanmax(values) - np.nanmin(values)))
+    steps = len(rows) / len(series.places.labels)
+    return bool(steps * np.nanmean(changes**2) / (2 * variance) < _UNIT_ROOT)
+
+
 def _rows_with_lags(series: Dataset, varying: int, lags: int) -> np.ndarray:
     """List the rows of a sorted series that follow `lags` steps without a hole."""
-    assert (places := series.places) is not None
+    places = series.places
+    assert places is not None
     if (nodes := len(series.nodes) + varying * lags) > MAX_VARIABLES:
         raise ValueError(
             f"With lags={lags:,} there would be {nodes:,} nodes, and the limit is "
@@ -105,7 +123,8 @@ def _variables(series: Dataset, timeline: Timeline) -> tuple[Variable, ...]:
 
 def _cycles(series: Dataset, varying: tuple[int, ...]) -> tuple[Cycle, ...]:
     """Find the trend and the seasons that the user's covariates leave."""
-    assert (places := series.places) is not None
+    places = series.places
+    assert places is not None
     counts, values, parts = series.counts.numpy(), series.values.numpy(), []
     for node in varying:
         variable = series.variables[node]

@@ -27,10 +27,14 @@ class CappedPosterior:
 
     Its graphs need not fit the data, and serve only for their orders. Weighing the orders directly
     would favour the graphs that have many, and make a chain surely point away from its middle.
+
+    Links pay nothing here for dependent rows. One that those leave in doubt would otherwise count
+    as surely absent, and turn its neighbours into a collider.
     """
 
     def __init__(self, problem: Problem, space: Constraints | None = None) -> None:
         self.problem, self._given_space = problem, space
+        self._uncharged = problem.without_link_costs()
         self._ranks = component_ranks(problem.widest_space).to(problem.data.device)
 
     @property
@@ -39,7 +43,7 @@ class CappedPosterior:
 
     @cached_property
     def _links(self) -> Links:
-        return Links.of(self.problem)
+        return Links.of(self._uncharged)
 
     @cached_property
     def space(self) -> Constraints:
@@ -47,7 +51,7 @@ class CappedPosterior:
 
     def table(self, tolerance: float, closed: bool = False) -> ScoreTable:
         """Build the table of the capped weights, with the arguments of `Problem.table`."""
-        return capped_table(self.problem, self.space, self._links, tolerance, closed)
+        return capped_table(self._uncharged, self.space, self._links, tolerance, closed)
 
     def exact_places(self, table: ScoreTable) -> Callable[[int, Generator], torch.Tensor]:
         """Sum over all graphs of a capped table, and give a function that draws so many orders."""

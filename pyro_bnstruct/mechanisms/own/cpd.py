@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -62,8 +62,8 @@ class OwnCPD(CPD):
         prior._is_prior = True
         return prior
 
-    def widened(self, factor: float) -> OwnCPD:
-        fit, center, scale = self._fit, self._mean(), factor**0.5
+    def widened(self, level: float, slopes: Mapping[int, float]) -> OwnCPD:
+        fit, center, scale = self._fit, self._mean(), level**0.5
         draws = None if fit.draws is None else center + scale * (fit.draws - center)
         return self._with(replace(fit, root=scale * fit.root, draws=draws))
 

@@ -49,7 +49,11 @@ class Clusters:
         effect = max(effects.of_slope(node, outcome, regressors) for node in treatments)
         unrelated = max(effects.of_pair(node, outcome) for node in treatments)
         drift = np.empty((len(data), 0))
-        if effects.source is Source.ORDER and unrelated > _DRIFTS_FROM * len(data) + 1:
+        # The order of rows that are sorted by either end is no time, and would explain it away.
+        is_time = effects.source is Source.ORDER and effects.in_runs.isdisjoint(
+            [outcome, *treatments]
+        )
+        if is_time and unrelated > _DRIFTS_FROM * len(data) + 1:
             along = 2 * places.steps / places.steps.max() - 1
             drift = np.polynomial.legendre.legvander(along, _DRIFT_DEGREE)[:, 1:]
         if (numbers := effects.clusters(places, effect)) is None:

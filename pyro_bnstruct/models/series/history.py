@@ -37,7 +37,8 @@ class History:
     @classmethod
     def of(cls, data: Dataset, rows: Any, roles: RoleColumns) -> History:
         """Take the end of the user's `rows`, or of the series behind `data` if those are None."""
-        assert (series := data.series) is not None and series.places and data.timeline
+        series = data.series
+        assert series is not None and series.places and data.timeline
         values, places = series.values.numpy(), series.places
         if rows is not None:
             frame, places = placed(data, rows)
@@ -74,7 +75,8 @@ def placed(data: Dataset, rows: Any) -> tuple[pd.DataFrame, Places]:
     Rows without a unit are one series. Rows without a time follow each other, which serves only if
     the model has no trend or season.
     """
-    assert (known := data.places) is not None and known.calendar and data.timeline
+    known = data.places
+    assert known is not None and known.calendar and data.timeline
     frame = as_frame(rows)
     if frame.empty:
         raise ValueError("The series has no rows.")
@@ -92,7 +94,8 @@ def placed(data: Dataset, rows: Any) -> tuple[pd.DataFrame, Places]:
 
 def lagged_rows(data: Dataset, rows: Any) -> Any:
     """Add to the rows of a series their earlier values and cycles, unless they have those."""
-    assert (timeline := data.timeline) is not None
+    timeline = data.timeline
+    assert timeline is not None
     if isinstance(rows, pd.Series) or not (frame := as_frame(rows)).size:
         return rows
     if frame.columns.isin(data.nodes[timeline.nodes :]).any():

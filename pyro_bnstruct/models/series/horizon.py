@@ -169,7 +169,8 @@ class Response(Estimator):
         if subgroup.given:
             raise self._only_overall()
         question, contrast, dynamics = self._question, self._contrast, self._question.dynamics
-        assert question.study is not None and (places := question.study.data.places) is not None
+        assert question.study is not None and question.study.data.places is not None
+        places = question.study.data.places
         generator = torch_generator(self._seed)
         rollout = Rollout(dynamics, self._ensemble, _WORLDS, generator)
         starts = pick(torch.ones(len(places.units)).double(), uniform(generator, _STARTS))

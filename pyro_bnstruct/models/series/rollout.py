@@ -46,7 +46,8 @@ class Dynamics:
     @cached_property
     def drawn(self) -> list[int]:
         """The columns that get a new value at each step: all that vary within a unit."""
-        assert (series := self.data.series) is not None
+        series = self.data.series
+        assert series is not None
         covariates = (self.of_series[v] for v in series.covariates if varies_in_time(series, v))
         return [*self.timeline.varying, *covariates]
 
@@ -87,7 +88,7 @@ class Rollout:
         self.worlds = Worlds(ensemble, parent_sets, generator, scope.needed[places])
 
     def noise(self, rows: int, mirrored: bool = False) -> torch.Tensor:
-        """Draw one step's noise. If it is `mirrored`, its second half is antithetic to its first."""
+        """Draw one step's noise. If it is `mirrored`, its halves are antithetic."""
         noise = uniform(self._generator, self.worlds.nodes, self.worlds.count, rows >> mirrored)
         return torch.cat([noise, 1 - noise], 2) if mirrored else noise
 

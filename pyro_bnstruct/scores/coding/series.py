@@ -24,7 +24,9 @@ _GAIN, _GAIN_PER_ROW = 3.0, 0.02
 _PREDICTORS = 5
 
 
-def scales_over_lags(rows: Rows, timeline: Timeline, scales: Mapping[int, Scale]) -> dict[int, Scale]:
+def scales_over_lags(
+    rows: Rows, timeline: Timeline, scales: Mapping[int, Scale]
+) -> dict[int, Scale]:
     """Give each variable one scale at all its lags, as two scales would bend their relation.
 
     A persistent variable takes the scale on which its own lags predict it best.
@@ -66,7 +68,8 @@ def innovations(
         lags = [timeline.column(node, lag) for lag in range(1, timeline.lags + 1)]
         own = [other for other, owner in enumerate(owners) if owner in lags]
         # This is forward selection by the Cholesky factor of the chosen columns.
-        factor, chosen = gram[:0], []
+        chosen: list[int] = []
+        factor = gram[:0]
         for step in range(len(own) + _PREDICTORS):
             variances = gram.diagonal() - factor.square().sum(0)
             gains = (gram[place] - factor[:, place] @ factor).square() / variances
