@@ -17,8 +17,6 @@ REAL = {
         "AER/USMacroG": (["gdp", "consumption", "invest", "cpi", "tbill", "unemp"], None, None, 2),
         "datasets/Seatbelts": (["drivers", "front", "rear", "kms", "PetrolPrice"], None, None, 2),
         "plm/Grunfeld": (["inv", "value", "capital"], "firm", "year", 1),
-    },
-    "held out": {
         "fpp3/us_change": (
             ["Consumption", "Income", "Production", "Savings", "Unemployment"],
             None,
@@ -29,6 +27,13 @@ REAL = {
         "fpp2/elecdaily": (["Demand", "Temperature"], None, None, 2),
         "AER/Guns": (["violent", "murder", "prisoners", "income"], "state", "year", 1),
         "Ecdat/Cigar": (["price", "ndi", "sales", "pimin"], "state", "year", 2),
+    },
+    "held out": {
+        "datasets/EuStockMarkets": (["DAX", "SMI", "CAC", "FTSE"], None, None, 1),
+        "AER/USMacroSW": (["unemp", "ffrate", "tbill", "tbond"], None, None, 2),
+        "modeldata/Chicago": (["ridership", "temp", "humidity", "wind"], None, "date", 2),
+        "plm/Produc": (["gsp", "emp", "pc", "unemp"], "state", "year", 2),
+        "plm/Gasoline": (["lgaspcar", "lincomep", "lrpmg", "lcarpcap"], "country", "year", 2),
     },
 }
 # The last fifth of each series is held out, and forecast from at most this many of its steps.

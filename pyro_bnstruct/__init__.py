@@ -32,7 +32,7 @@ from .scores.tables import K2, BDeu
 from .space.priors import EdgePrior
 from .variables.actions import Condition, Scale, Shift
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 __all__ = [
     "AIC",

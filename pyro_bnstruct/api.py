@@ -17,7 +17,7 @@ from .checks import warn_caller, whole_number
 from .data.dataset import Dataset
 from .data.new_rows import Do, ExperimentRows
 from .data.places import Key
-from .data.series.lags import with_lags
+from .data.series.lags import checked_time, with_lags
 from .data.targets import Targets
 from .data.weights import Weights
 from .entry import entry_point
@@ -144,8 +144,8 @@ def learn(
         >>> posterior.prob(present=[("smoke", "bronc")]) > 0.5
         True
     """
-    roles = weights, conditions, adjust, unit, _checked_time(time, lags)
-    dataset = _lagged(_dataset(mechanisms, data, targets, families, *roles), lags)
+    roles = weights, conditions, adjust, unit, checked_time(time, lags)
+    dataset = with_lags(_dataset(mechanisms, data, targets, families, *roles), lags)
     settings = Settings.checked(
         dataset,
         score=score,
@@ -227,7 +227,7 @@ def update(
             rows.shifts,
         )
     dataset, rules = (
-        _lagged(old.extended(data, targets, weights, conditions), lags),
+        with_lags(old.extended(data, targets, weights, conditions), lags),
         settings.shifts,
     )
     if old.named.names:
@@ -352,8 +352,8 @@ def search(
         >>> sorted(bns.search(data, seed=0).parents("either"))
         ['lung', 'tub']
     """
-    roles = weights, conditions, adjust, unit, _checked_time(time, lags)
-    dataset = _lagged(_dataset(model.get("mechanisms"), data, targets, families, *roles), lags)
+    roles = weights, conditions, adjust, unit, checked_time(time, lags)
+    dataset = with_lags(_dataset(model.get("mechanisms"), data, targets, families, *roles), lags)
     settings = Settings.checked(dataset, method="bootstrap", **model)
     restarts = whole_number("restarts", restarts)
     with bar.shown(progress):
@@ -500,18 +500,6 @@ def _dataset(
     dataset = Dataset.from_frame(data, targets, families, *roles)
     if mechanisms and (meant := families_meant(mechanisms, dataset.variables)):
         return Dataset.from_frame(data, targets, {**(families or {}), **meant}, *roles)
-    return dataset
-
-
-def _checked_time(time: Key, lags: int | None) -> Key:
-    if time is None and lags is not None:
-        raise ValueError("`lags` needs `time`, the column that orders the rows.")
-    return time
-
-
-def _lagged(dataset: Dataset, lags: int | None) -> Dataset:
-    if dataset.places and dataset.places.calendar:
-        return with_lags(dataset, 1 if lags is None else lags)
     return dataset
 
 

@@ -253,9 +253,11 @@ class Dataset:
         if targets not in self._views:
             rows = self.merged
             weights = rows.counts * ~rows.intervened[:, list(targets)].any(1)
-            drifting = self.timeline.drifting_columns(len(self.variables)) if self.timeline else {}
-            table = self.variables, rows.values, rows.intervened, weights
-            self._views[targets] = Rows(*table, strata=self._strata, drifting=drifting)
+            view = Rows(self.variables, rows.values, rows.intervened, weights, strata=self._strata)
+            if self.timeline is not None:
+                drifting = self.timeline.drifting_columns(len(self.variables))
+                view = replace(view, drifting=drifting, feeds_back=True)
+            self._views[targets] = view
         return self._views[targets]
 
     @cached_property

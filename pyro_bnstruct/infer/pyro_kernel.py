@@ -15,6 +15,8 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from ..checks import warn_caller
 from ..data.dataset import Dataset
+from ..data.places import Key
+from ..data.series.lags import checked_time, with_lags
 from ..data.targets import Targets
 from ..data.weights import Weights
 from ..entry import entry_point
@@ -41,7 +43,8 @@ class DAGKernel(MCMCKernel):
 
     Args:
         data: a DataFrame with one column for each variable.
-        targets, families, weights, conditions, adjust: the description of the data, as in `learn`.
+        targets, families, weights, conditions, adjust, unit, time, lags: the description of the
+            data, as in `learn`.
         seed: fixes the samples. Without it, they follow `pyro.set_rng_seed`.
         **model: further arguments of `learn`. A `method` must be a `HeatedMCMC` of one run.
 
@@ -64,12 +67,16 @@ class DAGKernel(MCMCKernel):
         weights: Weights = None,
         conditions: str | None = None,
         adjust: Sequence[str] | str = (),
+        unit: Key = None,
+        time: Key = None,
+        lags: int | None = None,
         seed: int | None = None,
         **model: Any,
     ) -> None:
-        dataset = Dataset.from_frame(data, targets, families, weights, conditions, adjust)
+        roles = weights, conditions, adjust, unit, checked_time(time, lags)
+        dataset = with_lags(Dataset.from_frame(data, targets, families, *roles), lags)
         settings = Settings.checked(dataset, seed=seed or 0, **model)
-        dataset, settings = with_shifts_held(dataset, settings)
+        dataset, settings = with_shifts_held(settings.judged(dataset), settings)
         if not isinstance(settings.method, HeatedMCMC) or settings.method.runs > 1:
             raise ValueError("A DAGKernel's method is a HeatedMCMC of one run. Use num_chains.")
         self.nodes = dataset.nodes

@@ -62,7 +62,8 @@ def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
     """List the terms through which this parent may enter a regression.
 
     If the predictor `multiplies`, a long-tailed parent enters on the log scale only. A linear term
-    would be exponentiated, and a single extreme draw would swamp every mean.
+    would be exponentiated, and a single extreme draw would swamp every mean. In a series, every
+    parent does, since an exponential that feeds on itself explodes.
 
     A parent that drifts gets the one term that a forecast can extrapolate step after step.
     """
@@ -88,7 +89,8 @@ def offer(rows: Rows, parent: int, multiplies: bool) -> Offer:
     if parent in rows.drifting:
         return Offer([trends[-(multiplies and rows.drifting[parent])]])
     return Offer(
-        trends[-1:] if long_tail and multiplies else trends, _spline(parent, rows, marginal)
+        trends[-1:] if multiplies and (long_tail or rows.feeds_back) else trends,
+        _spline(parent, rows, marginal),
     )
 
 

@@ -104,6 +104,7 @@ class Rows:
     replace those in `values`. `strata` labels groups of rows between which any column's
     distribution may differ. `drifting` has the columns of a series that will soon leave the range
     of these rows, and for each whether it grows as an amount does, and not as time does.
+    `feeds_back` says that the rows are a series, whose values become causes in turn.
     """
 
     variables: tuple[Variable, ...]
@@ -113,6 +114,7 @@ class Rows:
     recoded: Mapping[int, torch.Tensor] = field(default_factory=dict)
     strata: torch.Tensor | None = None
     drifting: Mapping[int, bool] = field(default_factory=dict)
+    feeds_back: bool = False
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

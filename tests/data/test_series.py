@@ -144,6 +144,17 @@ def test_a_cycle_is_adjusted_for_only_where_there_is_one(kind, periods):
     assert found == pytest.approx(periods, rel=0.02)
 
 
+@pytest.mark.parametrize("weekly", [False, True])
+def test_shocks_that_hit_all_units_are_no_season(weekly):
+    rng, days = np.random.default_rng(0), np.tile(np.arange(28), 50)
+    shocks = 3 * rng.normal(size=7)[days % 7] if weekly else rng.normal(size=28)[days]
+    frame = pd.DataFrame({"day": days, "site": np.arange(1400) // 28})
+    posterior = quick(frame.assign(y=shocks + rng.normal(size=1400)), unit="site")
+    assert [c.period for c in posterior.dataset.timeline.cycles if c.period < math.inf] == [
+        7
+    ] * weekly
+
+
 @pytest.mark.parametrize("kind", ["linear", "heavy-tailed", "mixed"])
 def test_a_dynamic_network_is_found(kind):
     network = Network.drawn(kind, 5, 50)
@@ -171,7 +182,7 @@ def test_tiers_order_the_step_and_constraints_may_name_a_lag():
 
 
 def test_a_value_that_was_set_is_a_cause_of_later_steps_and_no_effect_of_earlier_ones():
-    was_set = np.arange(600) % 3 == 0
+    was_set = np.random.default_rng(1).random(600) < 0.3
     frame = river(600, rain={int(day): 2.0 for day in np.flatnonzero(was_set)})
     posterior = quick(frame.assign(target=np.where(was_set, "rain", "")), targets="target")
     model = posterior.compile(posterior.consensus()).one_step
@@ -180,7 +191,10 @@ def test_a_value_that_was_set_is_a_cause_of_later_steps_and_no_effect_of_earlier
         design = earlier[rows].drop(columns=["flow"] * (name == "rain"))
         slope = np.linalg.lstsq(design, frame[name].iloc[1:][rows])[0][0]
         assert model.cpd(name).loc["rain[t-1]"].item() == pytest.approx(slope, abs=0.01)
-    assert not posterior.targets["rain[t-1]"].any() and posterior.targets["rain"].sum() == 199
+    assert (
+        not posterior.targets["rain[t-1]"].any()
+        and posterior.targets["rain"].sum() == was_set[1:].sum()
+    )
 
 
 def test_a_panel_lags_only_what_varies_within_a_unit():

@@ -67,7 +67,7 @@ class Calendar:
             return replace(found, kind="month", detail=-1)
         if dates.day.nunique() == 1:
             return replace(found, kind="month", detail=int(dates.day[0]))
-        if len(dates) >= _WORKING_DAYS and set(dates.dayofweek) == {0, 1, 2, 3, 4}:
+        if len(dates) >= _WORKING_DAYS and set(dates.day_of_week) == {0, 1, 2, 3, 4}:
             return replace(found, kind="weekday")
         return found
 

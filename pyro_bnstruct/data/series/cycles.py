@@ -79,14 +79,13 @@ def find_cycles(columns: np.ndarray, earlier: np.ndarray, steps: np.ndarray) -> 
     while len(chosen) < _MOST_CYCLES:
         base = np.hstack([np.ones((len(steps), 1)), *(_design(own, steps) for own in chosen)])
         left, best, most = without(left, base), None, _LEAST_NATS + math.log(width)
-        before = _unexplained(left, width)
+        before = np.square(_innovations(left, width)).sum(0)
         for cycle in _candidates(left[:, :width], steps):
             after, size = _after(cycle, left, base, steps)
-            gains = (
-                (len(steps) - base.shape[1] - size)
-                / 2
-                * np.log(before / _unexplained(after, width))
-            )
+            after, used = _innovations(after, width), base.shape[1] + size
+            gains = (len(steps) - used) / 2 * np.log(before / (np.square(after).sum(0) + 1e-9))
+            if cycle.period < math.inf:
+                gains /= _design_effects(after, steps, used)
             if cycle not in chosen and (gain := gains.max() - _price(cycle, size, steps)) > most:
                 best, most = cycle, gain
         if best is None:
@@ -152,11 +151,22 @@ def _price(cycle: Cycle, size: int, steps: np.ndarray) -> float:
     return size + (cycle.period < math.inf) * math.log(np.ptp(steps))
 
 
-def _unexplained(left: np.ndarray, width: int) -> np.ndarray:
-    """Sum the squares that each of the first `width` columns has, given its lags in the others."""
-    by_column = left.reshape(len(left), -1, width).transpose(2, 1, 0)[:, ::-1]
-    grams = by_column @ by_column.mT + 1e-6 * len(left) * np.eye(by_column.shape[1])
-    return np.linalg.cholesky(grams)[:, -1, -1] ** 2
+def _innovations(left: np.ndarray, width: int) -> np.ndarray:
+    """Regress each of the first `width` columns on its own lags, which are the later ones."""
+    by_column = left.reshape(len(left), -1, width).transpose(2, 1, 0)
+    own, lags = by_column[:, :1], by_column[:, 1:]
+    grams = lags @ lags.mT + 1e-6 * len(left) * np.eye(lags.shape[1])
+    return (own - np.linalg.solve(grams, lags @ own.mT).mT @ lags)[:, 0].T
+
+
+def _design_effects(residuals: np.ndarray, steps: np.ndarray, used: int) -> np.ndarray:
+    """Give the factor by which shocks that hit all units of a panel inflate a cycle's evidence."""
+    groups = np.unique(steps, return_inverse=True)[1]
+    if (count := groups.max() + 1) == len(steps):
+        return np.ones(residuals.shape[1])
+    means = residuals - within(residuals, groups, np.ones(len(steps)))
+    between = np.square(means).sum(0) / max(count - used, 1e-9)
+    return (between / (np.square(residuals).mean(0) + 1e-12)).clip(1)
 
 
 def _holds(seasons: Cycle, other: Cycle, span: int) -> bool:

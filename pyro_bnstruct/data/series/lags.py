@@ -16,6 +16,7 @@ from ..dataset import Dataset
 from ..dependence.arrangement import numbered
 from ..dependence.residuals import standardised, without_means
 from ..frames import MAX_VARIABLES
+from ..places import Key
 from ..provisional import filled_in
 from ..roles import Role
 from .cycles import Cycle, find_cycles
@@ -29,10 +30,20 @@ _FEWEST_ROWS, _ROWS_PER_LAG = 5, 3
 _UNIT_ROOT = 14.0
 
 
-def with_lags(series: Dataset, lags: int) -> Dataset:
-    """Make the lagged table of a series. Only a row with all its earlier steps is in it."""
-    lags, places = whole_number("lags", lags), series.places
-    assert places is not None and places.calendar is not None
+def checked_time(time: Key, lags: int | None) -> Key:
+    if time is None and lags is not None:
+        raise ValueError("`lags` needs `time`, the column that orders the rows.")
+    return time
+
+
+def with_lags(series: Dataset, lags: int | None) -> Dataset:
+    """Make the lagged table of a series, or leave a table without times as it is.
+
+    Only a row with all its earlier steps is in it.
+    """
+    if (places := series.places) is None or places.calendar is None:
+        return series
+    lags = whole_number("lags", 1 if lags is None else lags)
     if series.total > len(series):
         raise ValueError("With `time`, each row is one step, so `weights` cannot repeat it.")
     series = series.take(torch.from_numpy(places.order))
