@@ -15,6 +15,15 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--float64", action="store_true", help="make float64 torch's default dtype")
+
+
+def pytest_configure(config):
+    if config.getoption("--float64"):
+        torch.set_default_dtype(torch.float64)
+
+
 def pytest_collection_finish():
     """Spare the garbage collector from scanning the imported modules again and again."""
     gc.freeze()

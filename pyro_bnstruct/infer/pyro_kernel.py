@@ -22,6 +22,7 @@ from ..data.weights import Weights
 from ..entry import entry_point
 from ..graph.dag import DAG, dag_from_matrix
 from ..seeds import child_seed
+from .export import by_chain_and_draw
 from .held_shifts import with_shifts_held
 from .mcmc.driver import assessed, warmed
 from .mcmc.method import HeatedMCMC
@@ -161,3 +162,22 @@ class DAGKernel(MCMCKernel):
         """
         means = samples["graph"].flatten(0, -3).double().mean(0).numpy()
         return pd.DataFrame(means, list(self.nodes), list(self.nodes))
+
+    def to_xarray(self, samples: Mapping[str, torch.Tensor]) -> Any:
+        """Arrange the draws for ArviZ, as an `xarray.Dataset` of `edge_count` and uncertain edges.
+
+        Args:
+            samples: the result of `MCMC.get_samples(group_by_chain=True)`. Without that argument,
+                all draws count as one chain.
+
+        Example:
+            >>> kernel.to_xarray(mcmc.get_samples(group_by_chain=True))["edge"].dims
+            ('chain', 'draw', 'link')
+        """
+        graphs = samples["graph"].reshape(-1, *samples["graph"].shape[-3:])
+        return by_chain_and_draw(
+            self.nodes,
+            graphs.double().mean((0, 1)),
+            lambda parent, child: graphs[..., parent, child],
+            edge_count=graphs.sum((2, 3)).double(),
+        )

@@ -69,7 +69,9 @@ class MeanEquations:
         if shapes := len(fitted.center) - size:
             # When the shape is drawn, the coefficients follow it so that the means stay.
             following = torch.eye(size + shapes).to(precision)
-            following[:size, size:] = torch.linalg.solve(at.slope, at.by_shape[:, :shapes])
+            following[:size, size:] = torch.cholesky_solve(
+                at.by_shape[:, :shapes], cholesky(at.slope)
+            )
             of_shape = (fitted.root[size:] @ fitted.root[size:].T).inverse()
             precision = following.T @ torch.block_diag(precision, of_shape) @ following
         center = torch.cat([coefficients, fitted.center[size:]])

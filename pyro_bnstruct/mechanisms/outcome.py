@@ -68,7 +68,7 @@ class Outcome(TorchDistribution):
         return self._quantile(torch.broadcast_tensors(value.double(), self._batch)[0])
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
-        shape = self._extended_shape(torch.Size(sample_shape))
+        shape = self.shape(torch.Size(sample_shape))
         return self._quantile(torch.rand(shape, dtype=torch.float64, device=self._batch.device))
 
     def log_prob(self, value: torch.Tensor) -> torch.Tensor:

@@ -72,7 +72,7 @@ class StableDirichlet(dist.Dirichlet):
     """
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
-        shapes = self.concentration.expand(self._extended_shape(torch.Size(sample_shape)))
+        shapes = self.concentration.expand(self.shape(torch.Size(sample_shape)))
         gammas = dist.Gamma(shapes + 1, 1.0).rsample()
         logs = gammas.log() + (-torch.rand_like(shapes)).log1p() / shapes
         # The density is infinite at zero.

@@ -22,6 +22,8 @@ from .effects.effect import Effect
 from .effects.questions import EffectQuestion, by_horizon
 from .effects.study import Study
 from .ensemble import Ensemble
+from .explanations.mediation import mediation
+from .explanations.root_causes import root_causes
 from .queries import Labels
 from .simulation import simulate
 
@@ -34,7 +36,8 @@ class Answers(ABC):
     """The queries, effects and predictions of a posterior or of a compiled model.
 
     Each answer accounts for the uncertainty about the graph and its parameters. `do` maps a
-    variable to a value, a `Shift`, a `Scale` or a Pyro distribution. What a question had to
+    variable to a value, a `Shift`, a `Scale` or a Pyro distribution. `given` maps it to a value, or
+    to a Pyro distribution if the evidence is uncertain (Jeffrey's rule). What a question had to
     approximate within its `effort` is listed in the result's `attrs["approximations"]`, or in
     `.approximations` of an `Effect` or a distribution.
 
@@ -248,6 +251,83 @@ class Answers(ABC):
                 found = question.by_row(frame.iloc[own.index], roles, level, seed)
                 parts.append(found.set_axis(own.index))
             return account.noted(pd.concat(parts).sort_index().set_axis(frame.index))
+
+    def mediation(
+        self,
+        node: str,
+        *,
+        do: Labels,
+        versus: Labels = None,
+        through: str | Sequence[str],
+        state: Hashable | None = None,
+        condition: Hashable | None = None,
+        level: float = 0.9,
+        effort: float = 1.0,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Split an effect into its natural direct part, and the part through some mediators.
+
+        The direct part is the effect with each unit's mediators held at the values that they would
+        have under `versus`. The indirect part is the rest. If the treatment affects a confounder of
+        mediator and outcome, the call warns, and says so in the result's `attrs["assumptions"]`.
+
+        Args:
+            node: the outcome.
+            do, versus: the two interventions. By default, `versus` sets nothing.
+            through: the mediator, or a list of several, which count together.
+            state: the state of `node` whose probability is compared, as in `effect`.
+            condition: the condition whose mechanisms are used, in place of the baseline's.
+            level: the probability of the intervals.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame of `mean`, `lower` and `upper`, with the rows `total`, `direct` and
+            `indirect`.
+
+        Example:
+            >>> arms = {"do": {"smoke": "yes"}, "versus": {"smoke": "no"}}
+            >>> posterior.mediation("dysp", **arms, through="bronc", seed=0).index.tolist()
+            ['total', 'direct', 'indirect']
+        """
+        question = self._about_effect(node, do, versus, state, condition)
+        with spending(effort) as account:
+            return account.noted(mediation(question, through, level, seed))
+
+    def root_causes(
+        self,
+        rows: pd.DataFrame,
+        node: str,
+        *,
+        condition: Hashable | None = None,
+        effort: float = 1.0,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Tell, for each row, which variables' own noise made `node` unusual.
+
+        A variable is blamed only for what its parents do not explain of it, and only as far as that
+        reaches the node. So neither a symptom of the node nor a variable that passes a fault on is.
+
+        Args:
+            rows: the unusual rows. Cells and whole columns may be missing.
+            node: the variable that is unusual in them.
+            condition: the condition whose mechanisms are the usual ones, by default the baseline.
+            effort: multiplies the work that the call may spend.
+            seed: fixes the random draws.
+
+        Returns:
+            A DataFrame on the index of `rows`, with a column for each variable. It holds that
+            variable's share of the node's distance from its mean, or for a label of the chance of
+            the state that it has. A row sums to 1, or is NaN if it lacks the node.
+
+        Example:
+            >>> shares = posterior.root_causes(data.head(5), "dysp")
+            >>> shares.shape, shares.sum(axis=1).round(6).unique().tolist()
+            ((5, 4), [1.0])
+        """
+        ensemble, rows = self._ensemble(condition), self._as_rows(rows)
+        with spending(effort) as account:
+            return account.noted(root_causes(ensemble, self._roles, rows, node, seed))
 
     def _about_effect(
         self,

@@ -104,7 +104,7 @@ class TableDistribution(TorchDistribution):
 
         The seed comes from torch's global generator, as it does for every Pyro distribution.
         """
-        shape, scope = self._extended_shape(torch.Size(sample_shape)), self._scope
+        shape, scope = self.shape(torch.Size(sample_shape)), self._scope
         count, (rows, nodes) = math.prod(shape[:-2]), self.event_shape
         if count * rows * nodes > MAX_SIMULATED_VALUES:
             raise ValueError(

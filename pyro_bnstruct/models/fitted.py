@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -61,7 +61,8 @@ class Fitted:
         draws, chances = self._result.draws, self._result.shift_chances
         if chances is None:
             chances = self.shifts.chances(draws.children, draws.parents)
-        return Networks.on(self._one_table, self._settings, draws, chances, lambda: self.shifts)
+        shifts = partial(getattr, self, "shifts")
+        return Networks.on(self._one_table, self._settings, draws, chances, shifts)
 
     @cached_property
     def networks(self) -> Networks:

@@ -13,21 +13,22 @@ import pyro.distributions as dist
 import torch
 from pyro import poutine
 
-from ..checks import node_index, whole_number
+from ..checks import listing, node_index, whole_number
+from ..data.coding import decode_rows
 from ..entry import entry_point
 from ..graph.dag import DAG
 from ..mechanisms.cpd import CPD
 from ..mechanisms.registry import FAMILIES
 from ..scores.shifts.local_models import LocalModel
-from ..variables.actions import Drawn, Moved, encode_actions
+from ..variables.actions import Drawn, Moved, encode_actions, marked_as_codes
 from ..variables.base import Variable, encode_settings
 from ..variables.codes import is_off_states
 from .completed import CompletedFits
 from .ensemble import Ensemble
-from .handlers import Acting
+from .handlers import Intervened
 from .queries import Labels
 from .twin_worlds import Abduction, shared_between_worlds
-from .worlds import Codes
+from .whole_numbers import WholeNumbers, is_recorded_whole
 
 Values = dict[str, torch.Tensor]
 ByNode = dict[int, torch.Tensor]
@@ -95,7 +96,28 @@ class LabelledModel(ABC):
                 self.variables[node].warn_if_far(column, "the rows")
         else:
             codes = encode_settings(self.variables, labels, "the values")
-        return self.at_sites(codes)
+        return {site: marked_as_codes(own) for site, own in self.at_sites(codes).items()}
+
+    def decode(self, values: Mapping[str, torch.Tensor]) -> pd.DataFrame:
+        """Turn the values of sites back into rows, in the data's labels and units.
+
+        Args:
+            values: what the model or `Predictive` returned. Other sites than those of the
+                variables are ignored, and all leading axes are laid out as rows.
+
+        Example:
+            >>> sorted(model.decode(model(200))["smoke"].unique())
+            ['no', 'yes']
+        """
+        variables = [v for v in self.variables if v.name in values or self.sites[v.name] in values]
+        if not variables:
+            raise ValueError(f"The values hold none of the sites {listing(self.sites.values())}.")
+        own = (
+            values[self.sites[v.name] if self.sites[v.name] in values else v.name]
+            for v in variables
+        )
+        columns = torch.broadcast_tensors(*(torch.as_tensor(c).detach().double() for c in own))
+        return decode_rows(variables, torch.stack(columns, -1).reshape(-1, len(variables)))
 
     def at_sites(self, codes: Mapping[int, Any]) -> Values:
         """Convert codes that are keyed by a variable's position to tensors keyed by its site."""
@@ -103,7 +125,10 @@ class LabelledModel(ABC):
         for node, code in codes.items():
             variable = self.variables[node]
             dtype = FAMILIES[variable.family].mechanisms[0].site_dtype
-            if variable.takes_any_number and is_off_states(variable, torch.as_tensor(code)):
+            tensor = code if isinstance(code, torch.Tensor) else torch.tensor(code)
+            if variable.takes_any_number and (
+                tensor.requires_grad or is_off_states(variable, tensor)
+            ):
                 dtype = torch.float64
             encoded[self.sites[variable.name]] = (
                 code.to(self.device, dtype)
@@ -120,7 +145,8 @@ class LabelledModel(ABC):
 
         Args:
             do: maps each variable to a value, a `Shift`, a `Scale` or a Pyro distribution. A tensor
-                holds codes, one for all rows or one for each, and keeps its gradient.
+                has one value for all rows or one for each, and keeps its gradient. If the states
+                are not numbers, it holds their codes.
 
         Returns:
             A Pyro model that takes the number of rows, as this one does.
@@ -130,32 +156,14 @@ class LabelledModel(ABC):
             >>> [model.states["smoke"][code] for code in values["smoke"]]
             ['no', 'no', 'no']
         """
-        return self._with_codes_set(encode_actions(self.variables, do, "do", keep_tensors=True))
-
-    def _with_codes_set(self, do: Codes) -> Callable[[int], Values]:
-        actions = {
-            self.sites[self.variables[v].name]: a
-            for v, a in do.items()
-            if isinstance(a, Moved | Drawn)
-        }
-        do = {node: code for node, code in do.items() if not isinstance(code, Moved | Drawn)}
-        setting, names = self.at_sites(do), [self.variables[node].name for node in do]
-
-        def natural(site: dict[str, Any]) -> bool:
-            return site["name"] in setting and "_intervener_id" in site
-
-        plate_name = _unused("set " + self.plate_name, list(self.sites))
-
-        def model(rows: int = 1) -> Values:
-            with Acting(actions, self._prefix + "drawn/"):
-                values = poutine.do(poutine.block(self, hide_fn=natural), data=setting)(rows)
-            with pyro.plate(plate_name, rows, device=self.device):
-                for name in names:
-                    value = values[name].expand(torch.broadcast_shapes(values[name].shape, (rows,)))
-                    values[name] = pyro.deterministic(self.sites[name], value, event_dim=0)
-            return values
-
-        return model
+        coded = encode_actions(self.variables, do, "do", keep_tensors=True)
+        actions: dict[str, torch.Tensor | Moved | Drawn] = {}
+        for node, action in coded.items():
+            site = self.sites[self.variables[node].name]
+            actions[site] = (
+                action if isinstance(action, Moved | Drawn) else self.at_sites({node: action})[site]
+            )
+        return Intervened(self, actions, self._prefix + "drawn/")
 
 
 @entry_point
@@ -194,7 +202,12 @@ class Program(LabelledModel):
         with plate, Abduction():
             for node in (node for node in self._order if node in sites):
                 parents = [values[parent] for parent in self.cpds[node].parents]
-                site = shared_between_worlds(self.cpds[node], parameters[node], parents)
+                site = (cpd := self.cpds[node]).distribution(parameters[node], parents)
+                if is_recorded_whole(cpd):
+                    site = WholeNumbers(
+                        site, is_signed=bool(site.support.check(torch.tensor(-1.0)))
+                    )
+                site = shared_between_worlds(site, cpd, parameters[node], parents)
                 values[node] = torch.as_tensor(pyro.sample(sites[node], site))
         return values
 

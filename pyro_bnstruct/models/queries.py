@@ -14,9 +14,10 @@ import torch
 from ..checks import listing, name_list, node_index, real_number, unknown
 from ..seeds import resolve_seed
 from ..variables.actions import encode_actions
-from ..variables.base import Variable, encode_settings
+from ..variables.base import Variable
 from ..variables.numbers import Numbers
 from .ensemble import Ensemble
+from .evidence import cases_of
 from .executor.outcomes import outcomes
 from .executor.request import Request, Seen
 from .worlds import Codes
@@ -32,17 +33,14 @@ _RARE, _GRAPHS = 0.05, 500
 
 
 def encode_question(
-    variables: Sequence[Variable], dos: Mapping[str, Labels], given: Labels
-) -> tuple[list[Codes], Seen]:
-    """Encode the interventions and the evidence, and refuse a variable that is in both.
-
-    `dos` is keyed by the name of each intervention's argument, for error messages.
-    """
-    settings: list[Codes] = [encode_actions(variables, do, where) for where, do in dos.items()]
-    seen = encode_settings(variables, given, "given")
-    if both := [variables[v].name for v in seen if any(v in setting for setting in settings)]:
+    variables: Sequence[Variable], do: Labels, given: Labels, slices: int | None = None
+) -> tuple[Codes, list[tuple[float, Seen]]]:
+    """Encode the intervention and the cases of the evidence. Refuse a variable that is in both."""
+    setting, cases = encode_actions(variables, do, "do"), cases_of(variables, given, slices)
+    if both := [variables[node].name for node in cases[0][1] if node in setting]:
         raise ValueError(f"{listing(both)} cannot be both set (do) and observed (given). Pick one.")
-    return settings, Seen.one_row(len(variables), seen)
+    total = sum(chance for chance, _ in cases)
+    return setting, [(chance / total, Seen.one_row(len(variables), own)) for chance, own in cases]
 
 
 def as_asked(ensemble: Ensemble, nodes: Collection[int]) -> tuple[Variable, ...]:
@@ -79,9 +77,17 @@ def query(
     targets = tuple(position_of(ensemble, node) for node in name_list(nodes))
     variables = [ensemble.variables[target] for target in targets]
     index = _outcome_index(variables)
-    dos, seen = encode_question(as_asked(ensemble, targets), {"do": do}, given)
-    (outcome,) = outcomes(ensemble, Request(targets, seen, dos), resolve_seed(seed))
-    table = np.vstack([outcome.mean.numpy(), interval(outcome.by_world, outcome.weights, level)])
+    setting, cases = encode_question(as_asked(ensemble, targets), do, given)
+    # One seed gives every case the same worlds.
+    seed = resolve_seed(seed)
+    found = [
+        (p, outcomes(ensemble, Request(targets, seen, [setting]), seed)[0]) for p, seen in cases
+    ]
+    mean, by_world, weights = (
+        torch.stack([chance * getattr(own, name) for chance, own in found]).sum(0)
+        for name in ("mean", "by_world", "weights")
+    )
+    table = np.vstack([mean.numpy(), interval(by_world, weights, level)])
     columns = ["mean", "lower", "upper"]
     if variables[0].labelled:
         return pd.DataFrame(table.T, index, columns)

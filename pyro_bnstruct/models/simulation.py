@@ -9,6 +9,7 @@ from ..checks import whole_number
 from ..data.coding import decode_rows
 from ..effort import allowed
 from ..seeds import pick, resolve_seed, torch_generator, uniform
+from ..tensors import groups
 from .ensemble import Ensemble
 from .executor.particles import Particles, Weigher
 from .executor.request import Request, Seen
@@ -28,6 +29,8 @@ _CHUNK, _POOL = 1 << 22, 1 << 24
 # A pool aims at an effective size of `_SPARE` times the rows that are taken from it, so that few
 # are taken twice. It starts with at least `_SMALLEST_POOL` rows, to estimate that size from.
 _SPARE, _SMALLEST_POOL = 20, 4096
+# Uncertain evidence about a number takes one of this many of its quantiles in each row.
+_SLICES = 128
 
 
 def simulate(
@@ -36,11 +39,19 @@ def simulate(
     """Simulate labelled rows from one world. Evidence conditions both the world and the rows."""
     nodes = len(ensemble.variables)
     rows = whole_number("rows", rows, most=MAX_SIMULATED_VALUES // nodes)
-    (setting,), seen = encode_question(as_asked(ensemble, range(nodes)), {"do": do}, given)
-    generator = torch_generator(resolve_seed(seed), ensemble.device)
+    setting, cases = encode_question(as_asked(ensemble, range(nodes)), do, given, _SLICES)
+    generator, seen = torch_generator(resolve_seed(seed), ensemble.device), cases[0][1]
     if seen.somewhere:
-        world = _world_given(ensemble, Request((), seen, [setting]), generator)
-        values = _rows_given(world, rows, setting, seen, generator)
+        chances, which = (
+            torch.tensor([chance for chance, _ in cases]).double(),
+            torch.zeros(rows).long(),
+        )
+        if len(cases) > 1:
+            which = pick(chances, uniform(generator, rows).cpu())
+        world = _world_given(ensemble, Request((), cases[which[0]][1], [setting]), generator)
+        values = torch.empty(nodes, rows, dtype=torch.float64, device=ensemble.device)
+        for case, own in groups(which):
+            values[:, own] = _rows_given(world, len(own), setting, cases[case][1], generator)
     else:
         graph = (uniform(generator, 1) * len(ensemble.draws)).long().cpu()
         world = Worlds(ensemble, ensemble.draws.set_indices(graph), generator)

@@ -14,9 +14,9 @@ from pyro.poutine.messenger import Messenger
 from ..mechanisms.cpd import CPD, Parents
 
 
-def shared_between_worlds(cpd: CPD, parameters: torch.Tensor, parents: Parents) -> Any:
-    """Return the node's distribution, which shares its noise between any worlds of ChiRho's."""
-    site, indexed = cpd.distribution(parameters, parents), sys.modules.get("chirho.indexed.ops")
+def shared_between_worlds(site: Any, cpd: CPD, parameters: torch.Tensor, parents: Parents) -> Any:
+    """Make a node's distribution share its noise between any worlds of ChiRho's."""
+    indexed = sys.modules.get("chirho.indexed.ops")
     axes = [frame.dim for frame in indexed.get_index_plates().values()] if indexed else []
     return _SharedNoise(site, cpd, parameters, parents, axes, []) if axes else site
 
@@ -52,12 +52,26 @@ class _SharedNoise(TorchDistribution):
         return _SharedNoise(self._site.expand(batch_shape), *self._parts, self.observed)
 
     def log_prob(self, value: torch.Tensor) -> torch.Tensor:
+        """Refuse the values of several worlds, unless only the factual one is being observed.
+
+        Given the factual value, the others follow from the same noise, and so have no density.
+        """
+        cpd, _, _, axes = self._parts
+        shape = torch.broadcast_shapes(value.shape, self.batch_shape)
+        is_split = any(-axis <= len(shape) and shape[axis] > 1 for axis in axes)
+        if is_split and not any(value is seen for seen in self.observed):
+            raise NotImplementedError(
+                f"ChiRho's worlds share the noise of {cpd.variables[cpd.node].name!r}, so its "
+                "counterfactual value has no density, which SVI and NUTS need. Condition on whole "
+                "factual rows and sample forwards with Predictive, or call `counterfactual`, which "
+                "also takes rows with gaps."
+            )
         return self._site.log_prob(value)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
         cpd, parameters, parents, axes = self._parts
         call = partial(cpd.broadcast, parameters, parents)
-        shape = self._extended_shape(torch.Size(sample_shape))
+        shape = self.shape(torch.Size(sample_shape))
         noise = torch.rand(shape, dtype=torch.float64, device=parameters.device)
         for seen in self.observed[-1:]:
             bounds = call(
@@ -67,7 +81,7 @@ class _SharedNoise(TorchDistribution):
         for axis in (axis for axis in axes if -axis <= len(shape)):
             noise = noise.narrow(axis, 0, 1)
         values = call(cpd.quantile, noise.expand(shape))
-        return values.long() if hasattr(self._site, "_num_events") else values
+        return values.long() if isinstance(self._site, torch.distributions.Categorical) else values
 
 
 class Abduction(Messenger):

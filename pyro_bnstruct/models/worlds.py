@@ -15,6 +15,7 @@ from ..mechanisms.cpd import CPD
 from ..tensors import groups
 from ..variables.actions import Action, Drawn, Moved, cut_nodes
 from .ensemble import Ensemble
+from .whole_numbers import is_recorded_whole, with_gradient_of
 
 Codes = Mapping[int, Action]
 """An encoded `do` or `given`, keyed by node position. Only `do` has actions other than values."""
@@ -133,6 +134,9 @@ class Worlds:
             if (node := group.cpd.node) not in cut:
                 own = noise[node].index_select(0, group.worlds)
                 drawn = group.cpd.quantile(group.parameters, group.parents_in(values), own)
+                if values.requires_grad and is_recorded_whole(group.cpd):
+                    mean = group.cpd.expectations(group.parameters, group.parents_in(values))
+                    drawn = with_gradient_of(mean[..., 0], drawn)
                 drawn = acted(fixed[node], drawn, own) if node in fixed else drawn
                 values[node].index_copy_(0, group.worlds, drawn.to(values))
         return values

@@ -9,6 +9,7 @@ from .charts import (
     swap_rates,
 )
 from .effects import effect, effects_by_group
+from .explanations import mediation, root_causes
 from .fits import observed, response
 from .graphs import comparison, graph, intervention
 from .links import consensus
@@ -26,9 +27,11 @@ __all__ = [
     "forecast",
     "graph",
     "intervention",
+    "mediation",
     "observed",
     "ranking",
     "response",
+    "root_causes",
     "score_traces",
     "shifts",
     "swap_rates",

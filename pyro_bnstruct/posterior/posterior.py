@@ -23,6 +23,7 @@ from ..graph.dag import DAG, Edge, dag_from_matrix, require_dag
 from ..graph.draws import GraphDraws
 from ..graph.equivalence import EquivalenceClass, class_marks
 from ..infer.exact.method import ExactResult
+from ..infer.export import to_xarray
 from ..infer.result import Result
 from ..infer.settings import Settings
 from ..models.answers import Answers
@@ -43,7 +44,6 @@ from . import report, shift_report, structure
 from .dags import DAGSequence
 from .diagnostics import Diagnostics, labelled_matrix
 from .directions import bases, direction_notes, edge_table, strong_pairs
-from .export import to_xarray
 from .order_gains import Gains, gains_for_directions, gains_for_effect
 from .questions import best_question, effect_ends, question_table
 from .sensitivity import sensitivity

@@ -30,6 +30,9 @@ def _dependence_notes(data: Dataset, effects: DesignEffects) -> list[str]:
     places = data.places
     assert places is not None
     units, worth = len(np.unique(places.units)), _worth(data, effects)
+    if effects.source is Source.UNITS and places.unit_column is None:
+        found = f"The rows come in {units:,} runs with one value of a measurement, as units do."
+        return [f"{found} {worth} Name their `unit=`, and their `time=` if they have one."]
     if effects.source is Source.UNITS:
         return [f"The rows lie in {units:,} units of {places.unit_column!r}. {worth}".strip()]
     if effects.source is Source.COPIES:

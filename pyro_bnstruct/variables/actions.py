@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from ..checks import listing
 from ..seeds import borrowed_generator
 from .base import Variable, by_position
 from .codes import codes_at, numbers_at
@@ -22,6 +25,7 @@ _POOL = 1 << 16
 # A distribution counts as an extrapolation if one of these quantiles lies far outside the data.
 # Its tails alone, which may be unbounded, draw no warning.
 _CHECKED_QUANTILES = (0.25, 0.75)
+_HOLDS_CODES = "holds_codes"
 
 
 @dataclass(frozen=True)
@@ -192,8 +196,8 @@ def encode_actions(
 ) -> dict[int, Action]:
     """Turn `{name: value or action}` into `{position: coded action}`.
 
-    `where` names the argument in error messages. With `keep_tensors`, a tensor is taken to hold
-    codes already. It draws no extrapolation warning, because inference may try any value.
+    `where` names the argument in error messages. With `keep_tensors`, a tensor stays a tensor. It
+    draws no extrapolation warning, because inference may try any value.
     """
     hint = " Ask about one with condition=." if isinstance(do, Condition) else ""
     encode = _with_tensors if keep_tensors else _encoded
@@ -207,16 +211,37 @@ def tensors_in(action: Action) -> list[torch.Tensor]:
     return [part for part in parts if isinstance(part, torch.Tensor)]
 
 
+def marked_as_codes(tensor: torch.Tensor) -> torch.Tensor:
+    """Mark a tensor that `encode` made, so that `do` will not read its codes as values."""
+    setattr(tensor, _HOLDS_CODES, True)
+    return tensor
+
+
+def _tensor_codes(variable: Variable, values: torch.Tensor, where: str) -> torch.Tensor:
+    """Encode a tensor as its plain numbers would be. If no state is a number, it holds codes."""
+    if not variable.labelled or getattr(values, _HOLDS_CODES, False):
+        return values
+    if variable.takes_any_number:
+        return codes_at(variable.levels or (), values.double())
+    numbers = [as_number(s) if isinstance(s, Real | Decimal) else math.nan for s in variable.states]
+    are_codes = all(map(math.isnan, numbers))
+    states = torch.tensor(range(len(numbers)) if are_codes else numbers, dtype=torch.float64)
+    # A state such as 0.1 is compared at the precision of the tensor.
+    states = states.to(values) if values.is_floating_point() else states.to(values.device)
+    if not (matches := values[..., None] == states).any(-1).all():
+        takes = (
+            f"positions of its {len(states)} states"
+            if are_codes
+            else f"its states, {listing(variable.states)}"
+        )
+        raise ValueError(f"{where} gives {variable.name!r} a tensor, which must hold {takes}.")
+    return matches.byte().argmax(-1)
+
+
 def _with_tensors(variable: Variable, value: Any, where: str) -> Action:
-    """Encode one action, and keep any tensor in it as it is."""
+    """Encode one action, and keep any tensor in it with its gradient."""
     if isinstance(value, torch.Tensor):
-        codes = torch.arange(len(variable.states), device=value.device)
-        if variable.labelled and not torch.isin(value, codes).all():
-            raise ValueError(
-                f"{where} gives {variable.name!r} a tensor, which must hold positions of its "
-                f"{len(codes)} states."
-            )
-        return value
+        return _tensor_codes(variable, value, where)
     if isinstance(value, Shift | Scale) and isinstance(by := value.by, torch.Tensor):
         still = _moved(variable, Scale(1.0), where) if variable.labelled else Moved(1.0, 0.0)
         return replace(still, offset=by) if isinstance(value, Shift) else replace(still, factor=by)

@@ -80,6 +80,14 @@ def test_copied_rows_are_named_and_count_once(arranged):
     assert not len(posterior.edges(0.9))
 
 
+def test_runs_of_a_measurement_count_as_the_units_that_they_are():
+    frame = trial(0, 20)[0]
+    named, unnamed = learn(frame, unit="group", tiers=TIERS), learn(frame.iloc[:, 1:], tiers=TIERS)
+    arms = {"do": {"treated": 1}, "versus": {"treated": 0}, "seed": 0}
+    ends = [[(e := own.effect("outcome", **arms)).lower, e.upper] for own in (named, unnamed)]
+    assert "come in 20 runs" in repr(unnamed) and ends[0] == pytest.approx(ends[1], abs=0.02)
+
+
 def test_weights_and_repeated_labels_count_in_full():
     frame = unrelated("copies", 24).drop_duplicates().assign(n=10)
     assert len(learn(frame, weights="n", method="exact").edges(0.9)) > 5

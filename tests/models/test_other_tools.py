@@ -66,11 +66,15 @@ def test_a_private_file_is_never_readable_on_the_way(tmp_path, mode):
 def test_arviz_reads_a_run_of_the_kernel():
     import arviz
 
-    if not hasattr(arviz, "from_pyro"):
-        pytest.skip("this ArviZ has no from_pyro")
-    run = MCMC(bns.DAGKernel(lopsided()[0], seed=0), 100, 0, disable_progbar=True)
-    run.run()
-    assert arviz.from_pyro(run).posterior["graph"].shape == (1, 100, 4, 4)
+    kernel = bns.DAGKernel(lopsided()[0], seed=0)
+    (run := MCMC(kernel, 200, 0, disable_progbar=True)).run()
+    draws = kernel.to_xarray(run.get_samples(group_by_chain=True))
+    assert draws.equals(kernel.to_xarray(run.get_samples())) and draws.sizes["link"] > 0
+    table, edges = arviz.summary(draws, kind="stats"), kernel.edge_probs(run.get_samples())
+    for link in draws["link"].to_numpy():
+        mean = float(table.loc[f"edge[{link}]", "mean"])
+        assert mean == pytest.approx(edges.loc[tuple(link.split(" -> "))], abs=0.01)
+    assert arviz.ess(draws)["edge_count"] > 20
 
 
 def test_torchs_default_device_changes_nothing(tmp_path):

@@ -22,6 +22,9 @@ _RUNS = 0.5
 # Equal rows are copies if this share of the different rows differ in either half of the columns
 # alone, since chance then hardly ever matches both halves. That is judged from so many rows on.
 _TOLD_APART, _FEWEST_DIFFERENT = 0.9, 10
+# Runs of a measurement are units if they are this long on average, and if the ranks of neighbouring
+# runs have a smaller correlation than this, which those of a sort key or a held series do not.
+_UNIT_ROWS, _UNRELATED_RUNS = 3, 0.5
 
 
 def numbered(*columns: np.ndarray) -> np.ndarray:
@@ -107,6 +110,19 @@ def uncounted(values: np.ndarray, variables: Sequence[Variable]) -> np.ndarray |
     ]
     in_order, shuffled = ((own - 1).clip(0).sum() / max(1, (own > 0).sum()) for own in changed)
     return firsts if in_order >= _TOGETHER * shuffled else None
+
+
+def unit_runs(values: np.ndarray, variables: Sequence[Variable]) -> np.ndarray | None:
+    """Number the runs of a measurement that belongs to unnamed units, as a school's budget does."""
+    for column in np.flatnonzero([not variable.labelled for variable in variables]):
+        own = carried(values[:, [column]])[:, 0]
+        levels = own[starts := np.append(True, np.diff(own) != 0)]
+        if _FEWEST_DIFFERENT <= len(levels) <= len(own) / _UNIT_ROWS:
+            distinct, ranks = np.unique(levels, return_inverse=True)
+            is_distinct = len(distinct) >= _TOLD_APART * len(levels)
+            if is_distinct and np.corrcoef(ranks[1:], ranks[:-1])[0, 1] < _UNRELATED_RUNS:
+                return np.cumsum(starts) - 1
+    return None
 
 
 def copies(values: np.ndarray, variables: Sequence[Variable]) -> np.ndarray | None:

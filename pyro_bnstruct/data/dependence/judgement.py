@@ -11,7 +11,7 @@ import torch
 
 from ..dataset import Dataset
 from ..places import Places
-from .arrangement import carried, comes_in_runs, copies, numbered, sort_keys, uncounted
+from .arrangement import carried, comes_in_runs, copies, numbered, sort_keys, uncounted, unit_runs
 from .design_effects import NEGLIGIBLE, DesignEffects, Source, noticeable
 from .residuals import standardised, without, without_keys, without_means
 from .spectra import Bands
@@ -78,6 +78,8 @@ def _source_and_places(data: Dataset) -> tuple[Source | None, Places | None]:
     rows = copies(values, data.variables)
     if rows is not None and np.bincount(rows)[rows].mean() >= NEGLIGIBLE:
         return Source.COPIES, replace(places, units=rows)
+    if (runs := unit_runs(values, data.variables)) is not None:
+        return Source.UNITS, replace(places, units=runs)
     return Source.ORDER, places
 
 

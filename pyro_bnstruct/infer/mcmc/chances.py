@@ -21,7 +21,9 @@ def row_chances(table: ScoreTable, chains: Chains, beta: float) -> torch.Tensor:
     table, its probability given the rest of their graphs. The last two reach sets that no chain has
     visited.
     """
-    visits = torch.bincount(chains.rows.flatten(), minlength=len(table.scores)) / len(chains)
+    visits = torch.bincount(chains.rows.flatten(), minlength=len(table.scores)).float() / len(
+        chains
+    )
     if len(visits) > LONG_LISTS * table.nodes:
         visits = _conditional(table, chains, beta).add_(visits) / 2
     return visits.lerp_(_nearness(table, chains), NEAR_SHARE)

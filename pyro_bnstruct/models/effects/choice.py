@@ -60,13 +60,13 @@ def adjustment_for(
 ) -> Adjustment:
     """Set up covariate adjustment as `estimator_for` does, or raise `Unsuited`."""
     worlds = even_worlds(study.draws.spread(_ADJUSTED_WORLDS)) if worlds is None else worlds
-    _check_question(study, contrast)
+    check_question(study, contrast)
     sets = AdjustmentSets.of(study, worlds, contrast, {*subgroups[0].given, *modifiers})
-    _check_graphs(study, contrast, sets, subgroups[0])
+    check_graphs(study, contrast, sets, subgroups[0])
     return Adjustment(study, contrast, sets, subgroups, seed, share)
 
 
-def _check_question(study: Study, contrast: Contrast) -> None:
+def check_question(study: Study, contrast: Contrast) -> None:
     """Raise `Unsuited` if adjustment cannot answer this question under any graph."""
     if study.as_scored:
         raise Unsuited("the named score's tables are the model of these labels")
@@ -78,7 +78,7 @@ def _check_question(study: Study, contrast: Contrast) -> None:
         raise Unsuited("a column in `adjust` is the treatment or the outcome")
 
 
-def _check_graphs(study: Study, contrast: Contrast, sets: AdjustmentSets, group: Subgroup) -> None:
+def check_graphs(study: Study, contrast: Contrast, sets: AdjustmentSets, group: Subgroup) -> None:
     """Raise `Unsuited` if one obstacle to adjustment holds in most graphs that allow an effect."""
     open_ = ~sets.ruled_out
 

@@ -26,7 +26,7 @@ class Clusters:
 
     Attributes:
         numbers: each row's group.
-        are_units: whether the groups are the user's units.
+        are_units: whether the groups are units, and not blocks of neighbours.
         worth: the share of a row's evidence that counts in choosing a regression's terms.
         drift: the [rows, columns] values of any polynomial in the rows' order. Two series that
             share a trend are correlated in every block alike, which no standard error can show, so

@@ -9,6 +9,7 @@ from functools import cached_property
 from math import inf
 from typing import ClassVar
 
+import numpy as np
 import torch
 
 from ...variables.actions import cut_nodes
@@ -69,11 +70,13 @@ class Subgroup:
     """The units that would show the `given` codes if left alone.
 
     A variable with an entry (low, high) in `ranges` may have any code with low < code <= high. Its
-    entry in `given` is then a typical code of that range.
+    entry in `given` is then a typical code of that range. The effect within the subgroup is always
+    allowed to vary with the `modifiers`.
     """
 
     given: Mapping[int, float] = field(default_factory=dict)
     ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    modifiers: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +95,17 @@ class Draws:
         lower, upper = interval(self.values, self.weights, level).tolist()
         return lower, upper
 
+    @classmethod
+    def mixed(cls, parts: Sequence[tuple[float, Draws]]) -> Draws:
+        """Average quantities that were drawn in the same worlds, each with its probability."""
+        chances = torch.tensor([chance for chance, _ in parts], dtype=torch.float64)
+        chances /= chances.sum()
+        values, weights = (
+            torch.stack([getattr(own, name) for _, own in parts]) for name in ("values", "weights")
+        )
+        mean = chances @ chances.new_tensor([own.mean for _, own in parts])
+        return cls(float(mean), chances @ values, chances @ weights)
+
     def __sub__(self, other: Draws) -> Draws:
         """Subtract a quantity that was drawn in the same worlds."""
         weights = (self.weights + other.weights) / 2
@@ -109,6 +123,22 @@ class Change:
     if_path: Draws | None
     prob_no_path: float
     prob_zero: float
+
+    @classmethod
+    def mixed(cls, parts: Sequence[tuple[float, Change]]) -> Change:
+        """Average the changes in several subgroups, each with its probability."""
+        if len(parts) == 1:
+            return parts[0][1]
+        overall = Draws.mixed([(chance, own.overall) for chance, own in parts])
+        with_path = [(chance, own.if_path) for chance, own in parts if own.if_path]
+        no_path, zero = np.average(
+            [(own.prob_no_path, own.prob_zero) for _, own in parts],
+            0,
+            [chance for chance, _ in parts],
+        )
+        return cls(
+            overall, Draws.mixed(with_path) if with_path else None, float(no_path), float(zero)
+        )
 
 
 @dataclass(frozen=True, eq=False)

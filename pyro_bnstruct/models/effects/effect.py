@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from ...effort import approximations
 from ...seeds import pick, torch_generator
 from ..executor.outcomes import WORLDS
 from ..queries import Labels
-from .contrast import Draws, Estimator, Subgroup
+from .contrast import Change, Draws, Estimator, Subgroup
 
 # Extrapolation is reported only beyond this share of the units, because any table has a few rows at
 # its edge.
@@ -88,7 +88,7 @@ class Effect:
     def of(
         cls,
         estimator: Estimator,
-        subgroup: Subgroup,
+        subgroups: Sequence[tuple[float, Subgroup]],
         quantity: str,
         question: tuple[str, Labels, Labels, Hashable | None],
         given: Labels,
@@ -96,8 +96,13 @@ class Effect:
         level: float,
         seed: int,
     ) -> Effect:
-        """Summarise an estimator's answer for one subgroup, with equally weighted draws."""
-        change, support = estimator.change(subgroup), estimator.support(subgroup)
+        """Summarise an estimator's answer, with equally weighted draws.
+
+        It is the mean over the `subgroups`, each with its probability. The support is that of the
+        likeliest.
+        """
+        change = Change.mixed([(chance, estimator.change(own)) for chance, own in subgroups])
+        support = estimator.support(max(subgroups, key=lambda pair: pair[0])[1])
         steps = (torch.randperm(WORLDS, generator=torch_generator(seed)).double() + 0.5) / WORLDS
         node, do, versus, state = question
 

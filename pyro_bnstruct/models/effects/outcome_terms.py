@@ -100,7 +100,7 @@ def subgroup_terms(
     terms: list[ColumnSource] = [Membership(held, nodes)] if held and nodes else []
     for node in nodes if len(held) < len(subgroups) else ():
         terms += [straight_term(rows, node), *knot_factors(rows, node, 1)[:1]]
-    return terms
+    return terms + [straight_term(rows, v) for v in subgroups[0].modifiers if v in adjusted]
 
 
 def with_penalties(

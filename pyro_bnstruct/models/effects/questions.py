@@ -14,9 +14,10 @@ from ...checks import node_index, real_number
 from ...mechanisms.rows import Marginal
 from ...seeds import resolve_seed
 from ...variables.actions import encode_actions
-from ...variables.base import Variable, encode_settings
+from ...variables.base import Variable
 from ..asked_rows import RoleColumns, asked_codes
 from ..ensemble import Ensemble
+from ..evidence import cases_of
 from ..queries import Labels, as_asked, quantity_of
 from ..simulation import simulate
 from .choice import estimator_for
@@ -96,10 +97,10 @@ class EffectQuestion:
         """
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, quantity = self.contrast()
-        subgroup = Subgroup(encode_settings(contrast.variables, given, "given"))
-        estimator = self._estimator(contrast, [subgroup], seed)
+        cases = [(chance, Subgroup(codes)) for chance, codes in cases_of(contrast.variables, given)]
+        estimator = self._estimator(contrast, [subgroup for _, subgroup in cases], seed)
         question = self.node, self.do, self.versus, self.state
-        effect = Effect.of(estimator, subgroup, quantity, question, given, condition, level, seed)
+        effect = Effect.of(estimator, cases, quantity, question, given, condition, level, seed)
         if self.study is None:
             return effect
         adjusts = estimator.name == "adjustment"
@@ -110,18 +111,21 @@ class EffectQuestion:
         level, seed = real_number("level", level, below=1), resolve_seed(seed)
         contrast, quantity = self.contrast()
         node = node_index([variable.name for variable in contrast.variables], by, "by")
-        codes = encode_settings(contrast.variables, given, "given")
-        if node in codes:
+        cases = cases_of(contrast.variables, given)
+        if node in cases[0][1]:
             raise ValueError(f"{by!r} stands both in `by` and in `given`. Keep it in one.")
         groups = _groups(contrast.variables[node], self._marginal(contrast, node))
         subgroups = [
-            Subgroup(codes | {node: code}, {} if span is None else {node: span})
+            [
+                (chance, Subgroup(codes | {node: code}, {} if span is None else {node: span}))
+                for chance, codes in cases
+            ]
             for _, code, span in groups
         ]
-        estimator = self._estimator(contrast, subgroups, seed)
+        estimator = self._estimator(contrast, [own for mix in subgroups for _, own in mix], seed)
         rows: list[tuple[Any, Draws]] = [
-            (label, estimator.change(subgroup).overall)
-            for (label, *_), subgroup in zip(groups, subgroups, strict=True)
+            (label, Draws.mixed([(chance, estimator.change(own).overall) for chance, own in mix]))
+            for (label, *_), mix in zip(groups, subgroups, strict=True)
         ]
         pairs = list(combinations(rows, 2))[: None if len(rows) <= _ALL_PAIRS else len(rows) - 1]
         rows += [(_difference(second, first), high - low) for (first, low), (second, high) in pairs]

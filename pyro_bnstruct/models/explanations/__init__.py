@@ -1,0 +1,1 @@
+"""Why an effect or an unusual value came about: mediation and root causes."""
