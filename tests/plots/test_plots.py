@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SPRINKLER, learn, pair, rank, river, sprinkler
+from examples import SPRINKLER, gaussian_chain, learn, pair, rank, river, sprinkler
 from matplotlib import pyplot
 
 import pyro_bnstruct as bns
@@ -87,6 +87,19 @@ def test_causes_stand_above_effects_and_no_names_overlap_at_37_nodes():
     boxes = {text.get_text(): text.get_window_extent() for text in ax.texts}
     assert all(boxes[parent].y0 > boxes[child].y1 for parent, child in dag.edges)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes.values(), 2))
+
+
+def test_the_pictures_of_explanations_show_their_tables():
+    frame = gaussian_chain(300).iloc[:, :3].set_axis(names := ["$a$", "b", "c"], axis=1)
+    posterior = learn(frame, tiers=names)
+    parts = posterior.mediation("c", do={"$a$": bns.Shift(1)}, through="b", seed=0)
+    ax = bns.plots.mediation(parts)
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx(parts["mean"].tolist())
+    shares = posterior.root_causes(frame.head(4), "c")
+    ax = bns.plots.root_causes(shares)
+    shown = [label.get_text() for label in ax.get_xticklabels()]
+    assert np.allclose(ax.images[0].get_array(), shares[shown]) and "$a$" in shown
+    assert not any(label.get_parse_math() for label in ax.get_xticklabels())
 
 
 def test_the_pictures_of_a_series_show_its_lags_its_forecast_and_its_response():
