@@ -5,10 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+# The superuser may write anywhere, so the permissions are also read.
+_ANY_WRITER = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 @contextmanager
@@ -17,6 +21,12 @@ def written_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
+    # Replacing a file needs no right to write to it, so a read-only one must be refused here.
+    for kind, own in (("file", target), ("folder", target.parent)):
+        if own.exists() and not (os.access(own, os.W_OK) and own.stat().st_mode & _ANY_WRITER):
+            raise PermissionError(f"Cannot write {path}: the {kind} is read-only.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         # Until it has the old file's permissions, only its owner may read it.

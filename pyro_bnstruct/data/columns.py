@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -29,6 +30,19 @@ _FEW_ROWS = 10
 # Whole numbers without a repeat are an identifier if chance would give more repeats than this.
 # Measurements would then show none in about one table of a thousand, as exp(-7) is 0.0009.
 _EXPECTED_REPEATS = 7
+# Amounts and dates as spreadsheets format them, and how each is converted. What a comma means, and
+# whether the day comes first, is for the user to say.
+_SIGN, _DIGITS = "[%$€£¥₹]", r"[\d.,' \xa0]*\d"
+_FORMATS = {
+    rf"[-+(]?(?:{_SIGN}\s?-?{_DIGITS}|{_DIGITS}\s?{_SIGN})\)?": (
+        "amounts as text",
+        "Strip the signs and convert it with pandas.to_numeric",
+    ),
+    r"(?:\d\d?([-/.])(?:\d\d?|[A-Za-z]{3})\1\d\d(?:\d\d)?|\d{4}/\d\d?/\d\d?)(?: \d\d?:.*)?": (
+        "dates as text",
+        "Convert it with pandas.to_datetime and its `format`",
+    ),
+}
 
 
 def variables_of(
@@ -176,12 +190,24 @@ def _check_labels(column: pd.Series, labels: list[Any], rows: int) -> None:
     if not all(isinstance(label, str | numbers.Real | pd.Interval) for label in labels):
         raise ValueError(f"Column {name!r} holds neither text, numbers nor dates. {remedy}.")
     _refuse_text_among_numbers(column, labels)
+    _refuse_formatted(column, labels)
     most = min(max(_MOST_ORDINAL_STATES, rows // 2), max(_MANY_LABELS, rows // _ROWS_PER_LABEL))
     if len(labels) > most or len(labels) == rows > _FEW_ROWS:
         raise ValueError(
             f"Column {name!r} has {len(labels):,} different labels in {rows:,} rows, like a row "
             f"identifier or free text. {remedy}; convert dates with pandas.to_datetime."
         )
+
+
+def _refuse_formatted(column: pd.Series, labels: list[Any]) -> None:
+    """Refuse amounts and dates that would lose their order as labels, if they are not a few."""
+    for pattern, (content, remedy) in _FORMATS.items():
+        found = [label for label in labels if re.fullmatch(pattern, str(label).strip())]
+        if len(found) >= _FEWEST_ORDINAL_STATES and len(found) > len(labels) / 2:
+            raise ValueError(
+                f"Column {column.name!r} holds {content}, such as {found[0]!r}. {remedy}, or pass "
+                f"families={{{column.name!r}: 'categorical'}} if they are only labels."
+            )
 
 
 def _refuse_text_among_numbers(column: pd.Series, labels: list[Any]) -> None:

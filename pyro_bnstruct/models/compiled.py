@@ -19,6 +19,7 @@ from ..scores.shifts.local_models import covariate_models, likeliest_local_model
 from ..scores.shifts.model import ShiftModel
 from . import pgmpy_networks
 from .answers import Answers
+from .bif import read_bif
 from .ensemble import Ensemble
 from .fitting import Fits
 from .program import Program
@@ -74,7 +75,7 @@ class CompiledModel(Program, Answers):
 
     @classmethod
     def from_bif(cls, path: str | os.PathLike[str]) -> CompiledModel:
-        """Read a model whose parameters are fixed at the tables of a BIF file. This needs pgmpy.
+        """Read a model whose parameters are fixed at the tables of a BIF file.
 
         Args:
             path: the file to read.
@@ -85,7 +86,7 @@ class CompiledModel(Program, Answers):
             ('smoke',)
         """
         text = Path(path).expanduser().read_text(encoding="utf-8-sig")
-        return cls.from_pgmpy(pgmpy_networks.from_bif(text))
+        return cls(*read_bif(text))
 
     def to_bif(self, path: str | os.PathLike[str]) -> None:
         """Write the model's mean tables to a BIF file. This needs pgmpy.

@@ -1,4 +1,4 @@
-"""Conversion of discrete networks to and from pgmpy and the BIF format."""
+"""Conversion of discrete networks to and from pgmpy, whose writer also makes BIF text."""
 
 from __future__ import annotations
 
@@ -24,7 +24,6 @@ def read_network(network: Any) -> tuple[list[Variable], list[CPD]]:
     """Read the variables of a `DiscreteBayesianNetwork`, and its tables as fixed CPDs."""
     from pgmpy.models import DiscreteBayesianNetwork
 
-    # pgmpy's BIF reader answers a file that it cannot read with an empty network.
     if not isinstance(network, DiscreteBayesianNetwork) or len(network) == 0:
         raise ValueError("Expected a pgmpy DiscreteBayesianNetwork with at least one variable.")
     network.check_model()
@@ -70,14 +69,6 @@ def write_network(variables: Sequence[Variable], cpds: Sequence[CPD], dag: DAG) 
         )
         network.add_cpds(table)
     return network
-
-
-def from_bif(text: str) -> Any:
-    """Parse the text of a BIF file into a pgmpy network."""
-    from pgmpy.readwrite import BIFReader
-
-    # Without a final line break, pgmpy drops the last table.
-    return BIFReader(string=text + "\n").get_model()
 
 
 def to_bif(network: Any) -> str:

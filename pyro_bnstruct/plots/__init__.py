@@ -1,5 +1,7 @@
 """Plots with matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
 
+from ..posterior.printout import NOTEBOOK_PICTURES
+from . import notebook
 from .charts import (
     acceptance_rates,
     edge_heatmap,
@@ -14,6 +16,8 @@ from .fits import observed, response
 from .graphs import comparison, graph, intervention
 from .links import consensus
 from .series import dynamic_graph, effects_by_horizon, forecast
+
+NOTEBOOK_PICTURES.append(notebook.as_html)
 
 __all__ = [
     "acceptance_rates",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import os
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -45,6 +44,7 @@ from .dags import DAGSequence
 from .diagnostics import Diagnostics, labelled_matrix
 from .directions import bases, direction_notes, edge_table, strong_pairs
 from .order_gains import Gains, gains_for_directions, gains_for_effect
+from .printout import NOTEBOOK_PICTURES, Printout, next_steps
 from .questions import best_question, effect_ends, question_table
 from .sensitivity import sensitivity
 
@@ -626,22 +626,22 @@ class GraphPosterior(Answers):
             Data: 2,000 rows (0 interventional), 8 variables
             ...
         """
-        print("\n".join([*self._overview(), *self.result.details()]))
+        printout = self._printout()
+        print("\n".join([*printout.verdict, *printout.background, *self.result.details()]))
 
-    def _overview(self) -> list[str]:
-        notes = self.notes + direction_notes(self.directions())
-        if question := best_question(self.questions(), self.settings.forbidden):
-            notes.append(f"The best of `questions()`: {question}")
-        return report.overview(self.dataset, self.settings, self.result, notes)
+    def _printout(self) -> Printout:
+        links = self.directions()
+        return Printout(
+            report.verdict(self.settings, self.result),
+            links,
+            next_steps(self.result, best_question(self.questions(), self.settings.forbidden)),
+            report.background(self.dataset, self.settings, self.result)
+            + self.notes
+            + direction_notes(links),
+        )
 
     def __repr__(self) -> str:
-        edges = self.directions()
-        table = edges.to_string(index=False, float_format="{:.2f}".format, max_rows=20)
-        return "\n".join([*self._overview(), table if len(edges) else "No edge reaches 0.5."])
+        return self._printout().as_text()
 
     def _repr_html_(self) -> str:
-        text = html.escape("\n".join(self._overview()))
-        table = self.directions().to_html(index=False, float_format="{:.2f}".format, max_rows=20)
-        # The classes keep a notebook from typesetting what stands between dollar signs in names.
-        opening = "<div class='tex2jax_ignore mathjax_ignore'><pre style='white-space: pre-wrap'>"
-        return f"{opening}{text}</pre>{table}</div>"
+        return self._printout().as_html("".join(draw(self) for draw in NOTEBOOK_PICTURES))

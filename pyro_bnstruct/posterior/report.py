@@ -22,6 +22,8 @@ from .shift_report import shift_notes
 
 # A smaller share would print as 0%.
 _MENTIONED = 0.005
+# Of each family, so many variables are named, which about fills a line.
+_NAMES_SHOWN = 6
 
 
 def notes(data: Dataset, settings: Settings, result: Result, shift_probs: np.ndarray) -> list[str]:
@@ -86,8 +88,13 @@ def _mechanism_notes(data: Dataset, own: OwnMechanisms, draws: GraphDraws) -> It
         yield f"{name!r} has a mechanism of your own{limit}."
 
 
-def overview(data: Dataset, settings: Settings, result: Result, notes: list[str]) -> list[str]:
-    """Say what was learned from which data, and whether to trust it."""
+def verdict(settings: Settings, result: Result) -> list[str]:
+    """Say in one line which method ran, and whether to trust it."""
+    return [" ".join([f"{settings.method.title}: {len(result.draws):,} draws.", *result.verdict()])]
+
+
+def background(data: Dataset, settings: Settings, result: Result) -> list[str]:
+    """Say which model was learned from which data."""
     families: dict[str, list[str]] = {}
     for v in data.node_variables:
         families.setdefault(v.family, []).append(v.describe())
@@ -96,12 +103,9 @@ def overview(data: Dataset, settings: Settings, result: Result, notes: list[str]
     prior = settings.prior if isinstance(settings.prior, str) else "edge-belief"
     experimental = int(data.counts[data.intervened.any(1)].sum())
     return [
-        f"{settings.method.title}: {len(result.draws):,} draws",
         f"Data: {data.total:,} rows ({experimental:,} interventional), {len(data.nodes)} variables",
-        *(f"  {family}: {listing(names, show=str)}" for family, names in families.items()),
+        *(f"  {family}: {listing(names, _NAMES_SHOWN, str)}" for family, names in families.items()),
         f"Model: {score}, {prior} prior, at most {_span(result.space.limits)} parents",
-        *notes,
-        *result.verdict(),
     ]
 
 

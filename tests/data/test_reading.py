@@ -261,3 +261,21 @@ def test_converting_measurements_early_changes_nothing(read, monkeypatch, late, 
 
 def test_a_first_row_with_exponents_is_no_second_header(read):
     assert len(read("x,y\n1e-5,2e-5\n" + "0.5,1.5\n0.25,2.5\n" * 1100)) == 2201
+
+
+@pytest.mark.parametrize(
+    "form", ["{}%", "{},5 %", "${}000", "-${},000.50", "{} €", "{:02}/03/2021", "{}-Mar-21"]
+)
+def test_repeated_amounts_and_dates_are_never_taken_as_labels(read, form):
+    frame = read("a,b\n" + "".join(f'{i % 2},"{form.format(1 + i % 12)}"\n' for i in range(240)))
+    with pytest.raises(ValueError, match="Column 'b' holds (amounts|dates) as text"):
+        learn(frame)
+    assert len(learn(frame, families={"b": "categorical"}, method="exact").model.states["b"]) == 12
+
+
+@pytest.mark.parametrize("cell", ["x,\ny", "x,\n,\n", ",\n", 'say "x",\ny', "x,,,\ny"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_quoted_cell_may_have_a_comma_before_its_line_break(read, cell, end):
+    quoted = cell.replace('"', '""')
+    frame = read(f'a,b\n1,"{quoted}"\n2,z\n'.replace("\n", end))
+    assert frame["b"].str.replace("\r", "").tolist() == [cell.strip(), "z"]

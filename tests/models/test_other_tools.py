@@ -63,6 +63,17 @@ def test_a_private_file_is_never_readable_on_the_way(tmp_path, mode):
     assert stat.S_IMODE(path.stat().st_mode) == mode
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
+@pytest.mark.parametrize("kind", ["file", "folder"])
+def test_a_read_only_place_is_named_and_left_alone(tmp_path, kind):
+    (path := tmp_path / "a.bif").write_text("old")
+    (locked := path if kind == "file" else tmp_path).chmod(0o555)
+    with pytest.raises(PermissionError, match=f"a.bif: the {kind} is read-only"):
+        network("B", "abc").to_bif(path)
+    locked.chmod(0o755)
+    assert path.read_text() == "old" and len(list(tmp_path.iterdir())) == 1
+
+
 def test_arviz_reads_a_run_of_the_kernel():
     import arviz
 

@@ -17,6 +17,7 @@ from ..fitting import Fit
 from .dependence import Predictors
 from .findings import Findings
 from .held_out import FEWEST_ROWS, HeldOut, rows_to_check
+from .printing import CheckTable
 
 _COLUMNS = ["parents", "mechanism", "rows", "gain", "coverage", "spread"]
 _COLUMNS += ["zeros", "zeros_expected", "dependence", "problem"]
@@ -43,7 +44,7 @@ class Check:
         reach |= self.allowed & ~self.allowed.T
         nodes = np.flatnonzero(~self.data.is_given).tolist()
         names = pd.Index([self.data.nodes[node] for node in nodes], name="variable")
-        return pd.DataFrame([self._record(node, reach[node]) for node in nodes], names, _COLUMNS)
+        return CheckTable([self._record(node, reach[node]) for node in nodes], names, _COLUMNS)
 
     def held_out(self, node: int, alone: bool = False) -> HeldOut | None:
         """Cross-validate a node's mechanism, with its parents or `alone` with the covariates only.
