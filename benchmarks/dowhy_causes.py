@@ -9,7 +9,7 @@ import pandas as pd
 from dowhy import gcm
 
 if __name__ == "__main__":
-    job, node = json.load(sys.stdin), sys.argv[1]
+    node = (job := json.load(sys.stdin))["node"]
     usual, rows = pd.DataFrame(job["usual"]), pd.DataFrame(job["rows"])
     graph = nx.DiGraph(map(tuple, job["edges"]))
     graph.add_node(node)

@@ -3,7 +3,9 @@
 import argparse
 import json
 import multiprocessing
+import os
 import resource
+import subprocess
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -12,6 +14,9 @@ from pathlib import Path
 import pandas as pd
 
 import pyro_bnstruct as bns
+
+# If this variable of the environment names a file, `show` also adds its table there, in Markdown.
+TABLES_FILE = "BENCHMARK_TABLES"
 
 
 def arguments(description, **options):
@@ -35,10 +40,7 @@ def reference_case(shared, name):
 
 
 def true_network(shared, name):
-    from pgmpy.readwrite import BIFReader
-
-    reader = BIFReader(str(shared / f"data/public/networks/{name}.bif"))
-    return bns.CompiledModel.from_pgmpy(reader.get_model())
+    return bns.CompiledModel.from_bif(shared / f"data/public/networks/{name}.bif")
 
 
 def largest_error(probs, reference):
@@ -66,6 +68,12 @@ def isolated(job, *args):
         return pool.submit(_with_memory, job, *args).result()
 
 
+def by_peer(python, script, **job):
+    """What one of these scripts answers in JSON, when it is run by the Python of the peers."""
+    command = [python, Path(__file__).with_name(f"{script}.py")]
+    return json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))
+
+
 def _with_memory(job, *args):
     result = job(*args)
     return result | {"peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}
@@ -73,3 +81,16 @@ def _with_memory(job, *args):
 
 def show(records):
     print(pd.DataFrame(records).to_string(index=False, float_format="{:.4g}".format), flush=True)
+    if path := os.environ.get(TABLES_FILE):
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(as_markdown(pd.DataFrame(records)))
+
+
+def as_markdown(table):
+    def cell(value):
+        if isinstance(value, bool | str):
+            return str(value).replace("|", "/")
+        return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+    rows = [table.columns, ["---"] * table.shape[1], *table.astype(object).to_numpy()]
+    return "".join(f"| {' | '.join(map(cell, row))} |\n" for row in rows) + "\n"

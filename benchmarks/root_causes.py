@@ -1,19 +1,16 @@
 """How often a planted fault is blamed first, beside DoWhy and the largest z-score.
 
 DoWhy holds other packages back, so it runs in an environment of its own: pass its Python as
-`--dowhy`. Each time includes learning or fitting, but no import.
+`--peers`. Each time includes learning or fitting, but no import.
 """
 
-import json
-import subprocess
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from dynamic_networks import CURVES
-from harness import arguments, show, timed
+from harness import arguments, by_peer, show, timed
 
 import pyro_bnstruct as bns
 
@@ -61,9 +58,7 @@ class Network:
 
 def by_dowhy(python, usual, edges, rows, node):
     job = {"usual": usual.to_dict("list"), "rows": rows.to_dict("list"), "edges": edges}
-    script = Path(__file__).with_name("dowhy_causes.py")
-    output = subprocess.check_output([python, script, node], input=json.dumps(job), text=True)
-    found = json.loads(output)
+    found = by_peer(python, "dowhy_causes", node=node, **job)
     return np.array(found["causes"]), found["seconds"]
 
 
@@ -89,7 +84,12 @@ def planted(variables, seed, python):
         learned = list(timed(bns.learn, usual, seed=seed)[0].consensus().edges)
         found["DoWhy, one learned graph"] = by_dowhy(python, usual, learned, rows, node)
     return [
-        {"variables": variables, "method": method, "first": np.mean(causes == truth), "s": seconds}
+        {
+            "variables": variables,
+            "method": method,
+            "cause ranks first": np.mean(causes == truth),
+            "seconds": seconds,
+        }
         for method, (causes, seconds) in found.items()
     ]
 
@@ -112,7 +112,7 @@ def light_tunnel(shared):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, parts=["planted", "tunnel"], dowhy=None, first=100, networks=6)
+    args = arguments(__doc__, parts=["planted", "tunnel"], peers=None, first=100, networks=6)
     if "planted" in args.parts:
         by_posterior(
             *[Network.drawn(10, 0).rows(np.random.default_rng(0).normal(size=(99, 10)))] * 2,
@@ -121,9 +121,11 @@ if __name__ == "__main__":
         )
         seeds = range(args.first, args.first + args.networks)
         records = [
-            r for size in (10, 30) for seed in seeds for r in planted(size, seed, args.dowhy)
+            r for size in (10, 30) for seed in seeds for r in planted(size, seed, args.peers)
         ]
         show(pd.DataFrame(records).groupby(["variables", "method"]).mean().reset_index())
     if "tunnel" in args.parts:
-        show(records := list(light_tunnel(args.shared)))
-        show([pd.DataFrame(records).mean(numeric_only=True)])
+        table = pd.DataFrame(light_tunnel(args.shared))
+        kinds = table["experiment"].str.replace(r"^t_.*_", "a sensor, ", regex=True)
+        kinds = kinds.str.replace(r"^[a-z]+_", "a colour, ", regex=True)
+        show(table.groupby(kinds).mean(numeric_only=True).reset_index())

@@ -15,7 +15,7 @@ from harness import arguments, show, timed
 
 import pyro_bnstruct as bns
 
-# The level of both peers' tests. On other seeds, it gave PCMCI+ fewer wrong edges than 0.05 did.
+# The level of both peers' tests.
 ALPHA = 0.01
 
 
