@@ -74,31 +74,36 @@ def one_table(learner, regime, seed, rows):
 
 
 def summary(counts):
+    def share(part, whole):
+        return f"{counts[part]:.0f} of {counts[whole]:,.0f} ({counts[part] / counts[whole]:.1%})"
+
     return {
-        "false links": f"{counts['false']:.0f}/{counts['links']:.0f}",
-        "%": 100 * counts["false"] / counts["links"],
-        "wrong arrows": f"{counts['wrong']:.0f}/{counts['arrows']:.0f}",
-        "% ": 100 * counts["wrong"] / counts["arrows"],
-        "found": counts["found"] / counts["true"],
+        "false of sure links": share("false", "links"),
+        "wrong of sure arrows": share("wrong", "arrows"),
+        "true links found": counts["found"] / counts["true"],
         "squared error": counts["squared error"],
     }
 
 
-def report(learner, rows, seeds):
+def report(learner, rows, seeds, by_kind):
+    """One learner's totals, and the share of true links in each bin of probability."""
     jobs = (delayed(one_table)(learner, r, seed, rows) for r in REGIMES for seed in seeds)
     records, links = zip(*Parallel(2)(jobs), strict=True)
-    by_regime = pd.DataFrame(records).groupby("regime", sort=False).sum()
-    if learner in ("default", "textbook"):
+    by_regime, links = pd.DataFrame(records).groupby("regime", sort=False).sum(), pd.concat(links)
+    if by_kind:
         show([{"regime": name} | summary(counts) for name, counts in by_regime.iterrows()])
-        links = pd.concat(links)
-        bins = links.groupby(pd.cut(links["given"], [-1, *BINS, 2]), observed=True)
-        show(bins.mean().assign(pairs=bins.size()).to_dict("records"))
-    show([{"learner": learner, "rows": rows} | summary(by_regime.sum())])
+    bins = links["true"].groupby(pd.cut(links["given"], [*BINS, 2]), observed=True)
+    shares = {f"from {b.left}": f"{own.mean():.2f} ({len(own):,})" for b, own in bins}
+    case = {"learner": learner, "rows": rows}
+    return case | summary(by_regime.sum()), case | shares
 
 
 if __name__ == "__main__":
     quick = [name for name in LEARNERS if name != "evidence"]
-    args = arguments(__doc__, rows=[200, 1000, 10_000], seeds=10, first=0, learners=quick)
-    for learner in args.learners:
-        for rows in args.rows:
-            report(learner, rows, range(args.first, args.first + args.seeds))
+    args = arguments(
+        __doc__, rows=[200, 1000, 10_000], seeds=10, first=0, learners=quick, by_kind=0
+    )
+    seeds = range(args.first, args.first + args.seeds)
+    found = [report(own, rows, seeds, args.by_kind) for own in args.learners for rows in args.rows]
+    for table in zip(*found, strict=True):
+        show(list(table))

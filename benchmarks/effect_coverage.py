@@ -87,6 +87,7 @@ def interval(design, rows, seed):
 
 if __name__ == "__main__":
     args = arguments(__doc__, tables=200, first=1000, rows=500, designs=list(DESIGNS))
+    records = []
     for name in args.designs:
         design, seeds = DESIGNS[name], range(args.first, args.first + args.tables)
         jobs = (delayed(interval)(design, args.rows, seed) for seed in seeds)
@@ -99,4 +100,5 @@ if __name__ == "__main__":
             "coverage": np.mean((lower <= truth) & (truth <= upper)),
             "width": np.mean(upper - lower),
         }
-        show([record])
+        records.append(record)
+    show(records)

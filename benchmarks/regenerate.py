@@ -19,11 +19,12 @@ PAGE = HERE.parent / "docs/benchmarks.md"
 BLOCK = re.compile(r"<!-- (\w+\.py[^\n]*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 
-def tables(command, shared, peers):
-    script, *options = (peers if word == "PEERS" else word for word in shlex.split(command))
+def tables(command, args):
+    paths = {"PEERS": args.peers, "GIBBY": args.gibby}
+    script, *options = (paths.get(word, word) for word in shlex.split(command))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tables.md")
-        run = [sys.executable, HERE / script, "--shared", shared, *options]
+        run = [sys.executable, HERE / script, "--shared", args.shared, *options]
         subprocess.run(run, env=os.environ | {TABLES_FILE: str(path)}, check=True)
         return path.read_text(encoding="utf-8")
 
@@ -35,7 +36,7 @@ def rewrite(page, command, text):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, only=[""], peers=sys.executable)
+    args = arguments(__doc__, only=[""], peers=sys.executable, gibby="gibby")
     for command in BLOCK.findall(PAGE.read_text(encoding="utf-8")):
         if command.startswith(tuple(args.only)):
-            rewrite(PAGE, command, tables(command, args.shared, args.peers))
+            rewrite(PAGE, command, tables(command, args))

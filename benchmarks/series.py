@@ -80,6 +80,6 @@ if __name__ == "__main__":
     list(compared("linear", 3, 100, 0, args.methods))  # Imports and compilers are not timed.
     cases = product(args.kinds, args.variables, args.steps, args.seeds)
     table = pd.DataFrame([own for case in cases for own in compared(*case, args.methods)])
-    for by in ("kind", "variables", "steps", []):
+    for by in ([], "kind", "variables"):
         sums = table.groupby([*np.atleast_1d(by), "method"], sort=False)
         show(sums[["wrong", "sure", "false", "seconds"]].sum().reset_index())

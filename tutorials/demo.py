@@ -1,23 +1,18 @@
-"""From rows to a posterior over DAGs to an intervention, on data from the Sachs network."""
+"""The README's example, which also saves its picture as consensus.png."""
 
-import pandas as pd
+import causaldata
 
 import pyro_bnstruct as bns
 
-network = bns.datasets.sachs()
-cells = pd.concat(
-    [
-        network.simulate(1000, seed=0),
-        network.simulate(500, do={"PKA": "LOW"}, seed=1).assign(target="PKA"),
-        network.simulate(500, do={"Mek": "HIGH"}, seed=2).assign(target="Mek"),
-    ],
-    ignore_index=True,
-)
+farmers = causaldata.social_insure.load_pandas().data  # or bns.read_csv("farmers.csv")
+before, offer = ["risk_averse", "disaster_prob"], ["default", "intensive"]
+farmers = farmers[["address", *before, *offer, "takeup_survey"]]
+tiers = [before, offer, "takeup_survey"]  # what came first
 
-posterior = bns.learn(cells, targets="target", seed=0)
-posterior.summary()
-print("\nP(row -> column)")
-print(posterior.edge_probs().round(2).to_string())
-print("\nP(Akt | do(PKA = LOW)), and its value in the network that made the data")
-answer = posterior.query("Akt", do={"PKA": "LOW"}, seed=0)
-print(answer.assign(truth=network.query("Akt", do={"PKA": "LOW"})["mean"]).round(3))
+posterior = bns.learn(farmers, unit="address", tiers=tiers, seed=0)
+print(posterior)
+print(posterior.effect("takeup_survey", do={"default": 1}, versus={"default": 0}, seed=0))
+print(bns.rank_interventions(posterior, rows=200, candidates=before, seed=0))
+
+model = posterior.compile(posterior.consensus())  # a Pyro model, ready for poutine.do
+bns.plots.consensus(posterior).figure.savefig("consensus.png")

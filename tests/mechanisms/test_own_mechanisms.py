@@ -84,7 +84,7 @@ def test_nuts_follows_a_posterior_that_is_far_from_normal():
     def rate(parents):
         return dist.Poisson(pyro.sample("rate", dist.Gamma(1.0, 1.0)))
 
-    own, frame = {"n": bns.ByNUTS(rate, draws=400)}, pd.DataFrame({"n": [0, 0, 0, 1]})
+    own, frame = {"n": bns.ByNUTS(rate, draws=1500)}, pd.DataFrame({"n": [0, 0, 0, 1]})
     model = bns.compile_model(bns.DAG("n"), frame, mechanisms=own)
     logs = model.cpds[0].typical()[:, 0].numpy()
     # Laplace's normal has its center at -0.92, and no skew.

@@ -228,7 +228,8 @@ def test_the_result_keeps_what_was_asked_for(capsys):
 
 def test_the_callers_data_and_random_state_are_untouched():
     def state():
-        return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+        streams = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist()
+        return *streams, random.getstate(), torch.get_default_dtype()
 
     (frame, targets), before = lopsided(), state()
     for method in ("mcmc", "exact", bns.Bootstrap(replicates=10)):
@@ -236,7 +237,7 @@ def test_the_callers_data_and_random_state_are_untouched():
     found.simulate(5, given={"D": 1})
     found.query("D", do={"A": 1})
     bns.rank_interventions(found, 5, simulations=8, progress=False)
-    assert state() == before and torch.get_default_dtype() == torch.float32
+    assert state() == before
     assert frame.equals(lopsided()[0]) and targets.equals(lopsided()[1])
 
 
