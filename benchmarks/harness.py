@@ -68,10 +68,11 @@ def isolated(job, *args):
         return pool.submit(_with_memory, job, *args).result()
 
 
-def by_peer(python, script, **job):
+def by_peer(python, script, patience=None, **job):
     """What one of these scripts answers in JSON, when it is run by the Python of the peers."""
     command = [python, Path(__file__).with_name(f"{script}.py")]
-    return json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))
+    output = subprocess.check_output(command, input=json.dumps(job), text=True, timeout=patience)
+    return json.loads(output)
 
 
 def _with_memory(job, *args):

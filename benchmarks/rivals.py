@@ -29,9 +29,7 @@ def compared(name, frame, truth, python):
         record = {"table": name, "library": library}
         if "probs" in own:
             counts = regimes.tally(np.array(own.pop("probs")), truth.matrix(list(frame)))
-            record |= dict(
-                zip(["sure links", "false", "sure arrows", "wrong"], counts, strict=False)
-            )
+            record |= dict(zip(COUNTS, counts, strict=False))
         yield record | own
 
 

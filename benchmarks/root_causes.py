@@ -6,6 +6,7 @@ DoWhy holds other packages back, so it runs in an environment of its own: pass i
 
 import time
 from dataclasses import dataclass
+from subprocess import TimeoutExpired
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from harness import arguments, by_peer, show, timed
 import pyro_bnstruct as bns
 
 ROWS, FAULTS, TIERS = 2000, 20, 4
+# DoWhy is stopped after this many seconds on one network.
+PATIENCE = 80
 
 
 @dataclass
@@ -37,6 +40,12 @@ class Network:
             weights[parents, child] = signs * rng.uniform(0.6, 1.4, len(parents))
         return cls(weights, rng.integers(len(CURVES) if seed % 2 else 1, size=weights.shape), tiers)
 
+    @property
+    def causes(self):
+        """The last variable and its ancestors."""
+        steps = np.eye(len(self.tiers)) + np.abs(self.weights)
+        return np.flatnonzero(np.linalg.matrix_power(steps, TIERS)[:, -1])
+
     def rows(self, noise):
         values = noise.copy()
         for parent, child in sorted(np.argwhere(self.weights).tolist(), key=lambda edge: edge[1]):
@@ -47,9 +56,8 @@ class Network:
     def faults(self, usual, rng):
         """The last variable, rows in which it is 2.5 deviations off, and their planted causes."""
         node, count = usual.columns[-1], len(self.tiers)
-        reach = np.linalg.matrix_power(np.eye(count) + np.abs(self.weights), TIERS)
         noise = rng.normal(size=(200 * FAULTS, count))
-        causes = rng.choice(np.flatnonzero(reach[:, -1]), len(noise))
+        causes = rng.choice(self.causes, len(noise))
         noise[np.arange(len(noise)), causes] = rng.choice([-5, 5], len(noise))
         rows = self.rows(noise)
         rows = rows[(rows[node] - usual[node].mean()).abs() > 2.5 * usual[node].std()][:FAULTS]
@@ -58,7 +66,10 @@ class Network:
 
 def by_dowhy(python, usual, edges, rows, node):
     job = {"usual": usual.to_dict("list"), "rows": rows.to_dict("list"), "edges": edges}
-    found = by_peer(python, "dowhy_causes", node=node, **job)
+    try:
+        found = by_peer(python, "dowhy_causes", PATIENCE, node=node, **job)
+    except TimeoutExpired:
+        return None, PATIENCE
     return np.array(found["causes"]), found["seconds"]
 
 
@@ -83,15 +94,14 @@ def planted(variables, seed, python):
         found["DoWhy, true graph"] = by_dowhy(python, usual, true, rows, node)
         learned = list(timed(bns.learn, usual, seed=seed)[0].consensus().edges)
         found["DoWhy, one learned graph"] = by_dowhy(python, usual, learned, rows, node)
-    return [
-        {
-            "variables": variables,
-            "method": method,
-            "cause ranks first": np.mean(causes == truth),
-            "seconds": seconds,
-        }
-        for method, (causes, seconds) in found.items()
-    ]
+    record = {"variables": variables, "seed": seed, "causes": len(network.causes)}
+    for method, (causes, seconds) in found.items():
+        spent = f" in {seconds:.1f} s" if seconds else ""
+        is_late = causes is None
+        record[method] = (
+            f"over {seconds} s" if is_late else f"{np.mean(causes == truth):.2f}{spent}"
+        )
+    return record
 
 
 def light_tunnel(shared):
@@ -112,7 +122,7 @@ def light_tunnel(shared):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, parts=["planted", "tunnel"], peers=None, first=100, networks=6)
+    args = arguments(__doc__, parts=["planted", "tunnel"], peers=None, first=100, networks=4)
     if "planted" in args.parts:
         by_posterior(
             *[Network.drawn(10, 0).rows(np.random.default_rng(0).normal(size=(99, 10)))] * 2,
@@ -120,10 +130,7 @@ if __name__ == "__main__":
             seed=0,
         )
         seeds = range(args.first, args.first + args.networks)
-        records = [
-            r for size in (10, 30) for seed in seeds for r in planted(size, seed, args.peers)
-        ]
-        show(pd.DataFrame(records).groupby(["variables", "method"]).mean().reset_index())
+        show([planted(size, seed, args.peers) for size in (10, 30) for seed in seeds])
     if "tunnel" in args.parts:
         table = pd.DataFrame(light_tunnel(args.shared))
         kinds = table["experiment"].str.replace(r"^t_.*_", "a sensor, ", regex=True)
