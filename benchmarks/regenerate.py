@@ -20,8 +20,7 @@ BLOCK = re.compile(r"<!-- (\w+\.py[^\n]*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 
 def tables(command, args):
-    paths = {"PEERS": args.peers, "GIBBY": args.gibby}
-    script, *options = (paths.get(word, word) for word in shlex.split(command))
+    script, *options = (args.peers if word == "PEERS" else word for word in shlex.split(command))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tables.md")
         run = [sys.executable, HERE / script, "--shared", args.shared, *options]
@@ -36,7 +35,7 @@ def rewrite(page, command, text):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, only=[""], peers=sys.executable, gibby="gibby")
+    args = arguments(__doc__, only=[""], peers=sys.executable)
     for command in BLOCK.findall(PAGE.read_text(encoding="utf-8")):
         if command.startswith(tuple(args.only)):
             rewrite(PAGE, command, tables(command, args))
