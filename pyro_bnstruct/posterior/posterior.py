@@ -626,8 +626,12 @@ class GraphPosterior(Answers):
             Data: 2,000 rows (0 interventional), 8 variables
             ...
         """
-        printout = self._printout()
-        print("\n".join([*printout.verdict, *printout.background, *self.result.details()]))
+        verdict = report.verdict(self.settings, self.result)
+        print("\n".join([verdict, *self._background(self.directions()), *self.result.details()]))
+
+    def _background(self, links: pd.DataFrame) -> list[str]:
+        model = report.background(self.dataset, self.settings, self.result)
+        return model + self.notes + direction_notes(links)
 
     def _printout(self) -> Printout:
         links = self.directions()
@@ -635,9 +639,7 @@ class GraphPosterior(Answers):
             report.verdict(self.settings, self.result),
             links,
             next_steps(self.result, best_question(self.questions(), self.settings.forbidden)),
-            report.background(self.dataset, self.settings, self.result)
-            + self.notes
-            + direction_notes(links),
+            self._background(links),
         )
 
     def __repr__(self) -> str:

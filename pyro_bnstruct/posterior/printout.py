@@ -29,7 +29,7 @@ def next_steps(result: Result, question: str | None) -> list[str]:
 class Printout:
     """Whether to trust a run, its links from the strongest down, what to do next, and the rest."""
 
-    verdict: list[str]
+    verdict: str
     links: pd.DataFrame
     steps: list[str]
     background: list[str]
@@ -42,7 +42,7 @@ class Printout:
             f"{rest.min():.2f}."
         ] * bool(len(rest))
         after = [*more, "", "Next:", *(f"- {step}" for step in self.steps), "", *self.background]
-        return "\n".join([*self.verdict, "", title]), "\n".join(after)
+        return "\n".join([self.verdict, "", title]), "\n".join(after)
 
     def _table(self, form: Callable[..., str]) -> list[str]:
         shown = self.links.head(_LINKS_SHOWN)

@@ -88,9 +88,9 @@ def _mechanism_notes(data: Dataset, own: OwnMechanisms, draws: GraphDraws) -> It
         yield f"{name!r} has a mechanism of your own{limit}."
 
 
-def verdict(settings: Settings, result: Result) -> list[str]:
+def verdict(settings: Settings, result: Result) -> str:
     """Say in one line which method ran, and whether to trust it."""
-    return [" ".join([f"{settings.method.title}: {len(result.draws):,} draws.", *result.verdict()])]
+    return " ".join([f"{settings.method.title}: {len(result.draws):,} draws.", *result.verdict()])
 
 
 def background(data: Dataset, settings: Settings, result: Result) -> list[str]:
