@@ -60,7 +60,8 @@ def sample(
             checkpoint = warmed(checkpoint, settings)
         else:
             checkpoint = _flagged(checkpoint, interrupted=False)
-        limits = replace(stopping.sampling_limits(checkpoint, settings, is_new), deadline=deadline)
+        usual = stopping.sampling_limits(checkpoint, settings, is_new)
+        limits = usual = replace(usual, deadline=deadline)
         progress.stage("Sampling")
         length: int | None = stopping.first_length(checkpoint, settings)
         while length:
@@ -77,6 +78,7 @@ def sample(
                 finished = not more_draws_help(found.precision, found.records, settings)
             if finished:
                 return _vouched(found, checkpoint, settings)
+            limits = stopping.with_overtime(usual, checkpoint, found, settings)
             if cause := limits.reached(slowest):
                 break
             checkpoint, length = stopping.next_look(checkpoint, found, settings, limits, growth)

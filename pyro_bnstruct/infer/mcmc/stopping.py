@@ -67,6 +67,20 @@ def sampling_limits(checkpoint: Checkpoint, settings: ChainSettings, is_new: boo
     return Limits(sweeps + max(run.sweeps for run in runs), work + max(run.work for run in runs))
 
 
+def with_overtime(
+    limits: Limits, checkpoint: Checkpoint, found: ChainResult, settings: ChainSettings
+) -> Limits:
+    """Allow more work to a run that has nearly converged, unless exact draws can finish it."""
+    is_near = (
+        found.precision.largest_se <= math.sqrt(thresholds.OVERTIME) * settings.precision
+        and found.precision.largest_r_hat <= thresholds.NEAR_R_HAT
+    )
+    if not is_near or may_finish_exactly(checkpoint, settings):
+        return limits
+    more = (thresholds.OVERTIME - 1) * _most_work(checkpoint, settings)
+    return replace(limits, work=limits.work + more)
+
+
 def first_length(checkpoint: Checkpoint, settings: ChainSettings) -> int:
     if settings.draws is not None:
         return math.ceil(settings.draws / sum(run.state.ladders.count for run in checkpoint.runs))

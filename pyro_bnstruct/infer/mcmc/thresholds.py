@@ -22,6 +22,9 @@ ALWAYS_ALLOWED = 2.0
 # By default a run gives up at this work, or at this work per node if that is more, or at this many
 # sweeps. So a run that cannot converge still ends.
 MOST_WORK, MOST_WORK_PER_NODE, MOST_SWEEPS = 50.0, 0.4, 8000
+# To give up a run that has nearly converged would waste its work, so it may do this many times as
+# much. It is near if that would make its errors small enough, and its R-hat is at most this.
+OVERTIME, NEAR_R_HAT = 3, 1.4
 # A run whose R-hat is still this high after this share of its limits will not converge.
 HOPELESS_R_HAT, HOPELESS_AFTER = 3.0, 0.5
 # A run grows by at least this factor between two checks of convergence, so that checks are few.

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from dependent_tables import unrelated
 from examples import (
     beliefs,
     dense,
@@ -106,6 +107,20 @@ def test_a_run_that_cannot_converge_stops_and_says_why(monkeypatch):
     with pytest.warns(bns.ConvergenceWarning, match="R-hat.*ended by"):
         found = learn(dense(24), score="bge", max_parents=3)
     assert found.result.checkpoint.runs[0].work < 1.2
+
+
+def test_a_run_that_has_nearly_converged_works_past_its_limit(monkeypatch):
+    def sampled():
+        frame = unrelated("independent", 0, rows=100, columns=21)
+        return learn(frame, score="bge", max_parents=2, method=HeatedMCMC(precision=0.002))
+
+    needed = sampled().result.checkpoint.runs[0].work
+    monkeypatch.setattr(thresholds, "MOST_WORK_PER_NODE", 0)
+    monkeypatch.setattr(thresholds, "MOST_WORK", 0.6 * needed)
+    assert sampled().converged
+    monkeypatch.setattr(thresholds, "OVERTIME", 1)
+    with pytest.warns(bns.ConvergenceWarning, match="limit on work"):
+        sampled()
 
 
 def test_slow_chains_finish_with_exact_draws_that_extend_and_save(tmp_path, device, monkeypatch):
