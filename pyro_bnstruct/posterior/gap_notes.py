@@ -16,9 +16,10 @@ def gap_notes(data: Dataset) -> list[str]:
     by_node, cells = counts @ missing, data.total * len(names)
     most = np.argsort(-by_node, kind="stable")[: np.count_nonzero(by_node)]
     where = listing((f"{names[node]!r} ({by_node[node]:,.0f})" for node in most), show=str)
+    rows = counts @ missing.any(1)
     lines = [
         f"Missing: {by_node.sum():,.0f} of {cells:,} cells ({by_node.sum() / cells:.1%}), in "
-        f"{counts @ missing.any(1):,.0f} rows: {where}.",
+        f"{rows:,.0f} {'row' if rows == 1 else 'rows'}: {where}.",
         "They are sampled with the graph, and assumed missing at random: a gap may depend on "
         "what its row shows, but not on what it hides.",
     ]

@@ -45,10 +45,10 @@ def _dependence_notes(data: Dataset, effects: DesignEffects) -> list[str]:
     if effects.source is Source.STEPS:
         remedy = "more `lags`" + ", or the unit in `adjust`" * (units > 1)
         return [f"The lags leave some dependence between rows. {worth} Try {remedy}."]
-    return [
-        f"Rows depend on their neighbours. {worth} If they are a series, pass `time=`; if they "
-        "come in groups, `unit=`."
-    ]
+    found = "Rows depend on their neighbours."
+    if (period := effects.bands.period) > 1:
+        found = f"A pattern repeats every {period} rows, as a season does."
+    return [f"{found} {worth} If they are a series, pass `time=`; if they come in groups, `unit=`."]
 
 
 def _worth(data: Dataset, effects: DesignEffects) -> str:

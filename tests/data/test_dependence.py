@@ -31,7 +31,7 @@ def shuffled(frame):
     return frame.sample(frac=1, random_state=0)
 
 
-@pytest.mark.parametrize("kind", ["0.8", "0.95", "walks", "trends", "panel", "labels"])
+@pytest.mark.parametrize("kind", ["0.8", "0.95", "walks", "trends", "weeks", "panel", "labels"])
 def test_unrelated_columns_are_hardly_linked_and_the_notes_say_what_to_name(kind):
     frame = unrelated(kind, 20)
     posterior = learn(frame, method="exact")
@@ -58,6 +58,28 @@ def test_the_design_effect_of_units_is_moultons():
     columns = {"unit": unit, "constant": levels[0], "half": levels[1] + noise[1], "free": noise[2]}
     found = design_effects(shuffled(pd.DataFrame(columns)), unit="unit").pairs
     assert found[0, 1] == pytest.approx(1 + 9 * 0.5, rel=0.05) and found[0, 2] == found[1, 2] == 1
+
+
+def test_the_design_effect_of_a_hidden_season_follows_from_the_shares_that_it_explains():
+    frame = unrelated("weeks", 26, columns=3)
+    found, ranks = design_effects(frame), frame.rank()
+    a, b, _ = ranks.groupby(frame.index % 7).transform("mean").var() / ranks.var()
+    # The correlation has a part with 6 degrees of freedom, and one with the other 993.
+    variance = a * b / 6 + (1 - a) * (1 - b) / 993
+    assert found.bands.period == 7 and found.pairs[0, 1] == pytest.approx(999 * variance, rel=0.01)
+
+
+def test_a_link_stays_beside_a_hidden_season():
+    frame = unrelated("weeks", 27, columns=5)
+    frame["x1"] += 0.5 * frame["x0"]
+    assert sure_links(frame, method="exact") == {("x0", "x1")}
+
+
+def test_a_season_that_a_column_names_costs_no_evidence():
+    frame = unrelated("weeks", 28, columns=3)
+    assert design_effects(frame.assign(day=pd.Categorical(frame.index % 7))) is None
+    arm = np.arange(1000) % 2
+    assert design_effects(unrelated("independent", 28).add(arm, axis=0).assign(arm=arm)) is None
 
 
 def test_a_weak_link_of_independent_columns_stays_beside_drifting_ones():
@@ -116,7 +138,7 @@ def test_a_named_score_stays_as_the_textbook_has_it():
     assert largest_gap(first.edge_probs(), second.edge_probs()) < 1e-6
 
 
-@pytest.mark.parametrize("kind", ["0.95", "walks", "trends"])
+@pytest.mark.parametrize("kind", ["0.95", "walks", "trends", "weeks"])
 def test_a_drifting_placebo_has_no_effect(kind):
     def holds_zero(frame):
         posterior = learn(frame, tiers=["x0", "x1"], method="exact")

@@ -14,6 +14,7 @@ from ..places import Places
 from .arrangement import carried, comes_in_runs, copies, numbered, sort_keys, uncounted, unit_runs
 from .design_effects import NEGLIGIBLE, DesignEffects, Source, noticeable
 from .residuals import standardised, without, without_keys, without_means
+from .season import hidden_period
 from .spectra import Bands
 
 # Where no unit is named, a spectrum needs this many nats of evidence against a flat one. Fewer than
@@ -111,9 +112,12 @@ class _Judgement:
         if source is Source.ORDER:
             free = (node for node in range(self._nodes) if node not in self._keys)
             self._runs = [node for node in free if comes_in_runs(self._values[:, node])]
+        self._period = hidden_period(self._columns, self._owners) if source is Source.ORDER else 1
         self.bands, self._marginal = self._transformed(self._columns)
 
     def _transformed(self, columns: np.ndarray) -> tuple[Bands, np.ndarray]:
+        if self._period > 1:
+            return Bands.with_season(columns, self._period)
         return Bands.of(columns, self._units, self._counts)
 
     def _of(self, variables: list[int] | tuple[int, ...]) -> np.ndarray:

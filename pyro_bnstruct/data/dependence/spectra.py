@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .residuals import within
+
 # Frequencies are pooled into this many bands for each doubling.
 _BANDS_PER_OCTAVE = 3
 # The variance of a mean is judged by this many of the lowest frequencies. Fewer are too noisy, and
@@ -27,11 +29,13 @@ class Bands:
     """Bands of frequencies, from the lowest up.
 
     Columns are held as [frequencies, columns] coefficients, in which each band is a run that begins
-    at its entry in `starts`. `sizes` are the bands' degrees of freedom.
+    at its entry in `starts`. `sizes` are the bands' degrees of freedom. If the rows repeat
+    with a `period` above 1, the means of that season come first, as a band of their own.
     """
 
     starts: np.ndarray
     sizes: np.ndarray
+    period: int = 1
 
     @classmethod
     def of(
@@ -64,6 +68,21 @@ class Bands:
             sizes[-1] = totals.sum() - len(firsts)
         return cls(starts, sizes.astype(float)), np.vstack(parts)[len(firsts) == 1 :][order]
 
+    @classmethod
+    def with_season(cls, columns: np.ndarray, period: int) -> tuple[Bands, np.ndarray]:
+        """Transform the [rows, columns] values of one unit whose means repeat with this period."""
+        phases, ones = np.arange(len(columns)) % period, np.ones(len(columns))
+        rest = within(columns, phases, ones)
+        means = (columns[:period] - rest[:period]) * np.bincount(phases)[:, None] ** 0.5
+        bands, waves = cls.of(rest, 0 * phases, ones)
+        sizes = np.append(period - 1, (len(columns) - period) * bands.shares)
+        return cls(np.append(0, period + bands.starts), sizes, period), np.vstack([means, waves])
+
+    @property
+    def _waves(self) -> slice:
+        """The bands but for that of a season."""
+        return slice(int(self.period > 1), None)
+
     @property
     def shares(self) -> np.ndarray:
         return self.sizes / self.sizes.sum()
@@ -75,13 +94,14 @@ class Bands:
         return np.where(varies, energy / (energy.sum(0) + 1e-300) / self.shares[:, None], 1)
 
     def falling(self, periodograms: np.ndarray) -> np.ndarray:
-        """Fit spectra that never rise with the frequency, by isotonic regression."""
+        """Fit spectra that never rise with the frequency. A season keeps its value, or 1."""
         from scipy.optimize import isotonic_regression
 
-        fits = (
-            isotonic_regression(p, weights=self.sizes, increasing=False) for p in periodograms.T
-        )
-        return np.stack([fit.x for fit in fits], 1)
+        spectra, waves = periodograms.clip(min=1), self._waves
+        for fitted, own in zip(spectra.T, periodograms.T, strict=True):
+            fit = isotonic_regression(own[waves], weights=self.sizes[waves], increasing=False)
+            fitted[waves] = fit.x
+        return spectra
 
     def evidence(self, spectra: np.ndarray) -> np.ndarray:
         """Give Whittle's log likelihood ratio of each fitted spectrum against a flat one."""
@@ -94,8 +114,8 @@ class Bands:
     def mean_effects(self, spectra: np.ndarray) -> np.ndarray:
         """Give the design effect of the mean of each column with these spectra."""
         lowest = max(_LOWEST, _LOWEST_SHARE * self.sizes.sum())
-        weights = np.diff(self.sizes.cumsum().clip(max=lowest), prepend=0)
-        return weights @ spectra / weights.sum()
+        weights = np.diff(self.sizes[self._waves].cumsum().clip(max=lowest), prepend=0)
+        return weights @ spectra[self._waves] / weights.sum()
 
     def filtered(self, coefficients: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
         """Apply to all columns the one filter that would make this spectrum flat."""

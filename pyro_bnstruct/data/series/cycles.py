@@ -12,9 +12,8 @@ from ...variables.base import Variable
 from ...variables.labels import Labels
 from ...variables.numbers import Numbers
 from ..dependence.residuals import within, without
+from ..dependence.season import MOST_SEASONS
 
-# A season of up to this many whole steps may have a mean for each, as the weeks of a year do.
-_MOST_SEASONS = 53
 # A cycle must come round this often to be told from a series that merely wanders.
 _FEWEST_TURNS = 2.5
 # A variable is tested given this many of its own earlier values, so that a persistent series shows
@@ -98,7 +97,7 @@ def _candidates(columns: np.ndarray, steps: np.ndarray) -> Iterator[Cycle]:
     """Yield the trend, all seasons that the rows can bear, and each column's strongest waves."""
     span = int(np.ptp(steps)) + 1
     yield Cycle(math.inf)
-    for period in range(2, 1 + int(min(_MOST_SEASONS, span / _FEWEST_TURNS, len(steps) / 5))):
+    for period in range(2, 1 + int(min(MOST_SEASONS, span / _FEWEST_TURNS, len(steps) / 5))):
         yield Cycle(period, True)
     if span > 4 * len(steps):
         return

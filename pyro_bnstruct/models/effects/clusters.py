@@ -28,9 +28,9 @@ class Clusters:
         numbers: each row's group.
         are_units: whether the groups are units, and not blocks of neighbours.
         worth: the share of a row's evidence that counts in choosing a regression's terms.
-        drift: the [rows, columns] values of any polynomial in the rows' order. Two series that
-            share a trend are correlated in every block alike, which no standard error can show, so
-            the regression adjusts for it.
+        drift: the [rows, columns] values of any polynomial in the rows' order, and of any season's
+            indicators. Two series that share a trend or a season are correlated in every block
+            alike, which no standard error can show, so the regression adjusts for them.
     """
 
     numbers: torch.Tensor
@@ -56,6 +56,8 @@ class Clusters:
         if is_time and unrelated > _DRIFTS_FROM * len(data) + 1:
             along = 2 * places.steps / places.steps.max() - 1
             drift = np.polynomial.legendre.legvander(along, _DRIFT_DEGREE)[:, 1:]
+        if (period := effects.bands.period) > 1 and unrelated > 1:
+            drift = np.hstack([drift, np.eye(period)[places.steps % period, 1:] - 1 / period])
         if (numbers := effects.clusters(places, effect)) is None:
             if not drift.size:
                 return None
