@@ -74,7 +74,7 @@ def measured(number, method):
     mean, (lower, upper), rows, times = method(frame)
     return {
         "instance": number,
-        "method": method.__name__,
+        "method": method.__name__.replace("_", " "),
         "error": abs(mean - truth.mean()),
         "covers": float(lower <= truth.mean() <= upper),
         "row error": np.sqrt(np.mean((rows - truth) ** 2)),
@@ -82,9 +82,9 @@ def measured(number, method):
 
 
 if __name__ == "__main__":
-    numbers = arguments(__doc__, instances=[1, 2, 3, 4, 5]).instances
+    numbers = arguments(__doc__, instances=[6, 7, 8, 9, 10]).instances
     records = [
         measured(n, method) for n in numbers for method in (ours, causal_forest, doubly_robust)
     ]
-    show(records)
+    show(pd.DataFrame(records).pivot_table("error", "instance", "method").reset_index())
     show(pd.DataFrame(records).drop(columns="instance").groupby("method").mean().reset_index())

@@ -7,6 +7,7 @@ are multiplied by simulating from the posterior.
 import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import matplotlib
@@ -77,11 +78,10 @@ def measured(name, path, wanted):
 
 if __name__ == "__main__":
     args = arguments(__doc__, tables=list(TABLES), factors=[1, 10], calls=["all"])
+    records = {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "posterior.bns")
-        for name in args.tables:
-            records = {}
-            for factor in args.factors:
-                record = isolated(learned, name, factor, path)
-                records[f"{name} x{factor}"] = record | isolated(measured, name, path, args.calls)
-            show(pd.DataFrame(records).rename_axis("call").reset_index())
+        for name, factor in product(args.tables, args.factors):
+            record = isolated(learned, name, factor, path)
+            records[f"{name} x{factor}"] = record | isolated(measured, name, path, args.calls)
+    show(pd.DataFrame(records).rename_axis("call").reset_index())

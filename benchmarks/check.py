@@ -16,16 +16,21 @@ def table(shared, kind, seed):
     return regimes.simulate(kind, seed)[0]
 
 
+def flagged(shared, kind, seeds):
+    """Whether each variable of each table of this kind has a problem."""
+    for seed in range(1 if kind in REAL else seeds):
+        posterior, _ = timed(bns.learn, table(shared, kind, seed), seed=seed)
+        yield from posterior.check()["problem"].map(bool)
+
+
 if __name__ == "__main__":
     args = arguments(__doc__, kinds=[*NETWORKS, *regimes.REGIMES, *REAL], seeds=4)
-    records = []
+    counts, unflagged = [], {}
     for kind in args.kinds:
-        problems = [
-            bool(problem)
-            for seed in range(1 if kind in REAL else args.seeds)
-            for problem in timed(bns.learn, table(args.shared, kind, seed), seed=seed)[0].check()[
-                "problem"
-            ]
-        ]
-        records.append({"kind": kind, "flagged": sum(problems), "variables": len(problems)})
-    show(records)
+        flags = list(flagged(args.shared, kind, args.seeds))
+        if any(flags):
+            counts.append({"tables": kind, "flagged": sum(flags), "variables": len(flags)})
+        else:
+            unflagged[kind] = len(flags)
+    rest = {"tables": ", ".join(unflagged), "flagged": 0, "variables": sum(unflagged.values())}
+    show([*counts, rest])

@@ -50,6 +50,7 @@ def targets_found(posterior, hit):
 
 
 def simulated(args):
+    sums = []
     for kind in ("numeric", "categorical", "curved"):
         records = {"shifts": [], "pooled": []}
         for seed in range(args.seeds):
@@ -61,7 +62,8 @@ def simulated(args):
             ]
             found, seconds = timed(bns.learn, table.drop(columns="condition"), seed=seed)
             records["pooled"] += [judged(found, world.edges) | {"seconds": seconds}]
-        show([{"kind": kind, "model": k, **pd.DataFrame(v).sum()} for k, v in records.items()])
+        sums += [{"kind": kind, "model": k, **pd.DataFrame(v).sum()} for k, v in records.items()]
+    show(sums)
 
 
 def real(shared, name):
@@ -94,10 +96,10 @@ def chamber(args):
     rows, edges = real(args.shared, "chamber")
     aims, rows = rows[["experiment", "target"]].drop_duplicates(), rows.drop(columns="target")
     found, seconds = timed(bns.learn, rows, conditions="experiment", seed=0)
-    print(judged(found, edges))
     shifts = found.shift_probs()
     aimed = [shifts.loc[label, name] for label, name in aims.dropna().to_numpy()]
-    print(f"Least chance of a target: {min(aimed):.3f}. Sure shifts: {(shifts > SURE).sum().sum()}")
+    record = {"converged": found.converged, "targets": len(aimed), "their least chance": min(aimed)}
+    show([record | {"sure shifts": (shifts > SURE).to_numpy().sum()}])
     probs = found.edge_probs().stack()
     answers = {
         "sure links": ([tuple(link) for link in sure_links(found)], seconds),
@@ -130,9 +132,8 @@ def _sites(seed, count):
 
 
 def sites(args):
-    for count in (5, 200):
-        records = pd.DataFrame([_sites(seed, count) for seed in range(args.seeds)])
-        show([{"sites": count, **records.sum()}])
+    studies = {count: [_sites(seed, count) for seed in range(args.seeds)] for count in (5, 200)}
+    show([{"sites": count, **pd.DataFrame(own).sum()} for count, own in studies.items()])
 
 
 def _many(count):

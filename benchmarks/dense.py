@@ -33,6 +33,6 @@ def measure(shared, name, score, seeds):
 
 if __name__ == "__main__":
     args = arguments(__doc__, cases=["dense12", "sachs", "dense15", "chamber"], seeds=5)
-    for name in args.cases:
-        scores = ["bge"] if name == "chamber" else ["bge", "mixed"]
-        show([isolated(measure, args.shared, name, score, args.seeds) for score in scores])
+    jobs = [(name, score) for name in args.cases for score in ("bge", "mixed")]
+    jobs = [job for job in jobs if job != ("chamber", "mixed")]
+    show([isolated(measure, args.shared, *job, args.seeds) for job in jobs])

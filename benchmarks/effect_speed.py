@@ -40,7 +40,7 @@ def measured(name, seed):
     frame, arms = table(columns, rows, gaps, seed), {"do": {"x": 1}, "versus": {"x": 0}}
     tiers = [list(frame.columns[:-2]), "x", "y"] if ordered else None
     posterior, learning = timed(bns.learn, frame, tiers=tiers, required=[("x", "y")], seed=seed)
-    record = {"table": name, "learn": learning}
+    record = {"table": name, "columns": columns, "rows": rows, "learn": learning}
     for question, ask in {
         "effect": lambda: posterior.effect("y", **arms, seed=0),
         "by": lambda: posterior.effect("y", **arms, by="c1", seed=0),
@@ -58,5 +58,4 @@ def measured(name, seed):
 
 if __name__ == "__main__":
     args = arguments(__doc__, tables=list(TABLES), seed=100)
-    for name in args.tables:
-        show([measured(name, args.seed)])
+    show([measured(name, args.seed) for name in args.tables])

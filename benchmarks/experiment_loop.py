@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from harness import arguments, true_network
+from harness import arguments, show, true_network
 from joblib import Parallel, delayed
 from shifted import World
 
@@ -76,14 +76,15 @@ if __name__ == "__main__":
         jobs=2,
         strategies=STRATEGIES,
     )
+    records = []
     for name in args.networks:
         network = None if name == "soft" else true_network(args.shared, name)
         tasks = (
             delayed(trial)(network, seed, args.simulations, args.strategies)
             for seed in range(args.seeds)
         )
-        by_round = pd.concat(Parallel(args.jobs)(tasks)).rename_axis("round").groupby("round")
-        mean, se = by_round.mean(), by_round.sem()
-        print(name, (mean.map("{:.2f} ± ".format) + se.map("{:.2f}".format)).to_string(), sep="\n")
-        ratio = mean["information_gain"].iloc[-1] / mean["random"].iloc[-1]
-        print(f"Information gain over random choice, last round: {ratio:.2f}", flush=True)
+        curves = pd.concat(Parallel(args.jobs)(tasks))
+        ends = {"before": curves.loc[[0]].iloc[:, 0], **curves.loc[[ROUNDS]]}
+        cells = {key: f"{shd.mean():.1f} ± {shd.sem():.1f}" for key, shd in ends.items()}
+        records.append({"network": name} | cells)
+    show(records)

@@ -47,7 +47,7 @@ def measure(shared, name, share, by_cause, seeds):
     runs, seconds = zip(*(timed(bns.learn, frame, seed=seed) for seed in range(seeds)), strict=True)
     record = {"table": name, "missing": share, "by cause": by_cause}
     record |= dict(zip(["wrong", "false/sure"], judged(runs[0], truth), strict=True))
-    record |= {"converged": [run.converged for run in runs], "seconds": max(seconds)}
+    record |= {"converged": all(run.converged for run in runs), "seconds": max(seconds)}
     record["seeds apart"] = np.ptp([run.edge_probs() for run in runs], axis=0).max() or np.nan
     if share and len(rows := frame.dropna()) > 1:
         posterior, _ = timed(bns.learn, rows, seed=0, method=bns.HeatedMCMC(time_limit=5))
@@ -91,16 +91,15 @@ def real(shared, name):
 if __name__ == "__main__":
     parts = ["given", "independent", *REGIMES, *NETWORKS, *REAL]
     args = arguments(__doc__, parts=parts, shares=[0.05, 0.1, 0.2])
-    for part in args.parts:
-        if part == "given":
-            show([given_gaps(args.shared, number) for number in range(3)])
-        elif part == "independent":
-            show([independent(seed) for seed in range(5)])
-        elif part in REAL:
-            show([isolated(real, args.shared, part)])
-        else:
-            cases = [(0.0, False, 1)]
-            cases += [
-                (s, by_cause, 2 - by_cause) for s in args.shares for by_cause in (False, True)
-            ]
-            show([isolated(measure, args.shared, part, *case) for case in cases])
+    cases = [(0.0, False, 1)]
+    cases += [
+        (share, by_cause, 2 - by_cause) for share in args.shares for by_cause in (False, True)
+    ]
+    if names := [name for name in (*REGIMES, *NETWORKS) if name in args.parts]:
+        show([isolated(measure, args.shared, name, *case) for name in names for case in cases])
+    if "given" in args.parts:
+        show([given_gaps(args.shared, number) for number in range(3)])
+    if "independent" in args.parts:
+        show([independent(seed) for seed in range(5)])
+    if names := [name for name in REAL if name in args.parts]:
+        show([isolated(real, args.shared, name) for name in names])

@@ -41,16 +41,16 @@ def losses(frame, node):
     return pd.concat(parts)
 
 
+def measure(shared, name):
+    """Each mean loss, with the standard error of its gap to the posterior's in brackets."""
+    frame = bns.read_csv(shared / f"data/public/{name}.csv")
+    found = losses(frame[NHEFS] if name == "nhefs" else frame, TARGETS[name])
+    errors = found.sub(found["posterior"], axis=0).sem().drop("posterior")
+    cells = {model: f"{found[model].mean():.3f} ({error:.3f})" for model, error in errors.items()}
+    return {"table": name, "label": TARGETS[name], "posterior": found["posterior"].mean()} | cells
+
+
 if __name__ == "__main__":
     args = arguments(__doc__, tables=list(TARGETS))
     warnings.simplefilter("ignore", bns.ConvergenceWarning)
-    for name in args.tables:
-        frame = bns.read_csv(args.shared / f"data/public/{name}.csv")
-        found = losses(frame[NHEFS] if name == "nhefs" else frame, TARGETS[name])
-        errors = found.sub(found["posterior"], axis=0).sem()
-        show(
-            [
-                {"table": name, "": "loss", **found.mean()},
-                {"table": name, "": "se of gap", **errors},
-            ]
-        )
+    show([measure(args.shared, name) for name in args.tables])

@@ -102,7 +102,9 @@ def covered(kind, seed, rows):
 
 if __name__ == "__main__":
     args = arguments(__doc__, seeds=20, rows=[1000], networks=NETWORKS)
+    records = []
     for kind in args.networks:
         jobs = {n: [delayed(covered)(kind, s, n) for s in range(args.seeds)] for n in args.rows}
-        hits = {rows: Parallel(2)(own) for rows, own in jobs.items()}
-        show([{"network": kind} | {f"{n} rows": np.mean(own) for n, own in hits.items()}])
+        shares = {f"{rows:,} rows": np.mean(Parallel(2)(own)) for rows, own in jobs.items()}
+        records.append({"network": kind} | shares)
+    show(records)

@@ -340,8 +340,9 @@ def measure(figure, changes):
 if __name__ == "__main__":
     args = arguments(__doc__, heuristics=list(HEURISTICS))
     SHARED = args.shared
+    records = []
     for name in args.heuristics:
         figure, changes = HEURISTICS[name]
-        show(
-            [{"heuristic": name, "with": measure(figure, {}), "without": measure(figure, changes)}]
-        )
+        record = {"heuristic": name, "measure": getattr(figure, "func", figure).__doc__}
+        records.append(record | {"with": measure(figure, {}), "without": measure(figure, changes)})
+    show(records)

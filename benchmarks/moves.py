@@ -19,7 +19,7 @@ def measure(args, name, moves):
     runs = [timed(bns.learn, frame, method=method, seed=s, **options) for s in range(args.seeds)]
     return {
         "case": name,
-        "moves": moves,
+        "moves": ", ".join(f"{move} {share}" for move, share in moves.items()),
         "median s": np.median([seconds for _, seconds in runs]),
         "largest error": max(largest_error(found.edge_probs(), reference) for found, _ in runs),
         "converged": f"{sum(found.converged for found, _ in runs)}/{args.seeds}",

@@ -71,10 +71,10 @@ def with_gaps(name):
 
 def wide(name):
     truth = None
-    if name == "acic":
+    if name.startswith("acic"):
         from acic import instance
 
-        frame = instance(1)[0]
+        frame = instance(int(name.removeprefix("acic")))[0]
     elif name == "100":
         frame, truth = linear(100, 0.04, rows=5000)
     else:
@@ -105,7 +105,7 @@ def on_cores(name):
 
 if __name__ == "__main__":
     some = ["MASS/Boston", "modeldata/attrition", "ISLR/College", "dslabs/brca"]
-    parts, cases = [*LISTS, "gaps", "wide", "cores"], ["acic", "100", "1000"]
+    parts, cases = [*LISTS, "gaps", "wide", "cores"], ["acic1", "acic6", "acic7", "100", "1000"]
     args = arguments(__doc__, parts=parts, tables=some, cases=cases, exact=20)
     for part in args.parts:
         if part in LISTS:

@@ -70,15 +70,18 @@ def large(kind):
     return {"table": kind, "seconds": clocked(model.query, "y", seed=0)}
 
 
+def first_queries(shared, folder, name):
+    isolated(saved, shared, folder, name)
+    return [isolated(first_query, folder / f"{name}.bns", own) for own in (False, True)]
+
+
 if __name__ == "__main__":
     args = arguments(__doc__, parts=[*TABLES, "alarm", "large"], saved=None)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(args.saved or scratch)
-        for part in args.parts:
-            if part == "alarm":
-                show([isolated(alarm, args.shared, share) for share in (0, 0.1)])
-            elif part == "large":
-                show([isolated(large, kind) for kind in ("20 states", "a million rows")])
-            else:
-                isolated(saved, args.shared, folder, part)
-                show([isolated(first_query, folder / f"{part}.bns", own) for own in (False, True)])
+    if names := [part for part in args.parts if part in TABLES]:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(args.saved or scratch)
+            show([row for name in names for row in first_queries(args.shared, folder, name)])
+    if "alarm" in args.parts:
+        show([isolated(alarm, args.shared, share) for share in (0, 0.1)])
+    if "large" in args.parts:
+        show([isolated(large, kind) for kind in ("20 states", "a million rows")])

@@ -1,12 +1,11 @@
 """How many answers orient the links between tiers: the best questions, against random links?
 
 The true tiers of the ordered tables answer each question, and the posterior is learned again after
-each answer. A pair within one tier gets no answer: it counts as asked, and is not asked again. The
+each answer. A pair within one tier gets no answer: it is passed over, and is not asked again. The
 links to orient are those between tiers that the first posterior finds likely. One is oriented once
 it points forwards with a probability above 0.9, given its presence.
 """
 
-import time
 from functools import cache
 
 import numpy as np
@@ -47,15 +46,14 @@ def forward_shares(posterior, links):
 
 
 def interview(learned, tier, links, strategy, rng):
-    """The number of answers, and of questions asked, until each goal is reached."""
+    """The number of answers until each goal is reached."""
     forbidden, asked, counts = frozenset(), set(), {}
     while True:
         posterior = learned(forbidden)
         oriented = np.mean(forward_shares(posterior, links) > SURE)
         for goal, share in GOALS.items():
             if oriented >= share:
-                counts.setdefault(f"answers: {goal}", len(forbidden))
-                counts.setdefault(f"asked: {goal}", len(asked))
+                counts.setdefault(goal, len(forbidden))
         if oriented == 1:
             return counts
         for pair in strategy(posterior, rng)[["parent", "child"]].to_numpy().tolist():
@@ -81,34 +79,25 @@ def measure(name, frame, tiers, args):
     likely = learned(frozenset()).edges(0.5)[["parent", "child"]].to_numpy().tolist()
     links = [tuple(sorted((u, v), key=tier.get)) for u, v in likely if tier[u] != tier[v]]
 
-    def hindsight(posterior, rng):
-        """A yardstick that knows the tiers, tries each answer, and takes the most useful."""
-        forbidden = frozenset(posterior.settings.forbidden)
-
-        def worth(link):
-            shares = forward_shares(learned(forbidden | {link[::-1]}), links)
-            return (shares > SURE).sum(), shares.mean()
-
-        left = [link for link in links if link[::-1] not in forbidden]
-        return pd.DataFrame([max(left, key=worth)], columns=["parent", "child"])
-
     rng = np.random.default_rng(args.seed)
-    for strategy in (best_question, random_link, random_open_link, hindsight) if links else ():
+    for strategy in (best_question, random_link, random_open_link) if links else ():
         runs = [interview(learned, tier, links, strategy, rng) for _ in range(args.repeats)]
-        record = {"table": name, "strategy": strategy.__name__, "links": len(links)}
-        yield record | pd.DataFrame(runs).mean().sort_index().to_dict()
+        record = {
+            "table": name,
+            "strategy": strategy.__name__.replace("_", " "),
+            "links": len(links),
+        }
+        yield record | pd.DataFrame(runs).mean().to_dict()
 
 
 def summary(records):
-    """The sums over tables, and each baseline's excess with its standard error across tables."""
+    """The sums over tables, each with the standard error of its gap to the best questions."""
     table = pd.DataFrame(records).set_index(["strategy", "table"])
-    show(table.groupby("strategy").sum().reset_index())
-    for baseline in ("random_link", "random_open_link", "hindsight"):
-        excess = (table.loc[baseline] - table.loc["best_question"]).drop(columns="links")
-        print(f"\nThe excess of {baseline}, on {len(excess)} tables:")
-        figures = {"sum": excess.sum(), "se": excess.std() * len(excess) ** 0.5}
-        figures |= {"tables with more": (excess > 0).sum(), "with fewer": (excess < 0).sum()}
-        show(pd.DataFrame(figures).reset_index(names="count"))
+    for strategy in table.index.unique("strategy"):
+        own = table.loc[strategy]
+        errors = (own - table.loc["best question"]).std() * len(own) ** 0.5
+        cells = {goal: f"{own[goal].sum():.0f} ({errors[goal]:.0f})" for goal in GOALS}
+        yield {"strategy": strategy, "links": own["links"].sum()} | cells
 
 
 if __name__ == "__main__":
@@ -116,14 +105,10 @@ if __name__ == "__main__":
         __doc__,
         orders=REFERENCE / "time_orders.json",
         step=1,
-        repeats=3,
-        method="exact",
+        repeats=1,
+        method="mcmc",
         directions="cautious",
         seed=0,
     )
     tables = list(ordered(args.orders))[:: args.step]
-    records = [record for table in tables for record in measure(*table, args)]
-    show(records)
-    print()
-    summary(records)
-    print(f"\n{time.process_time():.0f} s of CPU time")
+    show(list(summary([record for table in tables for record in measure(*table, args)])))

@@ -15,8 +15,7 @@ def measure(shared, name, seed):
         "s": seconds,
         "largest se": table["se"].max(),
         "largest gap": (table["upper"] - table["lower"]).max(),
-        "best": table["do"][0],
-        "gain": table["gain"][0],
+        "best gain": table["gain"][0],
     }
 
 

@@ -2,6 +2,7 @@
 
 In that page, a comment such as `<!-- trials.py -->` gives a command, and what follows it up to
 `<!-- end -->` is that command's tables. Name some scripts with `--only` to leave the rest alone.
+The words PEERS and GIBBY in a command stand for the paths that `--peers` and `--gibby` give.
 """
 
 import os
@@ -20,7 +21,8 @@ BLOCK = re.compile(r"<!-- (\w+\.py[^\n]*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 
 def tables(command, args):
-    script, *options = (args.peers if word == "PEERS" else word for word in shlex.split(command))
+    paths = {"PEERS": args.peers, "GIBBY": args.gibby}
+    script, *options = (paths.get(word, word) for word in shlex.split(command))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tables.md")
         run = [sys.executable, HERE / script, "--shared", args.shared, *options]
@@ -35,7 +37,7 @@ def rewrite(page, command, text):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, only=[""], peers=sys.executable)
+    args = arguments(__doc__, only=[""], peers=sys.executable, gibby="gibby")
     for command in BLOCK.findall(PAGE.read_text(encoding="utf-8")):
         if command.startswith(tuple(args.only)):
             rewrite(PAGE, command, tables(command, args))

@@ -59,4 +59,4 @@ if __name__ == "__main__":
         case = stored_case(args.shared, name)
         for record in records:
             record[name] = measure(*case, REMOVALS[record["without"]], args.seeds, args.limit)
-        show(records)
+    show(records)

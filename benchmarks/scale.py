@@ -6,16 +6,19 @@ from harness import arguments, isolated, show, skeleton_f1, timed, true_network
 
 import pyro_bnstruct as bns
 
+NETWORKS = ["andes", "pigs"]
+
 
 def many_variables(shared, name, seeds):
     frame = bns.read_csv(shared / f"data/simulated/{name}_1000.csv")
     truth = true_network(shared, name).dag
-    record, probs = {"case": name}, []
+    record, probs = {"case": name, "variables": frame.shape[1], "converged": True}, []
     for seed in range(seeds):
         posterior, record[f"s, seed {seed}"] = timed(bns.learn, frame, score="bdeu", seed=seed)
         record[f"F1, seed {seed}"] = skeleton_f1(posterior, truth)
         probs.append(posterior.edge_probs().to_numpy())
-        print(name, *posterior.notes, f"Converged: {posterior.converged}", sep="\n  ")
+        record["converged"] &= posterior.converged
+        print(name, *posterior.notes, sep="\n  ")
         del posterior
     gaps = np.ptp(probs, axis=0)
     return record | {"largest gap": gaps.max(), "gaps > 0.1": int((gaps > 0.1).sum())}
@@ -43,11 +46,13 @@ def many_states(states, rows):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, parts=["andes", "pigs", "rows", "states"], seeds=5)
-    for name in ("andes", "pigs"):
-        if name in args.parts:
-            show([isolated(many_variables, args.shared, name, args.seeds)])
+    args = arguments(__doc__, parts=[*NETWORKS, "rows", "states"], seeds=5)
+    if names := [name for name in NETWORKS if name in args.parts]:
+        show([isolated(many_variables, args.shared, name, args.seeds) for name in names])
+    records = []
     if "rows" in args.parts:
-        show([isolated(many_rows, args.shared, rows) for rows in (1000, 10_000, 100_000)])
+        records += [isolated(many_rows, args.shared, rows) for rows in (1000, 10_000, 100_000)]
     if "states" in args.parts:
-        show([isolated(many_states, states, 25_000) for states in (3, 15, 100)])
+        records += [isolated(many_states, states, 25_000) for states in (3, 15, 100)]
+    if records:
+        show(records)

@@ -41,5 +41,5 @@ def ancestor_counts(truth):
 
 if __name__ == "__main__":
     args = arguments(__doc__, tables=list(QUERIES), seeds=2)
-    for name in args.tables:
-        show([isolated(measure, args.shared, name, seed) for seed in range(args.seeds)])
+    jobs = [(name, seed) for name in args.tables for seed in range(args.seeds)]
+    show([isolated(measure, args.shared, *job) for job in jobs])

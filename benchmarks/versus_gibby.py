@@ -1,6 +1,7 @@
 """Our default run against Gibby's time to reach the same accuracy. Without --gibby, ours alone."""
 
 import numpy as np
+import pandas as pd
 import torch
 from gibby import run_gibby
 from harness import arguments, largest_error, reference_case, show, timed
@@ -59,6 +60,6 @@ if __name__ == "__main__":
     records = [compare(args, name) for name in args.cases]
     show(records)
     finished = [r for r in records if args.gibby and 2 * r["Gibby short of target"] < args.seeds]
-    for key in ("ratio", "one-thread ratio") if finished else ():
-        mean = np.exp(np.mean([np.log(record[key]) for record in finished]))
-        print(f"Geometric mean {key}, of the {len(finished)} cases that Gibby finished: {mean:.2f}")
+    if finished:
+        means = np.exp(np.log(pd.DataFrame(finished)[["ratio", "one-thread ratio"]]).mean())
+        show([{"cases that Gibby finished": len(finished), **means.add_prefix("geometric mean ")}])
