@@ -13,7 +13,7 @@ import gaps
 import numpy as np
 import pandas as pd
 import regimes
-from conditions import judged, real, targets_found
+from conditions import targets_found
 from harness import arguments, show
 from shifted import World
 
@@ -84,7 +84,9 @@ def with_experiments():
         for number, node in enumerate(["PKC", "PKA", "Mek", "Plcg", "PIP3"]):
             rows = network.simulate(30, do={node: "LOW"}, seed=10 * (seed + 1) + number)
             parts.append(rows.assign(set=node))
-        found = learn(pd.concat(parts, ignore_index=True), targets="set", max_parents=3)
+        found = learn(
+            pd.concat(parts, ignore_index=True), targets="set", max_parents=3, directions="textbook"
+        )
         wrong.append(found.compare(network.dag).expected_shd)
     return np.mean(wrong)
 
@@ -114,13 +116,6 @@ def with_uniform_settings():
         found = learn(frame.assign(run=np.where(moved, "moved", "control")), conditions="run")
         false.append(found.shift_probs().loc["moved", ["b", "sum"]].sum())
     return np.mean(false)
-
-
-def in_the_light_tunnel():
-    """The structural Hamming distance of the consensus, on the reference rows."""
-    rows, edges = real(SHARED, "chamber")
-    frame = rows[:1000].drop(columns=["experiment", "target"])
-    return judged(learn(frame, method="mcmc"), edges)["SHD"]
 
 
 def beside_a_misfit():
@@ -155,8 +150,9 @@ def of_a_parity():
     coins = np.random.default_rng(0).integers(2, size=(400, 130))
     coins[:, 0] = coins[:, 50] ^ coins[:, 100]
     frame = pd.DataFrame(coins).rename(columns=str)
-    found = learn(frame, method=bns.HeatedMCMC(precision=0.05), effort=0.1)
-    return 2 - wrong_links(found.edge_probs().iloc[::50, ::50].to_numpy(), np.zeros((3, 3), bool))
+    found = learn(frame, method=bns.HeatedMCMC(precision=0.05), effort=0.1, directions="textbook")
+    links = wrong_links(found.edge_probs().iloc[::50, ::50].to_numpy(), np.zeros((3, 3), bool))
+    return max(0, 2 - links)
 
 
 def with_gaps(name):
@@ -243,10 +239,6 @@ HEURISTICS = {
     "the parabola among the curves": (
         partial(in_regimes, ["squared_cause"], 10_000),
         {"scores.coding.curves._WAVES": (2, 3, 1, 4, 5, 6, 7, 8)},
-    ),
-    "fewer curves on linear scales": (
-        in_the_light_tunnel,
-        {"scores.coding.curves._SLIGHTEST_BEND": 0.0},
     ),
     "the second look at links": (
         partial(in_regimes, list(regimes.CAUSES), 10_000),

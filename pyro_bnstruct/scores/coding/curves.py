@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import torch
 
-from .scales import LinearScale, Scale
+from .scales import Scale
 
 # The candidate curves, likeliest first, are the square of the normal score and cos(j * pi * rank)
 # for these frequencies j. Frequency 1 does not lead, because it is nearly the score itself.
@@ -24,10 +24,6 @@ _WAVES = (_PARABOLA, 2, 3, 1, 4, 5, 6, 7, 8)
 _ADMITS_AT, _USUAL_COLUMNS = 7.0, 20
 # This ridge keeps a near copy of a variable from hiding the curve that both follow.
 _RIDGE = 0.05
-# On a linear scale, a curve must explain this share of what the linear columns explain of the
-# variable that follows it. A cause that is not normal has a bent regression on its effects even
-# where they are linear in it, and that slight bend needs no curve.
-_SLIGHTEST_BEND = 0.1
 # With fewer rows for each column, partial correlations are too noisy, and plain ones are tested.
 _ROWS_PER_COLUMN = 3
 # A curve with less residual variance than this only repeats the columns that the block has.
@@ -103,9 +99,7 @@ class CurveScreen:
     ) -> None:
         self._weights, self._shares, self._strata = weights, weights / weights.sum(), strata
         self._straight = straight = self._within(straight)
-        self._partial = residuals(straight, weights)
-        self._explained = (self._shares @ (straight.square() - self._partial.square()))[tested]
-        self._partial, count = self._partial[:, tested], int(tested.sum())
+        self._partial, count = residuals(straight, weights)[:, tested], int(tested.sum())
         self._squares = self._partial.square()
         self._threshold = 2 * caution * (_ADMITS_AT + math.log(max(1, count / _USUAL_COLUMNS)))
 
@@ -142,11 +136,10 @@ class CurveScreen:
         )
         basis = torch.cat([identity[:, :1], identity[:, :2] @ block.mixing], 1)
         used, untried = [0, 1], list(range(2, len(gram)))
-        slightest = _SLIGHTEST_BEND if isinstance(block.scale, LinearScale) else 0.0
         while untried:
             curves = identity[:, untried] - basis @ (basis.T @ gram[:, untried])
             variances = (curves * (gram @ curves)).sum(0)
-            strengths = self._strengths(features @ curves, own, slightest)
+            strengths = self._strengths(features @ curves, own)
             passing = strengths > design_effect * self._threshold
             passing |= passing.new_tensor([_WAVES[i - 2] in granted for i in untried])
             passing &= variances > _NOTHING_NEW
@@ -157,17 +150,14 @@ class CurveScreen:
             used, untried = [*used, untried[first]], untried[first + 1 :]
         return NumberBlock(block.scale, tuple(_WAVES[i - 2] for i in used[2:]), basis[used, 1:])
 
-    def _strengths(self, curves: torch.Tensor, own: int, slightest: float) -> torch.Tensor:
+    def _strengths(self, curves: torch.Tensor, own: int) -> torch.Tensor:
         """Give each curve's largest t^2 against the tested columns of other variables.
 
         The variance is heteroscedasticity-robust: it comes from the same products as the
-        covariance, so that a few extreme rows cannot pass the test. It is 0 where the curve adds
-        less than the share `slightest` to what the linear columns explain.
+        covariance, so that a few extreme rows cannot pass the test.
         """
         curves = self._within(self._within(curves), self._straight[:, own]).T.contiguous()
         weighted = curves * self._weights
-        products, spreads = (weighted @ self._partial).square(), weighted * curves
-        explained = products / (spreads.sum(1, keepdim=True) * self._weights.sum())
-        squares = products / (spreads @ self._squares) * (explained >= slightest * self._explained)
+        squares = (weighted @ self._partial).square() / ((weighted * curves) @ self._squares)
         squares[:, own] = 0
         return squares.nan_to_num(0).amax(1)
