@@ -16,7 +16,7 @@ CASES = {
 def measure(shared, name, seed):
     frame, truth = CASES[name](shared, seed)
     found, seconds = timed(bns.learn, frame, seed=seed)
-    print(name, seed, *found.notes, *found.diagnostics.doubts, sep="\n  ")
+    print(f"{name}, seed {seed}", *found.notes, *found.diagnostics.doubts, sep="\n  ")
     record = {"case": name, "seed": seed, "s": seconds, "converged": found.converged}
     return record | {"F1": skeleton_f1(found, truth)}
 

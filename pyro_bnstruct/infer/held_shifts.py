@@ -35,7 +35,7 @@ def with_shifts_held(data: Dataset, settings: Settings) -> tuple[Dataset, Settin
     if pilot.interrupted:
         raise KeyboardInterrupt
     draws, shifts, conditions = pilot.draws, problem.shifts, data.conditions
-    probs = shift_probs(draws, shifts.chances(draws.children, draws.parents))
+    probs = shift_probs(draws, shifts.chances(draws.children, draws.parents, as_scored=True))
     follows = (probs > 0.5) & ~shifts.has_free_rows
     probs = np.where(shifts.has_free_rows | follows, probs, 0)
     held = {

@@ -159,6 +159,30 @@ def test_a_drift_is_no_shift_between_periods():
     assert (found > 0.9).sum() <= 1 and (naive > 0.9).sum() >= 5
 
 
+def test_a_drift_between_periods_orients_no_link():
+    for seed in range(6):
+        frame = unrelated("0.8", seed, columns=2).assign(period=np.arange(1000) // 250)
+        frame["x1"] += 0.5 * frame["x0"]
+        link = learn(frame, conditions="period").edges().iloc[0]
+        assert link["presence"] > 0.9 > link["direction"]
+
+
+@pytest.mark.parametrize("gaps", [0, 0.03])
+def test_shifts_of_drifting_columns_do_not_pass_for_links(gaps):
+    rng, drug = np.random.default_rng(0), np.arange(3000) // 500
+    # Each column drifts a little, which costs its shifts much evidence and its links hardly any.
+    cells = rng.normal(size=(3000, 3)) + 0.3 * persistent(rng, 3000, 3, 0.99)
+    frame = pd.DataFrame(cells + np.array([0, 1, -1, 2, 0.5, -2])[drug, None], columns=list("abc"))
+    frame = frame.mask(rng.random(frame.shape) < gaps).assign(drug=drug)
+    assert not sure_links(frame, conditions="drug")
+
+
+def test_the_raw_sachs_cells_have_the_links_of_shuffled_ones(shared):
+    cells = bns.read_csv(shared / "data/public/sachs_conditions.csv")
+    roles = {"conditions": "condition", "targets": "target"}
+    assert sure_links(cells, **roles) == sure_links(shuffled(cells), **roles)
+
+
 def test_the_interval_of_a_mean_widens_by_the_design_effect():
     frame = unrelated("0.8", 26, rows=4000, columns=2)
     found = learn(frame, method="exact").query("x0", seed=0).iloc[0]

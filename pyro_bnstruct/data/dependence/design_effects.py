@@ -82,6 +82,10 @@ class DesignEffects:
         spectra = (self._spectrum(own, ()) for own in (self.as_cause[cause], self.as_outcome[node]))
         return noticeable(self.bands.pair_effects(*spectra)).item()
 
+    def worth_of_shifts(self, node: int) -> float:
+        """Give the share of the score's evidence for a node's shifts that is more than drift."""
+        return min(1.0, self.common / self.shifts[node].item())
+
     def clusters(self, places: Places, effect: float) -> np.ndarray | None:
         """Group the rows so that the groups are about independent, or give None if the rows are.
 

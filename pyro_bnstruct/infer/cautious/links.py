@@ -8,6 +8,7 @@ out can fake a link, but seldom at both ends, so a link has the smaller of its t
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,20 +119,29 @@ class Links:
         """Give the mean log weight by which each edge beats its reverse, as [parent, child].
 
         Both ends are given the child's other parents. The two graphs are then Markov equivalent, so
-        under a score that ties, observation alone gives 0.
+        under a score that ties, observation alone gives 0. What shifts add is discounted where the
+        rows drift, as the score itself takes them in full.
         """
         nodes = problem.nodes
         sets, places = (self.parents < nodes).nonzero().unbind(1)
         children, members, chances = self.children[sets], self.parents[sets], self.chances[sets]
         parents = members.gather(1, places[:, None])
 
-        def weights(child: torch.Tensor, parent: torch.Tensor | int) -> torch.Tensor:
-            others = members.where(members != parents, parent).sort(1).values
-            return problem.log_weights(child, others).cpu()
+        def gaps_in(weigh: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> torch.Tensor:
+            def weights(child: torch.Tensor, parent: torch.Tensor | int) -> torch.Tensor:
+                return weigh(child, members.where(members != parents, parent).sort(1).values).cpu()
 
-        forwards = weights(children, parents) - weights(children, nodes)
-        backwards = weights(parents[:, 0], children[:, None]) - weights(parents[:, 0], nodes)
-        gaps = (forwards - backwards).nan_to_num(0).clamp(-_CERTAIN, _CERTAIN)
+            forwards = weights(children, parents) - weights(children, nodes)
+            backwards = weights(parents[:, 0], children[:, None]) - weights(parents[:, 0], nodes)
+            return forwards - backwards
+
+        gaps = gaps_in(problem.log_weights)
+        if problem.data.may_differ and (effects := problem.data.design_effects):
+            worth = torch.tensor([effects.worth_of_shifts(node) for node in range(nodes)])
+            gaps -= (1 - worth[children].minimum(worth[parents[:, 0]])) * gaps_in(
+                problem.shifts.gains
+            )
+        gaps = gaps.nan_to_num(0).clamp(-_CERTAIN, _CERTAIN)
         sums, seen = (edge_sums(children, parents, x, nodes) for x in (gaps * chances, chances))
         return ((sums - sums.T) / (seen + seen.T)).nan_to_num(0)
 

@@ -207,7 +207,7 @@ class ShiftModel:
         return torch.cat(odds).amax(0) + self._log_odds
 
     def _parts(
-        self, node: int, parents: torch.Tensor, own: Groups
+        self, node: int, parents: torch.Tensor, own: Groups, worth: float = 1.0
     ) -> Iterator[tuple[torch.Tensor, Part]]:
         count, evidence, codes = 1 + len(own.conditions), self.evidence(node), self.conditions.codes
         places = codes.new_zeros(2, len(self.conditions))
@@ -215,18 +215,18 @@ class ShiftModel:
         shifting = len(own.free) + len(own.known)
         places[0, own.conditions[:shifting]] = 1 + torch.arange(shifting).to(codes)
         places[1, own.followed] = torch.arange(1 + shifting, count).to(codes)
-        members, counts = places[self._rows.intervened[:, node].long(), codes], self._rows.counts
-        if effects := self.data.design_effects:
-            counts = counts * min(1, effects.common / effects.shifts[node])
+        members = places[self._rows.intervened[:, node].long(), codes]
+        counts = worth * self._rows.counts
         statistics = evidence.statistics(members, counts, count)
         return evidence.parts(node, parents.to(codes.device), members, counts, count, statistics)
 
     def _gains_and_chances(
-        self, node: int, parents: torch.Tensor, own: Groups | None = None
+        self, node: int, parents: torch.Tensor, own: Groups | None = None, worth: float = 1.0
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Give what shifts add to each parent set's score, and the probability of each shift.
 
         The shapes are [parent sets] and [parent sets, the conditions of the node's groups].
+        Each row counts with this `worth`.
         """
         own, like = own or self.groups(node), self._rows.counts
         free, known, nodes = len(own.free), len(own.known), len(self.data.nodes)
@@ -235,9 +235,9 @@ class ShiftModel:
             like.new_ones(len(parents), len(own.conditions)),
         )
         if own.followed:
-            ((_, orphan),) = self._parts(node, torch.full((1, 1), nodes), own)
+            ((_, orphan),) = self._parts(node, torch.full((1, 1), nodes), own, worth)
             unlinked = orphan.evidence(orphan.sums[:, 1 + free + known :])
-        for places, part in self._parts(node, parents, own) if own.conditions else ():
+        for places, part in self._parts(node, parents, own, worth) if own.conditions else ():
             if free + known:
                 total, chances[places, :free] = summed(part, self._log_odds, free, known)
                 gains[places] = (
@@ -261,15 +261,23 @@ class ShiftModel:
         in_parallel(fill, groups(children.to(found.device)))
         return found
 
-    def chances(self, children: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+    def chances(
+        self, children: torch.Tensor, parents: torch.Tensor, as_scored: bool = False
+    ) -> torch.Tensor:
         """Give the probability that each condition shifts the child, given each parent set.
 
         The result has the shape [parent sets, conditions].
+
+        A drift along the rows is no shift, so their dependence is discounted, unless `as_scored`.
+        The score takes every difference between conditions in full, since one that it left
+        unexplained would pass for a link.
         """
+        effects = None if as_scored else self.data.design_effects
         found = torch.zeros(len(children), len(self.conditions), dtype=torch.float64)
         for node, places in groups(children) if self.data.may_differ else ():
             columns = places.new_tensor(self.groups(node).conditions)
-            _, own = self._gains_and_chances(node, parents[places])
+            worth = effects.worth_of_shifts(node) if effects else 1.0
+            _, own = self._gains_and_chances(node, parents[places], worth=worth)
             found[places[:, None], columns] = own.cpu()
             if (
                 len(columns)
@@ -278,7 +286,7 @@ class ShiftModel:
             ):
                 # Unlike a table, a linear fit of indicators changes with the parents' range. So the
                 # shift must also show in the tables that ignore the covariates.
-                in_tables = self._unadjusted.chances(children[places], parents[places])
+                in_tables = self._unadjusted.chances(children[places], parents[places], as_scored)
                 found[places] = found[places].minimum(in_tables)
         return found
 
