@@ -54,7 +54,12 @@ def test_a_tier_of_mediators_changes_nothing():
     baseline = ["age", "agpop", "ricearea_2010", "disaster_prob", "male", "risk_averse", "literacy"]
     tiers = [baseline, ["default"], ["pre_takeup_rate"], ["takeup_survey"]]
     frame = real_tables.load("causaldata/social_insure", [n for tier in tiers for n in tier])
-    effect = effect_of(learn(frame, tiers=tiers), "default", "takeup_survey")
+    # The farmers are listed by hamlet, and the expected interval is that of independent rows.
+    in_order, effect = (
+        effect_of(learn(rows, tiers=tiers), "default", "takeup_survey")
+        for rows in (frame, frame.sample(frac=1, random_state=0))
+    )
+    assert in_order.mean == pytest.approx(0.095, abs=0.01)
     assert [effect.lower, effect.mean, effect.upper] == pytest.approx([0.05, 0.095, 0.14], abs=0.01)
     assert effect.adjusted["pre_takeup_rate"] == 0 and (effect.adjusted[baseline] == 1).all()
 
